@@ -1,0 +1,1 @@
+"""Finds and repairs the faults of PyTorch with multiprocessing."""
