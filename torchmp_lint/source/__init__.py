@@ -1,0 +1,1 @@
+"""Finds, decodes and rewrites the files of a project."""

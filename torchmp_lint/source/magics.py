@@ -1,0 +1,80 @@
+"""Turns an IPython cell into Python of the same shape, so that every position still holds."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# Cell magics that run their body as Python in the kernel.
+_PYTHON_BODIES = frozenset({"capture", "debug", "memit", "prun", "time", "timeit"})
+_CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w*).*\n")
+
+_REST = r"(?:\\\n|.)*"
+_TIMED = re.compile(r"%time(?=[ \t]+(?!(?:for|while|with|if|try|def|class|async)\b)[\w(\[])")
+_COMMAND = re.compile(
+    rf"[%!?]{_REST}"
+    r"|[\w.*\[\]]+\?\??[ \t]*$"
+    # IPython also runs these without their `%`. Two words in a row are never Python.
+    r"|(?:cat|cd|conda|cp|env|load_ext|ls|matplotlib|mkdir|mv|pip|rm|run|uv)[ \t]+"
+    rf"(?!(?:and|or|if|in|is|not)\b)(?:[\w~$]|\.\.|\./|/\w|--?[a-zA-Z]){_REST}",
+    re.MULTILINE,
+)
+_CAPTURED = re.compile(rf"[\w.,()\[\]*'\" \t]+=[ \t]*([%!]{_REST})")
+_INDENT = re.compile(r"[ \t\f]*")
+_TOKEN = re.compile(
+    r"#.*|\\\n|[\n()\[\]{}]"
+    r"|'''(?:[^\\]|\\[\s\S])*?(?:'''|\Z)"
+    r'|"""(?:[^\\]|\\[\s\S])*?(?:"""|\Z)'
+    r"|'(?:[^\\'\n]|\\[\s\S])*'?"
+    r'|"(?:[^\\"\n]|\\[\s\S])*"?'
+)
+
+
+class Masked(NamedTuple):
+    code: str
+    body: int
+    """Where statements may start: after the line of a cell magic."""
+    masks: tuple[tuple[int, int], ...]
+    """The stretches of `code` that are not the cell's own text."""
+
+
+def mask(cell: str) -> Masked | None:
+    """The cell, whose lines all end in a line feed, as Python. None if it is another language."""
+    masks: list[tuple[int, int, str]] = []
+    body = 0
+    while header := _CELL_MAGIC.match(cell, body):
+        if header[1] not in _PYTHON_BODIES:
+            return None
+        body = header.end()
+        masks.append((header.start(1) - 2, body - 1, "#"))
+
+    at = body
+    while at < len(cell):
+        at = indent.end() if (indent := _INDENT.match(cell, at)) else at
+        if found := _TIMED.match(cell, at):
+            masks.append((at, found.end(), "pass;"))
+        elif found := _COMMAND.match(cell, at):
+            masks.append((at, found.end(), "pass" if len(found[0].split("\n")[0]) > 3 else "0"))
+        elif found := _CAPTURED.match(cell, at):
+            # IPython's name for an earlier result: a value that nothing is known about.
+            masks.append((*found.span(1), "__" if len(found[1].split("\n")[0]) > 1 else "_"))
+        at = _next_statement(cell, found.end() if found else at)
+
+    pieces, done = [], 0
+    for start, end, stand_in in masks:
+        pieces += [cell[done:start], stand_in, re.sub(".", " ", cell[start + len(stand_in) : end])]
+        done = end
+    return Masked("".join(pieces) + cell[done:], body, tuple(m[:2] for m in masks))
+
+
+def _next_statement(cell: str, at: int) -> int:
+    """Skip a logical line: inside brackets or a string, a leading `%` is no magic."""
+    depth = 0
+    for token in _TOKEN.finditer(cell, at):
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
+        elif token[0] == "\n" and depth <= 0:
+            return token.end()
+    return len(cell)
