@@ -1,0 +1,120 @@
+"""The private forkserver behind `fast=True`, and when it must not be used. Linux only."""
+
+import contextlib
+import functools
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import _cpython_private
+
+_DESCRIPTORS_A_MESSAGE = 250  # The kernel's cap is 253.
+
+
+def _preload() -> list[str]:
+    # Never __main__, nor a package that vendors this one: one tensor operation at import would
+    # poison every worker. An optimizer's first step imports torch._dynamo.
+    package = __package__ or ""
+    return ["torch", "torch._dynamo", "cloudpickle", *([] if "." in package else [package])]
+
+
+def _surroundings() -> object:
+    """What a worker takes from the server, though it should come from the parent."""
+    import resource
+
+    streams: list[object] = []
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            status = os.fstat(descriptor)
+            streams.append((descriptor, status.st_dev, status.st_ino))
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return dict(os.environ), streams, limit, os.sched_getaffinity(0), os.geteuid()
+
+
+@contextlib.contextmanager
+def _bundle(descriptors: list[int]) -> Iterator[int]:
+    """A socket with all the descriptors queued on it, since a launch carries only about 250."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with ours, theirs:
+        ours.setblocking(False)  # Nobody reads yet, so a full socket has to be an error.
+        for at in range(0, len(descriptors), _DESCRIPTORS_A_MESSAGE):
+            socket.send_fds(ours, [b"."], descriptors[at : at + _DESCRIPTORS_A_MESSAGE])
+        ours.shutdown(socket.SHUT_WR)
+        yield theirs.fileno()
+
+
+@functools.cache
+def _received() -> list[int]:
+    descriptors: list[int] = []
+    with socket.socket(fileno=_cpython_private.bundle_from_forkserver()) as bundle:
+        while True:
+            data, batch, flags, _ = socket.recv_fds(bundle, 1, _DESCRIPTORS_A_MESSAGE)
+            if flags & socket.MSG_CTRUNC:
+                raise OSError("too many open files for this worker's shared tensors (ulimit -n)")
+            if not data:
+                return descriptors
+            descriptors += batch
+
+
+@dataclass(frozen=True)
+class _Bundled:
+    index: int
+
+    def detach(self) -> int:
+        return _received()[self.index]
+
+
+class _Servers:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._server: _cpython_private.ForkServer | None = None
+        self._started_in: object = None
+        self._last_seen: object = None
+        self._retired: list[int] = []
+
+    def current(self) -> _cpython_private.ForkServer | None:
+        """A server that matches this process's surroundings, or None to spawn."""
+        self._retired = [pid for pid in self._retired if not _reap(pid)]
+        now = _surroundings()
+        settled, self._last_seen = now == self._last_seen, now
+        if self._server is not None and now != self._started_in:
+            # A server costs more than a spawn, so wait until the change proves to be lasting.
+            if not settled:
+                return None
+            if pid := self._server.retire():
+                self._retired.append(pid)
+            self._server = None
+        if self._server is None:
+            try:
+                self._server = _cpython_private.ForkServer(_preload(), _bundle, _Bundled)
+            except (AttributeError, ImportError, NotImplementedError):
+                return None
+            self._started_in = now
+        return self._server
+
+
+def _reap(pid: int) -> bool:
+    try:
+        return os.waitpid(pid, os.WNOHANG)[0] == pid
+    except ChildProcessError:
+        return True
+
+
+@functools.cache
+def _servers_of(pid: int) -> _Servers:
+    """A forked child cannot use its parent's server."""
+    return _Servers()
+
+
+def launch(payload: _cpython_private.Payload) -> Any:
+    """Start a worker from the server if that is sound, and spawn it otherwise."""
+    if sys.platform == "linux":
+        servers = _servers_of(os.getpid())
+        with servers.lock:
+            if server := servers.current():
+                return server.launch(payload)
+    return _cpython_private.spawn_launcher()(payload)

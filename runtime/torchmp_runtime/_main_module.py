@@ -1,0 +1,111 @@
+"""The program's `__main__`: what a worker gets by importing it again, and that import."""
+
+import ast
+import functools
+import importlib.util
+import os
+import pkgutil
+import sys
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing import process
+from typing import Any
+
+NAMES = ("__main__", "__mp_main__")
+
+# In a worker, the values that the import gave to names which the parent's guarded code rebinds.
+_placeholders: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Script:
+    """Where to import `__main__` from; `module` is set under `python -m`."""
+
+    path: str
+    module: str | None
+    imported: frozenset[str] | None  # The names that an import binds; None without source.
+    guarded: frozenset[str]
+
+
+def namespace() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+def script() -> Script | None:
+    """None for a notebook, a prompt, `-c` or a package's `__main__.py`, which cannot run twice."""
+    main = namespace()
+    return _read(main.get("__file__"), getattr(main.get("__spec__"), "name", None))
+
+
+@functools.cache
+def _read(path: str | None, module: str | None) -> Script | None:
+    if path is None or (module or "").rpartition(".")[2] == "__main__":
+        return None
+    path = os.path.join(getattr(process, "ORIGINAL_DIR", None) or "", path)
+    if os.path.basename(path) == "ipython" or not (module or os.path.isfile(path)):
+        return None
+    try:
+        with open(path, "rb") as file:
+            bindings = set(_bindings(ast.parse(file.read()), guarded=False))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return Script(path, module, None, frozenset())
+    guarded = frozenset(name for name, inside in bindings if inside)
+    return Script(path, module, frozenset(name for name, _ in bindings) - guarded, guarded)
+
+
+def _bindings(node: ast.AST, guarded: bool) -> Iterator[tuple[str, bool]]:
+    """Each global that is bound, and whether that is under a test of `__name__`."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        yield node.name, guarded
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id, guarded
+    elif not isinstance(node, ast.comprehension):
+        if isinstance(node, ast.If):
+            guarded |= any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))
+        for child in ast.iter_child_nodes(node):
+            yield from _bindings(child, guarded)
+
+
+def import_binds(name: str) -> bool:
+    """Whether a worker that imports `__main__` gets the definition that this process has."""
+    main = script()
+    return main is not None and (main.imported is None or name in main.imported)
+
+
+def import_again(main: Script | None) -> None:
+    """Give this worker its `__main__`.
+
+    Stock spawn copies the globals into the module afterwards, so that functions sent by value
+    could not share them with the imported ones.
+    """
+    module = types.ModuleType("__mp_main__" if main else "__main__")
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = module
+    if main is None:
+        return
+    module.__file__ = main.path
+    if main.module:
+        spec: Any = importlib.util.find_spec(main.module)
+        module.__spec__, module.__loader__, module.__package__ = spec, spec.loader, spec.parent
+        code = spec.loader.get_code(main.module)
+    else:
+        with open(main.path, "rb") as file:
+            code = pkgutil.read_code(file)
+            file.seek(0)
+            code = code or compile(file.read(), main.path, "exec", dont_inherit=True)
+    exec(code, vars(module))
+    _placeholders.update({name: vars(module)[name] for name in main.guarded & vars(module).keys()})
+
+
+def owns(name: str) -> bool:
+    """Whether this process has a value for a global that a message must not replace."""
+    main = namespace()
+    return name in main and not (name in _placeholders and _placeholders[name] is main[name])
+
+
+def bind(values: dict[str, Any], *, replace: bool) -> None:
+    """Set globals that came from another process."""
+    for name, value in values.items():
+        if replace or not owns(name):
+            namespace()[name] = value
+            _placeholders.pop(name, None)

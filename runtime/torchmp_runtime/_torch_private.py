@@ -1,0 +1,124 @@
+"""Every use of torch's private API."""
+
+import os
+from multiprocessing import reduction
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, UntypedStorage
+from torch.multiprocessing import reductions
+
+from ._call import Call
+
+T = TypeVar("T")
+
+_reductions: Any = reductions
+_STORAGE_API = ("_cdata", "_get_shared_fd", "_share_filename_cpu_", "_weak_ref")
+_REDUCTIONS_API = ("StorageWeakRef", "shared_cache")
+
+
+def require_api() -> None:
+    """Raise unless shared storages can be told apart."""
+    missing = [name for name in _STORAGE_API if not hasattr(UntypedStorage, name)]
+    missing += [name for name in _REDUCTIONS_API if not hasattr(reductions, name)]
+    if missing:
+        raise RuntimeError(
+            f"cannot identify shared memory: torch {torch.__version__} has no {', '.join(missing)}"
+        )
+
+
+def address(storage: UntypedStorage) -> int:
+    """Equal for all Python wrappers of one storage; older torch makes a new one each time."""
+    return int(storage._cdata)
+
+
+class StorageTable(Generic[T]):
+    """A value for each storage, which does not keep the storage's memory alive."""
+
+    def __init__(self) -> None:
+        # The weak reference also stops the address from being reused while the entry exists.
+        self._entries: dict[int, tuple[Any, T]] = {}
+        self._limit = 128
+
+    def get(self, storage: UntypedStorage) -> T | None:
+        entry = self._entries.get(storage._cdata)
+        return None if entry is None else entry[1]
+
+    def setdefault(self, storage: UntypedStorage, value: T) -> T:
+        if len(self._entries) > self._limit:
+            for key, entry in self._entries.copy().items():
+                if entry[0].expired():
+                    self._entries.pop(key, None)
+            self._limit = 2 * len(self._entries) + 128
+        weak = _reductions.StorageWeakRef(storage)
+        return self._entries.setdefault(storage._cdata, (weak, value))[1]
+
+
+def segment(storage: Any) -> int | bytes | str | None:
+    """What backs a CPU storage: a descriptor, a shm name, a mapped file's path, or nothing."""
+    if not storage.is_shared():
+        return None
+    try:
+        descriptor: int = storage._get_shared_fd()
+    except RuntimeError:
+        # Only now is this safe: it relocates a storage that is shared in any other way.
+        name: bytes = storage._share_filename_cpu_()[1]
+        return name
+    return descriptor if descriptor >= 0 else getattr(storage, "filename", None)
+
+
+def reference(storage: Any) -> Call | None:
+    """Send a shared CPU storage the way it is shared already, whatever the strategy is now."""
+    backing, size = segment(storage), storage.nbytes()
+    if backing is None or size == 0:
+        return None
+    if isinstance(backing, str):
+        return Call(_map_file, os.path.abspath(backing), size)
+    weak = _reductions.StorageWeakRef(storage)
+    if isinstance(backing, int):
+        _reductions.shared_cache[_reductions.fd_id(backing)] = weak
+        return Call(_reductions.rebuild_storage_fd, UntypedStorage, reduction.DupFd(backing), size)
+    _reductions.shared_cache[backing] = weak
+    storage._shared_incref()
+    names = storage._share_filename_cpu_()
+    return Call(_reductions.rebuild_storage_filename, UntypedStorage, *names)
+
+
+def _map_file(path: str, size: int) -> UntypedStorage:
+    return torch.from_file(path, shared=True, size=size, dtype=torch.uint8).untyped_storage()
+
+
+def as_bytes(storage: UntypedStorage) -> Tensor:
+    """A flat uint8 tensor over a whole storage."""
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+
+
+def export_cuda(storage: UntypedStorage) -> Call:
+    """An IPC handle that unpickles as `as_bytes(storage)`; RuntimeError if CUDA refuses."""
+    rebuild, args = _reductions.reduce_tensor(as_bytes(storage))
+    return Call(rebuild, *args)
+
+
+def exchanged() -> set[int]:
+    """The addresses of storages that torch's own reducers have sent or received here."""
+    return {weak.cdata for weak in list(_reductions.shared_cache.values())}
+
+
+def sparse_parts(tensor: Tensor) -> list[Tensor]:
+    """The dense tensors that hold a sparse one; none for other layouts."""
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return []
+
+
+def gradient_hooks(tensor: Tensor) -> dict[str, list[Any]]:
+    """A tensor's hooks, by the name of the method that registers them."""
+    tables = {
+        "register_hook": getattr(tensor, "_backward_hooks", None),
+        "register_post_accumulate_grad_hook": getattr(tensor, "_post_accumulate_grad_hooks", None),
+    }
+    return {method: list(hooks.values()) for method, hooks in tables.items() if hooks}
