@@ -98,7 +98,7 @@ class Pickler(_Base):  # type: ignore[misc]
         if reduction is NotImplemented or len(reduction) < 6:
             return reduction
         make, args, state, _, _, fill = reduction
-        shipped = {}
+        shipped: dict[str, Any] = {}
         if home:
             used, state[1]["__globals__"] = state[1]["__globals__"], {}
             shipped = used if home == "__main__" else {}  # Any other module is imported.

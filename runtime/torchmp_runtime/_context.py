@@ -4,7 +4,7 @@ import concurrent.futures
 import multiprocessing
 from collections.abc import Callable
 from multiprocessing import context, managers
-from typing import Any
+from typing import Any, ClassVar
 
 from . import _channels, _cpython_private, _forkserver, _launch
 from ._call import Reduction
@@ -27,7 +27,7 @@ class FastProcess(Process):
 class Context(context.SpawnContext):
     """Everything that a stock context has, and `ProcessPoolExecutor`."""
 
-    Process: type[Process] = Process  # type: ignore[assignment]
+    Process: ClassVar[type[Process]] = Process  # type: ignore[assignment]
 
     def Queue(self, maxsize: int = 0) -> _channels.Queue:
         return _channels.Queue(maxsize, ctx=self)

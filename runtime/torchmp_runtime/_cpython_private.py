@@ -73,21 +73,23 @@ def spawn_launcher() -> Callable[[Payload], Any]:
 
 
 class ForkServer:
-    """A forkserver of our own. `launch` hands a worker the one descriptor that `bundle` makes."""
+    """A forkserver of our own, which runs the code `prelude` first.
+
+    `launch` hands a worker the one descriptor that `bundle` makes of all that it needs.
+    """
 
     def __init__(
         self,
+        prelude: str,
         preload: list[str],
         bundle: Callable[[list[int]], contextlib.AbstractContextManager[int]],
         unbundle: Callable[[int], Any],
     ) -> None:
         stock_server, stock = _module("forkserver").ForkServer, _module("popen_forkserver").Popen
-        path = [entry for entry in sys.path if isinstance(entry, str)]
 
         def execute(program: Any, args: list[str], descriptors: list[int]) -> Any:
-            # Older servers preload before they adopt the parent's path.
             at = args.index("-c") + 1
-            args[at] = f"import sys; sys.path[:] = {path!r}; {args[at]}"
+            args[at] = prelude + args[at]
             return _util.spawnv_passfds(program, args, descriptors)
 
         def connect(descriptors: list[int]) -> Any:

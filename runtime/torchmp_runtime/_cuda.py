@@ -121,7 +121,7 @@ def _reduce_storage(stock: Reducer, storage: UntypedStorage) -> Any:
     return same, (_parcels.setdefault(_torch_private.address(storage), _Parcel(storage)),)
 
 
-def _reduce_tensor(stock: Reducer, tensor: Tensor) -> Any:
+def _reduce_tensor(stock: Reducer, tensor: Any) -> Any:
     crosses_autograd = tensor.requires_grad and not tensor.is_leaf  # Stock explains the refusal.
     if crosses_autograd or not any(map(holds, _tensors.storages([tensor]))):
         return stock(tensor)
@@ -130,7 +130,7 @@ def _reduce_tensor(stock: Reducer, tensor: Tensor) -> Any:
 
 def with_policy(reducers: dict[type, Reducer]) -> dict[type, Reducer]:
     """`reducers`, with CUDA memory taken out of the hands of torch's own."""
-    wrappers = {
+    wrappers: dict[type, Callable[[Reducer, Any], Any]] = {
         Tensor: _reduce_tensor,
         torch.nn.Parameter: _reduce_tensor,
         UntypedStorage: _reduce_storage,

@@ -40,7 +40,9 @@ def reason_to_copy() -> str | None:
 
 
 def _allocator() -> str:
-    return torch.cuda.get_allocator_backend() if torch.cuda.is_initialized() else "native"
+    if not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        return "native"
+    return torch.cuda.get_allocator_backend()
 
 
 def _receiver_may_take_descriptors() -> bool:

@@ -5,6 +5,7 @@ import functools
 import os
 import socket
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +16,34 @@ from . import _cpython_private
 _DESCRIPTORS_A_MESSAGE = 250  # The kernel's cap is 253.
 
 
+_PRELUDE = """\
+import gc, os, sys
+sys.path[:] = {path!r}
+server = os.getpid()
+os.register_at_fork(before=lambda: os.getpid() == server and gc.freeze())
+"""
+
+
+def _prelude() -> str:
+    # Older servers preload without the parent's path. Freezing keeps a worker's collector from
+    # touching, and so copying, the pages that it shares with the server.
+    return _PRELUDE.format(path=[entry for entry in sys.path if isinstance(entry, str)])
+
+
 def _preload() -> list[str]:
     # Never __main__, nor a package that vendors this one: one tensor operation at import would
     # poison every worker. An optimizer's first step imports torch._dynamo.
     package = __package__ or ""
-    return ["torch", "torch._dynamo", "cloudpickle", *([] if "." in package else [package])]
+    ours = [] if "." in package else [package]
+    return ["torch", "torch._dynamo", *_standard_modules(), "cloudpickle", *ours]
+
+
+def _standard_modules() -> list[str]:
+    """Those that the parent imported, which each worker would otherwise import with the script."""
+    library = sysconfig.get_path("stdlib")
+    names = (sys.stdlib_module_names & sys.modules.keys()) - {"antigravity", "readline", "this"}
+    files = {name: getattr(sys.modules[name], "__file__", None) or "" for name in names}
+    return sorted(name for name, file in files.items() if file.startswith(library + os.sep))
 
 
 def _surroundings() -> object:
@@ -90,7 +114,9 @@ class _Servers:
             self._server = None
         if self._server is None:
             try:
-                self._server = _cpython_private.ForkServer(_preload(), _bundle, _Bundled)
+                self._server = _cpython_private.ForkServer(
+                    _prelude(), _preload(), _bundle, _Bundled
+                )
             except (AttributeError, ImportError, NotImplementedError):
                 return None
             self._started_in = now

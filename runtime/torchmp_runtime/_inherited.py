@@ -1,5 +1,6 @@
 """The process-wide state that a forked worker inherits and a spawned one forgets."""
 
+import ctypes
 import functools
 import multiprocessing
 import os
@@ -37,7 +38,7 @@ _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
     (torch.is_anomaly_enabled, torch.autograd.set_detect_anomaly),
     (torch.multiprocessing.get_sharing_strategy, torch.multiprocessing.set_sharing_strategy),
     (_determinism, lambda mode: torch.use_deterministic_algorithms(mode[0], warn_only=mode[1])),
-    (_matmul_precision, lambda name: name and torch.set_float32_matmul_precision(name)),
+    (_matmul_precision, lambda name: torch.set_float32_matmul_precision(name) if name else None),
     _attribute(torch.backends.cudnn, "enabled"),
     _attribute(torch.backends.cudnn, "benchmark"),
     _attribute(torch.backends.cudnn, "deterministic"),
@@ -54,16 +55,17 @@ _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
 class State:
     settings: list[Any]
     environment: dict[str, str]
-    torch_generator: torch.Tensor
+    torch_generator: bytearray  # Quicker to unpickle than a tensor.
     numpy_generator: Any
 
 
 def capture() -> State:
     numpy_random = sys.modules.get("numpy.random")
+    generator = torch.get_rng_state()
     return State(
         [get() for get, _ in _SETTINGS],
         dict(os.environ),
-        torch.get_rng_state(),
+        bytearray(ctypes.string_at(generator.data_ptr(), len(generator))),
         numpy_random and numpy_random.get_state(legacy=False),
     )
 
@@ -74,7 +76,7 @@ def restore(state: State) -> None:
         if get() != value:  # Some setters import half of the compiler.
             put(value)
     os.environ.update(state.environment.items() - os.environ.items())
-    torch.set_rng_state(state.torch_generator)
+    torch.set_rng_state(torch.frombuffer(state.torch_generator, dtype=torch.uint8))
     if torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
         torch.cuda.manual_seed_all(torch.initial_seed())  # Lazy, like the seed that fork keeps.
     if state.numpy_generator:

@@ -2,11 +2,13 @@
 
 import ast
 import functools
+import importlib.machinery
 import importlib.util
+import marshal
 import os
-import pkgutil
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing import process
@@ -24,6 +26,7 @@ class Script:
 
     path: str
     module: str | None
+    code: bytes | None  # Compiled once, and safe from edits made while the program runs.
     imported: frozenset[str] | None  # The names that an import binds; None without source.
     guarded: frozenset[str]
 
@@ -47,11 +50,16 @@ def _read(path: str | None, module: str | None) -> Script | None:
         return None
     try:
         with open(path, "rb") as file:
-            bindings = set(_bindings(ast.parse(file.read()), guarded=False))
+            source = file.read()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python showed them when the program began.
+            code = marshal.dumps(compile(source, path, "exec", dont_inherit=True))
+            bindings = set(_bindings(ast.parse(source), guarded=False))
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return Script(path, module, None, frozenset())
+        return Script(path, module, None, None, frozenset())
     guarded = frozenset(name for name, inside in bindings if inside)
-    return Script(path, module, frozenset(name for name, _ in bindings) - guarded, guarded)
+    imported = frozenset(name for name, _ in bindings) - guarded
+    return Script(path, module, code, imported, guarded)
 
 
 def _bindings(node: ast.AST, guarded: bool) -> Iterator[tuple[str, bool]]:
@@ -87,12 +95,12 @@ def import_again(main: Script | None) -> None:
     if main.module:
         spec: Any = importlib.util.find_spec(main.module)
         module.__spec__, module.__loader__, module.__package__ = spec, spec.loader, spec.parent
+    if main.code:
+        code = marshal.loads(main.code)
+    elif main.module:  # In a zip file, say.
         code = spec.loader.get_code(main.module)
     else:
-        with open(main.path, "rb") as file:
-            code = pkgutil.read_code(file)
-            file.seek(0)
-            code = code or compile(file.read(), main.path, "exec", dont_inherit=True)
+        code = importlib.machinery.SourcelessFileLoader("main", main.path).get_code("main")
     exec(code, vars(module))
     _placeholders.update({name: vars(module)[name] for name in main.guarded & vars(module).keys()})
 

@@ -116,7 +116,7 @@ def _reduce_array(array: Any) -> Any:
     owner = array
     while isinstance(owner, type(array) | memoryview):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    if isinstance(owner, Tensor) and owner.is_shared():
+    if isinstance(owner, Tensor) and owner.untyped_storage().is_shared():
         owner = _torch_private.as_bytes(owner.untyped_storage())
         start = owner.data_ptr()
     elif isinstance(owner, ctypes.Array) and _cpython_private.is_shared_ctype(owner):

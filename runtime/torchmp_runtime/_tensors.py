@@ -3,10 +3,12 @@
 import enum
 import gc
 import types
+from collections import OrderedDict
 from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
+from torch.nn import UninitializedBuffer, UninitializedParameter
 
 from . import _torch_private
 
@@ -19,11 +21,13 @@ _OPAQUE_MODULES = (
     *("asyncio.", "concurrent.", "logging.", "multiprocessing.", "queue.", "threading."),
     *("torch._", "torch.fx."),
 )
+_SPECIAL_TYPES = (Tensor, types.GeneratorType, torch.jit.ScriptModule, torch.optim.Optimizer)
 
 
 class _Kind(enum.Enum):
     OPAQUE = enum.auto()
     TENSOR = enum.auto()
+    CONTAINER = enum.auto()
     HOLDER = enum.auto()
     SPECIAL = enum.auto()
 
@@ -34,7 +38,9 @@ class _Kinds(dict[type, _Kind]):
             self.clear()
         if kind in (Tensor, torch.nn.Parameter):
             found = _Kind.TENSOR
-        elif issubclass(kind, Tensor | types.GeneratorType | torch.jit.ScriptModule):
+        elif kind in (dict, OrderedDict, list, tuple, set):
+            found = _Kind.CONTAINER
+        elif issubclass(kind, _SPECIAL_TYPES):
             found = _Kind.SPECIAL
         elif issubclass(kind, torch.nn.Module):
             found = _Kind.HOLDER
@@ -50,12 +56,14 @@ _kinds = _Kinds()
 
 
 def find(root: object) -> list[Tensor]:
-    """Every tensor that `root` holds, at any depth and perhaps more than once.
+    """The tensors that `root` holds, at any depth, except for an optimizer's private state.
 
     It asks the garbage collector what an object holds. That runs none of the object's code, so no
     iterator advances and no property fires, and another thread cannot resize a dict under it.
     """
-    kinds, opaque, tensor, holder = _kinds, _Kind.OPAQUE, _Kind.TENSOR, _Kind.HOLDER
+    # This loop is most of what a lock costs, hence the local names.
+    kinds, opaque, tensor = _kinds, _Kind.OPAQUE, _Kind.TENSOR
+    container, special = _Kind.CONTAINER, _Kind.SPECIAL
     tensors: list[Tensor] = []
     seen: dict[int, object] = {}
     level: list[Any] = [root]
@@ -63,13 +71,15 @@ def find(root: object) -> list[Tensor]:
         holders = []
         for value in level:
             kind = kinds[type(value)]
+            if kind is opaque or (kind is container and not value):
+                continue
             if kind is tensor:
                 tensors.append(value)
-            elif kind is not opaque and id(value) not in seen:
+            elif id(value) not in seen:
                 seen[id(value)] = value
-                if kind is not holder and isinstance(value, Tensor):
+                if kind is special and isinstance(value, Tensor):
                     tensors.append(value)
-                holders.append(value if kind is holder else _contents(value))
+                holders.append(_contents(value) if kind is special else value)
         level = gc.get_referents(*holders)
     return tensors
 
@@ -80,6 +90,15 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, types.GeneratorType):  # model.parameters() holds its model as `self`.
         frame = value.gi_frame
         return list(frame.f_locals.values()) if frame else []
+    if isinstance(value, torch.optim.Optimizer):
+        # Its state is most of its tensors, and is shared from the first entry on or not at all.
+        attributes = dict(vars(value))
+        state = attributes.get("state")
+        if isinstance(state, dict):
+            sample = find(next(filter(None, list(state.values())), None))
+            if not any(map(UntypedStorage.is_shared, storages(sample))):
+                del attributes["state"]
+        return list(attributes.values())
     return [*value.parameters(), *value.buffers()]  # TorchScript keeps them in C++.
 
 
@@ -91,6 +110,6 @@ def storages(tensors: list[Tensor]) -> list[UntypedStorage]:
 
 
 def _storages_of(tensor: Tensor) -> list[UntypedStorage]:
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin) or tensor.is_mkldnn:
+    if isinstance(tensor, UninitializedParameter | UninitializedBuffer) or tensor.is_mkldnn:
         return []
     return [part.untyped_storage() for part in _torch_private.sparse_parts(tensor) or [tensor]]
