@@ -35,7 +35,7 @@ class Settings:
     """One field for each key of `[tool.torchmp-lint]`."""
 
     select: tuple[str, ...] = ("TMP",)
-    """Codes, prefixes of codes, or rule names; so is `ignore`."""
+    """Codes or prefixes of codes, as are the other lists of rules."""
     ignore: tuple[str, ...] = ()
     exclude: tuple[str, ...] = DEFAULT_EXCLUDE
     extend_exclude: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..settings import Settings
 from .patterns import Patterns
-from .project import holds_installed_packages, is_crowded, project_root
+from .project import holds_installed_packages, is_crowded
 
 VENDOR_MARK = "torchmp-runtime.txt"
 """The file by which a vendored copy of the runtime is known."""
@@ -20,16 +20,16 @@ _FOREIGN_MARKS = frozenset({"pyvenv.cfg", "conda-meta", VENDOR_MARK})
 
 
 class Listing(NamedTuple):
-    root: Path
     targets: frozenset[Path]
     files: tuple[Path, ...]
     closed: tuple[Path, ...]
     """Folders under the paths given that could not be listed."""
 
 
-def discover(paths: Sequence[Path], settings: Settings, *, force_exclude: bool = False) -> Listing:
+def discover(
+    paths: Sequence[Path], settings: Settings, *, root: Path, force_exclude: bool = False
+) -> Listing:
     """Search absolute paths. One that is named beats an exclusion, unless `force_exclude`."""
-    root = project_root(paths)
     search = _Search(root, settings)
     targets: set[str] = set()
     named: list[Path] = []
@@ -52,7 +52,7 @@ def discover(paths: Sequence[Path], settings: Settings, *, force_exclude: bool =
             files.update(search.under(folder, deep=False))
     # Sorting by parts gives the order of Path objects, much faster.
     ordered = {name: Path(name) for name in sorted(files, key=lambda name: name.split(os.sep))}
-    return Listing(root, frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed)
+    return Listing(frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed)
 
 
 def _is_vendored(folder: Path) -> bool:
@@ -76,7 +76,7 @@ class _Search:
         self._root = root
         self._seen: set[str] = set()
         self._gitignores: dict[str, tuple[Patterns, ...]] = {}
-        self._base = str(settings.base or Path.cwd())
+        self._base = str(settings.base or root)
         self._exclusions = (*settings.exclude, *settings.extend_exclude)
         self.excluded = Patterns(self._base, self._exclusions)
         self.closed: list[str] = []

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from .landmarks import landmarks
+
 # Cell magics that run their body as Python in the kernel.
 _PYTHON_BODIES = frozenset({"capture", "debug", "memit", "prun", "time", "timeit"})
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w*).*\n")
@@ -21,13 +23,6 @@ _COMMAND = re.compile(
 )
 _CAPTURED = re.compile(rf"[\w.,()\[\]*'\" \t]+=[ \t]*([%!]{_REST})")
 _INDENT = re.compile(r"[ \t\f]*")
-_TOKEN = re.compile(
-    r"#.*|\\\n|[\n()\[\]{}]"
-    r"|'''(?:[^\\]|\\[\s\S])*?(?:'''|\Z)"
-    r'|"""(?:[^\\]|\\[\s\S])*?(?:"""|\Z)'
-    r"|'(?:[^\\'\n]|\\[\s\S])*'?"
-    r'|"(?:[^\\"\n]|\\[\s\S])*"?'
-)
 
 
 class Masked(NamedTuple):
@@ -70,7 +65,7 @@ def mask(cell: str) -> Masked | None:
 def _next_statement(cell: str, at: int) -> int:
     """Skip a logical line: inside brackets or a string, a leading `%` is no magic."""
     depth = 0
-    for token in _TOKEN.finditer(cell, at):
+    for token in landmarks(cell, at):
         if token[0] in "([{":
             depth += 1
         elif token[0] in ")]}":

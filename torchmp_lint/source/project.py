@@ -20,14 +20,21 @@ def project_root(paths: Sequence[Path]) -> Path:
         if is_crowded(folder):
             break
         above.append(folder)
-    for markers in (_REPOSITORY, _DISTRIBUTION):
-        for folder in above:
-            if any(os.path.exists(folder / marker) for marker in markers):
-                return folder
+    if marked := _nearest_with(_REPOSITORY, above) or _nearest_with(_DISTRIBUTION, above):
+        return marked
     root = here if (here := Path.cwd()) in above else start
     while root in above and os.path.exists(root / "__init__.py"):
         root = root.parent
     return root
+
+
+def repository_root(folder: Path) -> Path:
+    """The repository that holds the folder, or else the folder itself."""
+    return _nearest_with(_REPOSITORY, (folder, *folder.parents)) or folder
+
+
+def _nearest_with(markers: Sequence[str], folders: Sequence[Path]) -> Path | None:
+    return next((f for f in folders if any(os.path.exists(f / name) for name in markers)), None)
 
 
 def is_crowded(folder: Path) -> bool:

@@ -17,6 +17,20 @@ _COOKIE = re.compile(
 _EDITOR_SUFFIX = re.compile(r"(?i)^(utf-8|latin-1|iso-8859-1|iso-latin-1)-.*")
 
 
+def _declared_encoding(data: bytes) -> str:
+    cookie = _COOKIE.match(data)
+    return _EDITOR_SUFFIX.sub(r"\1", cookie[1].decode().replace("_", "-")) if cookie else "utf-8"
+
+
+def encoded(text: str) -> bytes:
+    """The bytes that a script with this text would be saved as."""
+    data = text.encode("utf-8", "replace")
+    try:
+        return text.encode(_declared_encoding(data), "replace")
+    except (LookupError, ValueError):
+        return data
+
+
 class Script:
     def __init__(self, path: Path, data: bytes) -> None:
         self._path = path
@@ -26,9 +40,7 @@ class Script:
             raise UnreadableError.at(path, "it is UTF-16, which Python cannot run: save as UTF-8")
         if b"\0" in data:
             raise UnreadableError.at(path, "it holds null bytes, so it is not Python source")
-        cookie = _COOKIE.match(self._body)
-        named = cookie[1].decode().replace("_", "-") if cookie else "utf-8"
-        self._encoding = _EDITOR_SUFFIX.sub(r"\1", named)
+        self._encoding = _declared_encoding(self._body)
         self.text = self._decode()
 
     def _decode(self) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..settings import Settings
 from .discovery import discover
 from .file import SourceFile, UnreadableError
+from .project import project_root
 
 MAX_FILE_SIZE = 128 * 2**20
 
@@ -37,8 +38,10 @@ class Workspace:
     @classmethod
     def around(cls, paths: Iterable[Path]) -> Workspace:
         """The workspace of files and folders under the default settings."""
-        listing = discover([absolute(path) for path in paths], Settings())
-        return cls(listing.root, listing.targets, listing.files)
+        named = [absolute(path) for path in paths]
+        root = project_root(named)
+        listing = discover(named, Settings(), root=root)
+        return cls(root, listing.targets, listing.files)
 
     def read(self, path: Path) -> bytes:
         if self.overlays and path in self.overlays:

@@ -1,0 +1,123 @@
+"""The flake8 plugin.
+
+flake8 asks about one file at a time, while a finding takes the whole program. So each of its
+workers checks everything that flake8 was given, once, and answers from that.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from .errors import UsageError
+from .finding import Finding, Location
+from .reporting.crash import crash_message
+from .reporting.escaping import printable
+from .reporting.words import one_line, row_name
+from .run import Run
+from .scopes import Scope, find_scopes
+from .selection import UNREADABLE_FILE
+from .source.file import UnreadableError
+from .source.script import encoded
+from .source.text import normalised
+from .source.workspace import absolute
+
+
+class _Message(NamedTuple):
+    row: int
+    column: int
+    text: str
+
+
+class Plugin:
+    # flake8 knows a plugin that checks whole files by its parameter `tree`.
+    def __init__(self, tree: object, lines: list[str], filename: str, options: Namespace) -> None:
+        self._text = "".join(lines)
+        self._path = absolute(filename)
+        self._given = _given(options)
+        self._piped = "-" in options.filenames and filename == options.stdin_display_name
+
+    @staticmethod
+    def parse_options(options: Namespace) -> None:
+        """Runs before any worker starts: the only time at which failing is safe."""
+        _scopes.cache_clear()
+        _saved_messages.cache_clear()
+        try:
+            _scopes(_given(options))
+            if "-" in options.filenames:
+                path = absolute(options.stdin_display_name)
+                find_scopes([path], {}, contents={path: b""})
+        except UsageError as error:
+            print(f"torchmp-lint: error: {printable(str(error))}", file=sys.stderr)
+            raise SystemExit(2) from None
+
+    def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
+        for message in self._messages():
+            yield (*message, Plugin)
+
+    def _messages(self) -> Sequence[_Message]:
+        if not self._piped:
+            scope = next(
+                (s for s in _scopes(self._given) if self._path in s.workspace.targets), None
+            )
+            if scope is None:
+                return []
+            if self._is_saved(scope):
+                return _saved_messages(self._given).get(self._path, [])
+        scopes = find_scopes([self._path], {}, contents={self._path: encoded(self._text)})
+        return _messages(scopes).get(self._path, [])
+
+    def _is_saved(self, scope: Scope) -> bool:
+        workspace = scope.workspace
+        try:
+            return workspace.read(self._path) == self._text.encode(
+                "utf-8", "replace"
+            ) or workspace.load(self._path).code == normalised(self._text)
+        except UnreadableError:
+            return True  # flake8 guessed at its text; the command would not.
+
+
+def _given(options: Namespace) -> tuple[Path, ...]:
+    """flake8 reports the paths that do not exist."""
+    names = options.filenames or ["."]
+    return tuple(absolute(name) for name in names if name != "-" and os.path.lexists(name))
+
+
+@lru_cache(maxsize=1)
+def _scopes(paths: tuple[Path, ...]) -> list[Scope]:
+    return find_scopes(paths, {})
+
+
+@lru_cache(maxsize=1)
+def _saved_messages(paths: tuple[Path, ...]) -> Mapping[Path, Sequence[_Message]]:
+    return _messages(_scopes(paths))
+
+
+def _messages(scopes: Sequence[Scope]) -> Mapping[Path, Sequence[_Message]]:
+    # flake8 cannot read notebooks, so a finding in one has to be shown elsewhere too.
+    visible = {p for scope in scopes for p in scope.workspace.targets if p.suffix != ".ipynb"}
+    try:
+        report = Run(scopes).check(plan_fixes=False, inline_noqa=False)
+    except Exception as error:  # One that escaped would end flake8's other checks as well.
+        crash = _Message(1, 0, printable(f"{UNREADABLE_FILE} {crash_message(error)}"))
+        culprits = visible & {getattr(error, "path", None)}
+        return {path: [crash] for path in culprits or sorted(visible)[:1]}
+    messages = defaultdict(list)
+    for finding in report:
+        if at := _anchor(finding, visible):
+            home = "" if at == finding.location else f"at {row_name(finding.location)}: "
+            text = printable(f"{finding.code} {home}{one_line(finding)}")
+            messages[at.path].append(_Message(at.start.row, at.start.column - 1, text))
+    return messages
+
+
+def _anchor(finding: Finding, visible: set[Path]) -> Location | None:
+    """The finding's own line if flake8 checks that file, else the last such line of its trace."""
+    trace = [call.location for step in finding.trace for call in step.calls]
+    return next((at for at in (finding.location, *reversed(trace)) if at.path in visible), None)

@@ -1,0 +1,1 @@
+"""Turns reports into text, one module a format."""

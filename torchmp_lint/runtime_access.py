@@ -1,0 +1,105 @@
+"""Whether a project's programs will be able to import the runtime.
+
+The linter's own environment proves nothing: pre-commit, pipx and uvx each keep one apart.
+"""
+
+from __future__ import annotations
+
+import ast
+import configparser
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .pyproject import parse_toml
+from .scopes import Scope
+from .settings import RUNTIME
+
+_REQUIREMENT = re.compile(
+    r"(?i)\s*(?:-\s+)?['\"]?(?:torchmp[-_.]lint(?![\w.-])"
+    r"|(?:-e\s+)?\S*(?:/|egg=)torchmp[-_]lint(?:\.git|-\d\S*)?(?:[@#\[/\s'\"]|$))"
+)
+_FOR_DEVELOPERS = re.compile(r"(?i)(?:^|[-_.])(?:ci|dev|docs?|lint|tests?)(?:$|[-_.])")
+
+
+def missing_step(scope: Scope, paths: Iterable[Path]) -> str | None:
+    """The one thing to do before these files can import the runtime, or None if they can."""
+    module, root = scope.settings.runtime_module, scope.workspace.root
+    for path in paths:
+        folders = [folder for folder in path.parents if folder.is_relative_to(root)]
+        # A package's own folder is not on the import path of the modules inside it.
+        import_roots = [f for f in folders if f == root or not (f / "__init__.py").exists()]
+        import_roots += [root / "src", *scope.settings.src]
+        relative = Path(*module.split("."))
+        if any(os.path.isfile(folder / relative / "__init__.py") for folder in import_roots):
+            continue
+        if module == RUNTIME and any(map(_declares_runtime, folders)):
+            continue
+        home = root / "src" if path.is_relative_to(root / "src") else root
+        if module == RUNTIME:
+            home = import_roots[0]
+        vendor = f"run `torchmp-lint --vendor-runtime {_argument(home / relative)}`"
+        return f"add torchmp-lint to its dependencies, or {vendor}" if module == RUNTIME else vendor
+    return None
+
+
+def _argument(path: Path) -> str:
+    import shlex
+
+    return shlex.quote(os.path.relpath(path))
+
+
+def _declares_runtime(folder: Path) -> bool:
+    """Extras and development groups do not count: a deployed program goes without them."""
+    lists = (*folder.glob("requirements*.txt"), *folder.glob("requirements/*.txt"))
+    files: dict[Path, Callable[[str], Iterable[str]]] = {
+        folder / "pyproject.toml": _from_pyproject,
+        folder / "Pipfile": lambda text: parse_toml(text).get("packages", ()),
+        folder / "setup.cfg": _from_setup_cfg,
+        folder / "setup.py": lambda text: _setup_strings(ast.parse(text)),
+        folder / "environment.yml": _lines,
+        folder / "environment.yaml": _lines,
+        **{path: _lines for path in lists if not _FOR_DEVELOPERS.search(path.stem)},
+    }
+    for path, requirements in files.items():
+        try:
+            text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+            if "torchmp" in text.lower() and any(map(_REQUIREMENT.match, requirements(text))):
+                return True
+        except (OSError, ValueError, TypeError, AttributeError, SyntaxError, configparser.Error):
+            continue  # A file that its own tool would reject declares nothing.
+    return False
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if not line.lstrip().startswith("#")]
+
+
+def _from_pyproject(text: str) -> list[Any]:
+    document = parse_toml(text)
+    tools = document.get("tool", {})
+    return [
+        *document.get("project", {}).get("dependencies", ()),
+        *tools.get("poetry", {}).get("dependencies", ()),
+        *tools.get("pixi", {}).get("pypi-dependencies", ()),
+    ]
+
+
+def _from_setup_cfg(text: str) -> list[str]:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_string(text)
+    return _lines(parser.get("options", "install_requires", fallback=""))
+
+
+def _setup_strings(tree: ast.Module) -> Iterator[str]:
+    """The strings given as `install_requires`, directly or through variables."""
+    nodes = list(ast.walk(tree))
+    values = [n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "install_requires"]
+    names = {n.id for value in values for n in ast.walk(value) if isinstance(n, ast.Name)}
+    for node in nodes:
+        if isinstance(node, ast.Assign) and names & {ast.unparse(t) for t in node.targets}:
+            values.append(node.value)
+    for value in values:
+        yield from (str(n.value) for n in ast.walk(value) if isinstance(n, ast.Constant))
