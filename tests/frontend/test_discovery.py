@@ -64,6 +64,28 @@ def test_gitignore_is_honoured_at_every_level(project):
     assert targets("runs", "top.py") == ["runs/a.py", "top.py"]
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "*.py[cod]\n[a-b]*/\n",
+        "b/\n!a/\n",
+        "a/*\n!a/b\n",
+        "a/\n!a/keep.py\n",
+        "*\n!*/\n!keep.py\n",
+        "**/b/*.py\nx y.py  \n",
+        "a/**\n!a/**/\n!k?ep.py\n",
+        "\\#*\n/[!k]*.py\n",
+    ],
+)
+def test_gitignore_hides_what_git_hides(project, lines):
+    leaves = ("keep.py", "x y.py", "#z.py")
+    touch(project, *(f"{folder}/{leaf}" for folder in (".", "a", "a/b", "c/b") for leaf in leaves))
+    project.write(".gitignore", lines)
+    project.run("git", "init", "-q")
+    listed = project.run("git", "ls-files", "-z", "--others", "--exclude-standard", "*.py").out
+    assert targets(".") == sorted(listed.split("\0")[:-1])
+
+
 def test_a_named_path_beats_an_exclusion_unless_forced(project):
     project.configure('extend-exclude = ["./legacy", "*_pb2.py"]')
     touch(project, "legacy/a.py", "legacy/b_pb2.py", "pkg/legacy/a.py", "pkg/c_pb2.py")

@@ -120,6 +120,7 @@ def test_unreadable_scripts_say_why(data, reason, row):
         ("x = '''\n%kept\n'''", "x = '\\n%kept\\n'"),
         ("x = a % b  # why?", "x = a % b"),
         ("\n%%capture\n%%time\nx", "x"),
+        ("  !pwd\n  if x:\n      y\n  z", "pass\nif x:\n  y\nz"),
         ("%%bash\necho (", ""),
     ],
 )
@@ -175,6 +176,13 @@ def test_an_edit_may_indent_a_magic_but_not_rewrite_it(notebook):
             source.edited([edit])
 
 
+def test_an_indented_cell_takes_no_new_lines(notebook):
+    source = book(notebook("  f()"))
+    assert source.edited([swap(source, "f", "g")]).data == notebook("  g()")
+    with pytest.raises(UnreadableError, match="indented"):
+        source.edited([insertion(source, 0, "import a\n")])
+
+
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
@@ -200,7 +208,7 @@ def test_random_edits_do_to_the_bytes_what_they_do_to_the_code(notebook):
 
     for _ in range(500):
         # A lone CR is left out: an edit that puts it beside a line feed makes one line end of two.
-        stored = text(["a", "b", " ", "é", "😀", '"', "\n", "\r\n"], 12)
+        stored = text(["a", "b c", "é", "😀", '"', "\n", "\r\n"], 12)
         source = chance.choice([script(stored.encode()), book(notebook(stored))])
         code = source.code[: -1 if source.is_notebook else None]
         cuts = sorted(chance.choices(range(len(code)), k=4))

@@ -32,6 +32,7 @@ class _Cell(NamedTuple):
     body: int
     end: int
     masks: tuple[tuple[int, int], ...] = ()
+    indented: bool = False
 
 
 class SourceFile:
@@ -94,11 +95,11 @@ class SourceFile:
     def edited(self, edits: Iterable[Edit]) -> SourceFile:
         """This file with the edits made, and no other byte changed.
 
-        Raises UnreadableError if an edit cuts into a magic or does not fit the file's encoding.
+        Raises UnreadableError if an edit would spoil an IPython cell, or does not fit the encoding.
         """
         by_cell: dict[int | None, list[Edit]] = defaultdict(list)
         for edit in edits:
-            self._spare_magics(edit.location)
+            self._spare_masks(edit)
             by_cell[edit.location.cell].append(edit)
         if not by_cell:
             return self
@@ -109,8 +110,11 @@ class SourceFile:
             data = self._stored.spliced({n: found for n, found in changes.items() if n})
         return SourceFile(self.path, data)
 
-    def _spare_magics(self, location: Location) -> None:
-        for mask_start, mask_end in self._numbered[location.cell].masks:
+    def _spare_masks(self, edit: Edit) -> None:
+        location, cell = edit.location, self._numbered[edit.location.cell]
+        if cell.indented and ("\n" in edit.content or "\f" in edit.content):
+            raise UnreadableError("lines cannot be added to a cell that is indented", location)
+        for mask_start, mask_end in cell.masks:
             start = self.offset(location.cell, location.start)
             end = self.offset(location.cell, location.end)
             # What follows `%time` has to stay on its line.
@@ -137,7 +141,8 @@ def _joined(texts: Mapping[int, str]) -> tuple[str, list[_Cell]]:
     for number, text in texts.items():
         if masked := mask(normalised(text)):
             masks = tuple((at + start, at + end) for start, end in masked.masks)
-            cells.append(_Cell(number, text, at, at + masked.body, at + len(masked.code), masks))
+            body, end = at + masked.body, at + len(masked.code)
+            cells.append(_Cell(number, text, at, body, end, masks, masked.indented))
             # The blank line keeps the end of a cell apart from the start of the next.
             pieces.append(masked.code + "\n")
             at += len(pieces[-1])

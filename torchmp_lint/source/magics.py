@@ -22,6 +22,7 @@ _COMMAND = re.compile(
     re.MULTILINE,
 )
 _CAPTURED = re.compile(rf"[\w.,()\[\]*'\" \t]+=[ \t]*([%!]{_REST})")
+_MARGIN = re.compile(r"(?:[ \t]*\n)*([ \t]+)\S")
 _INDENT = re.compile(r"[ \t\f]*")
 
 
@@ -31,6 +32,8 @@ class Masked(NamedTuple):
     """Where statements may start: after the line of a cell magic."""
     masks: tuple[tuple[int, int], ...]
     """The stretches of `code` that are not the cell's own text."""
+    indented: bool
+    """Whether the whole cell is indented, which IPython overlooks."""
 
 
 def mask(cell: str) -> Masked | None:
@@ -59,7 +62,11 @@ def mask(cell: str) -> Masked | None:
     for start, end, stand_in in masks:
         pieces += [cell[done:start], stand_in, re.sub(".", " ", cell[start + len(stand_in) : end])]
         done = end
-    return Masked("".join(pieces) + cell[done:], body, tuple(m[:2] for m in masks))
+    code = "".join(pieces) + cell[done:]
+    if margin := _MARGIN.match(code, body):
+        # Python counts a line's indentation from its last form feed.
+        code = re.sub(f"(?m)^{margin[1]}", margin[1][1:] + "\f", code)
+    return Masked(code, body, tuple(m[:2] for m in masks), bool(margin))
 
 
 def _next_statement(cell: str, at: int) -> int:

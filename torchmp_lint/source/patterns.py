@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
-
-_PLAIN_NAME = re.compile(r"[\w.-]+")
 
 
 class Patterns:
@@ -19,31 +17,37 @@ class Patterns:
 
     def __init__(self, base: str, lines: Iterable[str]) -> None:
         self._prefix = os.path.join(base, "")
-        self._lines = [line for line in lines if line.strip() and not line.startswith("#")]
-        # The default exclusions are bare names, which need no pattern library to be loaded.
-        plain = all(_PLAIN_NAME.fullmatch(line) for line in self._lines)
-        self._names = frozenset(self._lines) if plain else None
+        self._lines = [(_literal(line), line) for line in lines if line.strip() and line[0] != "#"]
 
     def verdict(self, path: str, *, is_folder: bool = False) -> bool | None:
         """True if the path or a folder above it matches, False if a `!` line takes it back."""
         inside = path.startswith(self._prefix)
         relative = path[len(self._prefix) :] if inside else os.path.basename(path)
-        if self._names is not None:
-            return None if self._names.isdisjoint(relative.split(os.sep)) else True
-        return self._spec.check_file(relative + "/" * is_folder).include
+        # Most paths hold no pattern's literal text, so most runs compile no pattern at all.
+        candidates = [line for literal, line in self._lines if literal in relative]
+        if not candidates:
+            return None
+        if is_folder:
+            # pathspec judges files, so a folder is put to it as one that `name/` can match.
+            candidates = [re.sub(r"/\s*$", "", line) for line in candidates]
+        return _spec(tuple(candidates)).check_file(relative).include
 
-    @cached_property
-    def _spec(self) -> GitIgnoreSpec:
-        from pathspec import GitIgnoreSpec
 
-        try:
-            return GitIgnoreSpec.from_lines(self._lines)
-        except (ValueError, re.error):
-            return GitIgnoreSpec.from_lines(filter(is_valid, self._lines))
+def _literal(pattern: str) -> str:
+    """Text that every path matching the pattern contains."""
+    plain = re.sub(r"\[[\w.-]+\]", "?", pattern.strip().removeprefix("!"))
+    return max(re.split(r"[*?/]|[\[\\].*", plain), key=len).strip()
+
+
+@lru_cache(maxsize=1024)
+def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
 
 
 def is_valid(pattern: str) -> bool:
-    if _PLAIN_NAME.fullmatch(pattern):
+    if re.fullmatch(r"[\w.*/-]+", pattern):
         return True
     from pathspec import GitIgnoreSpec
 
