@@ -13,6 +13,7 @@ from typing import Any
 
 from . import _cpython_private, _cuda, _main_module
 from ._call import Call, Reduction
+from ._main_module import Replace
 
 try:
     import cloudpickle
@@ -64,9 +65,9 @@ def _reduce_code(code: types.CodeType) -> Reduction:
 class Pickler(_Base):  # type: ignore[misc]
     """cloudpickle, under torch's and multiprocessing's reducers and the CUDA policy."""
 
-    def __init__(self, *, replace_globals: bool = False) -> None:
+    def __init__(self, replace: Replace = Replace.PLACEHOLDERS) -> None:
         self._buffer = io.BytesIO()
-        self._replace_globals = replace_globals
+        self._replace = replace
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
             io.TextIOWrapper: _reduce_text_file,
@@ -104,7 +105,7 @@ class Pickler(_Base):  # type: ignore[misc]
             shipped = used if home == "__main__" else {}  # Any other module is imported.
         if name := global_name(value):
             shipped[name] = value
-        return make, args, (fill, state, shipped, self._replace_globals), None, None, _complete
+        return make, args, (fill, state, shipped, self._replace), None, None, _complete
 
 
 def _home(function: types.FunctionType) -> str | None:
@@ -125,7 +126,7 @@ def _cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-def _complete(definition: Any, parts: tuple[Any, Any, dict[str, Any], bool]) -> None:
+def _complete(definition: Any, parts: tuple[Any, Any, dict[str, Any], Replace]) -> None:
     fill, state, shipped, replace = parts
     fill(definition, state)
-    _main_module.bind(shipped, replace=replace)
+    _main_module.bind(shipped, replace)

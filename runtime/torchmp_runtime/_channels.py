@@ -10,8 +10,9 @@ import sys
 from multiprocessing import AuthenticationError, connection, queues, reduction
 from typing import Any
 
-from . import _by_value, _cpython_private, _main_module, _snapshot
+from . import _by_value, _cpython_private, _culprit, _main_module, _snapshot
 from ._call import Call, Reduction
+from ._main_module import Replace
 
 
 class _Pickler(_by_value.Pickler):
@@ -24,8 +25,21 @@ class _Pickler(_by_value.Pickler):
         if value.__module__ == "builtins":
             return super().reducer_override(value)
         # A forked worker would have inherited the definition and its globals, not received them.
+        pickler = _snapshot.Pickler(Replace.PLACEHOLDERS if name else Replace.LOANS)
         with _cpython_private.as_if_launching() as offered:
-            return _definition, (name, _snapshot.Pickler().dumps(value), offered)
+            return _definition, (name, pickler.dumps(value), offered)
+
+
+def _dumps(message: Any) -> bytes:
+    try:
+        return _Pickler().dumps(message)
+    except Exception as error:
+        task = _cpython_private.task_in(message)
+        if task is None:
+            raise
+        raise pickle.PicklingError(
+            f"cannot send {_culprit.in_task(*task)} to a pool worker: {error}"
+        ) from error
 
 
 def _definition(name: str | None, data: bytes, offered: list[Any]) -> Any:
@@ -44,7 +58,7 @@ class Message(Call):
         self._value = value
 
     def __reduce__(self) -> Reduction:
-        return pickle.loads, (_Pickler().dumps(self._value),)
+        return pickle.loads, (_dumps(self._value),)
 
 
 class Queue(queues.Queue):  # type: ignore[type-arg]
@@ -71,7 +85,7 @@ _Stock: Any = vars(connection)["PipeConnection" if sys.platform == "win32" else 
 
 class _Connection(_Stock):  # type: ignore[misc]
     def send(self, obj: Any) -> None:
-        self.send_bytes(_Pickler().dumps(obj))
+        self.send_bytes(_dumps(obj))
 
 
 def adopt(end: Any) -> Any:

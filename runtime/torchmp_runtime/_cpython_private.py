@@ -143,6 +143,18 @@ def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return process._target, process._args, process._kwargs
 
 
+def task_in(message: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
+    """The function, args and kwargs of an executor's or a Pool's task; None for other messages."""
+    if isinstance(message, _executor._CallItem):
+        return message.fn, tuple(message.args), dict(message.kwargs)
+    match message:
+        case (int(), int(), function, tuple(args), dict(kwargs)) if callable(function):
+            if function in (_module("pool").mapstar, _module("pool").starmapstar):
+                return args[0][0], (), {"chunk": args[0][1]}
+            return function, args, kwargs
+    return None
+
+
 def writer_of(queue: Any) -> Any:
     """The connection that a queue writes to."""
     return queue._writer

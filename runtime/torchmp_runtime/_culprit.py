@@ -1,45 +1,69 @@
-"""Names the part of a process that could not be pickled."""
+"""Names the part of a process or a task that could not be pickled."""
 
 import contextlib
 import inspect
+import itertools
 import types
 from collections.abc import Iterator
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from torch import UntypedStorage
+
 from . import _by_value, _cpython_private, _snapshot
+from ._main_module import Replace
 
 _DEPTH = 8
 
+Parts = Iterator[tuple[str, Any]]
 
-def describe(process: BaseProcess) -> str:
+
+def in_task(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """For example `argument 'dataset'.files[0]`."""
-    seen: set[int] = {id(process)}
-    parts, path = _process_parts(process), ""
+    return _descend(_call_parts(target, args, kwargs), []) or "the task"
+
+
+def in_process(process: BaseProcess) -> str:
+    parts = itertools.chain(
+        _call_parts(*_cpython_private.call_of(process)),
+        ((f"self.{name}", value) for name, value in vars(process).items()),
+        [(type(process).__name__, type(process))],
+    )
+    return _descend(parts, [process]) or "the process object"
+
+
+def _descend(parts: Parts, above: list[object]) -> str:
+    path = ""
     for _ in range(_DEPTH):
         for label, value in parts:
-            if id(value) not in seen and not _pickles(value, process):
-                seen.add(id(value))
+            if not _Probe(above).accepts(value):
+                above.append(value)
                 parts, path = _parts(value), path + label
                 break
         else:
             break
-    return path or "the process object"
+    return path
 
 
-def _pickles(value: Any, process: BaseProcess) -> bool:
-    pickler = _snapshot.Pickler()
-    # Whatever points back at the process would fail along with it.
-    pickler.memo = {id(process): (0, process)}
-    try:
-        pickler.dumps(value)
-    except Exception:
-        return False
-    return True
+class _Probe(_snapshot.Pickler):
+    """Leaves out tensor data, and what `above` holds: a pointer back up would fail as well."""
+
+    def __init__(self, above: list[object]) -> None:
+        super().__init__(Replace.ALL)
+        self._above = set(map(id, above))
+
+    def persistent_id(self, value: Any) -> int | None:
+        return 1 if id(value) in self._above or type(value) is UntypedStorage else None
+
+    def accepts(self, value: Any) -> bool:
+        try:
+            self.dumps(value)
+        except Exception:
+            return False
+        return True
 
 
-def _process_parts(process: BaseProcess) -> Iterator[tuple[str, Any]]:
-    target, args, kwargs = _cpython_private.call_of(process)
+def _call_parts(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Parts:
     names: list[str] = []
     with contextlib.suppress(TypeError, ValueError):
         parameters = inspect.signature(target).parameters.values()
@@ -49,12 +73,9 @@ def _process_parts(process: BaseProcess) -> Iterator[tuple[str, Any]]:
     for name, value in kwargs.items():
         yield f"argument {name!r}", value
     yield "target", target
-    for name, value in vars(process).items():
-        yield f"self.{name}", value
-    yield type(process).__name__, type(process)
 
 
-def _parts(value: Any) -> Iterator[tuple[str, Any]]:
+def _parts(value: Any) -> Parts:
     if isinstance(value, dict):
         yield from ((f"[{key!r}]", item) for key, item in value.items())
     elif isinstance(value, list | tuple):
@@ -67,5 +88,5 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
                 used = inspect.getclosurevars(value)
                 for name, item in {**used.globals, **used.nonlocals}.items():
                     yield f" -> {name}", item
-    else:
+    elif not type(value).__module__.startswith("multiprocessing."):  # Its insides say nothing.
         yield from ((f".{name}", item) for name, item in getattr(value, "__dict__", {}).items())

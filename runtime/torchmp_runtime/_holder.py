@@ -33,15 +33,22 @@ class Holder:
     """Each thread has a handle of its own, so that threads exclude each other as processes do."""
 
     def __init__(self) -> None:
+        self._open = False
         self._holds: list[Hold] = []
         with _opening:
             self._handle = _lock_file.join()
-            self.close = weakref.finalize(self, self._handle.close)
-            self.close.atexit = False  # Other exit handlers may still take locks.
+            self._open = True
             _holders.add(self)
 
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            self._handle.close()
+
+    __del__ = close  # Its thread has ended.
+
     def is_usable(self) -> bool:
-        return self.close.alive and bool(self._holds or not _lock_file.was_removed(self._handle))
+        return self._open and bool(self._holds or not _lock_file.was_removed(self._handle))
 
     def is_idle(self) -> bool:
         return not self._holds
@@ -95,7 +102,7 @@ class Holder:
             self._handle.unlock(span)
 
     def release(self, hold: Hold) -> None:
-        if not self.close.alive:  # This is a child that was forked inside the block.
+        if not self._open:  # This is a child that was forked inside the block.
             return
         at = self._holds.index(hold)
         del self._holds[at]
@@ -123,15 +130,16 @@ def of_this_thread() -> Holder:
 
 
 def _leave() -> None:
-    for holder in list(_holders):
-        if holder.is_idle():
-            holder.close()
+    holder = getattr(_local, "holder", None)  # Other threads may still be using theirs.
+    if holder and holder.is_idle():
+        holder.close()
     with _opening:
         _lock_file.remove_unused()
 
 
 @functools.cache
-def _leave_at_exit(pid: int) -> None:
+def _leave_at_exit(pid: int | None) -> None:
+    """Once in each process that locks, since a new worker drops the finalizers that it had."""
     _cpython_private.finalize(None, _leave, _AFTER_THE_WORKERS_HAVE_ENDED)
 
 
@@ -144,7 +152,7 @@ def _disown() -> None:
 
 
 # Also in a parent that takes no lock: a Pool terminates its workers before they can tidy up.
-_leave_at_exit(os.getpid())
+_leave_at_exit(None)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_disown

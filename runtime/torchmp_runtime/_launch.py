@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import pickle
+import sys
 from collections.abc import Callable
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
@@ -21,13 +22,13 @@ def start(process: BaseProcess, launcher: Callable[[_cpython_private.Payload], A
     borrowed: list[object] = []
 
     def pack() -> Reduction:
-        pickler = _snapshot.Pickler(replace_globals=True)
+        pickler = _snapshot.Pickler(_main_module.Replace.ALL)
         # Arguments load in order, so __main__ is there before anything is looked up in it.
         main = Call(_main_module.import_again, _main_module.script())
         try:
             data = pickler.dumps(Call(_arrive, main, _inherited.capture(), process, signal))
         except Exception as error:
-            culprit = _culprit.describe(process)
+            culprit = _culprit.in_process(process)
             raise pickle.PicklingError(
                 f"cannot send {culprit} to {process.name}: {error}"
             ) from error
@@ -40,7 +41,8 @@ def start(process: BaseProcess, launcher: Callable[[_cpython_private.Payload], A
     if not borrowed:
         arrived.close()
         return popen
-    patience = 0 if process.daemon else None
+    # A daemon is about to be terminated, and Windows hands over handles instead of names.
+    patience = 0 if process.daemon or sys.platform == "win32" else None
 
     def give_back() -> None:
         # A lock is opened by name, and the name goes when the parent drops the lock or exits.

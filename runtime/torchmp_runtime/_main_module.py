@@ -1,6 +1,7 @@
 """The program's `__main__`: what a worker gets by importing it again, and that import."""
 
 import ast
+import enum
 import functools
 import importlib.machinery
 import importlib.util
@@ -18,6 +19,16 @@ NAMES = ("__main__", "__mp_main__")
 
 # In a worker, the values that the import gave to names which the parent's guarded code rebinds.
 _placeholders: dict[str, Any] = {}
+# In a worker, values that it cannot have changed in place, or that only came along with a task.
+_on_loan: dict[str, Any] = {}
+
+
+class Replace(enum.Enum):
+    """Which of the receiver's globals give way to those that travel with a definition."""
+
+    ALL = enum.auto()  # At launch: the worker starts with what its parent has.
+    PLACEHOLDERS = enum.auto()  # For a named task: a forked worker keeps what it inherited.
+    LOANS = enum.auto()  # For a lambda task, which means the sender's values of the moment.
 
 
 @dataclass(frozen=True)
@@ -102,18 +113,32 @@ def import_again(main: Script | None) -> None:
     else:
         code = importlib.machinery.SourcelessFileLoader("main", main.path).get_code("main")
     exec(code, vars(module))
-    _placeholders.update({name: vars(module)[name] for name in main.guarded & vars(module).keys()})
+    for name, value in vars(module).items():
+        if name in main.guarded:
+            _placeholders[name] = value
+        elif _is_constant(value):
+            _on_loan[name] = value
+
+
+def _is_constant(value: object) -> bool:
+    return isinstance(value, int | float | complex | str | bytes | None)
+
+
+def _unchanged(name: str, record: dict[str, Any]) -> bool:
+    return name in record and record[name] is namespace().get(name)
 
 
 def owns(name: str) -> bool:
-    """Whether this process has a value for a global that a message must not replace."""
-    main = namespace()
-    return name in main and not (name in _placeholders and _placeholders[name] is main[name])
+    """Whether this process has a real value for a global."""
+    return name in namespace() and not _unchanged(name, _placeholders)
 
 
-def bind(values: dict[str, Any], *, replace: bool) -> None:
+def bind(values: dict[str, Any], replace: Replace) -> None:
     """Set globals that came from another process."""
     for name, value in values.items():
-        if replace or not owns(name):
+        recalled = replace is Replace.LOANS and _unchanged(name, _on_loan)
+        if replace is Replace.ALL or recalled or not owns(name):
             namespace()[name] = value
             _placeholders.pop(name, None)
+            if replace is not Replace.ALL or _is_constant(value):
+                _on_loan[name] = value

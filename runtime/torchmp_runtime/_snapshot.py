@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 
 from . import _by_value, _cpython_private, _cuda, _torch_private
 from ._call import Call, Reduction, same
+from ._main_module import Replace
 
 _new: Any = vars(copyreg)["__newobj__"]
 
@@ -22,8 +23,8 @@ _new: Any = vars(copyreg)["__newobj__"]
 class Pickler(_by_value.Pickler):
     """`borrowed` collects what the sender has to keep alive until the pickle is loaded."""
 
-    def __init__(self, *, replace_globals: bool = False) -> None:
-        super().__init__(replace_globals=replace_globals)
+    def __init__(self, replace: Replace) -> None:
+        super().__init__(replace)
         self.borrowed: list[object] = []
         self._storages: dict[int, Call] = {}
 

@@ -1,0 +1,62 @@
+"""The process-wide state that a worker starts with."""
+
+import multiprocessing
+import os
+import random
+
+import numpy
+import torch
+from harness import context, in_worker, main
+
+# A worker runs these again when it imports the script, and must not be left with their effects.
+torch.manual_seed(1)
+numpy.random.seed(1)
+random.seed(1)
+os.environ["STAGE"] = "imported"
+
+
+def observe():
+    return {
+        "torch": torch.rand(2).tolist(),
+        "numpy": numpy.random.normal(size=2).tolist(),
+        "threads": torch.get_num_threads(),
+        "dtype": torch.get_default_dtype(),
+        "grad": torch.is_grad_enabled(),
+        "anomaly": torch.is_anomaly_enabled(),
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
+        "precision": torch.get_float32_matmul_precision(),
+        "benchmark": torch.backends.cudnn.benchmark,
+        "strategy": torch.multiprocessing.get_sharing_strategy(),
+        "method": multiprocessing.get_start_method(allow_none=True),
+        "stage": os.environ["STAGE"],
+    }
+
+
+def state(method):
+    ctx = context(method)
+    os.environ["STAGE"] = "running"
+    first, second = (in_worker(ctx, lambda: random.random()) for _ in range(2))
+    assert first != second
+    torch.manual_seed(2), torch.rand(3)
+    numpy.random.seed(2), numpy.random.normal()
+    torch.set_num_threads(torch.get_num_threads() + 1)
+    torch.set_default_dtype(torch.float64)
+    torch.set_grad_enabled(False)
+    torch.autograd.set_detect_anomaly(True)
+    torch.use_deterministic_algorithms(True)
+    torch.set_float32_matmul_precision("high")
+    torch.backends.cudnn.benchmark = True
+    torch.multiprocessing.set_sharing_strategy("file_system")
+    multiprocessing.set_start_method("fork")
+    theirs, ours = in_worker(ctx, observe), observe()
+    assert theirs == ours, (theirs, ours)
+
+
+def default_stays_unset(method):
+    ctx = context(method)
+    assert in_worker(ctx, lambda _: multiprocessing.get_start_method(True), ctx.Value("i")) is None
+    assert multiprocessing.get_start_method(allow_none=True) is None
+
+
+if __name__ == "__main__":
+    main(globals())

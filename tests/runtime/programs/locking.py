@@ -1,0 +1,289 @@
+"""Locks between processes. LOCKS, STRATEGY and LOCK_FOLDER configure every process alike."""
+
+import copy
+import gc
+import io
+import itertools
+import os
+import random
+import signal
+import sys
+import threading
+import time
+
+import torch
+from harness import (
+    access,
+    context,
+    finish,
+    in_thread,
+    in_worker,
+    main,
+    raises,
+    start,
+    until,
+    values,
+    zeroed,
+)
+
+from torchmp_runtime import _lock_file, _range_locks, reading, writing
+
+if "LOCKS" in os.environ:
+    _range_locks.Native = getattr(_range_locks, os.environ["LOCKS"])
+if "STRATEGY" in os.environ:
+    torch.multiprocessing.set_sharing_strategy(os.environ["STRATEGY"])
+if "LOCK_FOLDER" in os.environ:
+    _lock_file.directory = lambda: os.environ["LOCK_FOLDER"]
+torch.set_num_threads(1)
+
+
+def update(model, count, barrier):
+    barrier.wait()
+    parameters = [parameter.data for parameter in model.parameters()]
+    for _ in range(count):
+        with writing(model):
+            for parameter in parameters:
+                updated = parameter + 1
+                time.sleep(0) if sys.platform == "win32" else os.sched_yield()  # Invites a race.
+                parameter.copy_(updated)
+
+
+def watch(model, total, barrier):
+    barrier.wait()
+    seen = {0}
+    while seen != {total} and not barrier.broken:
+        with reading(model):
+            seen = values(model)
+        assert len(seen) == 1, f"a torn model: {seen}"
+
+
+def contention(method, count):
+    ctx, count, model = context(method), int(count), zeroed(1).share_memory()
+    barrier = ctx.Barrier(5)
+    writers = [start(ctx, update, model, count, barrier) for _ in range(4)]
+    reader = start(ctx, watch, model, 4 * count, barrier)
+    finish(*writers)
+    barrier.abort()
+    finish(reader)
+    assert values(model) == {4 * count}, values(model)
+
+
+def threads():
+    model, barrier = zeroed(1).share_memory(), threading.Barrier(4)
+    team = [threading.Thread(target=update, args=(model, 500, barrier)) for _ in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in team:
+            step(thread)
+    assert values(model) == {2000}
+
+    # One thread leaving must not release what another thread of the process still reads.
+    with reading(model[0].weight):
+        assert in_thread(access, model) == "read"
+        assert in_worker(context("fork"), access, model[0].weight) == "read"
+        assert in_worker(context("fork"), access, model[0].bias) == "write"
+
+
+def pool(method):
+    model, unrelated = zeroed().share_memory(), zeroed().share_memory()
+    with context(method).Pool(1) as workers:
+        for lock, allowed in ((writing, "nothing"), (reading, "read")):
+            with lock(model):
+                assert workers.map(access, [model, unrelated]) == [allowed, "write"]
+        assert workers.apply(access, (model,)) == "write"
+
+
+def hold(model, lock, pipe):
+    with lock(model):
+        pipe.send(None)
+        time.sleep(1000)
+
+
+def churn(model, lock, counts, index, stop=None):
+    while stop is None or not stop.value:
+        with lock(model):
+            counts[index] += 1
+
+
+def killed_holders():
+    ctx, model = context("fork"), zeroed().share_memory()
+    counts, stop = ctx.RawArray("q", 3), ctx.RawValue("b")
+    others = [start(ctx, churn, model, [reading, writing][i], counts, i, stop) for i in (0, 1)]
+    for turn in range(200):
+        lock = random.choice([reading, writing])
+        if turn % 2:  # Certainly inside the block.
+            ours, theirs = ctx.Pipe()
+            victim = start(ctx, hold, model, lock, theirs)
+            ours.recv()
+        else:  # Anywhere: opening the file, at the gate, waiting, inside or leaving.
+            victim = start(ctx, churn, model, lock, counts, 2)
+        time.sleep(random.uniform(0, 0.01))
+        victim.kill(), victim.join()
+        before = counts[:2]
+        until(lambda before=before: counts[0] > before[0] and counts[1] > before[1])
+    stop.value = True
+    finish(*others)
+
+
+def killed_holder_with_a_child():
+    ctx, model = context("fork"), zeroed().share_memory()
+    ours, theirs = ctx.Pipe()
+
+    def holder():
+        with writing(model):
+            if os.fork():
+                time.sleep(1000)
+            assert access(model) == "nothing"  # The child does not own its parent's lock,
+        theirs.send((os.getpid(), access(model)))  # nor release it by leaving the block.
+        time.sleep(1000)
+
+    victim = start(ctx, holder)
+    child, allowed = ours.recv()
+    victim.kill()
+    os.waitpid(victim.pid, 0)
+    try:
+        assert (allowed, access(model)) == ("nothing", "write")
+    finally:
+        os.kill(child, signal.SIGKILL)
+
+
+def take(lock, *objects):
+    with lock(*objects):
+        pass
+
+
+def waiting_writer():
+    ctx, model = context("fork"), zeroed().share_memory()
+    with reading(model[1].bias):
+        writer = start(ctx, take, writing, model[0].weight, model[1].bias)
+        # Later readers queue up behind the writer, though only a reader is inside.
+        until(lambda: in_thread(access, model[1].bias) == "nothing")
+        with reading(model):  # But whoever it waits for can still take more.
+            assert writer.is_alive()
+    finish(writer)
+
+
+def opposite_orders():
+    ctx = context("fork")
+    tensors = [torch.zeros(1).share_memory_() for _ in range(5)]
+    choices = [(0, 2, 4), (4, 2, 0), (4, 3, 2, 1, 0), (2, 1)]
+    barrier = ctx.Barrier(len(choices))
+
+    def work(chosen):
+        barrier.wait()
+        for _ in range(2000):
+            with writing(*chosen):
+                tensors[2].copy_(tensors[2] + 1)
+
+    finish(*[start(ctx, work, [tensors[index] for index in choice]) for choice in choices])
+    assert tensors[2].item() == 8000
+
+
+def flat():
+    model = zeroed(1).share_memory()
+    locks = itertools.cycle([reading, writing])
+
+    def footprint(count):
+        for turn in range(count):
+            take(next(locks), model)
+            if turn % 20 == 0:  # Short-lived tensors and threads must leave nothing either.
+                take(writing, torch.ones(1).share_memory_())
+            if turn % 500 == 0:
+                in_thread(take, writing, model)
+        gc.collect()
+        return len(os.listdir("/dev/fd")), sys.getallocatedblocks()
+
+    descriptors, blocks = footprint(5000)
+    after = footprint(100_000)
+    assert after[0] == descriptors and after[1] - blocks < 2000, (descriptors, blocks, after)
+
+
+def model_is_untouched():
+    model = zeroed().share_memory()
+    compiled = torch.compile(model, backend="eager")
+    compiled(torch.ones(2))  # This marks the model, so it comes first.
+    before, attributes = io.BytesIO(), set(vars(model))
+    torch.save(model, before)
+
+    @torch.compile(backend="eager")
+    def locked_inside(batch):
+        with writing(model):
+            return model(batch), in_thread(access, model)
+
+    with writing(compiled):
+        assert in_thread(access, model) == "nothing"
+        assert compiled(torch.ones(2)).tolist() == [0, 0]
+        after = io.BytesIO()
+        torch.save(model, after)
+        replica = copy.deepcopy(model)
+        replica.load_state_dict(model.state_dict())
+        assert in_thread(access, replica) == "write"
+    assert (after.getvalue(), set(vars(model))) == (before.getvalue(), attributes)
+    assert locked_inside(torch.ones(2))[1] == "nothing"
+
+
+def lock_files():
+    return os.listdir(os.environ["LOCK_FOLDER"])
+
+
+def tidy(who):
+    model = zeroed().share_memory()
+    take(writing, zeroed())
+    assert not lock_files()  # Private tensors need no file.
+    if who == "parent":
+        take(writing, model)
+    else:
+        with context(who).Pool(2) as workers:  # Leaving this terminates them.
+            workers.map(access, [model] * 4)
+    assert len(lock_files()) == 1
+
+
+def first_to_arrive():
+    ctx, model = context("fork"), zeroed(1).share_memory()
+    for _ in range(15):
+        barrier = ctx.Barrier(4)
+        finish(*[start(ctx, update, model, 20, barrier) for _ in range(4)])
+        _lock_file.remove_unused()
+        assert not lock_files()
+    assert values(model) == {15 * 4 * 20}
+
+
+def cleaned_away():
+    model = zeroed().share_memory()
+    take(writing, model)
+    os.unlink(os.path.join(os.environ["LOCK_FOLDER"], *lock_files()))
+    with writing(model):
+        assert in_worker(context("fork"), access, model) == "nothing"
+
+
+def as_nobody(function):
+    def demoted():
+        os.setuid(65534)
+        return function()
+
+    return in_worker(context("fork"), demoted)
+
+
+def another_user():
+    model = zeroed().share_memory()
+    os.chdir(os.environ["LOCK_FOLDER"])
+    take(writing, model)
+    (ours,) = lock_files()
+
+    def meddle():
+        os.close(os.open("torchmp-locks-0", os.O_CREAT, 0o600))
+        os.symlink(ours, "torchmp-locks-1")
+        with raises(PermissionError):
+            os.open(ours, os.O_RDONLY)
+        with raises(PermissionError):
+            os.replace("torchmp-locks-0", ours)
+        with raises(PermissionError):
+            os.unlink(ours)
+
+    as_nobody(meddle)
+    with writing(model):
+        assert in_worker(context("fork"), access, model) == "nothing"
+    assert len(lock_files()) == 3
+
+
+if __name__ == "__main__":
+    main(globals())
