@@ -56,7 +56,7 @@ class StorageTable(Generic[T]):
 
 def segment(storage: Any) -> int | bytes | str | None:
     """What backs a CPU storage: a descriptor, a shm name, a mapped file's path, or nothing."""
-    if not storage.is_shared():
+    if storage.device.type != "cpu" or not storage.is_shared():  # Accelerators all say "shared".
         return None
     try:
         descriptor: int = storage._get_shared_fd()
@@ -64,7 +64,12 @@ def segment(storage: Any) -> int | bytes | str | None:
         # Only now is this safe: it relocates a storage that is shared in any other way.
         name: bytes = storage._share_filename_cpu_()[1]
         return name
-    return descriptor if descriptor >= 0 else getattr(storage, "filename", None)
+    if descriptor >= 0:
+        return descriptor
+    if not hasattr(storage, "filename"):
+        raise RuntimeError(f"torch {torch.__version__} does not tell which file a tensor maps")
+    path: str | None = storage.filename
+    return path
 
 
 def reference(storage: Any) -> Call | None:

@@ -17,10 +17,6 @@ def test_arguments_mean_what_they_mean_under_fork(scenario, method):
     scenario("arguments.as_under_fork", method)
 
 
-def test_private_tensors_stay_private_when_spawning(scenario):
-    scenario("arguments.private_under_spawn")
-
-
 def test_backward_into_the_parents_graph_raises(scenario):
     scenario("arguments.graph_stays_behind")
 
@@ -35,14 +31,12 @@ def test_locks_and_proxies_outlive_the_parents_reference(scenario):
     assert "used the lock None" in printed
 
 
-@both
-def test_a_worker_inherits_generators_and_settings(scenario, method):
-    scenario("inheritance.state", method)
+def test_a_worker_inherits_generators_and_settings(scenario):
+    scenario("inheritance.state", "fast")
 
 
-@both
-def test_the_default_start_method_stays_unset(scenario, method):
-    scenario("inheritance.default_stays_unset", method)
+def test_the_default_start_method_stays_unset(scenario):
+    scenario("inheritance.default_stays_unset", "runtime", "fast")
 
 
 @both

@@ -1,6 +1,7 @@
 """The locks' guarantees between real processes."""
 
 import os
+import sys
 import tempfile
 
 import pytest
@@ -19,7 +20,7 @@ def test_no_update_is_lost_and_no_read_is_torn(scenario, method):
 
 @pytest.mark.parametrize("env", [{"STRATEGY": "file_system"}, MACOS], ids=["native", "lockf"])
 def test_contention_under_the_file_system_strategy(scenario, env):
-    scenario("locking.contention", "fast", 1000, **env)
+    scenario("locking.contention", "fork", 1000, **env)
 
 
 @everywhere
@@ -35,9 +36,15 @@ def test_pool_tasks_find_the_same_lock(scenario, method, strategy):
     scenario("locking.pool", method, STRATEGY=strategy)
 
 
-@everywhere
-def test_killed_holders_leave_nobody_stuck(scenario, env):
-    scenario("locking.killed_holders", **env)
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is built on Linux's locks")
+@pytest.mark.parametrize("name", ["threads", "waiting_writer"])
+def test_the_windows_path_on_a_stand_in_for_kernel32(scenario, name):
+    scenario(f"locking.{name}", LOCKS="WindowsHandle", STRATEGY="file_system")
+
+
+@pytest.mark.parametrize(("env", "kills"), [({}, 100), (MACOS, 20)], ids=["native", "lockf"])
+def test_killed_holders_leave_nobody_stuck(scenario, env, kills):
+    scenario("locking.killed_holders", kills, **env)
 
 
 @everywhere

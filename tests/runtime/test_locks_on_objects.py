@@ -119,6 +119,21 @@ def test_private_tensors_are_not_locked():
         assert others_can(writing, private)
 
 
+def test_another_accelerators_storage_is_not_taken_for_shared_memory():
+    storage = types.SimpleNamespace(device=torch.device("mps"), is_shared=lambda: True)
+    assert _torch_private.segment(storage) is None
+
+
+def test_two_mappings_of_one_file_conflict(tmp_path):
+    first, second = (torch.from_file(str(tmp_path / "data"), shared=True, size=1) for _ in "ab")
+    if hasattr(first.untyped_storage(), "filename"):
+        with writing(first):
+            assert not others_can(reading, second)
+    else:
+        with pytest.raises(RuntimeError, match="which file"), writing(first):
+            pass
+
+
 def test_changes_since_the_last_lock_are_seen(model):
     with writing(model):
         model[0].weight.data = torch.ones(2, 2).share_memory_()

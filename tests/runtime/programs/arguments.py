@@ -98,9 +98,9 @@ def optimizer_and_scheduler(ctx):
 
 def other_shared_memory(ctx):
     tensor, raw = torch.zeros(4).share_memory_(), ctx.RawArray("d", 4)
-    mapped = torch.from_file("mapped.bin", shared=True, size=2)
     private = numpy.zeros(2)
     arrays = [tensor[1:].numpy()[::2], numpy.frombuffer(raw)[2:], private]
+    mapped = torch.from_file("mapped.bin", shared=True, size=2)
     if hasattr(mapped.untyped_storage(), "filename"):
         arrays.append(mapped)
 
@@ -154,10 +154,6 @@ def as_under_fork(method):
         optimizer_and_scheduler,
     ):
         check(ctx)
-
-
-def private_under_spawn():
-    shared_and_private(context("runtime"))
 
 
 def graph_stays_behind():

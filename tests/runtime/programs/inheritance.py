@@ -27,7 +27,7 @@ def observe():
         "precision": torch.get_float32_matmul_precision(),
         "benchmark": torch.backends.cudnn.benchmark,
         "strategy": torch.multiprocessing.get_sharing_strategy(),
-        "method": multiprocessing.get_start_method(allow_none=True),
+        "method": default_start_method(),
         "stage": os.environ["STAGE"],
     }
 
@@ -52,10 +52,15 @@ def state(method):
     assert theirs == ours, (theirs, ours)
 
 
-def default_stays_unset(method):
-    ctx = context(method)
-    assert in_worker(ctx, lambda _: multiprocessing.get_start_method(True), ctx.Value("i")) is None
-    assert multiprocessing.get_start_method(allow_none=True) is None
+def default_start_method(*_):
+    return multiprocessing.get_start_method(allow_none=True)
+
+
+def default_stays_unset(*methods):
+    for ctx in map(context, methods):
+        # Unpickling a Value asks for the default context, and so fixes it.
+        assert in_worker(ctx, default_start_method, ctx.Value("i")) is None
+        assert default_start_method() is None
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 
+import kernel32
 import torch
 from harness import (
     access,
@@ -28,6 +29,8 @@ from harness import (
 
 from torchmp_runtime import _lock_file, _range_locks, reading, writing
 
+if os.environ.get("LOCKS") == "WindowsHandle":
+    kernel32.install()
 if "LOCKS" in os.environ:
     _range_locks.Native = getattr(_range_locks, os.environ["LOCKS"])
 if "STRATEGY" in os.environ:
@@ -40,11 +43,12 @@ torch.set_num_threads(1)
 def update(model, count, barrier):
     barrier.wait()
     parameters = [parameter.data for parameter in model.parameters()]
-    for _ in range(count):
+    for turn in range(count):
         with writing(model):
             for parameter in parameters:
                 updated = parameter + 1
-                time.sleep(0) if sys.platform == "win32" else os.sched_yield()  # Invites a race.
+                if turn % 50 == 0:
+                    time.sleep(0.0005)  # Without the lock, another process gets in here.
                 parameter.copy_(updated)
 
 
@@ -104,11 +108,11 @@ def churn(model, lock, counts, index, stop=None):
             counts[index] += 1
 
 
-def killed_holders():
+def killed_holders(kills):
     ctx, model = context("fork"), zeroed().share_memory()
     counts, stop = ctx.RawArray("q", 3), ctx.RawValue("b")
     others = [start(ctx, churn, model, [reading, writing][i], counts, i, stop) for i in (0, 1)]
-    for turn in range(200):
+    for turn in range(2 * int(kills)):
         lock = random.choice([reading, writing])
         if turn % 2:  # Certainly inside the block.
             ours, theirs = ctx.Pipe()
@@ -232,8 +236,10 @@ def tidy(who):
     if who == "parent":
         take(writing, model)
     else:
-        with context(who).Pool(2) as workers:  # Leaving this terminates them.
-            workers.map(access, [model] * 4)
+        ours, theirs = context(who).Pipe()
+        with context(who).Pool(1) as workers:  # Leaving this terminates the worker.
+            workers.apply_async(hold, (model, writing, theirs))
+            ours.recv()
     assert len(lock_files()) == 1
 
 
