@@ -1,0 +1,262 @@
+"""Making containers, and looking through objects for what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from ..lowering import nodes as ir
+from .events import Cuda, Loop, Payload
+from .machine import Invocation, Machine
+from .values import (
+    ANY_KEY,
+    CONTAINERS,
+    VAGUE,
+    Bound,
+    Choice,
+    Class,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Option,
+    Value,
+    alternatives,
+    is_plain,
+    join,
+    marks,
+    narrow,
+    objects,
+    options,
+)
+
+_MAX_ENTRIES = 24
+_NEVER_PICKLED = (Kind.THREAD_LOCK, Kind.THREAD_QUEUE, Kind.FILE, Kind.ITERATOR, Kind.THREAD)
+_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.POOL, Kind.MANAGER, Kind.TASK)
+
+
+def sequence(m: Machine, values: Iterable[Value], kind: Kind = Kind.LIST) -> Obj:
+    made = m.new(kind)
+    made.items.update(enumerate(values))
+    return made
+
+
+def many(m: Machine, value: Value, length: int | None = None, loops: Iterable[Loop] = ()) -> Obj:
+    """A list in which one value stands for all."""
+    made = sequence(m, [value])
+    made.exact, made.length, made.repeats = False, length, {0: tuple(loops)}
+    return made
+
+
+def mapping(m: Machine, entries: Mapping[str, Value]) -> Obj:
+    made = m.new(Kind.DICT)
+    made.items.update(entries.items())
+    return made
+
+
+def entries(m: Machine, container: Obj) -> list[tuple[Hashable, Value]]:
+    found = ((key, narrow(value, m.path)) for key, value in container.items.items())
+    return [(key, value) for key, value in found if value is not None]
+
+
+def element(m: Machine, container: Obj) -> Value:
+    """Any one of a container's values."""
+    return m.any_of(value for _, value in entries(m, container))
+
+
+def length(container: Obj) -> int | None:
+    return len(container.items) if container.exact else container.length
+
+
+def filling_loops(container: Obj) -> set[Loop]:
+    loops = {loop for added in (container.repeats or {}).values() for loop in added}
+    return loops.union(*(loop.mirrors for loop in loops))
+
+
+def note_repeat(m: Machine, container: Obj, key: Hashable, loops: Iterable[Loop] | None) -> None:
+    """Record that an entry stands for many, if it does or if a loop is adding it."""
+    adding = [loop for loop in m.loops if loop not in container.loops and loop.count != 1]
+    if adding or loops is not None:
+        container.exact = False
+        container.length = adding[0].count if len(adding) == 1 and not container.items else None
+        container.repeats = container.repeats or {}
+        container.repeats[key] = (*container.repeats.get(key, ()), *adding, *(loops or ()))
+
+
+def append(m: Machine, target: Obj, value: Value, loops: Iterable[Loop] | None = None) -> None:
+    key = len(target.items)
+    if key >= _MAX_ENTRIES:
+        key, loops = key - 1, loops or ()
+        value = m.any_of([target.items[key], value])
+    note_repeat(m, target, key, loops)
+    m.store.set(target, target.items, key, value)
+
+
+def extend(m: Machine, target: Obj, source: Obj) -> None:
+    was_empty = not target.items
+    for key, value in entries(m, source):
+        append(m, target, value, (source.repeats or {}).get(key))
+    if was_empty and not source.exact:
+        target.exact, target.length = False, source.length
+
+
+def update(m: Machine, target: Obj, source: Value) -> None:
+    for other in objects(source):
+        if other.kind is not Kind.DICT:
+            target.exact = False
+            continue
+        target.exact &= other.exact
+        for key, value in entries(m, other):
+            note_repeat(m, target, key, (other.repeats or {}).get(key))
+            m.store.set(target, target.items, key, value)
+
+
+def spread(m: Machine, call: Invocation, value: Value) -> None:
+    """Add `*value` to a call."""
+    items = m.as_list(value)
+    for key, item in entries(m, items):
+        if not call.open:
+            call.args.append(item)
+        call.open |= key in (items.repeats or ())
+    call.open |= not items.exact
+
+
+def spread_keywords(m: Machine, call: Invocation, value: Value) -> None:
+    """Add `**value` to a call."""
+    arms: dict[str, list[Option]] = {}
+    for condition, option in options(narrow(value, m.path)):
+        if not isinstance(option, Obj) or option.kind is not Kind.DICT:
+            call.open = True
+            continue
+        call.open |= not option.exact
+        for key, item in entries(m, option):
+            if isinstance(key, str):
+                arms.setdefault(key, []).append((condition, item))
+    for key, found in arms.items():
+        call.kwargs[key] = join(found, m.tick()) or m.unknown()
+
+
+def leaves(m: Machine, values: Iterable[Value], depth: int = 4) -> Iterator[Obj]:
+    """The objects among the values, with containers opened."""
+    for value in values:
+        if isinstance(value, Choice):
+            yield from leaves(m, alternatives(narrow(value, m.path)), depth)
+        elif isinstance(value, Obj):
+            if value.kind not in CONTAINERS:
+                yield value
+            elif depth:
+                yield from leaves(m, value.items.values(), depth - 1)
+
+
+def parts(m: Machine, model: Obj, *, registered_only: bool = False) -> frozenset[Obj]:
+    """The storages of a model, tensor or optimizer. A model is itself one of its own."""
+    found: set[Obj] = set()
+    pending = [model]
+    while pending:
+        current = pending.pop()
+        if current.aliases is not None:
+            found |= current.aliases
+        elif current not in found:
+            found.add(current)
+            if current.kind is Kind.MODEL:
+                pending += _members(m, current, registered_only)
+    return frozenset(found)
+
+
+def _members(m: Machine, model: Obj, registered_only: bool) -> list[Obj]:
+    values = [*model.attrs.values(), *model.items.values()]
+    return [
+        member
+        for member in leaves(m, values, 0 if registered_only else 2)
+        if member.kind is Kind.MODEL
+        or (member.kind is Kind.TENSOR and (member.registered or not registered_only))
+    ]
+
+
+def storages_in(m: Machine, values: Iterable[Value]) -> frozenset[Obj]:
+    held = (o for o in leaves(m, values) if o.kind in (Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER))
+    return frozenset().union(*(parts(m, each) for each in held))
+
+
+def worth_keeping(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if not all(map(is_plain, alternatives(value)))]
+
+
+def payload(m: Machine, values: Iterable[Value]) -> Payload:
+    found = Payload()
+    seen: set[Value] = set()
+    # The flag says that something on the way decides for itself how it is pickled.
+    pending = [(value, False) for value in values]
+    while pending:
+        value, custom = pending.pop()
+        if value in seen:
+            continue
+        seen.add(value)
+        inner: Iterable[Value] = ()
+        if isinstance(value, Choice):
+            inner = alternatives(narrow(value, m.path))
+        elif isinstance(value, Bound | Method):
+            inner = [value.receiver]
+        elif isinstance(value, Function | Class):
+            found.definitions.append(value)
+            if value.is_local and not custom:
+                found.unpicklable.append(value)
+            inner = _captured(value)
+        elif isinstance(value, Obj) and value.kind not in _NOT_LOOKED_INTO:
+            _add_object(m, found, value, custom)
+            inner = _contents(value)
+            custom = custom or _pickles_itself(value)
+        pending += [(each, custom) for each in inner]
+    return found
+
+
+def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
+    found.objects.append(value)
+    if (value.kind in _NEVER_PICKLED or value.name == "generator") and not custom:
+        found.unpicklable.append(value)
+    elif value.kind is Kind.UNKNOWN:
+        found.unknown.append(value)
+    if "ipc" not in value.state:
+        for moved in marks(value.state.get("device"), m.path):
+            if isinstance(moved, Cuda):
+                found.on_cuda.setdefault(value, moved)
+
+
+def _contents(value: Obj) -> Iterator[Value]:
+    if value.kind in VAGUE:
+        # Attributes that were only ever read off it are guesses, not contents.
+        stored = [*value.attrs.values(), *value.items.values()]
+        yield from (v for v in stored if not isinstance(v, Obj) or v.member_of is None)
+    else:
+        yield from value.attrs.values()
+        yield from value.items.values()
+    yield from value.held
+    yield from value.aliases or ()
+    if value.cls is not None:
+        yield value.cls
+
+
+def _pickles_itself(value: Obj) -> bool:
+    if value.cls is None:
+        return value.kind is Kind.UNKNOWN
+    hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
+    return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in hooks)
+
+
+def _captured(definition: Function | Class) -> list[Value]:
+    """The values of enclosing calls that a local function uses."""
+    if not isinstance(definition, Function) or not definition.is_local:
+        return []
+    used = {node.id for node in ir.walk(definition.code) if isinstance(node, ir.Name)}
+    found = list(definition.defaults.values())
+    scope = definition.scope
+    while scope.parent is not None:
+        found += [scope.attrs[name] for name in sorted(used) if name in scope.attrs]
+        scope = scope.parent
+    return found
+
+
+def any_entry(m: Machine, container: Obj, value: Value) -> None:
+    """Store a value in a dictionary under a key that is not known."""
+    old = container.items.get(ANY_KEY)
+    note_repeat(m, container, ANY_KEY, ())
+    m.store.set(container, container.items, ANY_KEY, m.any_of([old, value]) if old else value)

@@ -1,0 +1,70 @@
+"""Watches the state that a worker finds in place, rather than being handed it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from .events import Assignment, DatasetChange, GlobalRead, Process, Share
+from .heap import payload
+from .machine import Machine
+from .values import Kind, Mark, Obj, Table, Value, marks
+
+CONTENTS = "[]"
+"""The key under which any change to a container is recorded."""
+
+
+@dataclass
+class _Seen:
+    reads: set[tuple[Process, Obj, Hashable]] = field(default_factory=set)
+
+
+@dataclass
+class Persistent:
+    """For each object that persistent workers have a copy of, their DataLoaders."""
+
+    loaders: dict[Obj, list[Obj]] = field(default_factory=dict)
+
+
+def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | None) -> None:
+    """A store that the program itself makes."""
+    m.store.set(owner, table, key, value)
+    if table is owner.items:
+        changed(m, owner, CONTENTS)
+    changed(m, owner, key if table is owner.attrs else (CONTENTS, key))
+
+
+def changed(m: Machine, owner: Obj, key: Hashable) -> None:
+    if owner.at_import and not m.importing and owner.kind is not Kind.SCOPE:
+        m.set_state(owner, ("assigned", key), Mark(m.emit(Assignment(owner, key))))
+    for loader in m.notes(Persistent).loaders.get(owner, ()):
+        m.emit(DatasetChange(loader, owner, key))
+
+
+def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
+    """Record a worker's first look at a global, or at a part of something that one holds."""
+    if m.process is m.main or not owner.at_import or m.importing:
+        return
+    seen = m.notes(_Seen).reads
+    if (m.process, owner, key) in seen:
+        return
+    seen.add((m.process, owner, key))
+    assignments = [
+        event
+        for event in marks(owner.state.get(("assigned", key)), m.path)
+        if isinstance(event, Assignment)
+    ]
+    if any(event.process is m.process for event in assignments):
+        return
+    if owner.kind is not Kind.MODULE and (not assignments or owner in m.process.payload.objects):
+        return
+    reached = payload(m, [value])
+    shared = [
+        each
+        for each in reached.objects
+        if any(
+            isinstance(event, Share) and event.process is not m.process
+            for event in marks(each.state.get("shared"), m.path)
+        )
+    ]
+    m.emit(GlobalRead(owner, key, value, assignments, reached, shared))

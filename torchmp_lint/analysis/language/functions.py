@@ -1,0 +1,170 @@
+"""Defining and calling the project's own functions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from ...lowering import nodes as ir
+from .. import heap
+from ..events import Frame, Opaque
+from ..library import optimizers
+from ..library.flags import flag
+from ..machine import BUDGET, Exit, Invocation, Machine
+from ..values import NONE, Const, Function, Kind, Obj, Scope, Value, is_plain, join
+
+_MAX_DEPTH = 60
+_MAX_RECURSION = 3
+_MAX_REPEATS = 4
+
+
+@dataclass
+class _Memo:
+    """A call that has been followed a few times in one setting is not followed again."""
+
+    counts: Counter[Hashable] = field(default_factory=Counter)
+    results: dict[Hashable, tuple[Value, bool]] = field(default_factory=dict)
+    """The last result, and whether the call did anything that makes an event."""
+
+
+@dataclass
+class Generators:
+    """Their bodies run when they are first iterated."""
+
+    pending: dict[Obj, Callable[[Callable[[Value], None]], Value]] = field(default_factory=dict)
+
+
+def define(m: Machine, code: ir.Code) -> Function:
+    defaults = {p.name: m.evaluate(p.default) for p in code.parameters if p.default is not None}
+    scope = m.frame.scope
+    while scope.kind is Kind.CLASS and scope.parent is not None:
+        scope = scope.parent
+    is_local = scope.kind is not Kind.MODULE or code.name == "<lambda>"
+    return Function(code, scope, defaults, m.site.at(code), is_local, m.at_import)
+
+
+def new_scope(m: Machine, kind: Kind, parent: Scope, names: ir.Names) -> Scope:
+    scope = m.make(Scope, kind)
+    scope.unit, scope.parent, scope.names, scope.at_import = parent.unit, parent, names, False
+    return scope
+
+
+def call(m: Machine, function: Function, given: Invocation, receiver: Value | None) -> Value:
+    if receiver is not None:
+        given = given.with_args([receiver, *given.args])
+    elif function.owner is not None and given.args and "staticmethod" not in function.decorators:
+        receiver = given.args[0]
+    if function.code.names.yields:
+        generator = m.new(
+            Kind.ITERATOR, "contextmanager" * ("contextmanager" in function.decorators)
+        )
+        m.notes(Generators).pending[generator] = lambda on_yield: _run(
+            m, function, given, receiver, on_yield
+        )
+        return generator
+    if (
+        function.code.name == "step"
+        and isinstance(receiver, Obj)
+        and receiver.kind is Kind.OPTIMIZER
+    ):
+        return optimizers.stepping(m, receiver, lambda: _run(m, function, given, receiver, None))
+    key = (
+        function.code,
+        m.node,
+        m.process,
+        m.launch_count,
+        m.locks,
+        *map(_signature, given.values),
+    )
+    memo = m.notes(_Memo)
+    memo.counts[key] += 1
+    if memo.counts[key] > _MAX_REPEATS and key in memo.results:
+        result, eventful = memo.results[key]
+        if eventful:
+            m.emit(Opaque())
+        return result if is_plain(result) or result in given.values else m.unknown()
+    before = len(m.process.events)
+    result = _run(m, function, given, receiver, None)
+    memo.results[key] = result, len(m.process.events) > before
+    return result
+
+
+def _signature(value: Value) -> Hashable:
+    if isinstance(value, Const) and not isinstance(value.value, int | float):
+        return value
+    return None if is_plain(value) else value
+
+
+def _run(
+    m: Machine,
+    function: Function,
+    given: Invocation,
+    receiver: Value | None,
+    on_yield: Callable[[Value], None] | None,
+) -> Value:
+    code = function.code
+    if not _may_enter(m, code, receiver):
+        m.emit(Opaque())
+        return m.unknown()
+    scope = new_scope(m, Kind.SCOPE, function.scope, code.names)
+    _bind(m, function, given, scope)
+    caller = None if m.frame.is_root else m.site
+    frame = Frame(scope.unit, scope, caller, function, receiver, on_yield=on_yield)
+    frame.arguments = dict(scope.attrs)
+    m.frames.append(frame)
+    saved = m.frame, m.node, m.path, m.grad_enabled
+    m.frame = frame
+    m.grad_enabled &= "no_grad" not in function.decorators
+    m.active.append((code, receiver))
+    if isinstance(code.body, ir.Block):
+        m.execute(code.body)
+        if m.exit is None:
+            frame.results.append((m.path, NONE))
+    else:
+        frame.results.append((m.path, m.evaluate(code.body)))
+    m.active.pop()
+    m.frame, m.node, m.path = saved[:3]
+    if "no_grad" in function.decorators:
+        m.grad_enabled = saved[3]
+    if m.exit is not Exit.PROCESS:
+        m.exit = None
+    if len(frame.results) == 1:
+        return frame.results[0][1]
+    return join(((path - m.path, value) for path, value in frame.results), m.tick()) or m.unknown()
+
+
+def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
+    if m.steps > BUDGET or len(m.active) > _MAX_DEPTH:
+        m.cut_short = True
+        return False
+    receivers = [earlier for running, earlier in m.active if running is code]
+    if receiver is None:
+        return len(receivers) < _MAX_RECURSION - 1
+    return len(receivers) < _MAX_RECURSION and receiver not in receivers
+
+
+def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> None:
+    args, kwargs = list(given.args), dict(given.kwargs)
+    for parameter in function.code.parameters:
+        name, value = parameter.name, None
+        if parameter.kind == "*":
+            rest = heap.sequence(m, args, Kind.TUPLE)
+            if given.open:
+                heap.append(m, rest, m.unknown(), ())
+            scope.attrs[name], args = rest, []
+            continue
+        if parameter.kind == "**":
+            named = scope.attrs[name] = heap.mapping(m, kwargs)
+            named.exact = not given.open
+            continue
+        if parameter.kind == "positional" and args:
+            value = args.pop(0)
+        value = value or kwargs.pop(name, None)
+        scope.attrs[name] = value or _default(m, function.defaults.get(name), given.open)
+
+
+def _default(m: Machine, default: Value | None, may_be_given: bool) -> Value:
+    if default is None or (may_be_given and default == NONE):
+        return m.unknown()
+    return flag(m, default) if may_be_given and isinstance(default, Const) else default

@@ -1,0 +1,258 @@
+"""Truth, comparison and arithmetic."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from .. import heap
+from ..conditions import ALWAYS, Condition, Fact, Subject, compatible, truth_of
+from ..library import effects
+from ..machine import Machine
+from ..values import (
+    CONTAINERS,
+    FALSE,
+    SEQUENCES,
+    TRUE,
+    VAGUE,
+    Choice,
+    Const,
+    External,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    join,
+    known,
+    objects,
+    options,
+)
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+}
+# Each comparison as one of three, and whether it is that one's negation.
+_NORMAL = {
+    "==": ("==", False),
+    "is": ("==", False),
+    "!=": ("==", True),
+    "is not": ("==", True),
+    ">": (">", False),
+    "<=": (">", True),
+    ">=": (">=", False),
+    "<": (">=", True),
+    "in": ("in", False),
+    "not in": ("in", True),
+}
+_COMPARE: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda item, container: item in container,
+}
+_LARGE = 2**40
+
+Split = tuple[Condition | None, Condition | None]
+"""What holds if a test is true and what if it is false. None where it cannot be."""
+
+
+def test(m: Machine, value: Value) -> Split:
+    return _split(m, value, "", None, lambda option: _truth(m, option))
+
+
+def _split(
+    m: Machine, value: Value, op: str, operand: object, decide: Callable[[Value], Split]
+) -> Split:
+    sides: tuple[list[Condition], list[Condition]] = ([], [])
+    for condition, option in options(value):
+        for side, facts in zip(sides, decide(option), strict=True):
+            if (
+                facts is not None
+                and compatible(facts, condition)
+                and compatible(facts | condition, m.path)
+            ):
+                side.append(facts | condition)
+    true, false = (frozenset.intersection(*side) if side else None for side in sides)
+    if true is None and false is None:
+        return _either(Subject(m.tick()))
+    if isinstance(value, Choice) and true is not None and false is not None:
+        own = Fact(value.subject, op, operand, True)
+        true, false = true | {own}, false | {own.negated()}
+        return (true if compatible(true, m.path) else None), (
+            false if compatible(false, m.path) else None
+        )
+    return true, false
+
+
+def _certain(answer: object) -> Split:
+    return (ALWAYS, None) if answer else (None, ALWAYS)
+
+
+def _either(subject: Subject, op: str = "", operand: object = None) -> Split:
+    fact = Fact(subject, op, operand, True)
+    return frozenset({fact}), frozenset({fact.negated()})
+
+
+def _truth(m: Machine, value: Value) -> Split:
+    if isinstance(value, Const):
+        return _certain(value.value)
+    if isinstance(value, External):
+        return (
+            _certain(False) if value.name == "typing.TYPE_CHECKING" else _either(m.subject(value))
+        )
+    if isinstance(value, Flag) or (isinstance(value, Obj) and value.kind in VAGUE):
+        return _either(value)
+    if isinstance(value, Obj):
+        if value.kind is Kind.TUPLE and value.exact:
+            return _certain(value.items)
+        sized = value.cls is not None and any(map(value.cls.find, ("__len__", "__bool__")))
+        if sized or value.kind in (*CONTAINERS, Kind.TENSOR, Kind.PROXY):
+            effects.read(m, [value])
+            return _either(Subject(m.tick()))
+    return _certain(True)
+
+
+def boolean(m: Machine, split: Split) -> Value:
+    true, false = split
+    if true is None or false is None:
+        return FALSE if true is None else TRUE
+    return join([(true, TRUE), (false, FALSE)], m.tick()) or m.data()
+
+
+def negation(m: Machine, value: Value) -> Value:
+    true, false = test(m, value)
+    return boolean(m, (false, true))
+
+
+def is_comparison(op: str) -> bool:
+    return op in _NORMAL
+
+
+def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
+    normal, negated = _NORMAL[op]
+    if not op.startswith("is") and (objects(left, Kind.TENSOR) or objects(right, Kind.TENSOR)):
+        return effects.compute(m, [left, right], differentiable=False)
+    if normal == "==" and isinstance(left, Const) and not isinstance(right, Const):
+        left, right = right, left
+    operand = _constant(right)
+    if operand is None:
+        if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
+            return Const(not negated)
+        return effects.derived(m, [left, right])
+    true, false = _split(
+        m, left, normal, operand.value, lambda each: _decide(m, normal, each, operand.value)
+    )
+    return boolean(m, (false, true) if negated else (true, false))
+
+
+def _constant(value: Value) -> Const | None:
+    if isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact:
+        items = list(value.items.values())
+        return Const(tuple(map(known, items))) if all(isinstance(i, Const) for i in items) else None
+    return value if isinstance(value, Const) else None
+
+
+def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
+    if isinstance(value, Const):
+        try:
+            return _certain(_COMPARE[op](value.value, operand))
+        except TypeError:
+            return _either(Subject(m.tick()))
+    if isinstance(value, External):
+        return _certain(False) if operand is None else _either(m.subject(value), op, operand)
+    if isinstance(value, Flag) or (
+        isinstance(value, Obj) and value.kind in VAGUE and not value.cls
+    ):
+        if op == "==" and type(operand) is bool:
+            return truth_of(value, operand), truth_of(value, not operand)
+        return _either(value, op, operand)
+    return _certain(False) if operand is None else _either(Subject(m.tick()))
+
+
+def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
+    left, right = operands[0], operands[-1]
+    if all(isinstance(each, Const | Flag) for each in operands) and (
+        folded := _fold(m, op, operands)
+    ):
+        return folded
+    if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
+        return text
+    if (
+        isinstance(left, Obj)
+        and left.kind in CONTAINERS
+        and (joined := _combine(m, op, left, right))
+    ):
+        return joined
+    if any(objects(each, Kind.TENSOR) for each in operands):
+        tensors = list(heap.leaves(m, operands, 0))
+        effects.parallel(m, "an operation", tensors)
+        return effects.compute(m, operands)
+    if len(operands) == 2 and _has_known_options(left) and known(right) is not None:
+        return m.each(left, lambda each: arithmetic(m, op, [each, right]))
+    if len(operands) == 2 and _has_known_options(right) and known(left) is not None:
+        return m.each(right, lambda each: arithmetic(m, op, [left, each]))
+    return effects.compute(m, operands, Kind.DATA)
+
+
+def _has_known_options(value: Value) -> bool:
+    return isinstance(value, Choice) and all(
+        known(each) is not None for each in alternatives(value)
+    )
+
+
+def _fold(m: Machine, op: str, operands: list[Value]) -> Value | None:
+    values = [known(each) for each in operands]
+    if len(values) == 1:
+        values.insert(0, 0)
+    numbers = [value for value in values if isinstance(value, int | float)]
+    textual = op in ("+", "/") and all(isinstance(value, str | PurePath) for value in values)
+    if op not in _ARITHMETIC or not (textual or len(numbers) == 2):
+        return None
+    if any(abs(number) > _LARGE for number in numbers) or (op == "**" and abs(values[1]) > 64):
+        return None
+    if textual and sum(len(str(value)) for value in values) > 1000:
+        return None
+    try:
+        result = _ARITHMETIC[op](*values)
+    except (TypeError, ArithmeticError):
+        return None
+    return (
+        Const(result)
+        if all(isinstance(each, Const) for each in operands)
+        else Flag(result, m.tick())
+    )
+
+
+def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:
+    made = m.new(left.kind)
+    if op == "|" and left.kind is Kind.DICT:
+        heap.update(m, made, left)
+        heap.update(m, made, right)
+    elif op == "+" and left.kind in SEQUENCES:
+        heap.extend(m, made, left)
+        heap.extend(m, made, m.as_list(right))
+    elif op == "*" and left.kind in SEQUENCES and left.items:
+        times = known(right)
+        count = times * len(left.items) if type(times) is int and times > 0 else None
+        return heap.many(m, heap.element(m, left), count)
+    else:
+        return None
+    return made
+
+
+def text_from(m: Machine, parts: list[Value]) -> Value | None:
+    """A string made of these parts, if it is constant or names a CUDA device."""
+    if all(isinstance(part, Const) for part in parts):
+        text = "".join(str(known(part)) for part in parts)
+        return Const(text) if len(text) < 1000 else None
+    head = known(parts[0])
+    return Flag("cuda", m.tick()) if isinstance(head, str) and head.startswith("cuda") else None

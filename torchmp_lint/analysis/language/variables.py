@@ -1,0 +1,131 @@
+"""Names: looking them up, and assigning to targets."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+
+from ...knowledge import names
+from ...lowering import nodes as ir
+from .. import heap
+from ..inheritance import assign
+from ..machine import Machine
+from ..values import NONE, VAGUE, Choice, Const, External, Flag, Obj, Scope, Value, alternatives
+from . import imports, members
+
+_BUILTINS = frozenset(dir(builtins)) | {"exit", "quit"}
+
+
+def look_up(m: Machine, name: str) -> Value:
+    scope = m.frame.scope
+    while True:
+        if name in scope.attrs and (value := members.load(m, scope, name)) is not None:
+            return value
+        if scope.parent is None:
+            break
+        if name in scope.names.bound:
+            return m.unknown()
+        scope = scope.parent
+    if name in _BUILTINS:
+        return imports.from_star_imports(scope, name) or External(names.member("builtins", name))
+    return imports.from_star_imports(scope, name) or m.unknown()
+
+
+def home_of(m: Machine, name: str) -> Scope:
+    """The scope that an assignment to the name changes."""
+    scope = m.frame.scope
+    is_global = name in scope.names.globals
+    if is_global or name in scope.names.nonlocals:
+        while scope.parent is not None:
+            scope = scope.parent
+            if not is_global and name in scope.names.bound:
+                break
+    return scope
+
+
+def set_name(m: Machine, name: str, value: Value | None) -> None:
+    scope = home_of(m, name)
+    assign(m, scope, scope.attrs, name, value)
+
+
+def assign_to(m: Machine, target: ir.Expr, value: Value) -> None:
+    if isinstance(target, ir.Name):
+        m.node = target
+        set_name(m, target.id, value)
+    elif isinstance(target, ir.Attribute):
+        owner = m.evaluate(target.value)
+        m.node = m.frame.statement or target
+        members.set_attribute(m, owner, target.name, value)
+    elif isinstance(target, ir.Subscript):
+        owner, index = m.evaluate(target.value), m.evaluate(target.index)
+        m.node = m.frame.statement or target
+        members.set_item(m, owner, index, value)
+    elif isinstance(target, ir.Starred):
+        assign_to(m, target.value, value)
+    elif isinstance(target, ir.Display):
+        _unpack(m, target.items, value)
+
+
+def _unpack(m: Machine, targets: list[ir.Expr], value: Value) -> None:
+    if isinstance(value, Choice):
+        m.each(value, lambda option: _unpack(m, targets, option))
+        return
+    if isinstance(value, Obj) and value.kind in VAGUE and value.cls is None:
+        for position, target in enumerate(targets):
+            assign_to(m, target, members.item(m, value, Const(position)))
+        return
+    items = m.as_list(value)
+    values = [each for _, each in heap.entries(m, items)]
+    star = next((n for n, target in enumerate(targets) if isinstance(target, ir.Starred)), None)
+    if items.exact and star is not None and len(values) >= len(targets) - 1:
+        end = len(values) - (len(targets) - star - 1)
+        values[star:end] = [heap.sequence(m, values[star:end])]
+    elif not items.exact or len(values) != len(targets):
+        for loop in heap.filling_loops(items):
+            loop.picked_apart = True
+        values = [items if n == star else heap.element(m, items) for n in range(len(targets))]
+    for target, each in zip(targets, values, strict=True):
+        assign_to(m, target, each)
+
+
+def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
+    """Before a loop: a later pass sees other values in the variables that the loop sets."""
+    for name in sorted(rebound):
+        scope = home_of(m, name)
+        value = scope.attrs.get(name)
+        if value is not None and any(
+            isinstance(each, Const | Flag) for each in alternatives(value)
+        ):
+            kept = [each for each in alternatives(value) if not isinstance(each, Const | Flag)]
+            m.store.set(scope, scope.attrs, name, m.any_of([*kept, m.data()]))
+
+
+def with_truth(m: Machine, value: Value, truth: bool) -> Value:
+    """The value without the constants that do not have this truth."""
+    return _without(m, value, lambda each: isinstance(each, Const) and bool(each.value) != truth)
+
+
+def _without(m: Machine, value: Value, drop: Callable[[Value], bool]) -> Value:
+    if not isinstance(value, Choice):
+        return value
+    kept = tuple(option for option in value.options if not drop(option[1]))
+    if len(kept) in (0, len(value.options)):
+        return value
+    return kept[0][1] if len(kept) == 1 else Choice(kept, value.subject)
+
+
+def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
+    """Narrow a local variable by what a test of it, such as `x is None`, has shown."""
+    match test:
+        case ir.Operation(op="not", operands=[inner]):
+            refine(m, inner, not truth)
+        case ir.Name(id=name) if (value := m.frame.scope.attrs.get(name)) is not None:
+            _narrow_to(m, name, value, with_truth(m, value, truth))
+        case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
+            if (value := m.frame.scope.attrs.get(name)) is not None and truth != (test.op == "is"):
+                _narrow_to(m, name, value, _without(m, value, lambda each: each == NONE))
+
+
+def _narrow_to(m: Machine, name: str, value: Value, narrowed: Value) -> None:
+    if narrowed is not value:
+        m.store.set(m.frame.scope, m.frame.scope.attrs, name, narrowed)

@@ -1,0 +1,277 @@
+"""Locks, queues, pipes, events and shared values, and the runtime's own locks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...knowledge.calls import Meaning
+from ...lowering import nodes as ir
+from ..events import Export, Form, MakePrimitive, Process, Signal, Sleep, Wait
+from ..heap import leaves, payload, sequence, storages_in
+from ..machine import Invocation, Machine
+from ..values import (
+    FALSE,
+    TRUE,
+    VAGUE,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    is_plain,
+    known,
+    objects,
+)
+from . import effects, launching
+from .registry import ANY_METHOD, Body, attributes, context, function, method
+from .start_methods import fix_default, starts
+
+_LOCKS = (Kind.LOCK, Kind.THREAD_LOCK)
+_KINDS = {
+    Meaning.LOCK: Kind.LOCK,
+    Meaning.QUEUE: Kind.QUEUE,
+    Meaning.SIGNAL: Kind.SIGNAL,
+    Meaning.SHARED_VALUE: Kind.SHARED_VALUE,
+}
+_KIND_OF = {
+    name.rpartition(".")[2]: k for meaning, k in _KINDS.items() for name in meaning.value.split()
+}
+
+
+@dataclass
+class _Channels:
+    """Kept outside the store, since what one process puts in, another takes out."""
+
+    contents: dict[Obj, list[Value]] = field(default_factory=dict)
+    readers: dict[Obj, set[Process]] = field(default_factory=dict)
+    peers: dict[Obj, Obj] = field(default_factory=dict)
+
+
+@function(*_KINDS)
+def _primitive(m: Machine, call: Invocation) -> Value:
+    made = m.new(_KIND_OF[call.last_name], call.name)
+    if call.last_name.endswith("Semaphore") and known(call.get(0, "value") or Const(1)) != 1:
+        made.kind = Kind.SIGNAL
+    if not call.last_name.startswith("Raw") and known(call.get(None, "lock")) is not False:
+        m.emit(MakePrimitive(made, starts(m, call.context)))
+        if call.context is None:
+            fix_default(m)
+    made.held = objects(
+        call.get(0, "lock") if call.last_name == "Condition" else call.get(None, "lock")
+    )
+    return made
+
+
+@function(Meaning.FILE_LOCK)
+def _file_lock(m: Machine, call: Invocation) -> Value:
+    """Every process that opens the same path has the same lock."""
+    lock = m.new(Kind.LOCK, call.name)
+    lock.process, lock.loops, lock.at_import = m.main, (), False
+    return m.world.attrs.setdefault(("file lock", known(call.get(0))), lock)
+
+
+@function(Meaning.THREAD_LOCK, Meaning.THREAD_QUEUE)
+def _thread_primitive(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.THREAD_QUEUE if "Queue" in call.name else Kind.THREAD_LOCK, call.name)
+
+
+@function(Meaning.MANAGER)
+def _manager(m: Machine, call: Invocation) -> Value:
+    manager = m.new(Kind.MANAGER, call.name)
+    launching.launch(m, Form.MANAGER, manager, call.context, 1)
+    return manager
+
+
+@method(Kind.MANAGER, ANY_METHOD)
+def _proxy(m: Machine, manager: Obj, call: Invocation) -> Value:
+    return m.new(_KIND_OF.get(call.name, Kind.PROXY), "proxy")
+
+
+@method(Kind.PROXY, ANY_METHOD)
+def proxy_call(m: Machine, proxy: Obj, call: Invocation) -> Value:
+    """A manager's list, dict or namespace: what is stored in it is pickled."""
+    if not all(map(is_plain, call.values)) or any(each.origin for each in leaves(m, call.values)):
+        m.emit(Export(payload(m, call.values)))
+    return m.data()
+
+
+@function(Meaning.PIPE)
+def _pipe(m: Machine, call: Invocation) -> Value:
+    first, second = m.new(Kind.PIPE, call.name), m.new(Kind.PIPE, call.name)
+    m.notes(_Channels).peers.update({first: second, second: first})
+    return sequence(m, [first, second], Kind.TUPLE)
+
+
+@method((Kind.QUEUE, Kind.PIPE, Kind.THREAD_QUEUE), "put put_nowait send")
+def _put(m: Machine, channel: Obj, call: Invocation) -> None:
+    channels = m.notes(_Channels)
+    destination = channels.peers.get(channel, channel)
+    item = call.get(0, "obj", "item") or m.unknown()
+    if channel.kind is not Kind.THREAD_QUEUE:
+        sent = launching.send(m, call.name, [item], launching.cargo_of(call), m.site)
+        sent.channel = destination
+        effects.share_by_pickling(m, sent.payload.objects, sent)
+        m.emit(Signal(destination))
+    contents = channels.contents.setdefault(destination, [])
+    if item in contents:
+        return
+    contents.append(item)
+    if any(effects.is_watched(each) for each in storages_in(m, payload(m, [item]).objects)):
+        waiting = channels.readers.pop(destination, set()) - {m.process}
+        ordered = sorted(waiting, key=lambda process: process.number)
+        m.notes(launching.Children).stale.update(dict.fromkeys(ordered, True))
+        launching.refresh(m)
+
+
+@method((Kind.QUEUE, Kind.PIPE, Kind.THREAD_QUEUE), "get get_nowait recv")
+def _get(m: Machine, channel: Obj, call: Invocation) -> Value:
+    timed = call.name == "get_nowait" or call.get(0, "block") == FALSE
+    m.emit(Wait(call.name, channel, timed=timed))
+    channels = m.notes(_Channels)
+    channels.readers.setdefault(channel, set()).add(m.process)
+    sent = [option for item in channels.contents.get(channel, ()) for option in alternatives(item)]
+    return m.any_of([*(_received(m, item) for item in sent if not is_plain(item)), m.data()])
+
+
+def _received(m: Machine, item: Value) -> Value:
+    """Other messages may be sent that have not been seen yet, so no constant in one is certain."""
+    if isinstance(item, Const | Flag):
+        return m.data()
+    if isinstance(item, Obj) and item.kind in (Kind.TUPLE, Kind.LIST, Kind.DICT):
+        copy = m.new(item.kind)
+        copy.exact, copy.repeats = item.exact, item.repeats and dict(item.repeats)
+        copy.items.update(
+            {
+                key: _received(m, each) if isinstance(each, Const | Flag) else each
+                for key, each in item.items.items()
+            }
+        )
+        return copy
+    return item
+
+
+@method(Kind.SIGNAL, "set release notify notify_all")
+@method(Kind.QUEUE, "task_done")
+def _signal(m: Machine, channel: Obj, call: Invocation) -> None:
+    m.emit(Signal(channel))
+
+
+@method(Kind.SIGNAL, "wait acquire")
+@method(Kind.QUEUE, "join")
+def _wait(m: Machine, channel: Obj, call: Invocation) -> Value:
+    if channel.name.endswith("Barrier"):
+        m.emit(Signal(channel))
+    m.emit(Wait(call.name, channel))
+    return m.data()
+
+
+@method((Kind.QUEUE, Kind.PIPE, Kind.SIGNAL), "empty full qsize poll is_set")
+def _poll(m: Machine, channel: Obj, call: Invocation) -> Value:
+    m.emit(Wait(call.name, channel, timed=True))
+    return m.data()
+
+
+@method(_LOCKS, "acquire")
+def acquire(m: Machine, lock: Obj, call: Invocation | None = None) -> Value:
+    m.emit(Wait("a lock", lock))
+    m.locks |= {lock, *(each for each in lock.held if isinstance(each, Obj))}
+    return m.data()
+
+
+@method(_LOCKS, "release")
+def release(m: Machine, lock: Obj, call: Invocation | None = None) -> None:
+    m.locks -= {lock, *lock.held}
+
+
+@method(_LOCKS, "wait wait_for")
+def _wait_for_condition(m: Machine, lock: Obj, call: Invocation) -> Value:
+    m.emit(Wait(call.name, lock))
+    return m.data()
+
+
+@method(Kind.LOCK, "notify notify_all")
+def _notify(m: Machine, lock: Obj, call: Invocation) -> None:
+    m.emit(Signal(lock))
+
+
+@context(*_LOCKS, Kind.RUNTIME_LOCK, Kind.SHARED_VALUE)
+def hold(m: Machine, lock: Obj, body: Body) -> None:
+    already = lock in m.locks
+    acquire(m, lock)
+    body(lock)
+    if not already:
+        release(m, lock)
+
+
+@context(Kind.SIGNAL)
+def _hold_semaphore(m: Machine, semaphore: Obj, body: Body) -> None:
+    m.emit(Wait("a semaphore"))
+    body(semaphore)
+
+
+@method(Kind.SHARED_VALUE, "get_lock")
+def _own_lock(m: Machine, value: Obj, call: Invocation) -> Value:
+    return value
+
+
+@method(Kind.SHARED_VALUE, "acquire")
+def _acquire_value(m: Machine, value: Obj, call: Invocation) -> Value:
+    return acquire(m, value)
+
+
+@method(Kind.SHARED_VALUE, "release")
+def _release_value(m: Machine, value: Obj, call: Invocation) -> None:
+    release(m, value)
+
+
+@attributes(Kind.SHARED_VALUE)
+def _value(m: Machine, value: Obj, name: str) -> Value | None:
+    if name != "value":
+        return None
+    # A loop that tests it is waiting for another process.
+    if isinstance(m.frame.statement, ir.While):
+        m.emit(Wait("a shared value", value, timed=True))
+    return m.data()
+
+
+@method(
+    (*_LOCKS, Kind.QUEUE, Kind.THREAD_QUEUE, Kind.PIPE, Kind.SIGNAL, Kind.SHARED_VALUE), ANY_METHOD
+)
+def _any_method(m: Machine, primitive: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@function(Meaning.BLOCK)
+def _block(m: Machine, call: Invocation) -> Value:
+    if call.last_name.startswith(("get_", "is_")):
+        return m.new(Kind.DATA, "rank" if call.last_name == "get_rank" else "")
+    if call.name.startswith("torch.distributed"):
+        m.emit(Export(payload(m, call.values)))
+    m.emit(Wait(call.last_name))
+    return m.data()
+
+
+@function(Meaning.SLEEP)
+def _sleep(m: Machine, call: Invocation) -> None:
+    seconds = known(call.get(0))
+    m.emit(Sleep(seconds if isinstance(seconds, int | float) else None))
+
+
+@function(Meaning.RUNTIME_LOCK)
+def _runtime_lock(m: Machine, call: Invocation) -> Value:
+    lock = m.new(Kind.RUNTIME_LOCK, call.last_name)
+    reached = payload(m, call.args)
+    # With an argument that is not understood, it may cover anything.
+    vague = any(each.kind in VAGUE for each in leaves(m, call.args))
+    lock.aliases = None if vague else storages_in(m, reached.objects)
+    return lock
+
+
+@function(Meaning.SHARE_CUDA)
+def _share_cuda(m: Machine, call: Invocation) -> Value:
+    for each in payload(m, call.args).on_cuda:
+        m.set_state(each, "ipc", TRUE)
+    if len(call.args) == 1 and not call.open:
+        return call.args[0]
+    return sequence(m, call.args, Kind.TUPLE)

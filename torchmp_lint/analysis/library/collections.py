@@ -1,0 +1,372 @@
+"""Lists, tuples and dictionaries, and the builtins that work on them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ...knowledge.calls import Meaning
+from .. import heap
+from ..conditions import ALWAYS, Fact
+from ..events import Loop, Wait
+from ..heap import element, entries, many, sequence
+from ..inheritance import CONTENTS, assign, changed, observe
+from ..machine import Invocation, Machine
+from ..values import (
+    ANY_KEY,
+    CONTAINERS,
+    NONE,
+    Choice,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    join,
+    known,
+    narrow,
+    objects,
+)
+from . import effects
+from .registry import ANY_METHOD, function, method
+
+
+def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
+    """The value as one pass of a loop sees it: plain data differs from pass to pass."""
+    if isinstance(value, Choice) and all(map(_is_number, alternatives(value))):
+        value = m.new(Kind.DATA, "rank")
+    if not isinstance(value, Obj):
+        return value
+    if value.kind is Kind.TUPLE and value.exact:
+        return sequence(m, [one_of_many(m, v, loop) for v in value.items.values()], Kind.TUPLE)
+    if value.kind is not Kind.DATA or value.held or value.state or value.attrs:
+        return value
+    own = m.new(Kind.DATA, value.name)
+    own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
+    return own
+
+
+def _is_number(value: Value) -> bool:
+    return isinstance(known(value), int | float)
+
+
+def key_of(index: Value) -> Hashable:
+    return index.value if isinstance(index, Const) else ANY_KEY
+
+
+def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
+    """`container[index]`, or None if nothing that is known can be there."""
+    key = (
+        known(index)
+        if isinstance(index, Flag) and known(index) in container.items
+        else key_of(index)
+    )
+    if container.kind is not Kind.DICT and type(key) is int and container.exact:
+        key = key + len(container.items) if key < 0 else key
+    found: Value | None
+    if (
+        key is not ANY_KEY
+        and (container.exact or container.kind is Kind.DICT)
+        and key in container.items
+    ):
+        found = narrow(container.items[key], m.path)
+    else:
+        found = _pick(m, container, index)
+    if found is not None:
+        by_key = container.kind is Kind.DICT and key is not ANY_KEY
+        observe(m, container, (CONTENTS, key) if by_key else CONTENTS, found)
+    return found
+
+
+def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
+    candidates = entries(m, container)
+    if isinstance(index, Const) and container.kind is Kind.DICT:
+        candidates = [(key, value) for key, value in candidates if key is ANY_KEY]
+    filled = heap.filling_loops(container)
+    choosers = [each for each in effects.derived(m, [index]).origin if isinstance(each, Loop)]
+    for loop in choosers:
+        loop.mirrors |= filled
+    if isinstance(index, Const):
+        for loop in filled:
+            loop.picked_apart = True
+    if not isinstance(index, Obj):
+        return join(((ALWAYS, value) for _, value in candidates), m.tick())
+    if index.index_of is not None and holds_parameters(m, container):
+        index.index_of.over_parameters = True
+    arms = (
+        (frozenset({Fact(index, "==", key, True)}) if container.exact else ALWAYS, value)
+        for key, value in candidates
+    )
+    return join(arms, m.tick())
+
+
+def holds_parameters(m: Machine, value: Value) -> bool:
+    pieces = (e for e in heap.leaves(m, [value], 2) if e.kind is Kind.TENSOR or e.aliases)
+    return any(
+        storage.root.kind is Kind.MODEL or storage.trainable
+        for each in pieces
+        if each.kind is not Kind.OPTIMIZER
+        for storage in each.aliases or (each,)
+    )
+
+
+def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
+    key = key_of(index)
+    if key is not ANY_KEY and (
+        container.kind is Kind.DICT or (container.exact and key in container.items)
+    ):
+        assign(m, container, container.items, key, value)
+        return
+    if container.kind is Kind.DICT:
+        heap.any_entry(m, container, value)
+    else:
+        heap.append(m, container, value, ())
+    changed(m, container, CONTENTS)
+
+
+def slice_of(m: Machine, container: Obj, bounds: Obj) -> Obj:
+    limits = list(bounds.items.values())
+    if container.exact and all(isinstance(limit, Const) for limit in limits):
+        numbers = [known(limit) for limit in limits]
+        if all(n is None or type(n) is int for n in numbers) and numbers[2] != 0:
+            values = [value for _, value in entries(m, container)]
+            return sequence(m, values[slice(*numbers)], container.kind)
+    return many(m, element(m, container), None, heap.filling_loops(container))
+
+
+@method(Kind.LIST, "append add appendleft insert")
+def _append(m: Machine, target: Obj, call: Invocation) -> None:
+    heap.append(
+        m,
+        target,
+        call.args[-1] if call.args else m.unknown(),
+        () if call.name == "insert" else None,
+    )
+    changed(m, target, CONTENTS)
+
+
+@method(Kind.LIST, "extend update")
+def _extend(m: Machine, target: Obj, call: Invocation) -> None:
+    heap.extend(m, target, m.as_list(call.get(0) or m.unknown()))
+    changed(m, target, CONTENTS)
+
+
+@method(Kind.LIST, "pop popleft remove clear sort reverse")
+def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
+    target.exact = False
+    for loop in m.loops:
+        if loop not in target.loops:
+            loop.mirrors |= heap.filling_loops(target)
+    changed(m, target, CONTENTS)
+    return element(m, target)
+
+
+@method(CONTAINERS, "copy")
+def _copy(m: Machine, source: Obj, call: Invocation) -> Value:
+    copy = m.new(source.kind)
+    if source.kind is Kind.DICT:
+        heap.update(m, copy, source)
+    else:
+        heap.extend(m, copy, source)
+    return copy
+
+
+@method(Kind.DICT, "get pop setdefault")
+def _get(m: Machine, target: Obj, call: Invocation) -> Value:
+    index, default = call.get(0) or m.unknown(), call.get(1, "default") or NONE
+    found = lookup(m, target, index)
+    if isinstance(index, Const) and index.value in target.items and found is not None:
+        if call.name == "pop":
+            assign(m, target, target.items, index.value, None)
+        return m.any_of([found, default]) if isinstance(found, Choice) else found
+    if call.name == "setdefault":
+        store(m, target, index, default)
+    if found is None and not target.exact:
+        return m.unknown()
+    return default if found is None else m.any_of([found, default])
+
+
+@method(Kind.DICT, "update __init__")
+def _update(m: Machine, target: Obj, call: Invocation) -> None:
+    for source in call.args:
+        if objects(source, Kind.DICT) or not objects(source):
+            heap.update(m, target, source)
+        else:
+            _update_from_pairs(m, target, m.as_list(source))
+    heap.update(m, target, heap.mapping(m, call.kwargs))
+    for key in (
+        *call.kwargs,
+        *(k for source in call.args for d in objects(source, Kind.DICT) for k in d.items),
+    ):
+        changed(m, target, (CONTENTS, key))
+    target.exact &= not call.open
+    changed(m, target, CONTENTS)
+
+
+def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
+    for _, pair in entries(m, pairs):
+        both = m.as_list(pair)
+        if both.exact and len(both.items) == 2:
+            store(m, target, both.items[0], both.items[1])
+        else:
+            heap.any_entry(m, target, m.unknown())
+
+
+@method(Kind.DICT, "keys values items")
+def dict_view(m: Machine, source: Obj, call: Invocation) -> Obj:
+    listed = m.new(Kind.LIST)
+    for key, value in entries(m, source):
+        name = m.data() if key is ANY_KEY else Const(key)
+        entry = {"keys": name, "values": value}.get(call.name) or sequence(
+            m, [name, value], Kind.TUPLE
+        )
+        heap.append(m, listed, entry, (source.repeats or {}).get(key))
+    if not source.exact and ANY_KEY not in source.items:
+        heap.append(m, listed, m.unknown(), ())
+    observe(m, source, CONTENTS, listed)
+    return listed
+
+
+@method(CONTAINERS, ANY_METHOD)
+def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@function(Meaning.SEQUENCE)
+def _sequence(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.TUPLE if call.last_name == "tuple" else Kind.LIST)
+    if call.args:
+        heap.extend(m, made, m.as_list(call.args[0]))
+    made.exact &= call.last_name in ("list", "tuple")
+    return made
+
+
+@function(Meaning.MAPPING)
+def _mapping(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.DICT)
+    if call.last_name == "defaultdict":
+        heap.any_entry(m, made, m.call(call.args[0]) if call.args else m.data())
+    else:
+        _update(m, made, call)
+    return made
+
+
+@function(Meaning.RANGE)
+def _range(m: Machine, call: Invocation) -> Value:
+    bounds = [known(each) for each in call.args]
+    sized = (
+        0 < len(bounds) < 4
+        and all(type(n) is int and abs(n) < 2**31 for n in bounds)
+        and bounds[2:] != [0]
+    )
+    count = len(range(*bounds)) if sized else None
+    counter = effects.derived(m, call.args)
+    counter.name = "rank"
+    if count == 0 and all(isinstance(each, Const) for each in call.args):
+        return sequence(m, [])
+    return many(m, counter, count or None)
+
+
+@function(Meaning.LEN)
+def _len(m: Machine, call: Invocation) -> Value:
+    given = call.get(0)
+    if isinstance(given, Obj) and given.kind in CONTAINERS:
+        observe(m, given, CONTENTS, given)
+        if count := heap.length(given):
+            return Flag(count, m.tick())
+    return m.data()
+
+
+@function(Meaning.ITER, Meaning.FILTER)
+def _iter(m: Machine, call: Invocation) -> Value:
+    source = m.as_list(call.get(1 if call.last_name == "filter" else 0) or m.unknown())
+    if call.last_name == "iter" and len(call.args) == 2:
+        return many(m, m.call(call.args[0]))
+    made = m.new(Kind.LIST, source.name)
+    heap.extend(m, made, source)
+    made.exact &= call.last_name == "iter"
+    return made
+
+
+@function(Meaning.NEXT)
+def _next(m: Machine, call: Invocation) -> Value:
+    return _advance(m, m.as_list(call.get(0) or m.unknown()), call)
+
+
+@method(Kind.LIST, "next __next__")
+def _advance(m: Machine, source: Obj, call: Invocation) -> Value:
+    if source.name == "batches":
+        m.emit(Wait("a DataLoader"))
+    for loop in m.loops:
+        if loop not in source.loops:
+            loop.mirrors |= heap.filling_loops(source)
+    return element(m, source)
+
+
+@function(Meaning.ENUMERATE)
+def _enumerate(m: Machine, call: Invocation) -> Value:
+    source = m.as_list(call.get(0, "iterable") or m.unknown())
+    made = m.new(Kind.LIST)
+    for key, value in entries(m, source):
+        exact = source.exact and len(call.values) == 1
+        number = Const(key) if exact else m.new(Kind.DATA, "rank")
+        heap.append(
+            m, made, sequence(m, [number, value], Kind.TUPLE), (source.repeats or {}).get(key)
+        )
+    made.exact, made.length = source.exact, source.length
+    return made
+
+
+@function(Meaning.ZIP)
+def _zip(m: Machine, call: Invocation) -> Obj:
+    sources = [m.as_list(each) for each in call.args]
+    if call.open:
+        # `zip(*rows)` turns rows into columns.
+        rows = [row for row in sources if row.exact]
+        if len(rows) != 1:
+            return many(m, many(m, m.any_of(element(m, source) for source in sources)))
+        filled = {
+            loop for cell in heap.leaves(m, rows) for loop in cell.loops if loop not in m.loops
+        }
+        return sequence(m, [many(m, cell, None, filled) for _, cell in entries(m, rows[0])])
+    if sources and all(source.exact for source in sources) and call.last_name == "zip":
+        columns = [[value for _, value in entries(m, source)] for source in sources]
+        return sequence(m, [sequence(m, row, Kind.TUPLE) for row in zip(*columns, strict=False)])
+    counts = [count for source in sources if (count := heap.length(source))]
+    row = sequence(m, [element(m, source) for source in sources], Kind.TUPLE)
+    filled = set().union(*map(heap.filling_loops, sources))
+    return many(m, row, min(counts) if counts and call.last_name == "zip" else None, filled)
+
+
+@function(Meaning.CHAIN)
+def _chain(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.LIST)
+    for each in call.args:
+        heap.extend(m, made, m.as_list(each))
+    return made
+
+
+@function(Meaning.REPEAT)
+def _repeat(m: Machine, call: Invocation) -> Value:
+    return many(m, call.get(0) or m.unknown())
+
+
+@function(Meaning.MAP)
+def _map(m: Machine, call: Invocation) -> Value:
+    sources = [m.as_list(each) for each in call.args[1:]]
+    loop = Loop(m.tick(), m.site, heap.length(sources[0]) if sources else None)
+    loop.mirrors.update(*map(heap.filling_loops, sources))
+    outer, m.loops = m.loops, (*m.loops, loop)
+    arguments = [one_of_many(m, element(m, source), loop) for source in sources]
+    result = m.call(call.get(0) or m.unknown(), *arguments)
+    m.loops = outer
+    return many(m, result, loop.count, [loop])
+
+
+@function(Meaning.REDUCE)
+def _reduce(m: Machine, call: Invocation) -> Value:
+    values = m.as_list(call.get(0) or m.unknown())
+    tensors = call.last_name == "sum" and any(
+        v.kind is Kind.TENSOR for v in heap.leaves(m, [values])
+    )
+    return effects.compute(m, [values], Kind.TENSOR if tensors else Kind.DATA)

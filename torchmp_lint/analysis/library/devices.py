@@ -1,0 +1,89 @@
+"""CUDA, and the size of torch's thread pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...knowledge.calls import Meaning
+from ...knowledge.torch_api import DTYPES
+from ..events import Cuda
+from ..machine import Invocation, Machine
+from ..values import Const, External, Flag, Kind, Mark, Obj, Value, known, marks, options
+from .effects import compute
+from .registry import function
+
+CUDA, CPU = Const("cuda"), Const("cpu")
+
+
+def is_cuda(device: Value) -> bool:
+    if isinstance(device, Obj):
+        return device.index_of is not None and device.name == "rank"
+    value = known(device)
+    return value.startswith("cuda") if isinstance(value, str) else type(value) is int and value >= 0
+
+
+def dtype_of(value: Value | None) -> str | None:
+    return DTYPES.get(value.name.removeprefix("torch.")) if isinstance(value, External) else None
+
+
+def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | None]) -> Value:
+    """Call `settle` for each device that is meant, with the record of the move if it is CUDA."""
+
+    def on(option: Value) -> Value | None:
+        if isinstance(option, Obj) and option.kind in (Kind.TENSOR, Kind.MODEL):
+            return place(m, device_name(m, option), settle)
+        return settle(
+            Mark(m.emit(Cuda("puts tensors on CUDA", uses=True))) if is_cuda(option) else None
+        )
+
+    return m.each(device, on)
+
+
+def device_name(m: Machine, tensor: Obj) -> Value:
+    """The value of `tensor.device`."""
+    device = m.state(tensor, "device")
+    if isinstance(device, Mark):
+        return CUDA
+    conditions = [condition for condition, _ in options(device)]
+    if not conditions or not any(marks(device, m.path)):
+        return m.data()
+    return m.branch([*((c, lambda: CUDA) for c in conditions), (frozenset(), m.data)]) or CUDA
+
+
+@function(Meaning.DEVICE)
+def _device(m: Machine, call: Invocation) -> Value:
+    def named(option: Value) -> Value:
+        return CUDA if is_cuda(option) and not isinstance(known(option), str) else option
+
+    return m.each(call.get(0, "type", "device") or m.data(), named)
+
+
+@function(Meaning.CUDA_PROBE)
+def _is_available(m: Machine, call: Invocation) -> Value:
+    if known(m.state(m.world, ("environ", "PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
+        m.emit(Cuda("initialises CUDA", uses=False))
+    return m.world.attrs.setdefault("has cuda", Flag(True))
+
+
+@function(Meaning.CUDA_HARMLESS)
+def _harmless(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "device_count":
+        return m.world.attrs.setdefault("device count", Flag(2))
+    return m.data()
+
+
+@function(Meaning.CUDA_USE)
+def _use(m: Machine, call: Invocation) -> Value:
+    moved = Mark(m.emit(Cuda("uses CUDA", uses=True)))
+    if call.last_name == "current_device":
+        return CUDA
+    if not call.last_name.endswith("Tensor"):
+        return m.data()
+    tensor = compute(m, call.values)
+    tensor.state["device"] = moved
+    return tensor
+
+
+@function(Meaning.SET_THREADS)
+def _set_threads(m: Machine, call: Invocation) -> None:
+    m.set_state(m.world, "threads", call.get(0) or m.data())

@@ -1,0 +1,378 @@
+"""`torch.nn.Module`: building, running, moving, sharing and copying models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...knowledge import torch_api as api
+from ...knowledge.calls import Meaning
+from ..events import Copy, Draw, Opaque, Read, Share
+from ..heap import (
+    any_entry,
+    append,
+    entries,
+    leaves,
+    many,
+    parts,
+    sequence,
+    storages_in,
+    update,
+    worth_keeping,
+)
+from ..machine import Invocation, Machine
+from ..values import (
+    CONTAINERS,
+    FALSE,
+    NOTHING,
+    TRUE,
+    VAGUE,
+    Choice,
+    Const,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    join,
+    known,
+    objects,
+)
+from . import effects
+from .devices import CUDA, device_name, dtype_of, place
+from .registry import ANY_METHOD, attributes, function, method
+from .tensors import product, set_trainable
+
+_COPIED = (*CONTAINERS, Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER, Kind.INSTANCE, Kind.DATASET)
+
+
+def is_opaque(model: Obj) -> bool:
+    """Whether it has layers that the analysis has not seen built."""
+    return not model.name.startswith("torch.nn.")
+
+
+def _layer(model: Obj) -> api.Layer | None:
+    return api.LAYERS.get(model.name.rpartition(".")[2])
+
+
+@function(Meaning.LAYER, Meaning.MODULE_LIST, Meaning.READY_MODEL)
+def _build(m: Machine, call: Invocation) -> Value:
+    model = m.new(Kind.MODEL, call.name)
+    _initialise(m, model, call)
+    return model
+
+
+@method(Kind.MODEL, "__init__")
+def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
+    if (layer := _layer(model)) is not None:
+        size = product([call.get(n, name) for n, name in enumerate(layer.sized_by)])
+        kernel = known(call.get(2, "kernel_size")) if layer.kernel_dimensions else 1
+        if size and type(kernel) is int:
+            model.size = size * layer.gates * kernel**layer.kernel_dimensions
+    if layer is not None or is_opaque(model):
+        m.emit(Draw("torch", indirect=True))
+    for argument in call.args:
+        for given in objects(argument):
+            if given.kind is Kind.DICT:
+                update(m, model, given)
+            elif given.kind in CONTAINERS:
+                _extend(m, model, call.with_args([given]))
+            elif given.kind is Kind.MODEL:
+                append(m, model, given)
+        effects.adopt(m, model, argument)
+    if (device := call.get(None, "device")) is not None:
+        _move_to(m, model, device)
+
+
+@method(Kind.MODEL, "append extend insert")
+def _extend(m: Machine, model: Obj, call: Invocation) -> Value:
+    for member in leaves(m, call.args):
+        append(m, model, member)
+        effects.adopt(m, model, member)
+    return model
+
+
+@method(Kind.MODEL, "add_module register_module register_buffer register_parameter")
+def _register(m: Machine, model: Obj, call: Invocation) -> None:
+    name, value = known(call.get(0, "name")), call.get(1, "module", "tensor", "param")
+    if value is None:
+        return
+    for member in objects(value, Kind.TENSOR):
+        member.registered = True
+    if isinstance(name, str) and model.cls is not None:
+        m.set_attribute(model, name, value)
+    else:
+        _extend(m, model, call.with_args([value]))
+
+
+@function(Meaning.MODEL_WRAPPER)
+def _wrap(m: Machine, call: Invocation) -> Value:
+    inner = call.get(0, "module", "model") or m.data()
+    if call.last_name == "DistributedDataParallel":
+        # Its ranks keep their parameters equal by themselves.
+        for storage in storages_in(m, [inner]):
+            m.set_state(storage, "shared", None)
+    return inner
+
+
+@attributes(Kind.MODEL)
+def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
+    if name == "module":
+        return model
+    if name in api.LAYER_SETTINGS:
+        return m.data()
+    if name == "device":
+        return device_name(m, model)
+    if name.startswith(api.LAYER_TENSORS) and (model.cls is None or _layer(model)):
+        return effects.parameter_view(m, model.aliases or frozenset({model}))
+    if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
+        return None
+    # A layer, a method or a setting: whichever it is, using it may touch any of the model.
+    member = m.new(Kind.MODEL, model.name)
+    member.aliases, member.member_of = parts(m, model), (model, name)
+    return member
+
+
+@method(Kind.MODEL, "__call__")
+def _call(m: Machine, model: Obj, call: Invocation) -> Value:
+    if model.cls is not None and model.cls.find("forward") is not None:
+        return run_forward(m, model, call, lambda: m.invoke(m.attribute(model, "forward"), call))
+    return _forward(m, model, call)
+
+
+@method(Kind.MODEL, "forward")
+def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
+    def run() -> Value:
+        layer = _layer(model)
+        if layer is not None and layer.kernel_dimensions:
+            effects.parallel(m, "a convolution", [model], any_size=True)
+        elif layer is not None:
+            effects.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
+        inputs = call.args[:1]
+        for _, member in entries(m, model):
+            inputs = [m.call(member, *inputs)]
+        return effects.compute(
+            m, [*call.values, *inputs], Kind.DATA if is_opaque(model) else Kind.TENSOR
+        )
+
+    if is_opaque(model) and not model.name:
+        m.emit(Opaque())
+    return run_forward(m, model, call, run)
+
+
+def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Value]) -> Value:
+    """One read covers all that a model's layers do within the call."""
+    outer = m.forwards
+    reading = next((forward for forward in outer if model in forward.storages), None)
+    if reading is None:
+        storages = parts(m, model)
+        inputs = effects.derived(m, call.values).origin
+        reading = Read(storages, inputs, is_forward=True)
+        reading.updates_statistics = any(_updates_statistics(m, each) for each in storages)
+        m.forwards = (*outer, effects.access(m, reading))
+    device = effects.device_of(m, model.aliases or [model])
+    result = run()
+    m.forwards = outer
+    learns = _layer(model) is not None or is_opaque(model)
+    for output in leaves(m, [result]) if learns else ():
+        output.origin |= {reading}
+        if m.grad_enabled and "frozen" not in model.state:
+            output.graph |= {reading}
+        if device is not None:
+            output.state["device"] = device
+    return result
+
+
+def _updates_statistics(m: Machine, storage: Obj) -> bool:
+    if storage.kind is not Kind.MODEL or m.state(storage, "training") == FALSE:
+        return False
+    layer = _layer(storage)
+    return is_opaque(storage) or (layer is not None and layer.writes_in_training)
+
+
+@method(Kind.MODEL, "train eval")
+def _set_mode(m: Machine, model: Obj, call: Invocation) -> Value:
+    mode = FALSE if call.name == "eval" else call.get(0, "mode") or TRUE
+    for part in parts(m, model):
+        m.set_state(part, "training", mode)
+    return model
+
+
+@method(Kind.MODEL, "requires_grad_")
+def _requires_grad(m: Machine, model: Obj, call: Invocation) -> Value:
+    set_trainable(m, model, call.get(0, "requires_grad"))
+    return model
+
+
+@method(Kind.MODEL, "share_memory")
+def _share(m: Machine, model: Obj, call: Invocation) -> Value:
+    effects.share(m, parts(m, model, registered_only=True))
+    return model
+
+
+def _alias(m: Machine, model: Obj, *, trainable: bool) -> Obj:
+    storages = parts(m, model, registered_only=True)
+    tensor = effects.parameter_view(m, storages, trainable=trainable)
+    tensor.origin = frozenset({effects.access(m, Read(storages, is_alias=True))})
+    return tensor
+
+
+@method(Kind.MODEL, "parameters named_parameters buffers named_buffers")
+def _parameters(m: Machine, model: Obj, call: Invocation) -> Value:
+    tensor = _alias(m, model, trainable=call.name.endswith("parameters"))
+    named = call.name.startswith("named")
+    parameters = many(m, sequence(m, [m.data(), tensor], Kind.TUPLE) if named else tensor)
+    parameters.name = "generator"
+    return parameters
+
+
+@method(Kind.MODEL, "modules children named_modules named_children")
+def _modules(m: Machine, model: Obj, call: Invocation) -> Value:
+    layer = m.new(Kind.MODEL, "torch.nn.Module")
+    layer.aliases = parts(m, model, registered_only=True)
+    named = call.name.startswith("named")
+    return many(m, sequence(m, [m.data(), layer], Kind.TUPLE) if named else layer)
+
+
+@method(Kind.MODEL, "apply")
+def _apply(m: Machine, model: Obj, call: Invocation) -> Value:
+    for _, layer in entries(m, m.as_list(m.call_method(model, "modules"))):
+        m.call(call.get(0, "fn") or m.data(), layer)
+    return model
+
+
+@method(Kind.MODEL, "state_dict")
+def _state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
+    state = m.new(Kind.DICT)
+    any_entry(m, state, _alias(m, model, trainable=False))
+    return state
+
+
+@method(Kind.MODEL, "load_state_dict")
+def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
+    storages = parts(m, model, registered_only=True)
+    if known(call.get(2, "assign")) is True:
+        effects.replace_storage(m, storages, "`assign=True`")
+    else:
+        effects.write(m, effects.parameter_view(m, storages), call.values)
+    return m.data()
+
+
+@function(Meaning.REBIND_PARAMETERS)
+def _vector_to_parameters(m: Machine, call: Invocation) -> None:
+    tensors = list(leaves(m, call.args[1:]))
+    effects.replace_storage(m, effects.tensor_storages(m, tensors), "`vector_to_parameters`")
+
+
+@method(Kind.MODEL, "to cuda cpu type to_empty " + " ".join(api.CASTS))
+def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
+    storages = parts(m, model, registered_only=True)
+    for dtype in (api.CASTS.get(call.name), *map(dtype_of, call.values)):
+        if dtype is not None:
+            changed = [s for s in storages if (known(m.state(s, "dtype")) or "float32") != dtype]
+            effects.replace_storage(m, changed, "the cast", sets_values=False)
+            for each in changed:
+                m.set_state(each, "dtype", Const(dtype))
+    if call.name == "to_empty":
+        effects.replace_storage(m, storages, "`to_empty`", sets_values=False)
+    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
+    if device is not None and call.name != "type" and not dtype_of(device):
+        _move_to(m, model, device)
+    return model
+
+
+def _move_to(m: Machine, model: Obj, device: Value) -> None:
+    def settle(moved: Mark | None) -> None:
+        storages = parts(m, model, registered_only=True)
+        if moved is not None:
+            arriving = [each for each in storages if m.state(each, "device") is None]
+            effects.replace_storage(m, arriving, "the move to CUDA", sets_values=False)
+        for each in storages:
+            if moved is not None or "device" in each.state:
+                m.set_state(each, "device", moved)
+
+    place(m, device, settle)
+
+
+@method(Kind.MODEL, " ".join(api.QUIET_MODEL_METHODS))
+def _quiet(m: Machine, model: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@method(Kind.MODEL, "values")
+def _values(m: Machine, model: Obj, call: Invocation) -> Value:
+    return m.as_list(model)
+
+
+@method(Kind.MODEL, ANY_METHOD)
+def _any_method(m: Machine, model: Obj, call: Invocation) -> Value:
+    if model.aliases is not None and call.name.endswith("_"):
+        effects.write(m, effects.parameter_view(m, model.aliases), call.values)
+        return model
+    m.emit(Opaque())
+    return m.unknown()
+
+
+@function(Meaning.SHALLOW_COPY)
+def _shallow_copy(m: Machine, call: Invocation) -> Value:
+    def copied(value: Value) -> Value:
+        if not isinstance(value, Obj) or value.kind not in (*CONTAINERS, Kind.INSTANCE):
+            return value
+        clone = _blank_copy(m, value)
+        clone.attrs.update(value.attrs)
+        clone.items.update(value.items)
+        return clone
+
+    return m.each(call.get(0) or m.data(), copied)
+
+
+@function(Meaning.DEEP_COPY)
+def _deep_copy(m: Machine, call: Invocation) -> Value:
+    clones: dict[Obj, Obj] = {}
+    result = _clone(m, call.get(0, "x") or m.data(), clones)
+    tensors = [each for each in clones if each.kind in (Kind.MODEL, Kind.TENSOR)]
+    storages = frozenset(s for t in tensors for s in t.aliases or (t,) if effects.is_watched(s))
+    if storages:
+        reading = effects.access(m, Read(storages, effects.derived(m, tensors).origin))
+        for each in tensors:
+            clones[each].origin = frozenset({reading}) if each.kind is Kind.TENSOR else NOTHING
+    effects.device_of(m, tensors)
+    effects.parallel(m, "a copy", tensors)
+    if any(each.kind is Kind.MODEL for each in tensors):
+        originals = {clones[each]: each for each in tensors if each in storages}
+        shares = (e for e in effects.sharing(m, storages).values() if isinstance(e, Share))
+        m.emit(Copy(originals, next(shares, None), effects.single_threaded(m)))
+    return result
+
+
+def _blank_copy(m: Machine, value: Obj) -> Obj:
+    clone = m.new(value.kind, value.name)
+    for name in ("cls", "exact", "length", "size", "trainable", "registered", "origin"):
+        setattr(clone, name, getattr(value, name))
+    clone.repeats = value.repeats and dict(value.repeats)
+    return clone
+
+
+def _clone(m: Machine, value: Value, clones: dict[Obj, Obj]) -> Value:
+    if isinstance(value, Choice):
+        copies = ((condition, _clone(m, option, clones)) for condition, option in value.options)
+        return join(copies, m.tick()) or value
+    if not isinstance(value, Obj) or value.kind not in (*_COPIED, *VAGUE):
+        return value
+    if value in clones:
+        return clones[value]
+    clone = clones[value] = _blank_copy(m, value)
+    clone.state.update(
+        {
+            key: kept
+            for key, kept in value.state.items()
+            if key in ("device", "dtype", "frozen", "training")
+        }
+    )
+    clone.attrs.update({key: _clone(m, each, clones) for key, each in value.attrs.items()})
+    clone.items.update({key: _clone(m, each, clones) for key, each in value.items.items()})
+    clone.held = [_clone(m, each, clones) for each in worth_keeping(value.held)]
+    if value.kind is Kind.OPTIMIZER and value.aliases is not None:
+        clone.aliases = frozenset(c for s in value.aliases for c in objects(_clone(m, s, clones)))
+    if clone.kind is Kind.MODEL:
+        for member in (*clone.attrs.values(), *clone.items.values()):
+            effects.adopt(m, clone, member)
+    return clone

@@ -1,0 +1,137 @@
+"""`torch.optim`. An optimizer belongs to whatever supplied its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...knowledge import torch_api as api
+from ...knowledge.calls import Meaning
+from ..events import Cuda, Step
+from ..heap import any_entry, element, leaves, many, mapping, worth_keeping
+from ..machine import Invocation, Machine
+from ..values import ANY_KEY, NONE, TRUE, Kind, Obj, Value, known, objects
+from . import effects
+from .registry import ANY_METHOD, attributes, function, method
+
+
+@function(Meaning.OPTIMIZER)
+def _build(m: Machine, call: Invocation) -> Value:
+    optimizer = m.new(Kind.OPTIMIZER, call.name)
+    _initialise(m, optimizer, call)
+    return optimizer
+
+
+@method(Kind.OPTIMIZER, "__init__ add_param_group")
+def _initialise(m: Machine, optimizer: Obj, call: Invocation) -> None:
+    given = call.get(0, "params", "param_group")
+    if given is not None and call.name != "add_param_group":
+        given = m.as_list(given)
+    take_parameters(m, optimizer, [given] if given else [])
+    if known(call.get(2, "momentum")) and optimizer.name.endswith("SGD"):
+        optimizer.state["momentum"] = TRUE
+
+
+def take_parameters(m: Machine, optimizer: Obj, values: list[Value]) -> None:
+    tensors = [each for each in leaves(m, values) if each.kind is Kind.TENSOR]
+    for tensor in tensors:
+        tensor.trainable = True
+    optimizer.aliases = effects.tensor_storages(m, tensors) | (optimizer.aliases or frozenset())
+
+
+@attributes(Kind.OPTIMIZER)
+def _attribute(m: Machine, optimizer: Obj, name: str) -> Value | None:
+    if name == "param_groups":
+        tensor = effects.parameter_view(m, optimizer.aliases or frozenset())
+        group = mapping(m, {"params": many(m, tensor)})
+        any_entry(m, group, m.data())
+        return many(m, group)
+    if name == "state":
+        # The state exists from the start, whichever branch or process first asks for it.
+        state, one = m.new(Kind.DICT), m.new(Kind.DICT)
+        any_entry(m, state, one)
+        state.born = one.born = optimizer.born
+        one.exact = False
+        return optimizer.attrs.setdefault("state", state)
+    return m.data() if name == "defaults" else None
+
+
+@method(Kind.OPTIMIZER, "share_memory")
+def _share(m: Machine, optimizer: Obj, call: Invocation) -> None:
+    m.set_state(optimizer, "state shared", TRUE)
+
+
+@method(Kind.OPTIMIZER, "step")
+def _step(m: Machine, optimizer: Obj, call: Invocation) -> Value:
+    def run() -> Value:
+        for closure in call.values[:1]:
+            record, m.stepping = m.stepping, None
+            if closure != NONE:
+                m.call(closure)
+            m.stepping = record
+        if optimizer.name.rpartition(".")[2] in api.PROBING_OPTIMIZERS:
+            m.emit(Cuda("initialises CUDA, even for CPU parameters", uses=False))
+        if m.stepping is not None:
+            m.stepping()
+        return m.data()
+
+    return stepping(m, optimizer, run)
+
+
+def stepping(m: Machine, optimizer: Obj, run: Callable[[], Value]) -> Value:
+    """Run a `step` method. All its writes are one step, at the line of the outermost call."""
+    if m.stepping is not None:
+        return run()
+    site, loops, path = m.site, m.loops, m.path
+    storages = optimizer.aliases or frozenset()
+    recorded = False
+
+    def record() -> None:
+        nonlocal recorded
+        if not recorded:
+            recorded = True
+            effects.device_of(m, storages)
+            effects.parallel(m, "a step", storages)
+            step = Step(storages, optimizer=optimizer, private_state=_private_state(m, optimizer))
+            effects.access(m, step)
+            step.site, step.loops, step.path = site, loops, path
+
+    m.stepping = record
+    result = run()
+    m.stepping = None
+    record()
+    return result
+
+
+def _private_state(m: Machine, optimizer: Obj) -> str:
+    keys = api.OPTIMIZER_STATE.get(optimizer.name.rpartition(".")[2], ())
+    if "momentum" in optimizer.state:
+        keys = ("momentum_buffer",)
+    if "state shared" in optimizer.state:
+        return ""
+    states = [
+        one for state in objects(optimizer.attrs.get("state")) for one in objects(element(m, state))
+    ]
+    shared = {
+        key
+        for one in states
+        for key, value in one.items.items()
+        if effects.sharing(m, objects(value)) or not objects(value, Kind.TENSOR)
+    }
+    return next((key for key in keys if key not in shared and ANY_KEY not in shared), "")
+
+
+@method(Kind.OPTIMIZER, ANY_METHOD)
+def _any_method(m: Machine, optimizer: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@function(Meaning.SCHEDULER)
+def _scheduler(m: Machine, call: Invocation) -> Value:
+    scheduler = m.new(Kind.DATA, call.name)
+    scheduler.held = worth_keeping(call.values)
+    return scheduler
+
+
+@function(Meaning.CLIP_GRADIENTS)
+def _clip(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.TENSOR)

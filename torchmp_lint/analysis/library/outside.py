@@ -1,0 +1,126 @@
+"""What differs between processes or runs: random numbers, clocks and files."""
+
+from __future__ import annotations
+
+from ...knowledge.calls import Meaning
+from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
+from ..heap import element, payload, storages_in
+from ..machine import Invocation, Machine
+from ..values import Const, Kind, Obj, Value, known, objects
+from . import effects
+from .registry import ANY_METHOD, function, method
+from .tensors import placed
+
+_LIBRARIES = ("torch", "numpy", "random")
+_QUIET_GENERATOR_METHODS = ("get_state", "getstate", "initial_seed", "spawn")
+_QUIET_FILE_METHODS = ("close", "flush", "fileno", "keys", "namelist", "infolist", "getnames")
+
+
+def _is_constant(call: Invocation) -> bool:
+    """Whether every process that gets here seeds alike."""
+    return known(call.get(0, "seed", "a")) is not None
+
+
+@function(Meaning.SEED, Meaning.SEED_ALL)
+def _seed(m: Machine, call: Invocation) -> Value:
+    library = call.name.partition(".")[0]
+    for source in [library] if library in _LIBRARIES else _LIBRARIES:
+        m.emit(Seed(source, _is_constant(call)))
+    return m.data()
+
+
+@function(Meaning.GENERATOR)
+def _generator(m: Machine, call: Invocation) -> Value:
+    generator = m.new(Kind.GENERATOR, call.name)
+    if _is_constant(call):
+        generator.state["seeded"] = Const(True)
+    return generator
+
+
+@method(Kind.GENERATOR, "seed manual_seed set_state setstate")
+def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
+    m.emit(Seed(generator, _is_constant(call)))
+    return generator
+
+
+@method(Kind.GENERATOR, ANY_METHOD)
+def _draw_from(m: Machine, generator: Obj, call: Invocation) -> Value:
+    if call.name not in _QUIET_GENERATOR_METHODS:
+        m.emit(Draw(generator))
+    return m.data()
+
+
+@function(Meaning.DRAW)
+def _draw(m: Machine, call: Invocation) -> Value:
+    library = call.name.partition(".")[0]
+    if call.last_name[:1].isupper() or call.last_name in _QUIET_GENERATOR_METHODS:
+        return m.data()
+    if call.last_name in ("set_state", "setstate"):
+        m.emit(Seed(library, is_constant=False))
+        return m.data()
+    generators = objects(call.get(None, "generator"), Kind.GENERATOR)
+    m.emit(Draw(generators[0] if generators else library))
+    if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
+        return m.any_of([element(m, lists[0]), m.data()])
+    return effects.compute(m, call.values, Kind.TENSOR if library == "torch" else Kind.DATA)
+
+
+@function(Meaning.CLOCK)
+def _clock(m: Machine, call: Invocation) -> Value:
+    m.emit(Clock())
+    return m.data()
+
+
+@function(Meaning.OPEN)
+def _open(m: Machine, call: Invocation) -> Value:
+    if call.name == "numpy.load":
+        archive = str(known(call.get(0, "file"))).endswith(".npz")
+        return m.new(Kind.FILE, call.name) if archive else m.data()
+    mode = call.get(1, "mode")
+    if mode is not None and (known(mode) is None or set(str(known(mode))) & set("wax+")):
+        m.emit(FileWrite())
+    return m.new(Kind.FILE, call.name)
+
+
+@method(Kind.FILE, ANY_METHOD)
+def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if call.name.startswith("write"):
+        m.emit(FileWrite())
+    elif call.name == "close":
+        m.set_state(handle, "closed", Const(True))
+    elif call.name not in _QUIET_FILE_METHODS:
+        m.emit(FileRead(handle))
+    return m.data()
+
+
+@function(Meaning.WRITE_FILES)
+def _write_files(m: Machine, call: Invocation) -> Value:
+    repeatable = known(call.get(None, "exist_ok")) is True or (
+        call.last_name.startswith(("mkdir", "makedirs")) and bool(m.path)
+    )
+    if call.name.startswith("logging"):
+        repeatable = known(call.get(1 if "Handler" in call.name else None, "filemode", "mode")) in (
+            None,
+            "a",
+        )
+    if not repeatable:
+        m.emit(FileWrite())
+    return m.unknown() if call.last_name[:1].isupper() else m.data()
+
+
+@function(Meaning.SAVE)
+def _save(m: Machine, call: Invocation) -> Value:
+    saved = payload(m, call.values)
+    storages = storages_in(m, saved.objects)
+    effects.compute(
+        m, [*call.values, effects.parameter_view(m, storages)] if storages else call.values
+    )
+    m.emit(Export(saved))
+    if not call.last_name.endswith("dumps"):
+        m.emit(FileWrite())
+    return m.data()
+
+
+@function(Meaning.LOAD)
+def _load(m: Machine, call: Invocation) -> Value:
+    return placed(m, m.data(), call.get(1, "map_location"))

@@ -1,0 +1,211 @@
+"""Pools and executors. Each task is followed as a process of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...knowledge.calls import Meaning
+from ...lowering import nodes as ir
+from ..events import Cuda, Form, Launch, Payload, Process, Seed, Wait
+from ..heap import element, filling_loops, leaves, length, many, payload
+from ..machine import Invocation, Machine
+from ..values import NONE, Kind, Obj, Table, Value, known, objects
+from . import effects, launching
+from .collections import one_of_many
+from .processes import in_thread
+from .registry import ANY_METHOD, Body, context, function, method
+
+_POOLS = (Kind.POOL, Kind.THREAD_POOL)
+_BLOCKING = ("map", "starmap", "apply")
+
+
+@dataclass
+class _Pool:
+    form: Form
+    size: int | None
+    method: Value | None
+    initializer: Value | None
+    initargs: Value | None
+    cargo: launching.Cargo
+    started: Launch | None = None
+    payload: Payload = field(default_factory=Payload)
+    world: Table = field(default_factory=dict)
+    """The parent's settings when the workers were forked."""
+
+
+@dataclass
+class _Records:
+    pools: dict[Obj, _Pool] = field(default_factory=dict)
+    tasks: dict[Obj, Process] = field(default_factory=dict)
+
+
+@function(Meaning.POOL, Meaning.EXECUTOR)
+def _build(m: Machine, call: Invocation) -> Value:
+    handle = m.new(Kind.POOL, call.name)
+    is_pool = call.last_name == "Pool"
+    size = known(call.get(0, "processes", "max_workers"))
+    chosen = call.get(4, "context") if is_pool else call.get(1, "mp_context")
+    first = 1 if is_pool else 2
+    initializer = call.get(first, "initializer")
+    m.notes(_Records).pools[handle] = _Pool(
+        Form.POOL if is_pool else Form.EXECUTOR,
+        size if type(size) is int else None,
+        chosen or call.context,
+        None if initializer == NONE else initializer,
+        call.get(first + 1, "initargs"),
+        launching.cargo_of(call),
+    )
+    if is_pool:
+        _start(m, handle)
+    return handle
+
+
+def _start(m: Machine, handle: Obj) -> tuple[_Pool, Launch]:
+    pool = m.notes(_Records).pools[handle]
+    if pool.started is None:
+        started = pool.started = launching.launch(m, pool.form, handle, pool.method, pool.size)
+        started.daemon = pool.form is Form.POOL
+        pool.world = dict(m.world.state)
+        if pool.initializer is not None:
+            values = [pool.initializer, pool.initargs or NONE]
+            pool.payload = launching.send_arguments(m, started, values, pool.cargo, handle.site)
+            process = launching.child(m, started, started, pool.size)
+            process.payload = pool.payload
+            launching.run(m, process, lambda: _initialise(m, pool))
+    return pool, pool.started
+
+
+def _initialise(m: Machine, pool: _Pool) -> None:
+    if pool.initializer is not None:
+        launching.call_target(m, pool.initializer, launching.arguments(m, pool.initargs, None))
+
+
+def _task_call(m: Machine, call: Invocation) -> tuple[Invocation, list[Obj]]:
+    """The call that one task makes, and the lists that a map takes its arguments from."""
+    if call.name == "submit":
+        return call.with_args(call.args[1:]), []
+    if call.name.startswith("apply"):
+        return launching.arguments(m, call.get(1, "args"), call.get(2, "kwds")), []
+    given = call.get(1, "iterable") or m.unknown()
+    several = call.name == "map" and len(call.args) > 2 and known(call.args[2]) is None
+    sources = [m.as_list(each) for each in (call.args[1:] if several else [given])]
+    return Invocation([element(m, source) for source in sources]), sources
+
+
+def _spread_if_starred(m: Machine, call: Invocation, planned: Invocation) -> Invocation:
+    return launching.arguments(m, planned.args[0], None) if "star" in call.name else planned
+
+
+_TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_async submit"
+
+
+@method(Kind.POOL, _TASKS)
+def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
+    site = m.site
+    target = call.get(0, "func", "fn") or m.unknown()
+    planned, sources = _task_call(m, call)
+    m.node = site.node
+    pool, started = _start(m, handle)
+    sent = launching.send(m, "task", [target, *planned.values], launching.cargo_of(call), site)
+    sent.launch, sent.is_task = started, True
+    effects.share_by_pickling(m, sent.payload.objects, sent)
+    process = launching.child(m, started, sent, length(sources[0]) if sources else 1)
+    process.payload = payload(
+        m, [target, *planned.values, pool.initializer or NONE, pool.initargs or NONE]
+    )
+    if process.crew is not None:
+        process.crew.mirrors.update(*map(filling_loops, sources))
+        planned.args = [one_of_many(m, each, process.crew) for each in planned.args]
+    results: list[Value] = []
+
+    def body() -> None:
+        for key in ("threads", "start method"):
+            m.set_state(m.world, key, pool.world.get(key))
+        _initialise(m, pool)
+        # The pool's own process has the initializer's events. Tasks only live with the results.
+        process.events[:] = [event for event in process.events if isinstance(event, Seed)]
+        process.target = m.last_return = None
+        for moved in list(sent.payload.on_cuda.values())[:1]:
+            m.emit(Cuda("opens the task's CUDA tensors", uses=True), site).path |= moved.path
+        if sources and "star" in call.name:
+            result = m.each(planned.args[0], lambda args: _call_starred(m, target, args))
+        else:
+            result = launching.call_target(m, target, planned)
+        results.append(result)
+        if (returned := m.last_return) is not None and returned.frame.call is None:
+            value = returned.statement.value if isinstance(returned.statement, ir.Jump) else None
+            cargo = launching.opened(value, result) if value else []
+            launching.send(m, "result", [result], cargo, returned).site = returned
+        else:
+            launching.send(m, "result", [result], (), site)
+
+    launching.run(m, process, body)
+    result = m.any_of(results)
+    answer = many(m, result, length(sources[0])) if sources else result
+    if call.name in _BLOCKING and pool.form is Form.POOL:
+        launching.join(m, [process], call.name)
+        return answer
+    if call.name != "submit" and (callback := call.get(None, "callback") or NONE) != NONE:
+        in_thread(m, lambda: m.call(callback, answer))
+    task = m.new(Kind.TASK, call.name)
+    task.attrs["answer"] = answer
+    m.notes(_Records).tasks[task] = process
+    return task
+
+
+def _call_starred(m: Machine, target: Value, args: Value) -> Value:
+    return launching.call_target(m, target, launching.arguments(m, args, None))
+
+
+@method(Kind.TASK, "get result wait")
+def collect(m: Machine, task: Obj, call: Invocation | None = None) -> Value:
+    process = m.notes(_Records).tasks.get(task)
+    launching.join(m, [process] if process else [], "result")
+    return task.attrs["answer"]
+
+
+@function(Meaning.WAIT_FOR_TASKS)
+def _wait_for_tasks(m: Machine, call: Invocation) -> Value:
+    tasks = call.get(0, "fs") or m.unknown()
+    for given in objects(tasks):
+        for task in leaves(m, [m.as_list(given)]):
+            if task.kind is Kind.TASK:
+                collect(m, task)
+    return tasks if call.last_name == "as_completed" else m.data()
+
+
+@method(Kind.POOL, "join shutdown terminate")
+def _finish(m: Machine, handle: Obj, call: Invocation) -> None:
+    launching.join(m, launching.started_by(m, handle), call.name)
+
+
+@context(*_POOLS)
+def _with_pool(m: Machine, handle: Obj, body: Body) -> None:
+    site = m.site
+    body(handle)
+    m.frame.statement, m.node = site.statement, site.node
+    launching.join(m, launching.started_by(m, handle), "exit")
+
+
+@function(Meaning.THREAD_POOL)
+def _thread_pool(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.THREAD_POOL, call.name)
+
+
+@method(Kind.THREAD_POOL, _TASKS)
+def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
+    planned, sources = _task_call(m, call)
+    target = call.get(0, "func", "fn") or m.unknown()
+    result = in_thread(m, lambda: m.invoke(target, _spread_if_starred(m, call, planned)))
+    answer = many(m, result) if sources else result
+    if call.name in _BLOCKING:
+        return answer
+    task = m.new(Kind.TASK, call.name)
+    task.attrs["answer"] = answer
+    return task
+
+
+@method((*_POOLS, Kind.TASK), ANY_METHOD)
+def _any_method(m: Machine, handle: Obj, call: Invocation) -> Value:
+    m.emit(Wait(call.name, timed=True))
+    return m.data()

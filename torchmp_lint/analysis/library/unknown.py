@@ -1,0 +1,152 @@
+"""Calls that cannot be resolved. They are harmless, unless torch's own names say what they are."""
+
+from __future__ import annotations
+
+from ...knowledge import torch_api as api
+from ...knowledge.calls import BLOCKING_METHODS, HARMLESS_METHODS
+from ...lowering import nodes as ir
+from ..events import FileRead, Opaque, Wait
+from ..heap import leaves, storages_in, worth_keeping
+from ..machine import Invocation, Machine
+from ..values import VAGUE, Kind, Method, Obj, Value, objects
+from . import channels, effects, launching, optimizers, tensors
+from .registry import Body, context
+
+_MOVES = ("to", "cuda", "cpu")
+
+
+def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
+    """A call of code outside the project. Its result may keep what it was given."""
+    given = list(leaves(m, call.values))
+    if plain:
+        result = effects.compute(m, call.values, Kind.DATA)
+        for handle in given:
+            if handle.kind is Kind.FILE:
+                m.emit(FileRead(handle))
+    else:
+        m.emit(Opaque(storages_in(m, given)))
+        result = effects.derived(m, given, Kind.UNKNOWN)
+    result.name = call.name
+    if not plain or call.last_name[:1].isupper():
+        result.held = worth_keeping(call.values)
+    return result
+
+
+def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
+    if callee.member_of is not None:
+        receiver, name = callee.member_of
+        if isinstance(receiver, Obj):
+            call.name = name
+            return call_method(m, receiver, call, callee)
+    if callee.kind is Kind.DATA:
+        return effects.compute(m, [callee, *call.values], Kind.DATA)
+    call.name = ""
+    result = call_outside(m, call, plain=False)
+    _as_part_of_model(m, callee, result)
+    return result
+
+
+def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
+    """Something that a model holds, and that is called, is a layer."""
+    for output in objects(result):
+        if "device" in callee.state:
+            output.state["device"] = callee.state["device"]
+        if callee.owner is not None:
+            layer = effects.compute(m, [effects.parameter_view(m, frozenset({callee.owner}))])
+            output.origin, output.graph = output.origin | layer.origin, output.graph | layer.graph
+
+
+def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Value:
+    name = call.name
+    if m.torch_imported and receiver.kind in VAGUE and (found := _torch_method(m, receiver, call)):
+        return found
+    if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
+        if name == "step":
+            _step_through(m, call)
+        elif name == "sample" and receiver.name.startswith("torch.distributions"):
+            tensors.draw(m, call)
+            return effects.compute(m, [receiver], differentiable=False)
+        return effects.compute(m, [receiver, *call.values], Kind.DATA)
+    if name == "get_lock":
+        return receiver
+    if name == "acquire":
+        return channels.acquire(m, receiver)
+    if name == "release":
+        channels.release(m, receiver)
+        return m.data()
+    if name in BLOCKING_METHODS and not call.args:
+        # It may be a handle that the analysis has lost track of.
+        if name in ("join", "result"):
+            launching.join(m, m.process.children, name)
+        else:
+            m.emit(Wait(name))
+        return m.unknown()
+    result = call_outside(m, call, plain=False)
+    for each in objects(result):
+        each.origin, each.graph = each.origin | receiver.origin, each.graph | receiver.graph
+    if name == "step":
+        _step_through(m, call)
+    _as_part_of_model(m, member if member.owner else receiver, result)
+    return result
+
+
+def _step_through(m: Machine, call: Invocation) -> None:
+    """`scaler.step(optimizer)`."""
+    for optimizer in objects(call.get(0, "optimizer"), Kind.OPTIMIZER):
+        m.call_method(optimizer, "step")
+
+
+def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
+    name = call.name
+    held = list(leaves(m, receiver.held))
+    if name == "backward":
+        tensors.backward(m, [receiver, *call.values])
+        return m.data()
+    if any(each.kind is Kind.TENSOR and each.registered for each in held) and name in (
+        "step",
+        "zero_grad",
+        "share_memory",
+    ):
+        optimizers.take_parameters(m, receiver, list(receiver.held))
+        return _become(m, receiver, Kind.OPTIMIZER, call)
+    if name == "share_memory_":
+        return _become(m, receiver, Kind.TENSOR, call)
+    if name in api.MODEL_METHODS and not any(each.kind is Kind.OPTIMIZER for each in held):
+        return _become(m, receiver, Kind.MODEL, call)
+    if name in _MOVES:
+        discarded = isinstance(m.frame.statement, ir.Evaluate) and m.frame.statement.value is m.node
+        if discarded or receiver.cls is not None:
+            return _become(m, receiver, Kind.MODEL, call)
+        return tensors.move(m, receiver, call)
+    if name in ("train", "eval") and not call.values:
+        return receiver
+    if name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
+        keeps = name not in api.PLAIN_RESULT_METHODS and name not in ("detach", "numpy")
+        result = effects.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
+        if name not in (*api.PLAIN_RESULT_METHODS, "numpy", "size") and "device" in receiver.state:
+            result.state["device"] = receiver.state["device"]
+        return result
+    return None
+
+
+def _become(m: Machine, receiver: Obj, kind: Kind, call: Invocation) -> Value:
+    receiver.kind = kind
+    if kind is Kind.MODEL:
+        receiver.name = "" if receiver.name.startswith("torch.nn.") else receiver.name
+    for key, member in list(receiver.attrs.items()):
+        if isinstance(member, Obj) and member.member_of is not None and member.kind in VAGUE:
+            del receiver.attrs[key]
+        elif kind is Kind.MODEL:
+            effects.adopt(m, receiver, member)
+    receiver.member_of = None
+    return m.invoke(Method(receiver, call.name), call)
+
+
+@context(Kind.UNKNOWN)
+def _with_unknown(m: Machine, manager: Obj, body: Body) -> None:
+    """One that came from another process may well be a lock."""
+    if manager.process is m.process and m.process is not m.main:
+        m.emit(Opaque())
+        body(manager)
+    else:
+        channels.hold(m, manager, body)

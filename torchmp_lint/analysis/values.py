@@ -1,0 +1,327 @@
+"""The values of the abstract run."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from ..lowering import nodes as ir
+from .conditions import ALWAYS, Condition, Subject, compatible
+
+if TYPE_CHECKING:
+    from .events import Event, Loop, Process, Read, Site
+    from .project import Unit
+
+MAX_OPTIONS = 12
+
+
+class Value:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Const(Value):
+    value: Any
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Flag(Subject, Value):
+    """A value that is `default` unless the user says otherwise, so it makes no branch dead."""
+
+    __slots__ = ("default",)
+
+    def __init__(self, default: Any, born: int = 0) -> None:
+        super().__init__(born)
+        self.default = default
+
+
+@dataclass(frozen=True, slots=True)
+class External(Value):
+    """Something outside the project, by dotted name."""
+
+    name: str
+    context: Value | None = None
+    """The start method, for a multiprocessing context and its members."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mark(Value):
+    """Remembers, in an object's state, the event that put it in that state."""
+
+    event: Event
+
+
+Option = tuple[Condition, Value]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Choice(Value):
+    """One of several values. Where the conditions leave a gap, the place is unset."""
+
+    options: tuple[Option, ...]
+    subject: Subject
+
+
+class Kind(Enum):
+    UNKNOWN = auto()
+    DATA = auto()
+    """Of unknown value, but made by a library that is known to be harmless."""
+    INSTANCE = auto()
+    MODULE = auto()
+    SCOPE = auto()
+    CLASS = auto()
+    LIST = auto()
+    TUPLE = auto()
+    DICT = auto()
+    ITERATOR = auto()
+    PARTIAL = auto()
+    WRAPS = auto()
+    SUPER = auto()
+    TENSOR = auto()
+    MODEL = auto()
+    OPTIMIZER = auto()
+    GRAD_MODE = auto()
+    PROCESS = auto()
+    THREAD = auto()
+    POOL = auto()
+    THREAD_POOL = auto()
+    TASK = auto()
+    LOADER = auto()
+    DATASET = auto()
+    TRANSFORM = auto()
+    TRAINER = auto()
+    LOCK = auto()
+    THREAD_LOCK = auto()
+    RUNTIME_LOCK = auto()
+    QUEUE = auto()
+    THREAD_QUEUE = auto()
+    PIPE = auto()
+    SIGNAL = auto()
+    SHARED_VALUE = auto()
+    MANAGER = auto()
+    PROXY = auto()
+    FILE = auto()
+    GENERATOR = auto()
+    """Of random numbers."""
+    PARSER = auto()
+    OPTION = auto()
+
+
+VAGUE = (Kind.UNKNOWN, Kind.DATA)
+SEQUENCES = (Kind.LIST, Kind.TUPLE)
+CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT)
+PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
+
+Table = dict[Hashable, Value]
+ANY_KEY = object()
+"""In `Obj.items`, the entry for every key that is not known."""
+
+NOTHING: frozenset[Any] = frozenset()
+
+
+class Obj(Subject, Value):
+    """Anything with an identity. Its three tables change only through `Store.set`."""
+
+    process: Process
+    site: Site
+    loops: tuple[Loop, ...]
+    at_import: bool
+    """Whether importing the program makes this object again."""
+
+    cls: Class | None = None
+    name = ""
+    """The library function or class that made it."""
+    held: Sequence[Value] = ()
+    """What it was built from and may have kept."""
+    member_of: tuple[Value, str] | None = None
+    exact = True
+    """Whether `items` is all that a container holds."""
+    repeats: dict[Hashable, tuple[Loop, ...]] | None = None
+    """For each entry of `items` that stands for many, the loops that added them."""
+    length: int | None = None
+    index_of: Loop | None = None
+    """The loop for which it is different in each pass."""
+
+    origin: frozenset[Read | Loop] = NOTHING
+    """The reads of parameters and the loop variables that it was computed from."""
+    graph: frozenset[Read] = NOTHING
+    """The reads that `backward()` on it would go back through."""
+    aliases: frozenset[Obj] | None = None
+    """The storages that it is a view of. None if it is a storage itself."""
+    part: Hashable = None
+    """Which slice of them: an index, or the loop that chose it."""
+    gradient_of: frozenset[Obj] = NOTHING
+    owner: Obj | None = None
+    """The model that it is an attribute of."""
+    size: int | None = None
+    """The number of elements of its largest tensor."""
+    trainable = False
+    registered = False
+    """Whether its model's `share_memory()` and `state_dict()` cover it."""
+
+    def __init__(self, kind: Kind, born: int) -> None:
+        self.born = born
+        self.kind = kind
+        self.attrs: Table = {}
+        self.items: Table = {}
+        self.state: Table = {}
+
+    @property
+    def root(self) -> Obj:
+        """The outermost model that it is part of."""
+        found = self
+        while found.owner is not None:
+            found = found.owner
+        return found
+
+
+class Scope(Obj):
+    """The variables of a module, a class body or one call."""
+
+    unit: Unit
+    parent: Scope | None = None
+    names: ir.Names
+    star_imports: tuple[str, ...] = ()
+    folder: str | None = None
+    """Set for a package."""
+
+
+class Class(Obj):
+    node: ir.ClassDef | None = None
+    mro: list[Class]
+    library_base: External | None = None
+    base_site: Site | None = None
+    """Where a class statement names the library base."""
+    instance_kind = Kind.INSTANCE
+    fields: list[str] | None = None
+    """Set for a dataclass or named tuple."""
+    is_local = False
+
+    def find(self, name: str, after: Class | None = None) -> Value | None:
+        mro = self.mro[self.mro.index(after) + 1 :] if after in self.mro else self.mro
+        return next((cls.attrs[name] for cls in mro if name in cls.attrs), None)
+
+
+@dataclass(slots=True, eq=False)
+class Function(Value):
+    code: ir.Code
+    scope: Scope
+    defaults: dict[str, Value]
+    site: Site
+    is_local: bool
+    """Whether pickle cannot find it by name."""
+    at_import: bool
+    owner: Class | None = None
+    decorators: set[str] = field(default_factory=set)
+    """The library decorators that change how it is called."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bound(Value):
+    function: Function
+    receiver: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Method(Value):
+    """A method that a library object has."""
+
+    receiver: Value
+    name: str
+
+
+def options(value: Value | None) -> Sequence[Option]:
+    if value is None:
+        return ()
+    return value.options if isinstance(value, Choice) else ((ALWAYS, value),)
+
+
+def alternatives(value: Value | None) -> list[Value]:
+    return [option for _, option in options(value)]
+
+
+def objects(value: Value | None, *kinds: Kind) -> list[Obj]:
+    """The objects that the value may be, of these kinds if any are given."""
+    return [v for _, v in options(value) if isinstance(v, Obj) and (not kinds or v.kind in kinds)]
+
+
+def marks(value: Value | None, path: Condition) -> Iterator[Event]:
+    for condition, option in options(value):
+        if isinstance(option, Mark) and compatible(condition, path):
+            yield option.event
+
+
+def known(value: Value | None) -> Any:
+    """A constant's value or a flag's default. None if there is neither."""
+    if isinstance(value, Const):
+        return value.value
+    return value.default if isinstance(value, Flag) else None
+
+
+def is_plain(value: Value) -> bool:
+    """Whether it makes no difference to the analysis which of several such values one has."""
+    if not isinstance(value, Obj):
+        return isinstance(value, Const | Flag)
+    if value.kind is Kind.TENSOR:
+        return not (value.aliases or value.owner or value.trainable or "shared" in value.state)
+    if value.kind in CONTAINERS:
+        return not any(
+            isinstance(v, Obj) and v.kind in CONTAINERS for v in value.items.values()
+        ) and all(map(is_plain, value.items.values()))
+    return value.kind in VAGUE and value.cls is None and not value.held
+
+
+def join(arms: Iterable[Option], born: int) -> Value | None:
+    """The value that is each arm's under that arm's condition."""
+    merged: dict[Value, Condition] = {}
+    for condition, value in arms:
+        for inner, option in options(value):
+            if inner and not compatible(inner, condition):
+                continue
+            both = condition | inner if inner else condition
+            merged[option] = merged[option] & both if option in merged else both
+    if not merged:
+        return None
+    if len(merged) == 1 and not next(iter(merged.values())):
+        return next(iter(merged))
+    kept = [(condition, value) for value, condition in merged.items()]
+    if len(kept) > MAX_OPTIONS:
+        # The last option is kept as a plain stand-in, so that no test of the value is decided.
+        kept = sorted(kept, key=lambda option: is_plain(option[1]))[: MAX_OPTIONS - 1]
+        kept.append((ALWAYS, Flag(None, born)))
+    return Choice(tuple(kept), Subject(born))
+
+
+def narrow(value: Value, path: Condition) -> Value | None:
+    """What is left of a value on this path."""
+    if not isinstance(value, Choice):
+        return value
+    left = [option for option in value.options if compatible(option[0], path)]
+    if len(left) == 1 and (left[0][0] <= path or len(value.options) > 1):
+        return left[0][1]
+    if len(left) == len(value.options):
+        return value
+    return Choice(tuple(left), value.subject) if left else None
+
+
+def storages_of(value: Value) -> frozenset[Obj]:
+    """The storages of the models, tensors and optimizers that a value may be or list, on any path."""
+    found: set[Obj] = set()
+    seen: set[Obj] = set()
+    pending = objects(value)
+    while pending:
+        each = pending.pop()
+        if each in seen:
+            continue
+        seen.add(each)
+        if each.aliases is not None:
+            found |= each.aliases
+        elif each.kind in (Kind.MODEL, Kind.TENSOR):
+            found.add(each)
+        if each.kind in (Kind.MODEL, *CONTAINERS) and each.aliases is None:
+            pending += [o for v in (*each.attrs.values(), *each.items.values()) for o in objects(v)]
+    return frozenset(found)

@@ -1,0 +1,41 @@
+"""Room for deep recursion: libcst's parser segfaults on the usual stack."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+_STACK_BYTES = 255 * 2**20  # Windows allows no more
+_RECURSION_LIMIT = 40_000
+_T = TypeVar("_T")
+
+
+def run(work: Callable[[], _T]) -> _T:
+    results: list[_T] = []
+    errors: list[BaseException] = []
+
+    def body() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+
+    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+    size = threading.stack_size(_STACK_BYTES)
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    # Syntax trees are many small objects that live long, which frequent collections only rescan.
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        thread = threading.Thread(target=body, daemon=True)
+        thread.start()
+        thread.join()
+        sys.setrecursionlimit(limit)
+    finally:
+        threading.stack_size(size)
+        gc.set_threshold(*thresholds)
+    if errors:
+        raise errors[0]
+    return results[0]

@@ -1,0 +1,138 @@
+"""Analyses every program that matters, and asks the rules about each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from ..analysis import interpreter
+from ..analysis.events import Launch
+from ..analysis.import_graph import ImportGraph
+from ..analysis.project import Project, Unit
+from ..analysis.timeline import Timeline
+from ..lowering import nodes as ir
+from ..outcome import InternalError
+from ..rules import RULES
+from ..rules.catalogue import Fault, Rule
+from ..source.file import UnreadableError
+from . import programs
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What is kept of one program's run."""
+
+    path: Path
+    timeline: Timeline | None
+    """None if the program starts no process."""
+    faults: list[tuple[Rule, Fault]]
+    launches: set[tuple[Path, int]]
+    reached: set[ir.Code]
+    cut_short: bool
+    inputs: dict[Path, bytes | None]
+    """The files that it depends on. None stands for one that could not be read."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    project: Project
+    graph: ImportGraph
+    analyses: list[Analysis]
+
+
+def survey(project: Project, progress: Progress | None = None) -> Survey:
+    graph = ImportGraph(project)
+    paths = programs.files_that_matter(project, graph)
+    units, analyses = [], []
+    for done, path in enumerate(paths):
+        if progress is not None:
+            progress(done, 2 * len(paths))
+        with blaming(path):
+            if (unit := project.unit(path)) is not None:
+                units.append(unit)
+                if programs.is_script(unit):
+                    analyses.append(_analysed(project, unit, None))
+    reached = set().union(*(analysis.reached for analysis in analyses))
+    entries = programs.library_entries(units)
+    for done, entry in enumerate(entries):
+        if progress is not None:
+            progress(len(entries) + done, 2 * len(entries))
+        if entry.code not in reached:
+            with blaming(entry.unit.path):
+                analyses.append(_analysed(project, entry.unit, entry))
+            reached |= analyses[-1].reached
+    return Survey(project, graph, analyses)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InternalError:
+        raise
+    except Exception as error:
+        raise InternalError(path) from error
+
+
+def _analysed(project: Project, unit: Unit, entry: programs.LibraryEntry | None) -> Analysis:
+    cache = cast("dict[object, Analysis]", project.workspace.cache.setdefault(Analysis, {}))
+    key = (
+        unit.path,
+        entry and (entry.owner, entry.code.name),
+        project.settings,
+        len(project.workspace.files),
+    )
+    known = cache.get(key)
+    if known is not None and all(
+        _contents(project, path) == data for path, data in known.inputs.items()
+    ):
+        for path in known.inputs:
+            project.unit(path)
+        return known
+    project.asked = {unit.path}
+    if entry is None:
+        timeline = interpreter.run_script(project, unit)
+    else:
+        timeline = interpreter.run_function(project, unit, entry.owner, entry.code.name)
+    sites = [launch.handle.site for launch in timeline.all(Launch)]
+    faults = _faults(timeline)
+    cache[key] = Analysis(
+        unit.path,
+        timeline if sites or faults else None,
+        faults,
+        {(site.unit.path, site.node.start) for site in sites},
+        {frame.function.code for frame in timeline.frames if frame.function},
+        timeline.cut_short,
+        {path: _contents(project, path) for path in project.asked},
+    )
+    return cache[key]
+
+
+def _contents(project: Project, path: Path) -> bytes | None:
+    try:
+        return project.workspace.read(path)
+    except UnreadableError:
+        return None
+
+
+def _faults(timeline: Timeline) -> list[tuple[Rule, Fault]]:
+    found = [
+        (rule, fault) for rule in RULES.values() if rule.check for fault in rule.check(timeline)
+    ]
+    hidden = {
+        (code, thing)
+        for rule, fault in found
+        if not fault.near_miss
+        for code in rule.hides
+        for thing in fault.about
+    }
+    return [
+        (rule, fault)
+        for rule, fault in found
+        if not any((rule.code, thing) in hidden for thing in fault.about)
+    ]

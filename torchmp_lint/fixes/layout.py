@@ -1,0 +1,112 @@
+"""Puts statements under a new header, changing nothing but indentation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..analysis.project import Unit
+from ..lowering import nodes as ir
+from .repair import Repair, Splice, Withheld
+
+
+def line_start(code: str, offset: int) -> int:
+    return code.rfind("\n", 0, offset) + 1
+
+
+def line_end(code: str, offset: int) -> int:
+    """The offset just after the line feed."""
+    return code.index("\n", offset) + 1
+
+
+def indentation(code: str, offset: int) -> str:
+    line = code[line_start(code, offset) : line_end(code, offset)]
+    return line[: len(line) - len(line.lstrip(" \t\f"))].rpartition("\f")[2]
+
+
+def indent_step(unit: Unit) -> str:
+    """One level of indentation, as the file writes it."""
+    for statement in unit.module.body.statements:
+        body = statement.code.body if isinstance(statement, ir.FunctionDef) else None
+        for block in [body] if isinstance(body, ir.Block) else ir.blocks_of(statement):
+            if not block.inline and (
+                step := indentation(unit.source.code, block.statements[0].start)
+            ):
+                return step
+    return "    "
+
+
+def share_a_line(code: str, first: ir.Stmt, second: ir.Stmt) -> bool:
+    between = code[first.end : second.start]
+    return "\n" not in between.replace("\\\n", "") and "#" not in between
+
+
+def whole_lines(unit: Unit, block: ir.Block, first: int, last: int) -> tuple[int, int]:
+    """Widen a range of statements over those that semicolons join to it."""
+    code, statements = unit.source.code, block.statements
+    while first > 0 and share_a_line(code, statements[first - 1], statements[first]):
+        first -= 1
+    while last + 1 < len(statements) and share_a_line(code, statements[last], statements[last + 1]):
+        last += 1
+    return first, last
+
+
+def with_comments(unit: Unit, statement: ir.Stmt) -> int:
+    """The start of the statement's line, or of the comments that stand right above it."""
+    code = unit.source.code
+    position = statement.block.statements.index(statement)
+    floor = max(
+        unit.source.cell_start(statement.start),
+        statement.block.statements[position - 1].end if position else 0,
+    )
+    start, indent = line_start(code, statement.start), indentation(code, statement.start)
+    while start > floor:
+        above = line_start(code, start - 1)
+        line = code[above:start]
+        is_header = code.count("\n", 0, above) < 2 and (line.startswith("#!") or "coding" in line)
+        if (
+            above < floor
+            or is_header
+            or not line.startswith(indent + "#")
+            or line.startswith("# %%")
+        ):
+            break
+        start = above
+    return start
+
+
+def indent(repair: Repair, unit: Unit, start: int, end: int, current: str, step: str) -> None:
+    """Indent the lines from `start` through the one that holds `end`, but not those of strings."""
+    code = unit.source.code
+    if unit.source.cell_start(start) != unit.source.cell_start(end):
+        raise Withheld("the statements are in different cells")
+    strings = [(a, b) for a, b in unit.module.long_strings if b > start and a < end]
+    while start < end:
+        following = line_end(code, start)
+        line = code[start:following]
+        if line.strip() and not any(a < start < b for a, b in strings):
+            at = start + len(line) - len(line.lstrip("\f"))
+            repair.insert(unit, at + len(current) * code.startswith(current, at), step)
+        start = following
+
+
+def wrap(
+    repair: Repair, unit: Unit, statements: Sequence[ir.Stmt], header: str, step: str = ""
+) -> None:
+    code, step = unit.source.code, step or indent_step(unit)
+    first, last = statements[0], statements[-1]
+    current = indentation(code, first.start)
+    if first.block.inline:
+        # `if done: update()` first needs lines of its own.
+        owner = first.block.owner
+        current = (
+            indentation(code, first.start if isinstance(owner, ir.Match | None) else owner.start)
+            + step
+        )
+        colon = len(code[: first.start].rstrip(" \t\\\n"))
+        repair.splices.append(
+            Splice(unit, colon, first.start, f"\n{current}{header}\n{current}{step}")
+        )
+        return
+    start = with_comments(unit, first)
+    repair.insert(unit, start, f"{current}{header}\n")
+    indent(repair, unit, start, last.end, current, step)

@@ -1,0 +1,188 @@
+"""Finds the expressions by which a region can name what it locks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...analysis.events import Frame, Step
+from ...analysis.values import CONTAINERS, Kind, Obj, Value, alternatives, objects, storages_of
+from ...lowering import nodes as ir
+from ..repair import Scene, Withheld, body_of, where
+from ..script_state import bound_in, targets_in
+from .regions import Region
+
+# The most natural way to name some storages comes first.
+_RANK = {Kind.MODEL: 0, **dict.fromkeys(CONTAINERS, 2), Kind.TENSOR: 3, Kind.OPTIMIZER: 4}
+_HELD = 1
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    text: str
+    storages: frozenset[Obj]
+    rank: int
+
+
+def arguments(scene: Scene, region: Region) -> list[str]:
+    usable = _usable_nodes(scene, region)
+    chosen: list[str] = []
+    for piece in region.pieces:
+        candidates = list(_candidates(scene, region, piece.sites[0].frame, usable))
+        for access in sorted(piece.accesses, key=lambda each: not isinstance(each, Step)):
+            missing = set(access.shared)
+            stepping = isinstance(access, Step)
+
+            def preference(each: _Candidate, stepping: bool = stepping) -> tuple[object, ...]:
+                is_optimizer = stepping and each.rank == _RANK[Kind.OPTIMIZER]
+                return (
+                    each.text not in chosen,
+                    not is_optimizer,
+                    each.rank,
+                    -len(each.storages),
+                    len(each.text),
+                )
+
+            covered: set[Obj] = set()
+            for candidate in sorted(candidates, key=preference):
+                # One layer's weight and bias are one storage here, so every such tensor is named.
+                wanted = (
+                    set(access.shared) - covered
+                    if candidate.rank == _RANK[Kind.TENSOR]
+                    else missing
+                )
+                if candidate.storages & wanted:
+                    chosen += [] if candidate.text in chosen else [candidate.text]
+                    missing -= candidate.storages
+                    covered |= candidate.storages if candidate.rank != _RANK[Kind.TENSOR] else set()
+            if missing:
+                raise Withheld(f"no expression at {where(piece.sites[0])} names the shared model")
+    return chosen
+
+
+def _usable_nodes(scene: Scene, region: Region) -> set[ir.Expr]:
+    """The paths in the region, such as `self.model`, that mean the same just before it."""
+    span = region.span
+    rebound = {span.unit.text(target) for each in span.statements for target in targets_in(each)}
+    usable: set[ir.Expr] = set()
+    for statement in span.statements:
+        nodes = list(ir.walk(statement, into_functions=False))
+        rebound |= {
+            each.id
+            for n in nodes
+            if isinstance(n, ir.Clause)
+            for each in ir.walk(n.target)
+            if isinstance(each, ir.Name)
+        }
+    for statement in span.statements:
+        certain = set(_always_evaluated(statement))
+        for node in ir.walk(statement, into_functions=False):
+            if isinstance(node, ir.Expr) and _is_path(node):
+                parts = [each for each in ir.walk(node) if not isinstance(each, ir.Constant)]
+                if not any(span.unit.text(part) in rebound for part in parts) and (
+                    node in certain or _is_surely_set(region, parts)
+                ):
+                    usable.add(node)
+    dereferenced = {
+        node.func if isinstance(node, ir.Call) else node.value
+        for statement in span.statements
+        for node in _always_evaluated(statement)
+        if isinstance(node, ir.Call | ir.Attribute)
+    }
+    for frame in scene.frames[body_of(region.pieces[0].sites[0].frame)]:
+        for node, value in frame.seen:
+            if node in usable and node not in dereferenced and not _is_lockable(value):
+                usable.discard(node)
+    return usable
+
+
+def _is_path(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Subscript):
+        return _is_path(node.value) and (
+            isinstance(node.index, ir.Constant) or _is_path(node.index)
+        )
+    return isinstance(node, ir.Name) or (isinstance(node, ir.Attribute) and _is_path(node.value))
+
+
+def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:
+    yield node
+    parts = [child for child in ir.children(node) if isinstance(child, ir.Node)]
+    if isinstance(node, ir.Boolean | ir.Conditional):
+        parts = [node.left if isinstance(node, ir.Boolean) else node.test]
+    elif isinstance(node, ir.Comprehension):
+        parts = [node.clauses[0].iterable]
+    elif isinstance(node, ir.With):
+        parts += node.body.statements
+    elif isinstance(node, ir.Code | ir.Case):
+        parts = []
+    for part in parts:
+        yield from _always_evaluated(part)
+
+
+def _is_surely_set(region: Region, parts: list[ir.Node]) -> bool:
+    """For a path that the region uses only sometimes: evaluating it early must not raise."""
+    if any(isinstance(part, ir.Subscript) for part in parts):
+        return False
+    function = region.pieces[0].sites[0].frame.function
+    unset = set(function.code.names.bound if function else region.span.unit.module.names.bound)
+    unset -= {parameter.name for parameter in function.code.parameters} if function else set()
+    statement: ir.Stmt | None = region.span.statements[0]
+    while statement is not None and not isinstance(statement, ir.FunctionDef):
+        siblings = statement.block.statements
+        unset.difference_update(
+            *(
+                bound_in(each)
+                for each in siblings[: siblings.index(statement)]
+                if isinstance(each, ir.Assign)
+            )
+        )
+        statement = statement.block.owner
+    return not any(isinstance(part, ir.Name) and part.id in unset for part in parts)
+
+
+def _is_lockable(value: Value) -> bool:
+    return all(
+        isinstance(each, Obj) and (each.kind not in CONTAINERS or bool(storages_of(each)))
+        for each in alternatives(value)
+    )
+
+
+def _candidates(
+    scene: Scene, region: Region, frame: Frame, usable: set[ir.Expr]
+) -> Iterator[_Candidate]:
+    for node, value in frame.seen:
+        held = objects(value)
+        if (
+            node not in usable
+            or not held
+            or any(each.name in ("generator", "lazy") for each in held)
+        ):
+            continue
+        text = region.span.unit.text(node)
+        ranks = [_RANK[each.kind] for each in held if each.kind in _RANK and not each.member_of]
+        if ranks:
+            yield _Candidate(text, storages_of(value), max(ranks))
+        elif len(held) == 1 and held[0].cls is not None:
+            others = [v for each in scene.frames[body_of(frame)] for n, v in each.seen if n is node]
+            yield from _attributes(text, held[0], [each for v in others for each in objects(v)], 2)
+
+
+def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterator[_Candidate]:
+    """The models in a holder's attributes, where every holder that gets here has one."""
+    for name, value in holder.attrs.items():
+        members = [each.attrs.get(name) for each in alike]
+        if not isinstance(value, Obj) or str(name).startswith("__") or value.member_of:
+            continue
+        if not all(isinstance(each, Obj) and each.kind is value.kind for each in members):
+            continue
+        if value.kind is Kind.MODEL:
+            yield _Candidate(f"{text}.{name}", storages_of(value), _HELD)
+        elif value.kind in _RANK and value.name not in ("generator", "lazy"):
+            yield _Candidate(f"{text}.{name}", storages_of(value), _RANK[value.kind])
+        elif value.kind is Kind.INSTANCE and depth > 1:
+            yield from _attributes(
+                f"{text}.{name}",
+                value,
+                [each for each in members if isinstance(each, Obj)],
+                depth - 1,
+            )

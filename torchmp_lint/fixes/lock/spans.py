@@ -1,0 +1,113 @@
+"""Runs of statements that one `with` can hold, and what forbids holding a lock over one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...analysis.events import Access, Event, Launch, Opaque, Send, Site, Sleep, Wait, Write
+from ...analysis.project import Unit
+from ...analysis.values import Kind
+from ...lowering import nodes as ir
+from ..layout import whole_lines
+from ..repair import Scene, where
+
+_LONG_SLEEP = 1.0
+
+
+@dataclass(frozen=True)
+class Span:
+    unit: Unit
+    block: ir.Block
+    first: int
+    last: int
+
+    @property
+    def statements(self) -> list[ir.Stmt]:
+        return self.block.statements[self.first : self.last + 1]
+
+    @cached_property
+    def nested(self) -> set[ir.Stmt]:
+        """Its statements, and all that are inside them."""
+        nodes = (node for each in self.statements for node in ir.walk(each, into_functions=False))
+        return {node for node in nodes if isinstance(node, ir.Stmt)}
+
+    def entry(self, site: Site) -> Site | None:
+        """Where the calls that lead to a site pass through this span."""
+        return next((each for each in site.stack() if each.statement in self.nested), None)
+
+    def events(self, scene: Scene) -> list[Event]:
+        found = {event for each in self.nested for event in scene.during.get(each, ())}
+        return sorted(
+            found, key=lambda event: (event.site.unit.path, event.site.node.start, event.index)
+        )
+
+
+def around(unit: Unit, statements: Iterable[ir.Stmt]) -> Span:
+    """The least span that holds these statements of one function."""
+    chains = [_ancestry(statement) for statement in statements]
+    block = next(
+        each for each in chains[0] if not each.is_elif and all(each in chain for chain in chains)
+    )
+    positions = [block.statements.index(chain[block]) for chain in chains]
+    return Span(unit, block, *whole_lines(unit, block, min(positions), max(positions)))
+
+
+def _ancestry(statement: ir.Stmt) -> dict[ir.Block, ir.Stmt]:
+    chain = {statement.block: statement}
+    while (owner := statement.block.owner) is not None and not isinstance(owner, ir.FunctionDef):
+        statement = chain[owner.block] = owner
+    return chain
+
+
+def common_sites(sites: Sequence[Site]) -> list[Site] | None:
+    """The sites as seen from the innermost call that has statements and leads to them all."""
+    for level in reversed(list(zip(*(site.stack() for site in sites), strict=False))):
+        if all(site.frame is level[0].frame and site.statement is not None for site in level):
+            return list(level)
+    return None
+
+
+def span_of(sites: Sequence[Site]) -> Span:
+    return around(sites[0].unit, [site.statement for site in sites if site.statement is not None])
+
+
+def obstacle(scene: Scene, span: Span) -> str:
+    """Why a lock over the span could hang the program, or stop its workers from sharing the work."""
+    nodes = (node for each in span.statements for node in ir.walk(each, into_functions=False))
+    if any(isinstance(node, ir.Yield) for node in nodes):
+        return "the lock would be held across a `yield`"
+    for event in span.events(scene):
+        if isinstance(event, Wait | Launch | Send):
+            return f"the lock would be held while {where(event.site)} waits on another process"
+        if any(lock.kind is Kind.RUNTIME_LOCK for lock in event.locks):
+            return f"the lock would nest with one that is held at {where(event.site)}"
+        if not isinstance(event, Access) or not event.shared:
+            continue
+        for loop in event.own_loops:
+            repeats = loop.count != 1 and not loop.over_parameters and span.entry(loop.site)
+            is_polled = loop.is_while and any(
+                site.statement is loop.site.statement for site in event.site.stack()
+            )
+            if repeats and (isinstance(event, Write) or is_polled):
+                return f"the lock would be held over the whole loop of {where(loop.site)}"
+    return ""
+
+
+def doubt(scene: Scene, span: Span) -> str:
+    calls = (event for event in span.events(scene) if isinstance(event, Opaque))
+    return next(
+        (
+            f"the lock would be held over the call of {where(c.site)}, which is not known"
+            for c in calls
+        ),
+        "",
+    )
+
+
+def is_brief(scene: Scene, span: Span) -> bool:
+    """Whether it is fit to be locked as a whole when its parts would also do."""
+    sleeps = (event.seconds for event in span.events(scene) if isinstance(event, Sleep))
+    slow = any(seconds is None or seconds >= _LONG_SLEEP for seconds in sleeps)
+    return not (slow or obstacle(scene, span) or doubt(scene, span))

@@ -1,0 +1,107 @@
+"""The share_cuda fix: what holds CUDA tensors is wrapped where it is handed over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.events import Form, Send, Site, Write
+from ..analysis.order import may_precede
+from ..analysis.timeline import Timeline
+from ..analysis.values import Bound, Obj, objects, storages_of
+from ..knowledge.names import RUNTIME
+from ..lowering import nodes as ir
+from .repair import Need, Problem, Repair, Scene, Withheld, attempt
+
+_LAZY = ("generator", "lazy")
+
+
+def plan(scene: Scene, problems: list[Problem]) -> Iterator[Repair]:
+    for problem in problems:
+        yield attempt([problem], _fill)
+
+
+def _fill(repair: Repair) -> None:
+    repair.message = "hand the CUDA tensors over with share_cuda"
+    sends = [
+        (timeline, fault.event)
+        for timeline, fault in repair.problems[0].occurrences
+        if isinstance(fault.event, Send)
+    ]
+    call = sends[0][1].call
+    nodes = sorted(
+        {node for _, send in sends for node in _carriers(send)}, key=lambda node: node.start
+    )
+    closing = (
+        ", writable=True)" if any(_is_written(timeline, send) for timeline, send in sends) else ")"
+    )
+    if not nodes:
+        call, nodes = _process_itself(sends[0][1])
+    repair.needs.append(Need(call.unit, nodes[0].start, RUNTIME))
+    if len(nodes) > 1 and _are_siblings(call.node, nodes):
+        repair.surround(call.unit, nodes[0], nodes[-1], f"*{RUNTIME}.share_cuda(", closing)
+        return
+    for node in nodes:
+        bare = isinstance(node, ir.Display) and call.unit.text(node)[0] not in "([{"
+        repair.surround(
+            call.unit, node, node, f"{RUNTIME}.share_cuda({'(' * bare}", ")" * bare + closing
+        )
+
+
+def _carriers(send: Send) -> Iterator[ir.Expr]:
+    for node, value, load in send.cargo:
+        if not load.on_cuda:
+            continue
+        if isinstance(value, Bound) and isinstance(node, ir.Attribute):
+            yield node.value
+        elif not any(each.name in _LAZY for each in objects(value)):
+            yield node
+        else:
+            # An iterator cannot be looked into without using it up, so what feeds it is wrapped.
+            inner = [
+                each
+                for each, seen in send.call.frame.seen
+                if node.start <= each.start
+                and each.end <= node.end
+                and each is not node
+                and not storages_of(seen).isdisjoint(load.on_cuda)
+            ]
+            if not inner:
+                raise Withheld("the tensors come out of an iterator; wrap them where they are made")
+            yield from (
+                each for each in inner if not any(_encloses(other, each) for other in inner)
+            )
+
+
+def _encloses(outer: ir.Node, inner: ir.Node) -> bool:
+    return outer is not inner and outer.start <= inner.start and inner.end <= outer.end
+
+
+def _process_itself(send: Send) -> tuple[Site, list[ir.Expr]]:
+    """A subclass that makes its own CUDA tensors is wrapped where it is started."""
+    start = send.site.node
+    is_process = send.launch is not None and send.launch.form is Form.PROCESS
+    if is_process and isinstance(start, ir.Call) and isinstance(start.func, ir.Attribute):
+        return send.site, [start.func.value]
+    raise Withheld("no argument of this call is seen to hold the tensors")
+
+
+def _are_siblings(call: ir.Node, nodes: list[ir.Expr]) -> bool:
+    """Whether they are all items of one tuple or list, or all positional arguments of one call."""
+    for parent in ir.walk(call):
+        items: list[ir.Expr] = []
+        if isinstance(parent, ir.Display):
+            items = parent.items
+        elif isinstance(parent, ir.Call):
+            items = [each.value for each in parent.args if each.keyword is None and not each.stars]
+        if all(node in items for node in nodes):
+            return True
+    return False
+
+
+def _is_written(timeline: Timeline, send: Send) -> bool:
+    sent: set[Obj] = set(send.payload.on_cuda)
+    return any(
+        not sent.isdisjoint(write.storages)
+        and (write.process is not send.process or may_precede(send, write))
+        for write in timeline.all(Write)
+    )

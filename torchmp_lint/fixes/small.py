@@ -1,0 +1,153 @@
+"""The fixes that change one expression."""
+
+from __future__ import annotations
+
+from ..analysis.events import Frame, Send, Site, Start, Unshare, Write
+from ..analysis.timeline import Timeline
+from ..analysis.values import Kind, Obj, alternatives, objects, storages_of
+from ..knowledge.names import RUNTIME
+from ..lowering import nodes as ir
+from ..rules.catalogue import Fault
+from . import layout
+from .imports import runtime_context
+from .repair import Need, Repair, Scene, Splice, Withheld, body_of, one_by_one
+
+
+def _call_on(repair: Repair, site: Site, node: ir.Expr, method: str) -> None:
+    if isinstance(node, ir.Name | ir.Attribute | ir.Subscript | ir.Call):
+        repair.insert(site.unit, node.end, f".{method}()")
+    else:
+        repair.surround(site.unit, node, node, "(", f").{method}()")
+
+
+@one_by_one
+def same_context(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    assert fault.launch is not None
+    repair.message = "make it from the launch's context"
+    site, name = fault.at, scene.library_name(fault.at)
+    if name is None or not isinstance(site.node, ir.Call):
+        raise Withheld("this line does not always make the same kind of object")
+    func, member = site.node.func, name.rpartition(".")[2]
+    methods = {start for _, start in fault.launch.starts}
+    # What spawn makes works under every start method.
+    method = "forkserver" if methods == {Start.FORKSERVER} else "spawn"
+    if Start.RUNTIME in methods:
+        repair.replace(site.unit, func, f"{runtime_context(scene.project.settings)}.{member}")
+        repair.needs.append(Need(site.unit, func.start, RUNTIME))
+    elif isinstance(func, ir.Attribute) and isinstance(func.value, ir.Name):
+        repair.insert(site.unit, func.value.end, f'.get_context("{method}")')
+    else:
+        repair.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
+        repair.needs.append(Need(site.unit, func.start, "multiprocessing"))
+
+
+@one_by_one
+def comma(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    assert fault.launch is not None
+    repair.message = "make `args` a tuple"
+    unit, call = fault.at.unit, fault.at.node
+    arguments = call.args if isinstance(call, ir.Call) and fault.launch.lacks_comma else []
+    for position, argument in enumerate(arguments):
+        text = unit.text(argument.value)
+        is_args = argument.keyword == "args" or (argument.keyword is None and position > 0)
+        if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
+            repair.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
+            return
+    raise Withheld("only a missing comma can be added; what else is meant is not known")
+
+
+@one_by_one
+def detach(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    assert isinstance(fault.event, Send)
+    repair.message = "detach the tensor"
+    carriers = [(node, value) for node, value, load in fault.event.cargo if load.non_leaves]
+    if not carriers or any(
+        len(objects(v, Kind.TENSOR)) < len(alternatives(v)) for _, v in carriers
+    ):
+        raise Withheld("the tensor is inside another value; detach it where that is filled")
+    if fault.event.how == "result" and len(scene.frames[body_of(fault.at.frame)]) > sum(
+        frame.call is None for frame in scene.frames[body_of(fault.at.frame)]
+    ):
+        raise Withheld("the function is also called directly, where the graph may be needed")
+    for node, _ in carriers:
+        _call_on(repair, fault.at, node, "detach")
+
+
+@one_by_one
+def share_memory(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    repair.message = "move the model to shared memory"
+    repair.doubt("the parent and all workers would then train one model, and may need a lock")
+    for send in timeline.all(Send):
+        for node, value, _ in send.cargo if send.launch is fault.launch else ():
+            if objects(value, Kind.MODEL) and all(
+                each.root in fault.about for each in objects(value)
+            ):
+                _call_on(repair, send.call, node, "share_memory")
+                return
+    raise Withheld("the model is not itself an argument of the launch")
+
+
+@one_by_one
+def keep_sharing(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    assert isinstance(fault.event, Unshare)
+    repair.message = "keep the model in shared memory"
+    repair.doubt("other processes would then see the updates, and may need a lock")
+    unit, node = fault.at.unit, fault.at.node
+    sharers = {share.process for share in fault.event.lost.values()}
+    if isinstance(node, ir.Assign) and len(node.targets) == 1:
+        repair.splices.append(Splice(unit, node.targets[0].end, node.value.start, ".copy_("))
+        repair.insert(unit, node.value.end, ")")
+    elif (
+        isinstance(node, ir.Call)
+        and not fault.event.sets_values
+        and sharers == {fault.event.process}
+    ):
+        _call_on(repair, fault.at, node, "share_memory")
+    else:
+        raise Withheld("the model has to be converted in the parent, before it is shared")
+
+
+@one_by_one
+def clone(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    write = fault.event
+    assert isinstance(write, Write)
+    repair.message = "work on a deep copy"
+    repair.doubt("a program that relies on the sharing would lose it")
+    storages = {each for each in write.shared if each.root in fault.about}
+    send = write.shared[min(storages, key=lambda each: each.born)]
+    assert isinstance(send, Send)
+    if send.process is write.process:
+        for node, _, load in send.cargo:
+            if not storages.isdisjoint(load.objects):
+                repair.surround(send.call.unit, node, node, "copy.deepcopy(", ")")
+                repair.needs.append(Need(send.call.unit, node.start, "copy"))
+    else:
+        _copy_arguments(repair, write.site.stack()[0].frame, storages)
+    if not repair.splices:
+        raise Withheld("no one expression is seen to hold the tensor")
+
+
+def _copy_arguments(repair: Repair, frame: Frame, storages: set[Obj]) -> None:
+    body = frame.function.code.body if frame.function else None
+    held = [
+        str(name)
+        for name, value in frame.arguments.items()
+        if not storages.isdisjoint(storages_of(value))
+    ]
+    if not isinstance(body, ir.Block) or body.inline or not held:
+        return
+    first = next(
+        s
+        for s in body.statements
+        if not (isinstance(s, ir.Evaluate) and isinstance(s.value, ir.Constant))
+    )
+    # One call keeps a model and its optimizer connected.
+    names = ", ".join(held)
+    copied = names if len(held) == 1 else f"({names})"
+    indent = layout.indentation(frame.unit.source.code, first.start)
+    repair.insert(
+        frame.unit,
+        layout.with_comments(frame.unit, first),
+        f"{indent}{names} = copy.deepcopy({copied})\n",
+    )
+    repair.needs.append(Need(frame.unit, first.start, "copy"))

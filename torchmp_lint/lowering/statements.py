@@ -1,0 +1,293 @@
+"""Lowers libcst statements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import libcst as cst
+
+from . import nodes as ir
+from .expressions import ExpressionLowering, operator_of
+
+_Compound = TypeVar("_Compound", bound=ir.Stmt)
+
+
+class Lowering(ExpressionLowering):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._changing: set[str] = set()
+        self._fields: list[str] = []
+        self._in_constructor = False
+
+    def module(self, node: cst.Module) -> ir.Module:
+        body = self._block(node.body)
+        return ir.Module(body, self.names, frozenset(self._changing), self.long_strings)
+
+    def bind(self, target: ir.Expr) -> ir.Expr:
+        if isinstance(target, ir.Attribute) and not self._in_constructor:
+            self._changing.add(target.name)
+        return super().bind(target)
+
+    def _block(self, lines: Sequence[cst.CSTNode], *, inline: bool = False) -> ir.Block:
+        statements: list[ir.Stmt] = []
+        for line in lines:
+            if isinstance(line, cst.SimpleStatementLine):
+                statements += [self._statement(small) for small in line.body]
+            else:
+                statements.append(self._statement(line))
+        return _block_of(statements, inline=inline)
+
+    def _statement(self, node: cst.CSTNode) -> ir.Stmt:
+        start = self.cursor.peek()
+        lowered: ir.Stmt = self.dispatch(node)
+        lowered.start, lowered.end = start, self.cursor.at
+        if isinstance(getattr(node, "semicolon", None), cst.Semicolon):
+            self.take(";")
+        return lowered
+
+    def _suite(self, node: cst.BaseSuite) -> ir.Block:
+        self.take(":")
+        return self._block(node.body, inline=isinstance(node, cst.SimpleStatementSuite))
+
+    def _else(self, node: cst.Else | cst.Finally | None) -> ir.Block | None:
+        return None if node is None else self._suite(node.body)
+
+    def _skip(self, node: cst.CSTNode) -> list[str]:
+        """Pass over syntax that has no effect here, and return the names in it."""
+        if isinstance(node, cst.BaseExpression):
+            lowered = self.expr(node)
+            return [lowered.id] if isinstance(lowered, ir.Name) else []
+        return [name for child in node.children for name in self._skip(child)]
+
+    def _Expr(self, node: cst.Expr) -> ir.Stmt:
+        return ir.Evaluate(0, 0, self.expr(node.value))
+
+    def _Assign(self, node: cst.Assign) -> ir.Stmt:
+        targets = [self.bind(self.expr(each.target)) for each in node.targets]
+        return ir.Assign(0, 0, targets, self.expr(node.value))
+
+    def _AnnAssign(self, node: cst.AnnAssign) -> ir.Stmt:
+        target = self.bind(self.expr(node.target))
+        self.expr(node.annotation.annotation)
+        if isinstance(target, ir.Name):
+            self._fields.append(target.id)
+        if node.value is None:
+            return ir.Pass(0, 0)
+        return ir.Assign(0, 0, [target], self.expr(node.value))
+
+    def _AugAssign(self, node: cst.AugAssign) -> ir.Stmt:
+        target = self.bind(self.expr(node.target))
+        return ir.AugAssign(0, 0, target, operator_of(node.operator), self.expr(node.value))
+
+    def _Return(self, node: cst.Return) -> ir.Stmt:
+        self.take("return")
+        return ir.Jump(0, 0, "return", self.optional(node.value))
+
+    def _Raise(self, node: cst.Raise) -> ir.Stmt:
+        self.take("raise")
+        error = self.optional(node.exc)
+        if node.cause is not None:
+            self.expr(node.cause.item)
+        return ir.Jump(0, 0, "raise", error)
+
+    def _Break(self, node: cst.Break) -> ir.Stmt:
+        self.take("break")
+        return ir.Jump(0, 0, "break", None)
+
+    def _Continue(self, node: cst.Continue) -> ir.Stmt:
+        self.take("continue")
+        return ir.Jump(0, 0, "continue", None)
+
+    def _Pass(self, node: cst.Pass) -> ir.Stmt:
+        self.take("pass")
+        return ir.Pass(0, 0)
+
+    def _Assert(self, node: cst.Assert) -> ir.Stmt:
+        return ir.Assert(0, 0, self.expr(node.test), self.optional(node.msg))
+
+    def _Del(self, node: cst.Del) -> ir.Stmt:
+        return ir.Delete(0, 0, self.expr(node.target))
+
+    def _Global(self, node: cst.Global | cst.Nonlocal) -> ir.Stmt:
+        declared = self.names.globals if isinstance(node, cst.Global) else self.names.nonlocals
+        for item in node.names:
+            self.take(item.name.value)
+            declared.add(item.name.value)
+        self._changing |= declared
+        return ir.Pass(0, 0)
+
+    _Nonlocal = _Global
+
+    def _TypeAlias(self, node: cst.TypeAlias) -> ir.Stmt:
+        self.take("type")
+        self._skip(node)
+        return ir.Pass(0, 0)
+
+    def _dotted(self, node: cst.BaseExpression) -> str:
+        if isinstance(node, cst.Attribute):
+            return f"{self._dotted(node.value)}.{self._dotted(node.attr)}"
+        assert isinstance(node, cst.Name)
+        self.take(node.value)
+        return node.value
+
+    def _aliases(self, names: Sequence[cst.ImportAlias]) -> list[ir.Alias]:
+        aliases = []
+        for each in names:
+            name = self._dotted(each.name)
+            asname = self._dotted(each.asname.name) if each.asname else None
+            self.names.bound.add(asname or name.partition(".")[0])
+            aliases.append(ir.Alias(name, asname))
+        return aliases
+
+    def _Import(self, node: cst.Import) -> ir.Stmt:
+        return ir.Import(0, 0, self._aliases(node.names))
+
+    def _ImportFrom(self, node: cst.ImportFrom) -> ir.Stmt:
+        module = self._dotted(node.module) if node.module else ""
+        if isinstance(node.names, cst.ImportStar):
+            self.take("*")
+            return ir.ImportFrom(0, 0, module, len(node.relative), [])
+        aliases = self._aliases(node.names)
+        if node.rpar is not None:
+            self.take(")")
+        return ir.ImportFrom(0, 0, module, len(node.relative), aliases)
+
+    _LazyImport, _LazyImportFrom = _Import, _ImportFrom
+
+    def _If(self, node: cst.If) -> ir.Stmt:
+        test, body = self.expr(node.test), self._suite(node.body)
+        orelse: ir.Block | None
+        if isinstance(node.orelse, cst.If):
+            orelse = _block_of([self._statement(node.orelse)])
+            orelse.is_elif = True
+        else:
+            orelse = self._else(node.orelse)
+        return _owning(ir.If(0, 0, test, body, orelse), body, orelse)
+
+    def _loop_body(self, node: cst.BaseSuite) -> tuple[ir.Block, frozenset[str]]:
+        before, self.names.bound = self.names.bound, set()
+        body = self._suite(node)
+        rebinds = frozenset(self.names.bound)
+        before |= rebinds
+        self.names.bound = before
+        return body, rebinds
+
+    def _While(self, node: cst.While) -> ir.Stmt:
+        test, (body, rebinds) = self.expr(node.test), self._loop_body(node.body)
+        orelse = self._else(node.orelse)
+        return _owning(ir.While(0, 0, test, body, orelse, rebinds), body, orelse)
+
+    def _For(self, node: cst.For) -> ir.Stmt:
+        target, iterable = self.bind(self.expr(node.target)), self.expr(node.iter)
+        (body, rebinds), orelse = self._loop_body(node.body), self._else(node.orelse)
+        return _owning(ir.For(0, 0, target, iterable, body, orelse, rebinds), body, orelse)
+
+    def _With(self, node: cst.With) -> ir.Stmt:
+        if isinstance(node.lpar, cst.LeftParen):
+            self.take("(")
+        items = []
+        for item in node.items:
+            manager = self.expr(item.item)
+            target = self.bind(self.expr(item.asname.name)) if item.asname else None
+            items.append(ir.WithItem(manager.start, self.cursor.at, manager, target))
+        body = self._suite(node.body)
+        return _owning(ir.With(0, 0, items, body), body)
+
+    def _case(self, test: ir.Expr | None, captures: list[str], suite: cst.BaseSuite) -> ir.Case:
+        self.names.bound.update(captures)
+        start, body = self.cursor.at, self._suite(suite)
+        return ir.Case(start, self.cursor.at, test, captures, body)
+
+    def _Try(self, node: cst.Try | cst.TryStar) -> ir.Stmt:
+        body = self._suite(node.body)
+        handlers = [
+            self._case(self.optional(h.type), self._skip(h.name) if h.name else [], h.body)
+            for h in node.handlers
+        ]
+        orelse, final = self._else(node.orelse), self._else(node.finalbody)
+        lowered = ir.Try(0, 0, body, handlers, orelse, final)
+        return _owning(lowered, body, orelse, final, *(handler.body for handler in handlers))
+
+    _TryStar = _Try
+
+    def _Match(self, node: cst.Match) -> ir.Stmt:
+        self.take("match")
+        subject = self.expr(node.subject)
+        cases = []
+        for case in node.cases:
+            self.take("case")
+            value, captures = None, []
+            if isinstance(case.pattern, cst.MatchValue):
+                value = self.expr(case.pattern.value)
+            else:
+                captures = self._captures(case.pattern)
+            if self.optional(case.guard) is not None:
+                value = None
+            cases.append(self._case(value, captures, case.body))
+        return _owning(ir.Match(0, 0, subject, cases), *(case.body for case in cases))
+
+    def _captures(self, pattern: cst.CSTNode) -> list[str]:
+        captures = []
+        for child in pattern.children:
+            if isinstance(child, cst.BaseExpression):
+                names = self._skip(child)
+                if isinstance(pattern, cst.MatchAs | cst.MatchStar | cst.MatchMapping):
+                    captures += names
+            elif isinstance(child, cst.RightCurlyBrace):
+                self.take("}")
+            else:
+                captures += self._captures(child)
+        return captures
+
+    def _header(self, node: cst.FunctionDef | cst.ClassDef, keyword: str) -> list[ir.Expr]:
+        decorators = [self.expr(each.decorator) for each in node.decorators]
+        self.take(keyword)
+        self.take(node.name.value)
+        self.names.bound.add(node.name.value)
+        if node.type_parameters is not None:
+            self._skip(node.type_parameters)
+        return decorators
+
+    def _FunctionDef(self, node: cst.FunctionDef) -> ir.Stmt:
+        decorators = self._header(node, "def")
+        start = self.cursor.at - len(node.name.value)
+        parameters = self.parameters(node.params)
+        self.take(")")
+        returns = self.expr(node.returns.annotation) if node.returns else None
+        outer = self.names, self._fields, self._in_constructor
+        self.names, self._fields = ir.Names({p.name for p in parameters}), []
+        self._in_constructor = node.name.value == "__init__"
+        body, names = self._suite(node.body), self.names
+        self.names, self._fields, self._in_constructor = outer
+        self.names.called |= names.called
+        names.bound -= names.globals | names.nonlocals
+        code = ir.Code(
+            start, start + len(node.name.value), node.name.value, parameters, body, names
+        )
+        return _owning(ir.FunctionDef(0, 0, decorators, code, returns), body)
+
+    def _ClassDef(self, node: cst.ClassDef) -> ir.Stmt:
+        decorators = self._header(node, "class")
+        if isinstance(node.lpar, cst.LeftParen):
+            self.take("(")
+        bases = self.arguments([*node.bases, *node.keywords])
+        outer = self.names, self._fields
+        self.names, self._fields = ir.Names(called=self.names.called), []
+        body, fields = self._suite(node.body), self._fields
+        self.names, self._fields = outer
+        return _owning(ir.ClassDef(0, 0, decorators, node.name.value, bases, body, fields), body)
+
+
+def _block_of(statements: list[ir.Stmt], *, inline: bool = False) -> ir.Block:
+    block = ir.Block(statements, inline)
+    for statement in statements:
+        statement.block = block
+    return block
+
+
+def _owning(statement: _Compound, *blocks: ir.Block | None) -> _Compound:
+    for block in blocks:
+        if block is not None:
+            block.owner = statement
+    return statement

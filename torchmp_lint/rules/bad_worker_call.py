@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.events import Launch
+from ..analysis.timeline import Timeline
+from .catalogue import Fault, FixKind, rule
+from .traces import EVERYWHERE, started
+
+
+@rule("TMP206", "bad-worker-call", fix=FixKind.COMMA)
+def bad_worker_call(timeline: Timeline) -> Iterator[Fault]:
+    """A worker's target cannot be called with the arguments that the launch gives it.
+
+    The error is raised in the child, and the parent carries on. `mp.spawn` passes the rank first.
+    `args=(x)` is not a tuple. `target=work(x)` does the work in the parent, and starts a process
+    that does nothing.
+
+    ## Example
+
+    ```python
+    mp.Process(target=train, args=(model)).start()
+    ```
+
+    ## Use instead
+
+    ```python
+    mp.Process(target=train, args=(model,)).start()
+    ```
+    """
+    for launch in timeline.all(Launch):
+        if launch.bad_call:
+            yield Fault(
+                launch.handle.site,
+                launch.bad_call,
+                [started(launch)],
+                EVERYWHERE,
+                "give `target` the function itself, and `args` a tuple that fits its parameters.",
+                launch=launch,
+            )

@@ -1,0 +1,86 @@
+"""What a rule is, and what it reports."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from ..analysis.events import Event, Launch, Process, Site
+from ..analysis.races import Race
+from ..analysis.timeline import Timeline
+
+
+class FixKind(str, Enum):
+    """In the order in which one run applies them."""
+
+    GUARD = "guard"
+    CONTEXT = "context"
+    LOCK = "lock"
+    SHARE_CUDA = "share_cuda"
+    SAME_CONTEXT = "same context"
+    COMMA = "comma"
+    DETACH = "detach"
+    SHARE_MEMORY = "share_memory"
+    KEEP_SHARING = "keep sharing"
+    CLONE = "clone"
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A step of a trace."""
+
+    process: Process
+    site: Site
+    note: str
+    role: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    at: Site
+    message: str
+    trace: Sequence[Moment]
+    bites: str
+    help: str
+    near_miss: bool = False
+    about: frozenset[object] = frozenset()
+    """A rule hides the faults of another that are about any of the same things."""
+    launch: Launch | None = None
+    event: Event | None = None
+    races: Sequence[Race] = ()
+
+
+Check = Callable[[Timeline], Iterator[Fault]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    page: str
+    """Markdown. Its first paragraph is the summary."""
+    fix: str | None = None
+    hides: tuple[str, ...] = ()
+    check: Check | None = None
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.page.partition("\n\n")[0].split())
+
+
+REGISTERED: dict[str, Rule] = {}
+
+
+def rule(
+    code: str, name: str, *, fix: FixKind | None = None, hides: tuple[str, ...] = ()
+) -> Callable[[Check], Check]:
+    """Register a check. Its docstring is the rule's page."""
+
+    def register(check: Check) -> Check:
+        page = inspect.cleandoc(check.__doc__ or name)
+        REGISTERED[code] = Rule(code, name, page, fix.value if fix else None, hides, check)
+        return check
+
+    return register

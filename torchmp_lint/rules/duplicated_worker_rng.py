@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.events import Draw, Form, Launch, Process, Seed
+from ..analysis.order import are_several
+from ..analysis.timeline import Timeline
+from ..analysis.values import Obj
+from .catalogue import Fault, Moment, rule
+from .traces import EVERYWHERE, did, started, where_forked
+
+
+@rule("TMP503", "duplicated-worker-rng")
+def duplicated_worker_rng(timeline: Timeline) -> Iterator[Fault]:
+    """Several workers draw from copies of one random generator, and get the same numbers.
+
+    A generator object is copied into each worker with its state. A fork also copies the global
+    generators of torch and NumPy. Augmentations, noise and exploration then repeat across workers.
+
+    ## Example
+
+    ```python
+    def sample(rank):
+        return torch.randn(4)
+    ```
+
+    ## Use instead
+
+    ```python
+    def sample(rank):
+        torch.manual_seed(SEED + rank)
+        return torch.randn(4)
+    ```
+
+    ## Silent when
+
+    The worker seeds the generator. DataLoader seeds the global generators of its own workers.
+    """
+    first: dict[tuple[Process, str | Obj], Draw] = {}
+    for child, launch in timeline.workers:
+        seeded = {seed.source for seed in child.all(Seed)}
+        for draw in child.all(Draw):
+            if draw.source not in seeded and _is_copied(timeline, draw, launch):
+                first.setdefault((child, draw.source), draw)
+    for (child, source), draw in first.items():
+        assert child.launch is not None
+        generator = source if isinstance(source, Obj) else None
+        if are_several([process for process, other in first if other == source], generator):
+            trace = [started(child.launch), did(draw, "gets the same numbers as the others")]
+            yield Fault(
+                draw.site,
+                "several workers draw the same random numbers here, from copies of one generator",
+                [Moment(generator.process, generator.site, "makes the generator"), *trace]
+                if generator
+                else trace,
+                f"{EVERYWHERE if generator else where_forked(timeline, child.launch)}, silently",
+                "seed the generator in each worker, with a seed that depends on the worker.",
+            )
+
+
+def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
+    if isinstance(draw.source, Obj):
+        return draw.source.process is not draw.process
+    is_direct = draw.source in ("torch", "numpy") and not draw.indirect
+    return is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)

@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.events import FileRead
+from ..analysis.order import are_several
+from ..analysis.timeline import Timeline
+from .catalogue import Fault, Moment, rule
+from .traces import did, forked, where_forked
+
+
+@rule("TMP504", "forked-file-handle", hides=("TMP202",))
+def forked_file_handle(timeline: Timeline) -> Iterator[Fault]:
+    """Several forked workers read through one file handle that their parent opened.
+
+    They share one file position, so one worker's seek moves another's read. Plain files return the
+    wrong records, and HDF5, zip and npz files report corruption.
+
+    ## Example
+
+    ```python
+    class Packed(Dataset):
+        def __init__(self, path):
+            self.file = h5py.File(path)
+    ```
+
+    ## Use instead
+
+    ```python
+    class Packed(Dataset):
+        def __getitem__(self, index):
+            if self.file is None:
+                self.file = h5py.File(self.path)
+    ```
+
+    ## Silent when
+
+    Each worker opens the file itself, or the file is memory-mapped.
+    """
+    reads = [
+        (read, launch)
+        for child, launch in timeline.forked_workers()
+        for read in child.all(FileRead)
+        if read.handle.process is not child
+    ]
+    for read, launch in reads:
+        handle = read.handle
+        if are_several([other.process for other, _ in reads if other.handle is handle], handle):
+            yield Fault(
+                handle.site,
+                "several forked workers read through this one handle, and move each other's position",
+                [
+                    Moment(handle.process, handle.site, "opens the file once"),
+                    forked(launch),
+                    did(read, "reads wherever another worker left off"),
+                ],
+                where_forked(timeline, launch),
+                "open the file in each worker, at its first use.",
+                about=frozenset({launch}),
+            )

@@ -1,0 +1,57 @@
+"""The steps and phrases that many rules share."""
+
+from __future__ import annotations
+
+from ..analysis.events import Event, Form, Launch, Process, Start
+from ..analysis.timeline import Timeline
+from .catalogue import Moment
+
+EVERYWHERE = "every platform and start method"
+USE_SPAWN = "start the worker from a spawn context, such as `torchmp_runtime.get_context()`"
+
+_DESCRIPTIONS = {
+    Start.DEFAULT: "default start method",
+    Start.RUNTIME: "the runtime's context",
+    Start.UNKNOWN: "unknown start method",
+}
+
+
+def did(event: Event, note: str, role: str = "") -> Moment:
+    return Moment(event.process, event.site, note, role)
+
+
+def start_methods(launch: Launch) -> str:
+    names = (_DESCRIPTIONS.get(start, start.value) for _, start in launch.starts)
+    return " or ".join(dict.fromkeys(names))
+
+
+def started(launch: Launch, role: str = "start") -> Moment:
+    site = launch.site if launch.form is Form.LOADER else launch.handle.site
+    return Moment(launch.process, site, start_methods(launch), role)
+
+
+def forked(launch: Launch) -> Moment:
+    return started(launch, "fork")
+
+
+def lineage(*processes: Process) -> list[Moment]:
+    """The launches that lead to these processes."""
+    launches: dict[Launch, None] = {}
+    for process in processes:
+        while process.launch is not None:
+            launches[process.launch] = None
+            process = process.launch.process
+    return [started(launch) for launch in sorted(launches, key=lambda each: each.index)]
+
+
+def where_forked(timeline: Timeline, launch: Launch) -> str:
+    if any(start is Start.FORK for _, start in launch.starts):
+        return "wherever it runs, since it asks for fork"
+    chosen = timeline.settings.default_start_method == "fork"
+    return "wherever fork is the default" if chosen else "Linux, Python 3.13 and older"
+
+
+def where_spawned(launch: Launch) -> str:
+    if any(start is Start.DEFAULT for _, start in launch.starts):
+        return "macOS, Windows, and Linux from Python 3.14"
+    return "every platform, since it does not fork"

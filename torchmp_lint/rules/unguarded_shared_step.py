@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..analysis.events import Step
+from ..analysis.timeline import Timeline
+from . import unguarded
+from .catalogue import Fault, FixKind, rule
+
+
+@rule("TMP301", "unguarded-shared-step", fix=FixKind.LOCK, hides=("TMP302",))
+def unguarded_shared_step(timeline: Timeline) -> Iterator[Fault]:
+    """An optimizer steps shared parameters while another process steps or reads them.
+
+    A step changes one tensor after another. Two at once lose updates, and a forward pass during one
+    sees a model that never existed. A step between another process's forward and backward gives it
+    a wrong gradient, with no error. Hogwild accepts all this for speed; say so with `hogwild = true`.
+
+    ## Example
+
+    ```python
+    def train(shared, optimizer):
+        loss_of(shared).backward()
+        optimizer.step()
+    ```
+
+    ## Use instead
+
+    ```python
+    def train(shared, optimizer):
+        with torchmp_runtime.reading(shared):
+            loss_of(shared).backward()
+        with torchmp_runtime.writing(optimizer):
+            optimizer.step()
+    ```
+
+    ## Silent when
+
+    Every step holds one cross-process lock; the model is local, under DDP, or made for one worker;
+    no other process is running. A read without the writers' lock is a near miss.
+    """
+    races = [race for race in unguarded.model_races(timeline) if isinstance(race.write, Step)]
+    yield from unguarded.faults(races, "this steps shared parameters")
