@@ -80,7 +80,10 @@ class Run:
         )
         closed = [finding for finding in _closed_folders(scope) if sieve.wanted(finding, None)]
         # An analysis that was cut short may not have reached what a noqa is there for.
-        unused = () if outcome.cut_short else sieve.unused_suppressions()
+        unused = [] if outcome.cut_short else list(sieve.unused_suppressions())
+        if unused and plan_fixes and (path := _unreadable_file(scope)):
+            note = f"{path.name} cannot be read, and may be what raises it"
+            unused = [replace(finding, fix=None, fix_note=note) for finding in unused]
         return replace(outcome, findings=(*outcome.findings, *closed, *unused))
 
     def _fix(self, scope: Scope, veto: _Veto) -> Outcome:
@@ -100,17 +103,19 @@ class Run:
             return outcome
         own = [
             veto.applied_to(finding)
-            for finding in self._check(fixed, plan_fixes=False).findings
+            for finding in self._check(fixed, plan_fixes=True).findings
             if finding.code == UNUSED_SUPPRESSION or finding.location.path in scope.closed
         ]
-        tidied = _changes(fixed, [edit for f in own if f.fix for edit in f.fix.edits])
+        # Two removals on one line could overlap, so the second waits for the next round.
+        due = {(f.location.path, f.location.cell, f.location.start.row): f for f in own if f.fix}
+        tidied = _changes(fixed, [edit for f in due.values() if f.fix for edit in f.fix.edits])
         if not tidied:
             return replace(outcome, findings=(*outcome.findings, *own))
         # Removing a comment can move lines, so what remains is located anew.
         last = self._fix(_changed(fixed, tidied), veto)
         return replace(
             last,
-            fixed=(*outcome.fixed, *(finding for finding in own if finding.fix), *last.fixed),
+            fixed=(*outcome.fixed, *due.values(), *last.fixed),
             changes=_composed([*outcome.changes, *tidied, *last.changes]),
         )
 
@@ -157,6 +162,19 @@ class _Veto:
     def applied_to(self, finding: Finding) -> Finding:
         reason = finding.fix and self(finding.fix)
         return replace(finding, fix=None, fix_note=reason) if reason else finding
+
+
+def _unreadable_file(scope: Scope) -> Path | None:
+    """One that matters to any program of the project, whether or not it is a target."""
+    from .engine import check
+
+    outcome = check(
+        scope.workspace.retargeted(scope.workspace.files),
+        scope.settings,
+        wanted=lambda finding, _: finding.code == UNREADABLE_FILE,
+        plan_fixes=False,
+    )
+    return next((finding.location.path for finding in outcome.findings), None)
 
 
 def _closed_folders(scope: Scope) -> Iterator[Finding]:

@@ -90,15 +90,13 @@ class Sieve:
         listed, where = ", ".join(codes), "in this file" if directive.whole_file else "here"
         removal = (file.removal(directive, codes),)
         fix = Fix("remove the unused suppression", Applicability.SAFE, removal, needs_runtime=False)
-        doubt = "a file that cannot be read may be what raises it" if self._unreadable else ""
         return Finding(
             UNUSED_SUPPRESSION,
             RULES[UNUSED_SUPPRESSION].name,
             f"this noqa names {listed}, which {'are' if codes[1:] else 'is'} not raised {where}",
             file.source.location(directive.start, directive.end),
             help=f"remove {listed} from the comment",
-            fix=None if doubt else fix,
-            fix_note=doubt,
+            fix=fix,
         )
 
 

@@ -82,7 +82,9 @@ class Project:
     def add_warm_up(self):
         """TMP101 at main.py:10, whose worker runs backward at worker.py:8."""
         self.add_race()
-        self.replace("main.py", "    model.share_memory()\n", "\n    train(model)\n")
+        self.replace("main.py", "share_memory()\n", "share_memory()\n    train(model)\n")
+        self.replace("main.py", " for _ in range(2)]", "]")
+        self.replace("main.py", "[0, 0]", "[0]")
 
     def lint(self, *arguments):
         """Runs the command in this process, which saves importing libcst each time."""

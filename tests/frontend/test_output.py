@@ -65,7 +65,9 @@ def test_full_shows_the_line_the_trace_and_the_advice(finding, capfdbinary):
 
 def test_one_line_names_the_other_line(finding, capfdbinary):
     shown = plain(concise([finding], False), capfdbinary)
-    assert shown == "train.py:31:7: TMP101 forked, 100% (parent at loop.py:12)\n"
+    assert (
+        shown == "train.py:31:7: TMP101 forked, 100% (parent at train.py:24, child at loop.py:12)\n"
+    )
 
 
 def test_github_gets_one_escaped_command(finding):

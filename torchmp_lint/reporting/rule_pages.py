@@ -5,21 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..rules import RULES
+from ..rules import RULES, Rule
 from .table import table
 from .terminal import Line
-
-if TYPE_CHECKING:
-    from ..rules import Rule
 
 _HEADINGS = ("Code", "Name", "Fix", "Reports")
 
 
 def rule_page(rule: Rule) -> str:
-    fix = f" Fix: {rule.fix}." if rule.fix else ""
-    return f"# {rule.code} {rule.name}\n\n{rule.summary}{fix}\n\n{rule.page.strip()}\n"
+    return f"# {rule.code} {rule.name}\n\n{rule.page.strip()}\n"
 
 
 def rule_table() -> Iterator[Line]:

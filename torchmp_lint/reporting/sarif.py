@@ -7,19 +7,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from .._version import __version__
 from ..finding import Finding, Location
-from ..rules import RULES
+from ..rules import RULES, Rule
 from .escaping import json_text, printable
 from .github import repository_name
 from .rule_pages import rule_page
 from .words import advice, one_line, row_name
-
-if TYPE_CHECKING:
-    from ..rules import Rule
 
 _DESCRIPTION_LIMIT = 1024
 

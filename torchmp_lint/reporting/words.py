@@ -40,12 +40,12 @@ def one_line(finding: Finding) -> str:
     """The message with the other lines that cause the fault, for formats with no trace."""
     own = row_name(finding.location)
     others: dict[str, str] = {}
-    for step in finding.trace:
-        # Two processes may run one line, and then its callers tell them apart.
+    # Two processes may run one line, and then the earlier is known by its caller.
+    for step in reversed(finding.trace):
         rows = (row_name(call.location) for call in reversed(step.calls))
         if row := next((row for row in rows if row != own and row not in others), None):
             others[row] = step.role
-    places = ", ".join(f"{role} at {row}" for row, role in others.items())
+    places = ", ".join(f"{role} at {row}" for row, role in reversed(others.items()))
     return headline(finding) + f" ({places})" * bool(places)
 
 
