@@ -13,14 +13,14 @@ from ._call import Reduction
 class Process(_cpython_private.LaunchedProcess):
     """A spawned process that receives its arguments and state as a forked one would."""
 
-    def _launch(self) -> Any:
+    def _make_popen(self) -> Any:
         return _launch.start(self, _cpython_private.spawn_launcher())
 
 
 class FastProcess(Process):
     """The same, forked from a server that has imported torch and run nothing."""
 
-    def _launch(self) -> Any:
+    def _make_popen(self) -> Any:
         return _launch.start(self, _forkserver.launch)
 
 

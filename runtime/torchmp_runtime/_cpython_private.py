@@ -45,7 +45,7 @@ def _variant(module: Any, **names: Any) -> Any:
 def _preparation(name: str) -> dict[str, Any]:
     # Asking for the default start method would fix it; the worker imports __main__ by itself.
     data = _rebound(_spawn.get_preparation_data, get_start_method=lambda **_: None)(name)
-    omitted = ("start_method", "init_main_from_name", "init_main_from_path")
+    omitted = ("init_main_from_name", "init_main_from_path")
     return {key: value for key, value in data.items() if key not in omitted}
 
 
@@ -123,14 +123,14 @@ def bundle_from_forkserver() -> int:
 
 
 class LaunchedProcess(multiprocessing.Process):
-    """A process that `_launch` starts, and that leaves its default start method alone."""
+    """A process that `_make_popen` starts, and that leaves its default start method alone."""
 
-    def _launch(self) -> Any:
+    def _make_popen(self) -> Any:
         raise NotImplementedError
 
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
-        return process_obj._launch()
+        return process_obj._make_popen()
 
     @staticmethod
     def _after_fork() -> None:
@@ -140,7 +140,9 @@ class LaunchedProcess(multiprocessing.Process):
 
 def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """The target, args and kwargs of a process that has not started."""
-    return process._target, process._args, process._kwargs
+    if isinstance(process._args, tuple) and isinstance(process._kwargs, dict):
+        return process._target, process._args, process._kwargs
+    return None, (), {}  # A subclass with its own run() uses these names for something else.
 
 
 def task_in(message: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:

@@ -80,6 +80,10 @@ def test_processes_that_arrive_together_agree_on_one_file(scenario, tmp_path, en
     scenario("locking.first_to_arrive", LOCK_FOLDER=str(tmp_path), **env)
 
 
+def test_a_second_lock_file_is_never_used(scenario, tmp_path):
+    scenario("locking.stale_listing", LOCK_FOLDER=str(tmp_path))
+
+
 def test_a_removed_lock_file_is_replaced(scenario, tmp_path):
     scenario("locking.cleaned_away", LOCK_FOLDER=str(tmp_path))
 

@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import traceback
+import types
 
 import torch
 from harness import add_one, context, finish, in_worker, main, start, values, zeroed
@@ -68,12 +69,12 @@ def nested_loader():
 class Direct(torchmp_runtime.get_context().Process):
     def __init__(self, shared, private):
         multiprocessing.Process.__init__(self)
-        self.models = shared, private
+        self._args = types.SimpleNamespace(models=(shared, private))
         self.update = lambda model: add_one(model)
 
     def run(self):
         assert multiprocessing.current_process() is self
-        for model in self.models:
+        for model in self._args.models:
             self.update(model)
 
 

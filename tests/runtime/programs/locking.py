@@ -253,6 +253,21 @@ def first_to_arrive():
     assert values(model) == {15 * 4 * 20}
 
 
+def stale_listing():
+    model, existing = zeroed().share_memory(), _lock_file._existing
+    rival = os.path.join(os.environ["LOCK_FOLDER"], "torchmp-locks-rival")
+
+    def arrive():
+        # It listed the folder at a moment when only another arrival's file was there.
+        listings = [[rival]]
+        _lock_file._existing = lambda: listings.pop() if listings else existing()
+        return access(model)
+
+    with writing(model):
+        os.close(os.open(rival, os.O_CREAT, 0o600))
+        assert in_worker(context("fork"), arrive) == "nothing"
+
+
 def cleaned_away():
     model = zeroed().share_memory()
     take(writing, model)
