@@ -23,7 +23,7 @@ from .reporting.words import one_line, row_name
 from .run import Run
 from .scopes import Scope, find_scopes
 from .selection import UNREADABLE_FILE
-from .source.file import UnreadableError
+from .source.file import UnreadableError, is_notebook
 from .source.script import encoded
 from .source.text import normalised
 from .source.workspace import absolute
@@ -101,7 +101,7 @@ def _saved_messages(paths: tuple[Path, ...]) -> Mapping[Path, Sequence[_Message]
 
 def _messages(scopes: Sequence[Scope]) -> Mapping[Path, Sequence[_Message]]:
     # flake8 cannot read notebooks, so a finding in one has to be shown elsewhere too.
-    visible = {p for scope in scopes for p in scope.workspace.targets if p.suffix != ".ipynb"}
+    visible = {p for scope in scopes for p in scope.workspace.targets if not is_notebook(p)}
     try:
         report = Run(scopes).check(plan_fixes=False, inline_noqa=False)
     except Exception as error:  # One that escaped would end flake8's other checks as well.

@@ -25,11 +25,11 @@ def touch(project, *files):
 
 
 def test_a_named_file_brings_its_whole_project(project):
-    touch(project, "pkg/deep/worker.py", "run me.py", "notes/try.ipynb", "data.csv")
+    touch(project, "pkg/deep/worker.py", "run me.PY", "notes/try.ipynb", "data.csv")
     workspace = Workspace.around([Path("pkg/deep/worker.py")])
     assert workspace.root == project.root
     assert names(workspace.targets) == ["pkg/deep/worker.py"]
-    assert names(workspace.files) == ["notes/try.ipynb", "pkg/deep/worker.py", "run me.py"]
+    assert names(workspace.files) == ["notes/try.ipynb", "pkg/deep/worker.py", "run me.PY"]
 
 
 def test_without_a_repository_the_project_is_around_the_package(project, monkeypatch):

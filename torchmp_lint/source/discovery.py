@@ -109,7 +109,7 @@ class _Search:
                 if is_folder:
                     if not deep or name in _NEVER_SOURCE or entry.path in self._seen:
                         continue
-                elif not name.endswith(_SUFFIXES):
+                elif not name.lower().endswith(_SUFFIXES):
                     continue
                 if excluded.verdict(entry.path, is_folder=is_folder):
                     continue

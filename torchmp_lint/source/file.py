@@ -18,9 +18,13 @@ from .text import normalised, splices
 if TYPE_CHECKING:
     from .notebook import Notebook
 
-__all__ = ["MAX_CODE_SIZE", "SourceFile", "UnreadableError"]
+__all__ = ["MAX_CODE_SIZE", "SourceFile", "UnreadableError", "is_notebook"]
 
 MAX_CODE_SIZE = 4 * 2**20
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
 
 
 class _Cell(NamedTuple):
@@ -44,7 +48,7 @@ class SourceFile:
     def __init__(self, path: Path, data: bytes) -> None:
         self.path = path
         self.data = data
-        self.is_notebook = path.suffix == ".ipynb"
+        self.is_notebook = is_notebook(path)
         self._stored: Script | Notebook
         if self.is_notebook:
             from .notebook import Notebook
