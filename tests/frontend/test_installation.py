@@ -26,7 +26,7 @@ def test_a_new_environment(project, checkout, repository, built, tmp_path, origi
         environment / "bin" / n for n in ("python", "torchmp-lint", "flake8")
     )
     url = f"git+{repository.as_uri()}" if origin == "git" else next(built.glob(origin)).as_uri()
-    install = ("install", "--no-compile", f"torchmp-lint[flake8] @ {url}")
+    install = ("install", "--no-compile", url, "flake8")
     installed = project.python("-m", "pip", "--python", python, *install)
     assert installed.status == 0, installed.err
     assert "No module named 'torch'" in project.run(python, "-c", "import torch").err
