@@ -56,7 +56,8 @@ class StorageTable(Generic[T]):
 
 def segment(storage: Any) -> int | bytes | str | None:
     """What backs a CPU storage: a descriptor, a shm name, a mapped file's path, or nothing."""
-    if storage.device.type != "cpu" or not storage.is_shared():  # Accelerators all say "shared".
+    # Every accelerator's storage calls itself shared, and so can an empty one.
+    if storage.device.type != "cpu" or not storage.is_shared() or storage.nbytes() == 0:
         return None
     try:
         descriptor: int = storage._get_shared_fd()
@@ -75,7 +76,7 @@ def segment(storage: Any) -> int | bytes | str | None:
 def reference(storage: Any) -> Call | None:
     """Send a shared CPU storage the way it is shared already, whatever the strategy is now."""
     backing, size = segment(storage), storage.nbytes()
-    if backing is None or size == 0:
+    if backing is None:
         return None
     if isinstance(backing, str):
         return Call(_map_file, os.path.abspath(backing), size)
