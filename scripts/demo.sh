@@ -4,8 +4,10 @@ set -eu
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cp "$(dirname "$0")/../fixtures/unguarded-shared-write/torn-forward/bad/main.py" "$scratch"
+fixture="$(dirname "$0")/../fixtures/unguarded-shared-write/torn-forward/bad/main.py"
+sed 's/ *# expect:.*//' "$fixture" > "$scratch/main.py"
 cd "$scratch"
+echo torchmp-lint > requirements.txt
 
 # Runs a command in view, and stops the demo unless it exits as promised.
 show() {
