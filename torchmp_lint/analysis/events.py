@@ -106,10 +106,7 @@ class Payload:
     unknown: list[Obj] = field(default_factory=list)
     on_cuda: dict[Obj, Cuda] = field(default_factory=dict)
     """Storages that may be on CUDA, and that `share_cuda` has not seen."""
-
-    @property
-    def non_leaves(self) -> list[Obj]:
-        return [each for each in self.objects if each.kind is Kind.TENSOR and each.graph]
+    non_leaves: list[Obj] = field(default_factory=list)
 
     @property
     def has_tensors(self) -> bool:
@@ -141,6 +138,7 @@ class Process:
     crew: Loop | None = None
     target: Value | None = None
     resolved: bool = True
+    reads_foreign_stream: bool = False
     payload: Payload = field(default_factory=Payload)
     joins: list[Event] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)

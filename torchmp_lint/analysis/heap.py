@@ -186,9 +186,16 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
     seen: set[Value] = set()
     # The flag says that something on the way decides for itself how it is pickled.
     pending = [(value, False) for value in values]
-    while pending:
-        value, custom = pending.pop()
+    viewed: list[Obj] = []
+    while pending or viewed:
+        # A view takes its storage along, but not that tensor's graph.
+        only_storage = not pending
+        value, custom = pending.pop() if pending else (viewed.pop(), False)
         if value in seen:
+            continue
+        if only_storage and isinstance(value, Obj):
+            seen.add(value)
+            _add_object(m, found, value, custom)
             continue
         seen.add(value)
         inner: Iterable[Value] = ()
@@ -203,7 +210,11 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
             inner = _captured(value)
         elif isinstance(value, Obj) and value.kind not in _NOT_LOOKED_INTO:
             _add_object(m, found, value, custom)
+            found.non_leaves += [value] if value.kind is Kind.TENSOR and value.graph else []
             inner = _contents(value)
+            viewed += sorted(value.aliases or (), key=lambda each: each.born) * (
+                value.name != "numpy"
+            )
             custom = custom or _pickles_itself(value)
         pending += [(each, custom) for each in inner]
     return found
@@ -230,7 +241,6 @@ def _contents(value: Obj) -> Iterator[Value]:
         yield from value.attrs.values()
         yield from value.items.values()
     yield from value.held
-    yield from value.aliases or ()
     if value.cls is not None:
         yield value.cls
 

@@ -15,10 +15,10 @@ from ..knowledge.names import DESCRIBED
 from ..source.file import UnreadableError
 from .project import Project
 
-_IMPORT = re.compile(
-    rb"(?:from[ \t]+([\w.\x80-\xff]+)[ \t\\\r\n]+)?import\b(\s*\([^)]*\)|(?:[^\n\r#;\\]|\\\r?\n)*)"
-    rb"|import_module\(\s*['\"]([\w.]+)"
-)
+# Each begins with a literal, which the regex engine can search for quickly.
+_IMPORT = re.compile(rb"import\b(?:\s*(\([^)]*\))|([^\n\r#;\\]*(?:\\\r?\n[^\n\r#;\\]*)*))")
+_DYNAMIC = re.compile(rb"import_module\(\s*['\"]([\w.]+)")
+_FROM = re.compile(rb"from[ \t]*([\w.\x80-\xff]+)[ \t\\\r\n]*$")
 _NAME = re.compile(r"[\w.]+")
 
 
@@ -26,6 +26,7 @@ class ImportGraph:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._workspace = project.workspace
+        self._resolutions: dict[tuple[str, str], list[str]] = {}
         self._names = cast(
             "dict[bytes, set[str]]", project.workspace.cache.setdefault(ImportGraph, {})
         )
@@ -41,20 +42,33 @@ class ImportGraph:
         return found
 
     def importers(self, path: Path) -> set[Path]:
-        return self._importers.get(str(path), set())
+        is_package = path.name == "__init__.py"
+        candidates = self._by_word.get(path.parent.name if is_package else path.stem, [])
+        # `from . import x` runs a package without naming it.
+        relative = self._by_word.get("", []) if is_package else []
+        inside = [each for each in relative if str(each[0]).startswith(str(path.parent))]
+        return {
+            importer
+            for importer, name in (*candidates, *inside)
+            if str(path) in self._resolved(importer, name)
+        }
 
     @cached_property
-    def _importers(self) -> dict[str, set[Path]]:
-        importers: dict[str, set[Path]] = defaultdict(set)
-        resolved: dict[tuple[Path, str], list[str]] = {}
+    def _by_word(self) -> dict[str, list[tuple[Path, str]]]:
+        """The imports, under each word of the name imported. Only those asked for are resolved."""
+        found: dict[str, list[tuple[Path, str]]] = defaultdict(list)
         for path in self._workspace.files:
-            folder = path.parent
             for name in self._imported_by(path):
-                if (folder, name) not in resolved:
-                    resolved[folder, name] = list(self._resolve(path, name))
-                for target in resolved[folder, name]:
-                    importers[target].add(path)
-        return importers
+                if name.partition(".")[0] not in DESCRIBED:
+                    for word in name.split("."):
+                        found[word].append((path, name))
+        return found
+
+    def _resolved(self, importer: Path, name: str) -> list[str]:
+        key = (os.path.dirname(importer), name)
+        if key not in self._resolutions:
+            self._resolutions[key] = list(self._resolve(importer, name))
+        return self._resolutions[key]
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -85,8 +99,6 @@ class ImportGraph:
         if level:
             folders = [str(folder) for folder in importer.parents[level - 1 : level]]
             yield from (os.path.join(folder, "__init__.py") for folder in folders)
-        elif parts[0] in DESCRIBED:
-            return
         elif (found := self._project.find(parts[0], self._project.roots(importer))) is not None:
             folders = [os.path.dirname(found.removesuffix(os.sep + "__init__.py"))]
         else:
@@ -100,11 +112,12 @@ class ImportGraph:
 
 
 def _names_in(code: bytes) -> set[str]:
-    names: set[str] = set()
-    for source, imported, dynamic in _IMPORT.findall(code):
-        module = source.decode(errors="replace")
-        words = _NAME.findall((imported or dynamic).decode(errors="replace"))
+    names = {name.decode() for name in _DYNAMIC.findall(code)}
+    for found in _IMPORT.finditer(code):
+        source = _FROM.search(code, max(found.start() - 200, 0), found.start())
+        module = source[1].decode(errors="replace") if source else ""
         prefix = module if module.endswith(".") or not module else f"{module}."
+        words = _NAME.findall((found[1] or found[2] or b"").decode(errors="replace"))
         names.update(prefix + word for word in words)
         names.update([module] if module else [])
     return names

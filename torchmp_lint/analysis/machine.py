@@ -16,8 +16,8 @@ from .project import Project, Unit
 from .store import Store, Writes
 from .values import NONE, Choice, Kind, Obj, Scope, Value, join, narrow
 
-BUDGET = 300_000
-"""Statements that one program may run. After that, calls are no longer followed."""
+BUDGET = 600_000
+"""Ticks, one for each statement, value and event, after which calls are no longer followed."""
 
 _O = TypeVar("_O", bound=Obj)
 Arm = tuple[Condition, Callable[[], Value | None]]
@@ -79,7 +79,6 @@ class Machine(ABC):
         self.entry = entry
         self.store = Store()
         self.clock = 1
-        self.steps = 0
         self.cut_short = False
         self.main = self.process = Process(0, Form.MAIN)
         self.process_count = 1

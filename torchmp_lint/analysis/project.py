@@ -95,14 +95,14 @@ class Project:
 
     def find_in(self, folder: str, name: str) -> str | None:
         """A module's file, or the folder of a namespace package."""
-        base = os.path.join(folder, name)
-        for candidate in (os.path.join(base, "__init__.py"), f"{base}.py"):
+        base = f"{folder}{os.sep}{name}"
+        for candidate in (f"{base}{os.sep}__init__.py", f"{base}.py"):
             if self._exists(candidate):
                 return candidate
         return base if base in self._folders else None
 
     def is_package(self, folder: str) -> bool:
-        return self._exists(os.path.join(folder, "__init__.py"))
+        return self._exists(f"{folder}{os.sep}__init__.py")
 
     def _exists(self, path: str) -> bool:
         return path in self._files or (not path.startswith(self._inside) and os.path.isfile(path))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from .events import Event, Loop, Process, Read, Site
     from .project import Unit
 
-MAX_OPTIONS = 12
+MAX_OPTIONS = 10
+_MAX_FACTS = 6
 
 
 class Value:
@@ -112,6 +113,7 @@ class Kind(Enum):
 
 
 VAGUE = (Kind.UNKNOWN, Kind.DATA)
+_BLENDED = (*VAGUE, Kind.TENSOR)
 SEQUENCES = (Kind.LIST, Kind.TUPLE)
 CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT)
 PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
@@ -267,12 +269,14 @@ def is_plain(value: Value) -> bool:
     if not isinstance(value, Obj):
         return isinstance(value, Const | Flag)
     if value.kind is Kind.TENSOR:
-        return not (value.aliases or value.owner or value.trainable or "shared" in value.state)
+        return not (value.aliases or value.owner or value.trainable or value.state)
     if value.kind in CONTAINERS:
         return not any(
             isinstance(v, Obj) and v.kind in CONTAINERS for v in value.items.values()
         ) and all(map(is_plain, value.items.values()))
-    return value.kind in VAGUE and value.cls is None and not value.held
+    return (
+        value.kind in VAGUE and value.cls is None and not value.held and "device" not in value.state
+    )
 
 
 def join(arms: Iterable[Option], born: int) -> Value | None:
@@ -286,14 +290,51 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
             merged[option] = merged[option] & both if option in merged else both
     if not merged:
         return None
+    if len(merged) > 2:
+        _blend(merged, born)
     if len(merged) == 1 and not next(iter(merged.values())):
         return next(iter(merged))
-    kept = [(condition, value) for value, condition in merged.items()]
+    kept = [(_shortened(condition), value) for value, condition in merged.items()]
     if len(kept) > MAX_OPTIONS:
         # The last option is kept as a plain stand-in, so that no test of the value is decided.
         kept = sorted(kept, key=lambda option: is_plain(option[1]))[: MAX_OPTIONS - 1]
         kept.append((ALWAYS, Flag(None, born)))
     return Choice(tuple(kept), Subject(born))
+
+
+def _shortened(condition: Condition) -> Condition:
+    """Forgetting facts is safe. The oldest are about flags, and the likeliest to be tested again."""
+    if len(condition) <= _MAX_FACTS:
+        return condition
+    return frozenset(
+        sorted(condition, key=lambda fact: (fact.subject.born, repr(fact[1:])))[:_MAX_FACTS]
+    )
+
+
+def _blend(merged: dict[Value, Condition], born: int) -> None:
+    """Replace the featureless options of each kind by one, so that choices stay small."""
+    alike: dict[Kind, list[Obj]] = {}
+    for value in merged:
+        if isinstance(value, Obj) and value.kind in _BLENDED and _is_featureless(value):
+            alike.setdefault(value.kind, []).append(value)
+    for kind, group in alike.items():
+        if len(group) > 1:
+            first, blend = group[0], Obj(kind, born)
+            blend.process, blend.site, blend.loops = first.process, first.site, first.loops
+            blend.at_import = first.at_import
+            blend.origin = NOTHING.union(*(each.origin for each in group))
+            blend.graph = NOTHING.union(*(each.graph for each in group))
+            merged[blend] = frozenset.intersection(*(merged.pop(each) for each in group))
+
+
+def _is_featureless(value: Obj) -> bool:
+    stored = (*value.attrs.values(), *value.items.values())
+    return (
+        is_plain(value)
+        and not (value.state or value.size or value.gradient_of)
+        and (value.member_of is None or value.member_of[1] == "__getitem__")
+        and all(isinstance(each, Obj) and each.member_of for each in stored)
+    )
 
 
 def narrow(value: Value, path: Condition) -> Value | None:
@@ -306,6 +347,20 @@ def narrow(value: Value, path: Condition) -> Value | None:
     if len(left) == len(value.options):
         return value
     return Choice(tuple(left), value.subject) if left else None
+
+
+def without(value: Value, drop: Callable[[Value], bool]) -> Value:
+    if not isinstance(value, Choice):
+        return value
+    kept = tuple(option for option in value.options if not drop(option[1]))
+    if len(kept) in (0, len(value.options)):
+        return value
+    return kept[0][1] if len(kept) == 1 else Choice(kept, value.subject)
+
+
+def not_none(value: Value) -> Value:
+    """The value where it is used in a way that None would not survive."""
+    return without(value, lambda option: option == NONE)
 
 
 def storages_of(value: Value) -> frozenset[Obj]:

@@ -30,7 +30,7 @@ def files_that_matter(project: Project, graph: ImportGraph) -> list[Path]:
     launchers = []
     for path in workspace.files:
         try:
-            if LAUNCH_WORDS.search(workspace.read(path)):
+            if any(map(workspace.read(path).__contains__, LAUNCH_WORDS)):
                 launchers.append(path)
         except UnreadableError as error:
             project.unreadable[path] = error

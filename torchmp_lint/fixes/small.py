@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..analysis.events import Frame, Send, Site, Start, Unshare, Write
+from ..analysis.events import Frame, Send, Site, Start, Unshare
 from ..analysis.timeline import Timeline
 from ..analysis.values import Kind, Obj, alternatives, objects, storages_of
 from ..knowledge.names import RUNTIME
@@ -109,13 +109,11 @@ def keep_sharing(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault)
 
 @one_by_one
 def clone(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    write = fault.event
-    assert isinstance(write, Write)
+    send, write = fault.event, fault.races[0].write
+    assert isinstance(send, Send)
     repair.message = "work on a deep copy"
     repair.doubt("a program that relies on the sharing would lose it")
-    storages = {each for each in write.shared if each.root in fault.about}
-    send = write.shared[min(storages, key=lambda each: each.born)]
-    assert isinstance(send, Send)
+    storages = {each for each in write.storages if each.root in fault.about}
     if send.process is write.process:
         for node, _, load in send.cargo:
             if not storages.isdisjoint(load.objects):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import Enum
 from functools import cache
 
@@ -98,7 +97,9 @@ class Meaning(Enum):
 
     # Data loading
     LOADER = "torch.utils.data.DataLoader"
-    DATASET_WRAPPER = _in("torch.utils.data", "Subset ConcatDataset ChainDataset random_split")
+    DATASET_WRAPPER = _in(
+        "torch.utils.data", "TensorDataset Subset ConcatDataset ChainDataset random_split"
+    )
     WORKER_INFO = "torch.utils.data.get_worker_info"
     TRANSFORM_CHAIN = _in("torchvision.transforms", "Compose Lambda v2.Compose v2.Lambda")
     TRAINER = "lightning.Trainer"
@@ -199,7 +200,15 @@ def meaning_of(name: str) -> Meaning | None:
 
 # A file can start a process only if it has one of these words, and a function only if it calls
 # one of those.
-LAUNCH_WORDS = re.compile(rb"multiprocessing|ProcessPoolExecutor|DataLoader|fork\(|torchmp_runtime")
+LAUNCH_WORDS = (
+    b"multiprocessing",
+    b"ProcessPoolExecutor",
+    b"DataLoader",
+    b"torchmp_runtime",
+    b"fork(",
+    b"fork as ",
+    b"os.fork",
+)
 LAUNCH_CALLS = frozenset(
     {"Process", "Pool", "ProcessPoolExecutor", "DataLoader", "spawn", "start_processes", "fork"}
 )

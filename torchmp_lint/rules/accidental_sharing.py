@@ -2,9 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Access, Read, Send, Write
-from ..analysis.order import may_follow
+from ..analysis.events import Access, Read, Send, Wait, Write
+from ..analysis.order import in_one_pass, may_follow, may_precede
+from ..analysis.races import Race
 from ..analysis.timeline import Timeline
+from ..analysis.values import Obj
 from .catalogue import Fault, FixKind, rule
 from .traces import EVERYWHERE, did, where_spawned
 
@@ -39,30 +41,56 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
     """
     reads = [each for each in timeline.all(Read) if each.shared and not each.is_alias]
     for write in timeline.all(Write):
-        for storage, send in sorted(write.shared.items(), key=lambda item: item[0].born):
-            if not isinstance(send, Send):
+        for storage, send, reader in (
+            *_shared_already(write, reads),
+            *_sent_last_pass(write, reads),
+        ):
+            is_argument = send.launch is not None and not send.is_task
+            yield Fault(
+                write.site,
+                "this changes a tensor that pickling has shared, so another process sees it change",
+                [
+                    did(send, "pickling moves it to shared memory"),
+                    did(write, "changes it in place"),
+                    did(
+                        reader,
+                        "gets the changed values",
+                        "another" * (reader.process is write.process),
+                    ),
+                ],
+                f"{where_spawned(send.launch) if send.launch and is_argument else EVERYWHERE}, silently",
+                "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
+                about=frozenset({storage.root}),
+                event=send,
+                races=[Race(write, reader, storage)],
+            )
+            break
+
+
+def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
+    for storage, send in sorted(write.shared.items(), key=lambda item: item[0].born):
+        others: list[Access] = [*reads, write]
+        for other in others if isinstance(send, Send) else ():
+            if other.shared.get(storage) is send and may_follow(write, other, storage):
+                assert isinstance(send, Send)
+                yield storage, send, other
+                return
+
+
+def _sent_last_pass(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
+    """A buffer that a loop fills and then sends, again and again."""
+    for send in write.process.all(Send) if write.own_loops and not write.shared else ():
+        for storage in send.payload.objects if send.channel and send.index > write.index else ():
+            if storage not in write.storages or not may_precede(send, write, beyond=storage.loops):
                 continue
-            others: list[Access] = [
-                each for each in (*reads, write) if each.shared.get(storage) is send
-            ]
-            if (
-                reader := next((r for r in others if may_follow(write, r, storage)), None)
-            ) is not None:
-                yield Fault(
-                    write.site,
-                    "this changes a tensor that pickling has shared, so another process sees it change",
-                    [
-                        did(send, "pickling moves it to shared memory"),
-                        did(write, "changes it in place"),
-                        did(
-                            reader,
-                            "gets the changed values",
-                            "another" if reader.process is write.process else "",
-                        ),
-                    ],
-                    f"{where_spawned(send.launch) if send.launch and not send.is_task else EVERYWHERE}, silently",
-                    "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
-                    about=frozenset({storage.root}),
-                    event=write,
-                )
-                break
+            acknowledged = any(
+                wait.channel
+                and wait.what != "a lock"
+                and not wait.timed
+                and in_one_pass(wait, send)
+                for wait in write.process.all(Wait)
+            )
+            for read in () if acknowledged else reads:
+                if read.process is not write.process and read.shared.get(storage) is send:
+                    yield storage, send, read
+                    return

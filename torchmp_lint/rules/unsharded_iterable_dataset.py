@@ -42,7 +42,11 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Fault]:
         target = child.target
         if launch.form is not Form.LOADER or child.crew is None or not isinstance(target, Bound):
             continue
-        if target.function.code.name != "__iter__" or not child.resolved or not launch.handle.exact:
+        if (
+            target.function.code.name != "__iter__"
+            or child.reads_foreign_stream
+            or not launch.handle.exact
+        ):
             continue
         random_stream = any(loop.is_while for draw in child.all(Draw) for loop in draw.own_loops)
         initialised = launch.handle.attrs.get("worker_init_fn", NONE) != NONE

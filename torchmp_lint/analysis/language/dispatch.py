@@ -25,6 +25,7 @@ from ..values import (
     Obj,
     Value,
     known,
+    not_none,
 )
 from . import classes, functions
 from .operators import text_from
@@ -43,7 +44,7 @@ def invoke(m: Machine, callee: Value, call: Invocation) -> Value:
     if isinstance(callee, Function):
         return functions.call(m, callee, call, None)
     if isinstance(callee, Choice):
-        return m.each(callee, lambda option: invoke(m, option, call))
+        return m.each(not_none(callee), lambda option: invoke(m, option, call))
     if isinstance(callee, Class):
         return classes.instantiate(m, callee, call)
     if not isinstance(callee, Obj):

@@ -161,7 +161,7 @@ def _boolean(m: Machine, node: ir.Boolean) -> Value:
     left = evaluate(m, node.left)
 
     def short() -> Value:
-        return variables.with_truth(m, left, not node.is_and)
+        return variables.with_truth(left, not node.is_and)
 
     def right() -> Value:
         return evaluate(m, node.right)

@@ -95,7 +95,7 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     element = effects.derived(m, [value], value.kind)
     if value.kind is Kind.UNKNOWN and m.process.form is Form.LOADER:
         # Another library's stream may shard itself.
-        m.process.resolved = False
+        m.process.reads_foreign_stream = True
     element.loops, element.process = (*value.loops, source), value.process
     if "device" in value.state:
         element.state["device"] = value.state["device"]

@@ -33,6 +33,7 @@ from ..values import (
     join,
     known,
     narrow,
+    not_none,
 )
 from . import imports
 
@@ -59,7 +60,7 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
         dotted = names.member(value.name, name)
         return m.world.state.get(dotted) or External(dotted, value.context)
     if isinstance(value, Choice):
-        return m.each(value, lambda option: attribute(m, option, name))
+        return m.each(not_none(value), lambda option: attribute(m, option, name))
     if isinstance(value, Const | Flag):
         return _of_constant(m, value, name)
     if isinstance(value, Function):
@@ -192,7 +193,7 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
 
 def item(m: Machine, value: Value, index: Value) -> Value:
     if isinstance(value, Choice):
-        return m.each(value, lambda option: item(m, option, index))
+        return m.each(not_none(value), lambda option: item(m, option, index))
     if value == _ENVIRON:
         return flags.get_variable(m, index, None)
     if isinstance(value, External):

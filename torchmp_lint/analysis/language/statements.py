@@ -25,7 +25,7 @@ _CATCH_RUNTIME_ERROR = ("RuntimeError", "Exception", "BaseException")
 
 def execute(m: Machine, statements: Sequence[ir.Stmt]) -> None:
     for position, statement in enumerate(statements):
-        m.steps += 1
+        m.clock += 1
         m.frame.statement = m.node = statement
         if isinstance(statement, ir.If) and _leaves_early(statement.body) != _leaves_early(
             statement.orelse

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
 
 from ...knowledge import names
 from ...lowering import nodes as ir
 from .. import heap
 from ..inheritance import assign
 from ..machine import Machine
-from ..values import NONE, VAGUE, Choice, Const, External, Flag, Obj, Scope, Value, alternatives
+from ..values import (
+    VAGUE,
+    Choice,
+    Const,
+    External,
+    Flag,
+    Obj,
+    Scope,
+    Value,
+    alternatives,
+    not_none,
+    without,
+)
 from . import imports, members
 
 _BUILTINS = frozenset(dir(builtins)) | {"exit", "quit"}
@@ -100,18 +111,9 @@ def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
             m.store.set(scope, scope.attrs, name, m.any_of([*kept, m.data()]))
 
 
-def with_truth(m: Machine, value: Value, truth: bool) -> Value:
+def with_truth(value: Value, truth: bool) -> Value:
     """The value without the constants that do not have this truth."""
-    return _without(m, value, lambda each: isinstance(each, Const) and bool(each.value) != truth)
-
-
-def _without(m: Machine, value: Value, drop: Callable[[Value], bool]) -> Value:
-    if not isinstance(value, Choice):
-        return value
-    kept = tuple(option for option in value.options if not drop(option[1]))
-    if len(kept) in (0, len(value.options)):
-        return value
-    return kept[0][1] if len(kept) == 1 else Choice(kept, value.subject)
+    return without(value, lambda each: isinstance(each, Const) and bool(each.value) != truth)
 
 
 def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
@@ -120,10 +122,10 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
         case ir.Operation(op="not", operands=[inner]):
             refine(m, inner, not truth)
         case ir.Name(id=name) if (value := m.frame.scope.attrs.get(name)) is not None:
-            _narrow_to(m, name, value, with_truth(m, value, truth))
+            _narrow_to(m, name, value, with_truth(value, truth))
         case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
             if (value := m.frame.scope.attrs.get(name)) is not None and truth != (test.op == "is"):
-                _narrow_to(m, name, value, _without(m, value, lambda each: each == NONE))
+                _narrow_to(m, name, value, not_none(value))
 
 
 def _narrow_to(m: Machine, name: str, value: Value, narrowed: Value) -> None:

@@ -157,6 +157,10 @@ def write(m: Machine, target: Obj, sources: Sequence[Value], *, serial: bool = F
     if not storages:
         target.origin |= computed.origin
         target.graph |= computed.graph
+        # A later statement of the loop may send it, which shares it for the next pass.
+        older = frozenset(s for s in parts(m, target) if m.loops and s.born < m.loops[-1].born)
+        if older and m.stepping is None:
+            access(m, Write(older))
     elif m.stepping is not None and any(each.root.kind is Kind.MODEL for each in storages):
         m.stepping()
     elif m.stepping is None:

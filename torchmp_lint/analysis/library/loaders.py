@@ -10,7 +10,7 @@ from ..heap import element, entries, leaves, many, payload, worth_keeping
 from ..inheritance import Persistent
 from ..machine import Invocation, Machine
 from ..values import NONE, Bound, Const, Function, Kind, Obj, Value, alternatives, known, objects
-from . import launching
+from . import effects, launching
 from .registry import ANY_METHOD, function, method
 
 _SETTINGS = {
@@ -120,6 +120,8 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
 def _use(m: Machine, part: Value, depth: int) -> Value:
     if not isinstance(part, Obj) or part.kind in (Kind.TRANSFORM, Kind.PARTIAL):
         return m.call(part, m.data())
+    if part.kind is Kind.TENSOR or "device" in part.state:
+        return effects.compute(m, [part])
     if part.cls is not None and part.cls.find("__call__") is not None:
         return m.call(part, m.data())
     return fetch(m, part, depth + 1)

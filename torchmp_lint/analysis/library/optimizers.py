@@ -117,6 +117,8 @@ def _private_state(m: Machine, optimizer: Obj) -> str:
         for key, value in one.items.items()
         if effects.sharing(m, objects(value)) or not objects(value, Kind.TENSOR)
     }
+    if any(objects(one.items.get("step"), Kind.TENSOR) for one in states):
+        keys += ("step",)
     return next((key for key in keys if key not in shared and ANY_KEY not in shared), "")
 
 

@@ -83,9 +83,9 @@ def _start(m: Machine, handle: Obj, call: Invocation) -> None:
 def _check_call(m: Machine, started: Launch, handle: Obj) -> None:
     target = handle.attrs.get("_target")
     written = handle.site.node.args if isinstance(handle.site.node, ir.Call) else []
-    called = any(a.keyword == "target" and isinstance(a.value, ir.Call) for a in written)
-    if called and target is not None and _not_callable(target):
-        started.bad_call = "the target is called here, in the parent, and its result is no function"
+    literal = any(a.keyword == "target" and isinstance(a.value, ir.Constant) for a in written)
+    if not literal and handle.cls is None and target is not None and _not_callable(target):
+        started.bad_call = "the target is no function, but the result of calling one in the parent"
     elif launching.not_a_sequence(handle.attrs.get("_args")):
         started.bad_call, started.lacks_comma = "`args` is one value, not a tuple", True
     elif target is not None:

@@ -64,7 +64,8 @@ def _getattr(m: Machine, call: Invocation) -> Value:
 
     def get(name: Value) -> Value:
         if not isinstance(known(name), str):
-            return m.unknown()
+            layers = objects(owner, Kind.MODEL)
+            return m.any_of(layer for model in layers for _, layer in entries(m, model))
         if default is not None and _has(owner, known(name)) is False:
             return default
         return m.attribute(owner, known(name))

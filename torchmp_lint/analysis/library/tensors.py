@@ -221,6 +221,7 @@ def set_trainable(m: Machine, tensor: Obj, value: Value | None) -> None:
 
 
 def index(m: Machine, tensor: Obj, key: Value) -> Obj:
+    effects.device_of(m, [tensor])
     result = view(m, tensor)
     result.size, result.part = None, tensor.part or _part(m, key)
     return result

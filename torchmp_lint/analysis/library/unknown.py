@@ -120,7 +120,8 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         return tensors.move(m, receiver, call)
     if name in ("train", "eval") and not call.values:
         return receiver
-    if name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
+    in_place = name.endswith("_") and not name.startswith("_")
+    if in_place or name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
         keeps = name not in api.PLAIN_RESULT_METHODS and name not in ("detach", "numpy")
         result = effects.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
         if name not in (*api.PLAIN_RESULT_METHODS, "numpy", "size") and "device" in receiver.state:
