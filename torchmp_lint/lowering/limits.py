@@ -6,7 +6,7 @@ import re
 
 MAX_BRACKETS = 200  # CPython's own limit
 MAX_INDENT = 1_000
-MAX_CHAIN = 5_000
+MAX_CHAIN = 2_500
 MAX_ELIFS = 5_000
 
 _STRING = r"""
