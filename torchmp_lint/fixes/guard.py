@@ -252,6 +252,7 @@ class Script:
                 independent
                 and isinstance(statement, ir.Assign | ir.Pass)
                 and all(map(names.is_inert, called))
+                and (statement in self.kept or not state.may_change(statement, self.needed))
             ):
                 inert.add(statement)
             elif statement not in self.kept:

@@ -5,11 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ...knowledge.calls import Meaning
+from ..conditions import Fact, compatible
 from ..events import Cuda, Form, Opaque, Wait, WorkerInfo
 from ..heap import element, entries, leaves, many, payload, worth_keeping
 from ..inheritance import Persistent
 from ..machine import Invocation, Machine
-from ..values import NONE, Bound, Const, Function, Kind, Obj, Value, alternatives, known, objects
+from ..values import (
+    NONE,
+    Bound,
+    Const,
+    Flag,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
 from . import effects, launching
 from .registry import ANY_METHOD, function, method
 
@@ -57,16 +70,27 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
 
 @method(Kind.LOADER, "__iter__")
 def batches(m: Machine, loader: Obj, call: Invocation | None = None) -> Obj:
-    m.each(loader.attrs.get("num_workers", NONE), lambda count: _start(m, loader, known(count)))
+    m.each(loader.attrs.get("num_workers", NONE), lambda count: _iterate(m, loader, count))
     result = many(m, m.data())
     result.name = "batches"
     return result
 
 
-def _start(m: Machine, loader: Obj, count: object) -> None:
+def _iterate(m: Machine, loader: Obj, workers: Value) -> None:
+    count, path = known(workers), m.path
     if type(count) is not int or count < 1:
         m.emit(Opaque())
         return
+    # There are workers only where a test of their number says so too.
+    tests = (("", None, True), (">", 0, True), (">=", 1, True), ("==", 0, False))
+    facts = frozenset(Fact(workers, *test) for test in tests) if isinstance(workers, Flag) else path
+    if compatible(facts, path):
+        m.path = path | facts
+        _start(m, loader, count)
+        m.path = path
+
+
+def _start(m: Machine, loader: Obj, count: int) -> None:
     started = launching.launch(
         m, Form.LOADER, loader, loader.attrs.get("multiprocessing_context"), count
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ...analysis.events import Access, Autograd, Event, HandOver, Process, Read, Site, Step, Write
 from ...analysis.order import in_one_pass
 from ...analysis.values import Kind, Obj
+from ...lowering import nodes as ir
 from ..repair import Problem, Scene, where
 from . import spans
 
@@ -85,7 +86,13 @@ def _bonds(process: Process, racing: list[Access]) -> Iterator[tuple[Event, Even
                 yield hand_over, step
                 break
     writes = [each for each in racing if isinstance(each, Write) and not isinstance(each, Step)]
-    yield from _successive(writes)
+    lines: dict[Access, set[ir.Node]] = {}
+    for first, second in _successive(writes):
+        # A line that comes round again begins another update.
+        earlier = lines.get(first, set()) | {first.site.node}
+        if second.site.node not in earlier:
+            lines[second] = earlier
+            yield first, second
 
 
 def _successive(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
@@ -99,7 +106,8 @@ def _successive(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
 def _neighbours(racing: list[Access]) -> Iterator[tuple[Access, Access]]:
     """Pairs that belong under one lock, unless something slow or unknown lies between them."""
     for first, second in _successive(racing):
-        if isinstance(first, Write) == isinstance(second, Write):
+        between = racing[racing.index(first) : racing.index(second) + 1]
+        if len({isinstance(each, Write) for each in between}) == 1:
             yield first, second
 
 

@@ -1,0 +1,172 @@
+import pytest
+
+LOOP = "for batch in DataLoader(Rows(), num_workers=2):\n    print(batch)\n"
+
+
+def rows(item):
+    return f"class Rows(Dataset):\n    def __getitem__(self, index):\n        return {item}\n\n"
+
+
+def test_all_work_is_wrapped_and_definitions_stay(program):
+    program("""
+        import argparse
+        torch.set_num_threads(1)
+        SIZE = 4
+
+        # Flags
+        args = argparse.ArgumentParser().parse_args()
+        best = 0
+        net = nn.Linear(SIZE, 1)
+
+        def run():
+            list(DataLoader(range(9), num_workers=1))
+
+        run()
+    """).assert_fixed_to("""
+        torch.set_num_threads(1)
+        SIZE = 4
+
+        if __name__ == "__main__":
+            # Flags
+            args = argparse.ArgumentParser().parse_args()
+            best = 0
+            net = nn.Linear(SIZE, 1)
+
+        def run():
+            list(DataLoader(range(9), num_workers=1))
+
+        if __name__ == "__main__":
+            run()
+    """)
+
+
+def test_globals_that_workers_read_stay_with_what_builds_them(program):
+    text = program(
+        "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--scale')\n"
+        "args = parser.parse_args()\nargs.shift = 1\nprint(args)\n"
+        + rows("scaled(index)")
+        + "def scaled(n):\n    return n * args.scale + args.shift\n\n"
+        + LOOP
+    ).fix()
+    assert (
+        "\nparser.add_argument('--scale')\nargs = parser.parse_args()\nargs.shift = 1\nif" in text
+    )
+    assert "\n    print(args)\n" in text
+
+
+@pytest.mark.parametrize(
+    "filling",
+    [
+        "for n in range(9):\n    TABLE[n] = n",
+        "TABLE.update(a=1)",
+        "def fill(table):\n    table[0] = 1\nfill(TABLE)",
+        "def fill():\n    global TABLE\n    TABLE = {0: 1}\nfill()",
+        "def fill():\n    for n in range(9):\n        TABLE[n] = n\nfill()",
+        "import tables\ntables.fill(TABLE)",
+    ],
+)
+def test_what_fills_a_global_stays(program, filling):
+    text = program(f"TABLE = {{}}\n{filling}\n" + rows("TABLE[index]") + LOOP).fix()
+    assert f"\n{filling}\n" in text
+
+
+def test_state_of_another_module_stays(program):
+    made = program(
+        "import config\nconfig.load(3)\n" + rows("config.SCALE") + LOOP,
+        config="SCALE = None\ndef load(n):\n    global SCALE\n    SCALE = n\n",
+    )
+    assert "\nconfig.load(3)\n" in made.fix()
+
+
+def test_what_definitions_need_stays(program):
+    text = program(
+        "import settings\nlimit = settings.read()\nwidth = settings.read()\n"
+        "def clip(n, top=limit):\n    return n\n\nclass Net:\n    size = width\n\n"
+        + rows("0")
+        + LOOP
+    ).fix()
+    assert "\nlimit = settings.read()\nwidth = settings.read()\n" in text
+
+
+def test_what_importers_read_stays(program):
+    made = program(
+        "net = nn.Linear(2, 2)\nspare = nn.Linear(2, 2)\n" + rows("0") + LOOP,
+        report="from main import net\n",
+    )
+    made.assert_fixed_to(
+        'net = nn.Linear(2, 2)\nif __name__ == "__main__":\n    spare = nn.Linear(2, 2)'
+    )
+
+
+def test_withheld_if_it_is_imported_in_order_to_run(program):
+    program(rows("0") + LOOP, run="import main\n").assert_withheld("TMP201", "in order to run it")
+
+
+def test_path_edits_stay_with_their_inputs(program):
+    text = program(
+        "import sys, places\nfolder = places.find()\nsys.path.append(folder)\nimport extra\n"
+        + rows("0")
+        + LOOP
+    ).fix()
+    assert "\nfolder = places.find()\nsys.path.append(folder)\nimport extra\n" in text
+
+
+def test_joins_an_existing_guard(program):
+    text = program(
+        rows("0") + LOOP + '\nif __name__ == "__main__":\n    print(1)\nprint(2)\n'
+    ).fix()
+    assert text.count("__main__") == 1
+    assert text.endswith("        print(batch)\n\n    print(1)\n    print(2)\n")
+
+
+@pytest.mark.parametrize("made", ["nn.Linear(1, 1).share_memory()", "mp.Lock()", "mp.Queue()"])
+def test_withheld_if_a_worker_reaches_a_connection_as_a_global(program, made):
+    program(f"""
+        link = {made}
+
+        def work():
+            print(link)
+
+        mp.Process(target=work).start()
+    """).assert_withheld("TMP201", "as a global")
+
+
+def test_withheld_if_a_worker_reads_the_launching_loops_variable(program):
+    program("""
+        def work():
+            print(rank)
+
+        for rank in range(2):
+            mp.Process(target=work).start()
+    """).assert_withheld("TMP201", "use what the statement")
+
+
+def test_withheld_if_a_global_changes_between_launches(program):
+    text = "scale = 1\n" + rows("scale") + LOOP + "scale = 2\n" + LOOP
+    program(text).assert_withheld("TMP201", "changes between launches")
+
+
+def test_change_after_the_last_launch_is_guarded(program):
+    text = program("scale = 1\n" + rows("scale") + LOOP + "scale = 2\n").fix()
+    assert text.endswith("\n    scale = 2\n")
+
+
+def test_random_global_is_unsafe(program):
+    made = program("DATA = torch.randn(9)\n" + rows("DATA[index]") + LOOP)
+    made.assert_unsafe("TMP201", "different value")
+
+
+def test_seeded_global_stays_with_its_seed(program):
+    text = program(
+        "torch.manual_seed(0)\nDATA = torch.randn(9)\n" + rows("DATA[index]") + LOOP
+    ).fix()
+    assert "\ntorch.manual_seed(0)\nDATA = torch.randn(9)\n" in text
+
+
+def test_tabs_and_strings_are_kept(program):
+    text = program(
+        'import multiprocessing\ndef work():\n\tpass\nprint("""a\nb""")\n'
+        "multiprocessing.Process(target=work).start()\n",
+        raw=True,
+    ).fix()
+    assert text.endswith('\tprint("""a\nb""")\n\tmultiprocessing.Process(target=work).start()\n')

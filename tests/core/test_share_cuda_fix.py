@@ -1,0 +1,54 @@
+import textwrap
+
+import pytest
+
+SHARE = "torchmp_runtime.share_cuda"
+
+
+@pytest.fixture
+def sender(program):
+    def make(main, top="def work(*_):\n    pass\n"):
+        start = 'mp.set_start_method("spawn")\nnet = nn.Linear(1, 1).cuda()\n'
+        guarded = textwrap.indent(start + textwrap.dedent(main).strip("\n"), "    ")
+        return program(f'{textwrap.dedent(top)}\nif __name__ == "__main__":\n{guarded}\n')
+
+    return make
+
+
+def test_related_arguments_go_in_one_writable_call(sender):
+    text = sender(
+        """
+        sgd = torch.optim.SGD(net.parameters(), lr=1)
+        mp.Process(target=work, args=(0, net.share_memory(), sgd)).start()
+        """,
+        "def work(rank, net, sgd):\n    sgd.step()\n",
+    ).fix()
+    assert f"args=(0, *{SHARE}(net.share_memory(), sgd, writable=True))" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "fixed"),
+    [
+        ("mp.Queue().put((1, net))", "put((1, {}(net)))"),
+        ("mp.Pipe()[0].send({'net': net})", "send({{'net': {}(net)}})"),
+        ("mp.Pool().map(work, [net] * 3)", "map(work, {}([net] * 3))"),
+        ("mp.Pool().map(work, ((net, n) for n in range(3)))", "(({}(net), n) for n in range(3))"),
+        ("mp.Pool().starmap(work, zip(range(3), itertools.repeat(net)))", "repeat({}(net))"),
+        ("mp.Pool().map(functools.partial(work, net), [1])", "{}(functools.partial(work, net))"),
+        ("mp.spawn(work, args=(net,))", "args=({}(net),)"),
+    ],
+)
+def test_each_way_of_sending(sender, line, fixed):
+    assert fixed.format(SHARE) in sender(f"import functools, itertools\n{line}").fix()
+
+
+def test_subclass_that_makes_its_own_tensors_is_wrapped_at_its_start(sender):
+    sender(
+        "worker = Worker()\nworker.start()",
+        """
+        class Worker(mp.Process):
+            def __init__(self):
+                super().__init__()
+                self.net = nn.Linear(1, 1).cuda()
+        """,
+    ).assert_fixed_to(f"{SHARE}(worker).start()")
