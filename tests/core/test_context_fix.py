@@ -37,7 +37,8 @@ def test_primitives_come_along_from_any_depth_and_file(poisoned):
 def test_base_class_of_a_subclass_changes(poisoned):
     poisoned(
         "Worker().start()",
-        "class Base(mp.Process):\n    pass\nclass Worker(Base):\n    def run(self):\n        gradient()\n",
+        "class Base(mp.Process):\n    pass\n"
+        "class Worker(Base):\n    def run(self):\n        gradient()\n",
     ).assert_fixed_to(f"class Base({CONTEXT}.Process):")
 
 
@@ -103,7 +104,7 @@ def test_cuda_arguments_are_shared_in_the_same_run(poisoned):
         ("def work():\n    gradient(rate)", "rate = 1", "would lose `rate`"),
         ("RATES = {}\ndef work():\n    gradient(RATES[0])", "RATES[0] = 1", "would lose"),
         ("jobs = mp.Queue()\ndef work():\n    gradient(jobs)", "", "would lose `jobs`"),
-        ("", "def work():\n    gradient()", "would lose `work`"),
+        ("def work():\n    helper()", "def helper():\n    gradient()", "would lose `helper`"),
         ('log = open("log", "w")\nwork = gradient', "", "write the file"),
         ("noise = torch.rand(1)\ndef work():\n    gradient(noise)", "", "different value"),
         ("net = nn.Linear(1, 1)\ndef work():\n    gradient(net)", "", "different value"),
@@ -145,3 +146,36 @@ def test_withheld_without_torch(program):
         "    multiprocessing.Pool().map(lambda n: n, [1])\n",
         raw=True,
     ).assert_withheld("TMP202", "needs torch")
+
+
+def test_lambda_takes_the_guards_globals_along(poisoned):
+    made = poisoned("jobs = mp.Queue()\nmp.Process(target=lambda: gradient(jobs)).start()")
+    made.assert_fixed_to(
+        f"jobs = {CONTEXT}.Queue()\n{CONTEXT}.Process(target=lambda: gradient(jobs)).start()"
+    )
+
+
+def test_withheld_if_a_worker_is_handed_its_siblings(poisoned):
+    poisoned(
+        "Team().start()",
+        """
+        class Team:
+            def start(self):
+                self.members = []
+                for _ in range(2):
+                    member = mp.Process(target=self.work)
+                    member.start()
+                    self.members.append(member)
+
+            def work(self):
+                gradient()
+        """,
+    ).assert_withheld("TMP101", "other processes")
+
+
+def test_memory_that_torch_does_not_know_to_be_shared_is_unsafe(poisoned):
+    made = poisoned(
+        "view = torch.frombuffer(mp.RawArray('f', 4), dtype=torch.float32)\n"
+        "mp.Process(target=gradient, args=(view,)).start()"
+    )
+    made.assert_unsafe("TMP101", "would not inherit")

@@ -138,7 +138,7 @@ def test_withheld_if_a_worker_reads_the_launching_loops_variable(program):
 
         for rank in range(2):
             mp.Process(target=work).start()
-    """).assert_withheld("TMP201", "use what the statement")
+    """).assert_withheld("TMP201", "sets or changes a global")
 
 
 def test_withheld_if_a_global_changes_between_launches(program):

@@ -2,6 +2,8 @@ import textwrap
 
 import pytest
 
+import torchmp_lint
+
 SHARE = "torchmp_runtime.share_cuda"
 
 
@@ -52,3 +54,14 @@ def test_subclass_that_makes_its_own_tensors_is_wrapped_at_its_start(sender):
                 self.net = nn.Linear(1, 1).cuda()
         """,
     ).assert_fixed_to(f"{SHARE}(worker).start()")
+
+
+def test_lock_waits_for_share_cuda(sender):
+    made = sender(
+        "mp.spawn(work, args=(net.share_memory(),), nprocs=2)",
+        "def work(rank, net):\n    net.bias.data.add_(1)\n",
+    )
+    report = torchmp_lint.fix(made.folder, isolated=True, ignore=["TMP401"])
+    assert not report.changes
+    assert "share_cuda" in report.findings[0].fix_note
+    made.assert_fixed_to("with torchmp_runtime.writing(net):")

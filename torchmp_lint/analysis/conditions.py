@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 
 class Subject:
     """Something that the program can test. Two tests of one subject agree."""
 
-    __slots__ = ("born",)
+    __slots__ = ("born", "compared")
 
     def __init__(self, born: int = 0) -> None:
         self.born = born
+        self.compared = False
 
 
 class Fact(NamedTuple):
@@ -42,11 +45,37 @@ def compatible(first: Condition, second: Condition) -> bool:
     for subject, op, operand, holds in first:
         if (subject, op, operand, not holds) in second:
             return False
-        if holds and op == "==":
-            for other in second:
-                if other[0] is subject and other[3] and other[1] == op and other[2] != operand:
-                    return False
+        if op or subject.compared:
+            fact = Fact(subject, op, operand, holds)
+            if any(other[0] is subject and _contradict(fact, other) for other in second):
+                return False
     return True
+
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "": lambda value, _: bool(value),
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda item, container: item in container,
+}
+
+
+def _contradict(first: Fact, second: Fact) -> bool:
+    """For facts about one subject. If any value fits both, one at or beside an operand does."""
+    pinned = [fact.operand for fact in (first, second) if fact.op == "==" and fact.holds]
+    bounds = [fact.operand if fact.op else 0 for fact in (first, second)]
+    numbers = [bound for bound in bounds if isinstance(bound, int | float)]
+    if not pinned and len(numbers) < 2:
+        return False
+    trials = pinned[:1] or [*numbers, min(numbers) - 1, sum(numbers) / 2, max(numbers) + 1]
+    try:
+        return not any(
+            all(bool(COMPARISONS[f.op](value, f.operand)) == f.holds for f in (first, second))
+            for value in trials
+        )
+    except TypeError:
+        return False
 
 
 def older_than(condition: Condition, moment: int) -> Condition:

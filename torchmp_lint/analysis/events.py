@@ -67,6 +67,8 @@ class Loop:
     count: int | None = None
     mirrors: set[Loop] = field(default_factory=set)
     """Earlier loops whose products it takes one at a time."""
+    picks: set[Obj] = field(default_factory=set)
+    """Objects of which it takes a different one in each pass."""
     picked_apart: bool = False
     """Whether the program takes its products one by one, by constant indexes."""
     over_parameters: bool = False
@@ -104,6 +106,7 @@ class Payload:
     unpicklable: list[Obj | Function] = field(default_factory=list)
     """What stock pickle refuses, leaving out what a `__getstate__` or wrapper may deal with."""
     unknown: list[Obj] = field(default_factory=list)
+    """What may or may not pickle."""
     on_cuda: dict[Obj, Cuda] = field(default_factory=dict)
     """Storages that may be on CUDA, and that `share_cuda` has not seen."""
     non_leaves: list[Obj] = field(default_factory=list)
@@ -293,6 +296,7 @@ class Access(Event):
 @dataclass(eq=False, repr=False)
 class Read(Access):
     is_forward: bool = False
+    is_copy: bool = False
     is_alias: bool = False
     """`state_dict()` or `parameters()`: nothing is read until the result is used."""
     updates_statistics: bool = False
@@ -351,6 +355,15 @@ class GlobalRead(Event):
     payload: Payload
     shared: list[Obj]
     """The shared storages in the value."""
+
+    @property
+    def comes_along(self) -> bool:
+        """Whether it is read by a function that can only be sent together with its globals."""
+        function = self.site.frame.function
+        if function is None or function.site.frame.scope.process is self.process:
+            return False
+        is_own = isinstance(self.owner, Scope) and self.owner.unit is self.site.unit
+        return self.site.unit.source.is_notebook or (function.travels_by_value and is_own)
 
     @property
     def parent_only_assignment(self) -> Assignment | None:

@@ -30,8 +30,17 @@ from .values import (
 )
 
 _MAX_ENTRIES = 24
-_NEVER_PICKLED = (Kind.THREAD_LOCK, Kind.THREAD_QUEUE, Kind.FILE, Kind.ITERATOR, Kind.THREAD)
-_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.POOL, Kind.MANAGER, Kind.TASK)
+_NEVER_PICKLED = (
+    Kind.THREAD_LOCK,
+    Kind.THREAD_QUEUE,
+    Kind.FILE,
+    Kind.ITERATOR,
+    Kind.THREAD,
+    Kind.POOL,
+    Kind.THREAD_POOL,
+    Kind.MANAGER,
+)
+_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK)
 
 
 def sequence(m: Machine, values: Iterable[Value], kind: Kind = Kind.LIST) -> Obj:
@@ -222,9 +231,10 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
 
 def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
     found.objects.append(value)
-    if (value.kind in _NEVER_PICKLED or value.name == "generator") and not custom:
+    spent = "started" in value.state or value.name == "generator"
+    if (spent or value.kind in _NEVER_PICKLED) and not custom:
         found.unpicklable.append(value)
-    elif value.kind is Kind.UNKNOWN:
+    elif value.kind is Kind.UNKNOWN or "rewired" in value.state:
         found.unknown.append(value)
     if "ipc" not in value.state:
         for moved in marks(value.state.get("device"), m.path):

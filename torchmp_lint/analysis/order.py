@@ -146,7 +146,7 @@ def may_follow(write: Access, read: Access, storage: Obj) -> bool:
             if loop.count != 1 and loop not in write.shared[storage].process.loops
         ]
         return _twins_overlap(write, read, storage, repeats)
-    if _relatives_overlap(write, read, storage):
+    if _relatives_overlap(write, read, storage) and not _hands_over(read, write):
         return True
     if writer.begin is None or not compatible(write.path, read.path):
         return False
@@ -156,7 +156,7 @@ def may_follow(write: Access, read: Access, storage: Obj) -> bool:
 
 
 def _made_per_pass(storage: Obj, loop: Loop) -> bool:
-    return any(each is loop or each in loop.mirrors for each in storage.loops)
+    return storage in loop.picks or any(each in (loop, *loop.mirrors) for each in storage.loops)
 
 
 def _twins_overlap(first: Access, second: Access, storage: Obj, loops: list[Loop]) -> bool:
@@ -165,9 +165,9 @@ def _twins_overlap(first: Access, second: Access, storage: Obj, loops: list[Loop
     for loop in loops:
         if _made_per_pass(storage, loop) or loop in sharer.loops:
             continue
-        if first.part is not None and second.part is not None:
-            if any(part is loop or part in loop.mirrors for part in (first.part, second.part)):
-                continue
+        parts = (first.part, second.part)
+        if None not in parts and any(part is loop or part in loop.mirrors for part in parts):
+            continue
         number = _pass_number(first.path, loop)
         if number is not None and number == _pass_number(second.path, loop):
             continue

@@ -166,7 +166,7 @@ class Obj(Subject, Value):
     """Whether its model's `share_memory()` and `state_dict()` cover it."""
 
     def __init__(self, kind: Kind, born: int) -> None:
-        self.born = born
+        self.born, self.compared = born, False
         self.kind = kind
         self.attrs: Table = {}
         self.items: Table = {}
@@ -220,6 +220,11 @@ class Function(Value):
     owner: Class | None = None
     decorators: set[str] = field(default_factory=set)
     """The library decorators that change how it is called."""
+
+    @property
+    def travels_by_value(self) -> bool:
+        """Whether the runtime sends its code and the globals that it uses, rather than its name."""
+        return self.is_local or not self.at_import
 
 
 @dataclass(frozen=True, slots=True)
@@ -303,7 +308,7 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
 
 
 def _shortened(condition: Condition) -> Condition:
-    """Forgetting facts is safe. The oldest are about flags, and the likeliest to be tested again."""
+    """Forgetting facts is safe. The oldest are about flags, which are tested again and again."""
     if len(condition) <= _MAX_FACTS:
         return condition
     return frozenset(
@@ -364,7 +369,7 @@ def not_none(value: Value) -> Value:
 
 
 def storages_of(value: Value) -> frozenset[Obj]:
-    """The storages of the models, tensors and optimizers that a value may be or list, on any path."""
+    """The storages of the models, tensors and optimizers that a value may be or list."""
     found: set[Obj] = set()
     seen: set[Obj] = set()
     pending = objects(value)

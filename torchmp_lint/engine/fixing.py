@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..analysis.project import Project
 from ..finding import Applicability, Edit, Finding, Fix
+from ..fixes import lock
 from ..outcome import Change, Outcome
 from ..rules.catalogue import FixKind
 from ..settings import Settings
@@ -151,6 +152,9 @@ def _disappointment(before: _State, after: _State, fixed: list[Case], kind: FixK
             return "a check of the edited program still shows the fault"
         if not near_miss and not (code.startswith(_MAY_UNCOVER.get(kind, ())) and code != "TMP001"):
             return f"the edited program would have {code} in {path.name}"
+    remaining = (each for case in after.cases for each in case.occurrences)
+    if kind is FixKind.LOCK and any(lock.covers_bare_cuda(*each) for each in remaining):
+        return "the runtime can lock CUDA tensors only once `share_cuda` has sent them (TMP401)"
     return ""
 
 

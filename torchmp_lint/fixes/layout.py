@@ -89,15 +89,13 @@ def indent(repair: Repair, unit: Unit, start: int, end: int, current: str, step:
         start = following
 
 
-def wrap(
-    repair: Repair, unit: Unit, statements: Sequence[ir.Stmt], header: str, step: str = ""
-) -> None:
-    code, step = unit.source.code, step or indent_step(unit)
-    first, last = statements[0], statements[-1]
-    current = indentation(code, first.start)
+def wrap(repair: Repair, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> None:
+    code, first, last = unit.source.code, statements[0], statements[-1]
+    current, owner = indentation(code, first.start), first.block.owner
+    step = current.removeprefix(indentation(code, owner.start)) if owner else ""
+    step = step if step and not isinstance(owner, ir.Match) else indent_step(unit)
     if first.block.inline:
         # `if done: update()` first needs lines of its own.
-        owner = first.block.owner
         current = (
             indentation(code, first.start if isinstance(owner, ir.Match | None) else owner.start)
             + step

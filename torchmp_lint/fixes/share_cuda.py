@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..analysis.events import Form, Send, Site, Write
 from ..analysis.order import may_precede
 from ..analysis.timeline import Timeline
-from ..analysis.values import Bound, Obj, objects, storages_of
+from ..analysis.values import Bound, objects, storages_of
 from ..knowledge.names import RUNTIME
 from ..lowering import nodes as ir
 from .repair import Need, Problem, Repair, Scene, Withheld, attempt
@@ -99,9 +99,9 @@ def _are_siblings(call: ir.Node, nodes: list[ir.Expr]) -> bool:
 
 
 def _is_written(timeline: Timeline, send: Send) -> bool:
-    sent: set[Obj] = set(send.payload.on_cuda)
     return any(
-        not sent.isdisjoint(write.storages)
-        and (write.process is not send.process or may_precede(send, write))
+        write.process is not send.process or may_precede(send, write, beyond=storage.loops)
         for write in timeline.all(Write)
+        if write.process is send.process or write.index > send.index or send.channel
+        for storage in write.storages.intersection(send.payload.on_cuda)
     )

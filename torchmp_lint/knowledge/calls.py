@@ -215,9 +215,10 @@ LAUNCH_CALLS = frozenset(
 
 # On a value of unknown type, these may wait for another process, and those do not.
 BLOCKING_METHODS = frozenset({"get", "join", "wait", "recv", "acquire", "result", "is_alive"})
-HARMLESS_METHODS = frozenset(
+LOGGING_METHODS = frozenset({"debug", "info", "warning", "error", "exception", "add_scalar"})
+HARMLESS_METHODS = LOGGING_METHODS | frozenset(
     """
     append extend format items keys values split strip startswith endswith replace lower upper
-    astype info debug warning add_scalar add_scalars set_postfix set_description
+    astype add_scalars set_postfix set_description
     """.split()
 )

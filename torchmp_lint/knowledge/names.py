@@ -10,6 +10,8 @@ DESCRIBED = frozenset({"torch", "torchvision", "numpy", "multiprocessing", "conc
 # Importing any of these imports torch.
 BRINGS_TORCH = frozenset({"torch", "torchvision", "torchaudio", "torchrl", "timm", RUNTIME})
 
+CONSTANTS = {"sys.version_info.major": 3, "six.PY2": False, "six.PY3": True}
+
 _SPELLINGS = {
     "torch.multiprocessing": "multiprocessing",
     "multiprocessing.context": "multiprocessing",
@@ -99,6 +101,22 @@ _INERT = (
     "math.",
 )
 
+# What they set up, a forked worker inherits and the runtime's does not: memory that is shared
+# behind torch's back, and settings of the process.
+_LOST_BY_SPAWN = (
+    "mmap.mmap",
+    "numpy.memmap",
+    "numpy.ndarray",
+    "torch.frombuffer",
+    "torch.from_file",
+    "torch.set_default_device",
+    "torch.set_default_tensor_type",
+    "torch.distributed.init_process_group",
+    "signal.signal",
+    "os.pipe",
+    "os.open",
+)
+
 # They leave their arguments as they are.
 _ONLY_READ = ("builtins.print", "logging.", "pprint.", "torch.save", "os.", "matplotlib.", "time.")
 
@@ -130,3 +148,12 @@ def is_inert(name: str) -> bool:
 
 def only_reads(name: str) -> bool:
     return name.startswith(_ONLY_READ)
+
+
+def is_lost_by_spawn(name: str) -> bool:
+    return name.startswith(_LOST_BY_SPAWN)
+
+
+def is_vital(name: str) -> bool:
+    """Whether a worker would import or compute something else without this call."""
+    return name.startswith(("sys.path.", "torch.set_default_"))

@@ -98,7 +98,8 @@ FRESH_TENSOR_METHODS = _names("new new_zeros new_ones new_full new_empty new_ten
 RANDOM_FILLS = _names("normal_ uniform_ bernoulli_ random_ exponential_")
 # Their results have no gradient.
 UNDIFFERENTIATED = _names(
-    "argmax argmin argsort long int bool eq ne gt lt ge le any all isfinite isnan multinomial nonzero"
+    """argmax argmin argsort long int bool eq ne gt lt ge le any all isfinite isnan multinomial
+    nonzero"""
 )
 
 # Names that show a value of unknown type to be a tensor.

@@ -39,13 +39,15 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
 
     `share_memory()` shows that sharing is meant, or the value is cloned first.
     """
-    reads = [each for each in timeline.all(Read) if each.shared and not each.is_alias]
+    reads = [
+        each for each in timeline.all(Read) if each.shared and not (each.is_alias or each.is_copy)
+    ]
     for write in timeline.all(Write):
         for storage, send, reader in (
             *_shared_already(write, reads),
             *_sent_last_pass(write, reads),
         ):
-            is_argument = send.launch is not None and not send.is_task
+            where = where_spawned(send.launch) if send.launch and not send.is_task else EVERYWHERE
             yield Fault(
                 write.site,
                 "this changes a tensor that pickling has shared, so another process sees it change",
@@ -58,7 +60,7 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
                         "another" * (reader.process is write.process),
                     ),
                 ],
-                f"{where_spawned(send.launch) if send.launch and is_argument else EVERYWHERE}, silently",
+                f"{where}, silently",
                 "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
                 about=frozenset({storage.root}),
                 event=send,
@@ -69,10 +71,10 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
 
 def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
     for storage, send in sorted(write.shared.items(), key=lambda item: item[0].born):
-        others: list[Access] = [*reads, write]
-        for other in others if isinstance(send, Send) else ():
+        if not isinstance(send, Send):
+            continue
+        for other in (*reads, write):
             if other.shared.get(storage) is send and may_follow(write, other, storage):
-                assert isinstance(send, Send)
                 yield storage, send, other
                 return
 

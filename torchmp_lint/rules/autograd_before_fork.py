@@ -48,7 +48,8 @@ def autograd_before_fork(timeline: Timeline) -> Iterator[Fault]:
             launch.handle.site,
             f"this process is forked after autograd ran, so its backward() {outcome}",
             trace,
-            f"{where_forked(timeline, launch)}, when a GPU is visible (even if training is on the CPU)",
+            f"{where_forked(timeline, launch)}, "
+            "when a GPU is visible (even if training is on the CPU)",
             f"{USE_SPAWN}. To keep fork, run the earlier backward in a child of its own.",
             near_miss=near_miss,
             launch=launch,

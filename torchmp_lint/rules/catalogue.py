@@ -17,8 +17,8 @@ class FixKind(str, Enum):
 
     GUARD = "guard"
     CONTEXT = "context"
-    LOCK = "lock"
     SHARE_CUDA = "share_cuda"
+    LOCK = "lock"
     SAME_CONTEXT = "same context"
     COMMA = "comma"
     DETACH = "detach"

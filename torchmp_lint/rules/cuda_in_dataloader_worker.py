@@ -44,7 +44,8 @@ def cuda_in_dataloader_worker(timeline: Timeline) -> Iterator[Fault]:
                     did(uses[0], "RuntimeError: Cannot re-initialize CUDA in forked subprocess"),
                 ],
                 f"{where_forked(timeline, launch)}, with a GPU",
-                "keep the dataset and `collate_fn` on the CPU, and move each batch in the training loop.",
+                "keep the dataset and `collate_fn` on the CPU, "
+                "and move each batch in the training loop.",
                 about=frozenset({launch}),
                 launch=launch,
             )

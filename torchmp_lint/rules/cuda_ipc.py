@@ -54,6 +54,7 @@ def cuda_ipc(timeline: Timeline) -> Iterator[Fault]:
                     Moment(send.process, send.call, "exports CUDA memory handles"),
                 ],
                 "Windows, WSL and Jetson; elsewhere with cudaMallocAsync or expandable segments",
-                "wrap the value in `torchmp_runtime.share_cuda`, or send it on the CPU and move it in the worker.",
+                "wrap the value in `torchmp_runtime.share_cuda`, "
+                "or send it on the CPU and move it in the worker.",
                 event=send,
             )

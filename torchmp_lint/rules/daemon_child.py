@@ -48,5 +48,6 @@ def daemon_child(timeline: Timeline) -> Iterator[Fault]:
                         ),
                     ],
                     EVERYWHERE,
-                    "use a ProcessPoolExecutor or `daemon=False` outside, or `num_workers=0` inside.",
+                    "use a ProcessPoolExecutor or `daemon=False` outside, "
+                    "or `num_workers=0` inside.",
                 )

@@ -13,8 +13,8 @@ def deepcopy_in_worker(timeline: Timeline) -> Iterator[Fault]:
     """A forked worker deep-copies a model that is shared, or that its parent made.
 
     Copying a tensor of more than 32,768 elements runs on OpenMP's thread pool. If the parent has
-    used that pool, as `share_memory()` and `load_state_dict` do, the child waits for ever on threads
-    that it does not have. A model that is small today hangs once it grows, so size is ignored.
+    used that pool, as `share_memory()` and `load_state_dict` do, the child waits for ever on
+    threads that it lacks. A model that is small today hangs once it grows, so size is ignored.
 
     ## Example
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Autograd, Copy, Event, HandOver, Process, Read, Step, Write
+from ..analysis.events import Autograd, Copy, Event, HandOver, Process, Read, Share, Step, Write
 from ..analysis.flows import leaves_process
 from ..analysis.timeline import Timeline
 from ..analysis.values import Obj
@@ -44,8 +44,9 @@ def detached_copy(timeline: Timeline) -> Iterator[Fault]:
         clones, originals = frozenset(copy.originals), frozenset(copy.originals.values())
         if any(_flows_back(process, clones, originals) for process in timeline.processes):
             continue
+        reshared = any(share.storages & clones for share in timeline.all(Share))
         for child, _ in timeline.workers:
-            if (training := _training(child, clones)) is not None:
+            if not reshared and (training := _training(child, clones)) is not None:
                 steps = [did(copy.share, "shares the model"), did(copy, "makes a private copy")]
                 steps[1 + (copy.process is not child) : 0] = lineage(child)
                 yield Fault(
@@ -53,7 +54,8 @@ def detached_copy(timeline: Timeline) -> Iterator[Fault]:
                     "a worker trains this copy of a shared model, and nothing flows back",
                     [*steps, did(training, "trains only the copy")],
                     f"{EVERYWHERE}, silently",
-                    "hand the copy's gradients or weights to the shared model, or train that itself.",
+                    "hand the copy's gradients or weights to the shared model, "
+                    "or train that itself.",
                 )
 
 

@@ -48,7 +48,8 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Fault]:
         if are_several([other.process for other, _ in reads if other.handle is handle], handle):
             yield Fault(
                 handle.site,
-                "several forked workers read through this one handle, and move each other's position",
+                "several forked workers read through this one handle, "
+                "and move each other's position",
                 [
                     Moment(handle.process, handle.site, "opens the file once"),
                     forked(launch),

@@ -55,7 +55,8 @@ def join_before_drain(timeline: Timeline) -> Iterator[Fault]:
             ):
                 yield Fault(
                     join.site,
-                    "this waits for a process whose queue is not read until afterwards, so both can hang",
+                    "this waits for a process whose queue is not read until afterwards, "
+                    "so both can hang",
                     [
                         did(send, "cannot finish while the pipe is full"),
                         did(join, "waits for it to exit"),

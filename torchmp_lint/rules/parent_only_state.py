@@ -47,7 +47,7 @@ def parent_only_state(timeline: Timeline) -> Iterator[Fault]:
         if not timeline.spawns(launch.starts, runtime=True):
             continue
         for read in child.all(GlobalRead):
-            if not read.site.unit.source.is_notebook:
+            if not read.comes_along:
                 yield from _lost_global(read, launch)
         if timeline.spawns(launch.starts) and launch.form is not Form.LOADER:
             yield from _lost_seed(child, launch)
@@ -86,7 +86,8 @@ def _lost_seed(child: Process, launch: Launch) -> Iterator[Fault]:
         if seeds and not any(seed.at_import for seed in seeds) and not used and not reseeded:
             yield Fault(
                 draw.site,
-                "only the parent is seeded, so a spawned worker's random numbers differ in each run",
+                "only the parent is seeded, "
+                "so a spawned worker's random numbers differ in each run",
                 [
                     did(seeds[-1], "seeds its own generator"),
                     started(launch),

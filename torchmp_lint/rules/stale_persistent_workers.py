@@ -51,7 +51,8 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Fault]:
         if earlier and any(timeline.looks_at(child, change.owner, change.key) for child in later):
             yield Fault(
                 change.site,
-                "this changes the dataset after its persistent workers copied it, so they never see it",
+                "this changes the dataset after its persistent workers copied it, "
+                "so they never see it",
                 [
                     Moment(
                         earlier[0].process, earlier[0].site, "the workers copy the dataset", "start"

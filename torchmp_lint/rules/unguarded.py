@@ -31,7 +31,7 @@ def faults(races: list[Race], action: str) -> Iterator[Fault]:
     by_write: dict[Write, list[Race]] = {}
     for race in races:
         by_write.setdefault(race.write, []).append(race)
-    for write, all_races in by_write.items():
+    for all_races in by_write.values():
         guilty = [race for race in all_races if race.write_is_at_fault]
         if guilty:
             race = max(guilty, key=lambda each: isinstance(each.other, Write))

@@ -14,7 +14,8 @@ def unguarded_shared_step(timeline: Timeline) -> Iterator[Fault]:
 
     A step changes one tensor after another. Two at once lose updates, and a forward pass during one
     sees a model that never existed. A step between another process's forward and backward gives it
-    a wrong gradient, with no error. Hogwild accepts all this for speed; say so with `hogwild = true`.
+    a wrong gradient, with no error. Hogwild accepts all this for speed; if you do, set
+    `hogwild = true`.
 
     ## Example
 

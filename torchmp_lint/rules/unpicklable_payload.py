@@ -10,6 +10,10 @@ from .traces import EVERYWHERE, did, where_spawned
 
 _OBJECTS = {
     Kind.FILE: "an open file",
+    Kind.PROCESS: "a process that has been started",
+    Kind.POOL: "a pool",
+    Kind.THREAD_POOL: "a thread pool",
+    Kind.MANAGER: "a manager",
     Kind.THREAD: "a thread",
     Kind.THREAD_LOCK: "a `threading` object",
     Kind.THREAD_QUEUE: "a `queue.Queue`",
@@ -92,4 +96,5 @@ def _describe(value: Obj | Function) -> str:
         return "a lambda"
     if value.is_local:
         return f"the local {'function' if isinstance(value, Function) else 'class'} `{name}`"
-    return f"`{name}`, which {'a notebook' if value.site.unit.source.is_notebook else 'the main guard'} defines,"
+    place = "a notebook" if value.site.unit.source.is_notebook else "the main guard"
+    return f"`{name}`, which {place} defines,"

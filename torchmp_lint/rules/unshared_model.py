@@ -59,7 +59,8 @@ def unshared_model(timeline: Timeline) -> Iterator[Fault]:
                         did(use, "uses the old weights"),
                     ],
                     f"{where_forked(timeline, launch)}, silently",
-                    "call `share_memory()` on the model before the launch, or send the weights back.",
+                    "call `share_memory()` on the model before the launch, "
+                    "or send the weights back.",
                     about=frozenset(storage.root for storage in private),
                     launch=launch,
                 )

@@ -59,5 +59,6 @@ def unshared_optimizer_state(timeline: Timeline) -> Iterator[Fault]:
                     did(step, "keeps its state in private memory"),
                 ],
                 f"{EVERYWHERE}, silently",
-                "allocate the state in the parent and share it, or build an optimizer in each worker.",
+                "allocate the state in the parent and share it, "
+                "or build an optimizer in each worker.",
             )

@@ -17,6 +17,8 @@ _KINDS = {
     Meaning.READY_MODEL: Kind.MODEL,
     Meaning.OPTIMIZER: Kind.OPTIMIZER,
     Meaning.PROCESS: Kind.PROCESS,
+    Meaning.POOL: Kind.POOL,
+    Meaning.EXECUTOR: Kind.POOL,
     Meaning.THREAD: Kind.THREAD,
     Meaning.LOADER: Kind.LOADER,
     Meaning.DATASET_WRAPPER: Kind.DATASET,

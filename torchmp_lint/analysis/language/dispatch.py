@@ -60,7 +60,11 @@ def _external(m: Machine, callee: External, call: Invocation) -> Value:
     owner, _, name = callee.name.rpartition(".")
     receiver = call.get(0)
     is_class = owner.rpartition(".")[2][:1].isupper()
-    if is_class and isinstance(receiver, Obj) and (receiver.cls or receiver.kind is Kind.TENSOR):
+    if (
+        is_class
+        and isinstance(receiver, Obj)
+        and (receiver.cls or (receiver.kind, name) in METHODS or receiver.kind is Kind.TENSOR)
+    ):
         # `Process.__init__(self)`
         return _method(m, receiver, name, call.with_args(call.args[1:]))
     call.name, call.context = callee.name, callee.context

@@ -9,7 +9,7 @@ from ...knowledge import names
 from ..events import Export, FileRead
 from ..heap import payload
 from ..inheritance import CONTENTS, assign, changed, observe
-from ..library import collections, effects, flags, reflection, tensors
+from ..library import collections, devices, effects, flags, reflection, tensors
 from ..library.registry import ATTRIBUTES, METHODS
 from ..machine import Invocation, Machine
 from ..values import (
@@ -58,6 +58,8 @@ def load(m: Machine, owner: Obj, name: str) -> Value | None:
 def attribute(m: Machine, value: Value, name: str) -> Value:
     if isinstance(value, External):
         dotted = names.member(value.name, name)
+        if dotted in names.CONSTANTS:
+            return Const(names.CONSTANTS[dotted])
         return m.world.state.get(dotted) or External(dotted, value.context)
     if isinstance(value, Choice):
         return m.each(not_none(value), lambda option: attribute(m, option, name))
@@ -123,16 +125,12 @@ def _of_super(m: Machine, proxy: Obj, name: str) -> Value:
 
 def _of_object(m: Machine, owner: Obj, name: str) -> Value:
     found = load(m, owner, name)
-    if (
-        isinstance(found, Choice)
-        and len(found.options) == 1
-        and len(found.options[0][0] - m.path) == 1
-    ):
-        # It is set on one path only, and the class may have it on the other.
-        if (owner.cls and owner.cls.find(name)) or (owner.kind, name) in METHODS:
-            (fact,) = found.options[0][0] - m.path
-            otherwise = (frozenset({fact.negated()}), _of_type(m, owner, name))
-            return join([*found.options, otherwise], m.tick()) or found
+    overrides = (owner.cls and owner.cls.find(name)) or (owner.kind, name) in METHODS
+    if overrides and isinstance(found, Choice) and len(found.options) == 1:
+        # It is set on one path only, and on the other the class has it.
+        facts = found.options[0][0] - m.path
+        otherwise = frozenset(fact.negated() for fact in facts if len(facts) == 1)
+        return join([*found.options, (otherwise, _of_type(m, owner, name))], m.tick()) or found
     return found or _of_type(m, owner, name)
 
 
@@ -157,8 +155,10 @@ def _of_type(m: Machine, owner: Obj, name: str) -> Value:
     return Method(owner, name)
 
 
-def _guess(m: Machine, owner: Obj, key: Hashable) -> Obj:
+def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
     """A member that was never seen set. It stays the same one, so that tests of it agree."""
+    if key == "is_cuda":
+        return devices.is_on_cuda(m, owner)
     member = m.new(Kind.DATA if owner.kind is Kind.DATA else Kind.UNKNOWN)
     member.born, member.process, member.loops = owner.born, owner.process, owner.loops
     member.origin, member.graph, member.at_import = owner.origin, owner.graph, owner.at_import
@@ -196,6 +196,8 @@ def item(m: Machine, value: Value, index: Value) -> Value:
         return m.each(not_none(value), lambda option: item(m, option, index))
     if value == _ENVIRON:
         return flags.get_variable(m, index, None)
+    if value == External("sys.version_info") and index == Const(0):
+        return attribute(m, value, "major")
     if isinstance(value, External):
         return m.data() if value.name == "sys.argv" else value
     if (

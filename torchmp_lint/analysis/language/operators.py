@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from .. import heap
-from ..conditions import ALWAYS, Condition, Fact, Subject, compatible, truth_of
+from ..conditions import ALWAYS, COMPARISONS, Condition, Fact, Subject, compatible, truth_of
 from ..library import effects
 from ..machine import Machine
 from ..values import (
@@ -53,12 +53,7 @@ _NORMAL = {
     "in": ("in", False),
     "not in": ("in", True),
 }
-_COMPARE: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "in": lambda item, container: item in container,
-}
+_OLDEST_PYTHON = (3, 10)
 _LARGE = 2**40
 
 Split = tuple[Condition | None, Condition | None]
@@ -98,6 +93,7 @@ def _certain(answer: object) -> Split:
 
 
 def _either(subject: Subject, op: str = "", operand: object = None) -> Split:
+    subject.compared |= bool(op)
     fact = Fact(subject, op, operand, True)
     return frozenset({fact}), frozenset({fact.negated()})
 
@@ -164,9 +160,11 @@ def _constant(value: Value) -> Const | None:
 def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
     if isinstance(value, Const):
         try:
-            return _certain(_COMPARE[op](value.value, operand))
+            return _certain(COMPARISONS[op](value.value, operand))
         except TypeError:
             return _either(Subject(m.tick()))
+    if value == External("sys.version_info") and op in (">", ">=") and _is_old(operand):
+        return _certain(True)
     if isinstance(value, External):
         return _certain(False) if operand is None else _either(m.subject(value), op, operand)
     if isinstance(value, Flag) or (
@@ -176,6 +174,11 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return truth_of(value, operand), truth_of(value, not operand)
         return _either(value, op, operand)
     return _certain(False) if operand is None else _either(Subject(m.tick()))
+
+
+def _is_old(version: object) -> bool:
+    numbers = isinstance(version, tuple) and all(type(part) is int for part in version)
+    return numbers and isinstance(version, tuple) and version < _OLDEST_PYTHON
 
 
 def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:

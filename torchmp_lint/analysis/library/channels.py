@@ -10,6 +10,7 @@ from ..events import Export, Form, MakePrimitive, Process, Signal, Sleep, Wait
 from ..heap import leaves, payload, sequence, storages_in
 from ..machine import Invocation, Machine
 from ..values import (
+    CONTAINERS,
     FALSE,
     TRUE,
     VAGUE,
@@ -134,19 +135,14 @@ def _get(m: Machine, channel: Obj, call: Invocation) -> Value:
     return m.any_of([*(_received(m, item) for item in sent if not is_plain(item)), m.data()])
 
 
-def _received(m: Machine, item: Value) -> Value:
-    """Other messages may be sent that have not been seen yet, so no constant in one is certain."""
-    if isinstance(item, Const | Flag):
+def _received(m: Machine, item: Value, depth: int = 3) -> Value:
+    """Arrays arrive as copies. No constant is certain, as other messages may not have been seen."""
+    if isinstance(item, Const | Flag) or (isinstance(item, Obj) and item.name == "numpy"):
         return m.data()
-    if isinstance(item, Obj) and item.kind in (Kind.TUPLE, Kind.LIST, Kind.DICT):
+    if isinstance(item, Obj) and item.kind in CONTAINERS and depth:
         copy = m.new(item.kind)
         copy.exact, copy.repeats = item.exact, item.repeats and dict(item.repeats)
-        copy.items.update(
-            {
-                key: _received(m, each) if isinstance(each, Const | Flag) else each
-                for key, each in item.items.items()
-            }
-        )
+        copy.items.update({key: _received(m, v, depth - 1) for key, v in item.items.items()})
         return copy
     return item
 

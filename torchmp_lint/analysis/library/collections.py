@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 
 from ...knowledge.calls import Meaning
@@ -22,6 +23,7 @@ from ..values import (
     Obj,
     Value,
     alternatives,
+    is_plain,
     join,
     known,
     narrow,
@@ -86,6 +88,10 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
     choosers = [each for each in effects.derived(m, [index]).origin if isinstance(each, Loop)]
     for loop in choosers:
         loop.mirrors |= filled
+    if choosers and len(candidates) > 1 and not all(is_plain(value) for _, value in candidates):
+        reached = Counter(each for _, v in candidates for each in heap.payload(m, [v]).objects)
+        for loop in choosers:
+            loop.picks.update(each for each, count in reached.items() if count == 1)
     if isinstance(index, Const):
         for loop in filled:
             loop.picked_apart = True

@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from ...knowledge.calls import Meaning
 from ...knowledge.torch_api import DTYPES
+from ..conditions import ALWAYS
 from ..events import Cuda
 from ..machine import Invocation, Machine
-from ..values import Const, External, Flag, Kind, Mark, Obj, Value, known, marks, options
+from ..values import Const, External, Flag, Kind, Mark, Obj, Value, join, known, options
 from .effects import compute
 from .registry import function
 
@@ -40,14 +41,16 @@ def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | Non
 
 
 def device_name(m: Machine, tensor: Obj) -> Value:
-    """The value of `tensor.device`."""
+    """The value of `tensor.device`. What has not been seen to move is taken to be on the CPU."""
     device = m.state(tensor, "device")
-    if isinstance(device, Mark):
-        return CUDA
-    conditions = [condition for condition, _ in options(device)]
-    if not conditions or not any(marks(device, m.path)):
-        return m.data()
-    return m.branch([*((c, lambda: CUDA) for c in conditions), (frozenset(), m.data)]) or CUDA
+    if device is None or isinstance(device, Mark):
+        return CPU if device is None else CUDA
+    arms = [*((condition, CUDA) for condition, _ in options(device)), (ALWAYS, CPU)]
+    return join(arms, m.tick()) or CUDA
+
+
+def is_on_cuda(m: Machine, tensor: Obj) -> Value:
+    return m.each(device_name(m, tensor), lambda device: Const(device == CUDA))
 
 
 @function(Meaning.DEVICE)

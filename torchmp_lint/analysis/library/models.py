@@ -110,6 +110,9 @@ def _wrap(m: Machine, call: Invocation) -> Value:
         # Its ranks keep their parameters equal by themselves.
         for storage in storages_in(m, [inner]):
             m.set_state(storage, "shared", None)
+    if call.last_name != "DataParallel":
+        for model in objects(inner, Kind.MODEL):
+            m.set_state(model, "rewired", TRUE)
     return inner
 
 
@@ -122,7 +125,10 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
     if name == "device":
         return device_name(m, model)
     if name.startswith(api.LAYER_TENSORS) and (model.cls is None or _layer(model)):
-        return effects.parameter_view(m, model.aliases or frozenset({model}))
+        tensor = effects.parameter_view(m, model.aliases or frozenset({model}))
+        # A layer's size is that of its weight.
+        tensor.size = tensor.size if "weight" in name else None
+        return tensor
     if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
         return None
     # A layer, a method or a setting: whichever it is, using it may touch any of the model.
@@ -331,7 +337,9 @@ def _deep_copy(m: Machine, call: Invocation) -> Value:
     tensors = [each for each in clones if each.kind in (Kind.MODEL, Kind.TENSOR)]
     storages = frozenset(s for t in tensors for s in t.aliases or (t,) if effects.is_watched(s))
     if storages:
-        reading = effects.access(m, Read(storages, effects.derived(m, tensors).origin))
+        reading = effects.access(
+            m, Read(storages, effects.derived(m, tensors).origin, is_copy=True)
+        )
         for each in tensors:
             clones[each].origin = frozenset({reading}) if each.kind is Kind.TENSOR else NOTHING
     effects.device_of(m, tensors)

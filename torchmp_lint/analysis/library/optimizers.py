@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ...knowledge import torch_api as api
 from ...knowledge.calls import Meaning
-from ..events import Cuda, Step
+from ..events import Cuda, Event, Send, Start, Step
 from ..heap import any_entry, element, leaves, many, mapping, worth_keeping
 from ..machine import Invocation, Machine
 from ..values import ANY_KEY, NONE, TRUE, Kind, Obj, Value, known, objects
@@ -102,6 +102,13 @@ def stepping(m: Machine, optimizer: Obj, run: Callable[[], Value]) -> Value:
     return result
 
 
+def _always_shares(cause: Event) -> bool:
+    """Arguments are shared by pickling only if the worker is not forked."""
+    if not isinstance(cause, Send) or cause.launch is None or cause.is_task:
+        return True
+    return all(start in (Start.SPAWN, Start.FORKSERVER) for _, start in cause.launch.starts)
+
+
 def _private_state(m: Machine, optimizer: Obj) -> str:
     keys = api.OPTIMIZER_STATE.get(optimizer.name.rpartition(".")[2], ())
     if "momentum" in optimizer.state:
@@ -115,7 +122,8 @@ def _private_state(m: Machine, optimizer: Obj) -> str:
         key
         for one in states
         for key, value in one.items.items()
-        if effects.sharing(m, objects(value)) or not objects(value, Kind.TENSOR)
+        if any(map(_always_shares, effects.sharing(m, objects(value)).values()))
+        or not objects(value, Kind.TENSOR)
     }
     if any(objects(one.items.get("step"), Kind.TENSOR) for one in states):
         keys += ("step",)

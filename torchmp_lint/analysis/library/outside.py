@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...knowledge.calls import Meaning
 from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
-from ..heap import element, payload, storages_in
+from ..heap import element, leaves, payload, storages_in
 from ..machine import Invocation, Machine
 from ..values import Const, Kind, Obj, Value, known, objects
 from . import effects
@@ -59,7 +59,9 @@ def _draw(m: Machine, call: Invocation) -> Value:
         m.emit(Seed(library, is_constant=False))
         return m.data()
     generators = objects(call.get(None, "generator"), Kind.GENERATOR)
-    m.emit(Draw(generators[0] if generators else library))
+    # A sample from a model's own output differs between workers, whatever the generator.
+    sampled = library == "torch" and any(each.origin for each in leaves(m, call.values))
+    m.emit(Draw(generators[0] if generators else library, indirect=sampled))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])
     return effects.compute(m, call.values, Kind.TENSOR if library == "torch" else Kind.DATA)
@@ -84,6 +86,8 @@ def _open(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.FILE, ANY_METHOD)
 def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if call.name == "get" and handle.name == "h5py.File":
+        return handle
     if call.name.startswith("write"):
         m.emit(FileWrite())
     elif call.name == "close":

@@ -42,7 +42,13 @@ class _Records:
 @function(Meaning.POOL, Meaning.EXECUTOR)
 def _build(m: Machine, call: Invocation) -> Value:
     handle = m.new(Kind.POOL, call.name)
-    is_pool = call.last_name == "Pool"
+    _set_up(m, handle, call)
+    return handle
+
+
+@method(Kind.POOL, "__init__")
+def _set_up(m: Machine, handle: Obj, call: Invocation) -> None:
+    is_pool = handle.name.endswith(".Pool")
     size = known(call.get(0, "processes", "max_workers"))
     chosen = call.get(4, "context") if is_pool else call.get(1, "mp_context")
     first = 1 if is_pool else 2
@@ -57,14 +63,14 @@ def _build(m: Machine, call: Invocation) -> Value:
     )
     if is_pool:
         _start(m, handle)
-    return handle
 
 
 def _start(m: Machine, handle: Obj) -> tuple[_Pool, Launch]:
     pool = m.notes(_Records).pools[handle]
     if pool.started is None:
         started = pool.started = launching.launch(m, pool.form, handle, pool.method, pool.size)
-        started.daemon = pool.form is Form.POOL
+        # The usual reason for a subclass is to have workers that are not daemons.
+        started.daemon = pool.form is Form.POOL and handle.cls is None
         pool.world = dict(m.world.state)
         if pool.initializer is not None:
             values = [pool.initializer, pool.initargs or NONE]
@@ -101,6 +107,8 @@ _TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_as
 
 @method(Kind.POOL, _TASKS)
 def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if handle not in m.notes(_Records).pools:
+        return m.unknown()
     site = m.site
     target = call.get(0, "func", "fn") or m.unknown()
     planned, sources = _task_call(m, call)

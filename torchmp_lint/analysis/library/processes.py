@@ -10,7 +10,7 @@ from ...lowering import nodes as ir
 from ..conditions import Condition
 from ..events import Form, Frame, Launch, Wait
 from ..machine import Exit, Invocation, Machine
-from ..values import NONE, Const, Kind, Obj, Value, known
+from ..values import NONE, TRUE, Const, Kind, Obj, Value, known
 from . import launching
 from .registry import ANY_METHOD, attributes, function, method
 
@@ -78,6 +78,8 @@ def _start(m: Machine, handle: Obj, call: Invocation) -> None:
     if overridden:
         process.target = m.attribute(handle, "run")
     launching.run(m, process, lambda: m.call_method(handle, "run"))
+    if process.loops == handle.loops and not any(loop.count != 1 for loop in started.own_loops):
+        m.set_state(handle, "started", TRUE)
 
 
 def _check_call(m: Machine, started: Launch, handle: Obj) -> None:

@@ -25,7 +25,7 @@ from ..values import (
     objects,
 )
 from . import effects
-from .devices import CUDA, device_name, dtype_of, place
+from .devices import CUDA, device_name, dtype_of, is_on_cuda, place
 from .effects import compute, view
 from .registry import ANY_METHOD, Body, attributes, context, function, method
 
@@ -199,6 +199,8 @@ def _attribute(m: Machine, tensor: Obj, name: str) -> Value | None:
         return m.any_of([gradient, Const(None)])
     if name == "device":
         return device_name(m, tensor)
+    if name == "is_cuda":
+        return is_on_cuda(m, tensor)
     return m.data() if name in api.METADATA else None
 
 

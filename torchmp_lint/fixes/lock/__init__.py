@@ -1,13 +1,14 @@
-"""The lock fix: each whole update goes under `writing`, and each concurrent read under `reading`."""
+"""The lock fix: each whole update goes under `writing`, each concurrent read under `reading`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.events import Access, Process
+from ...analysis.events import Access, Process, Send
 from ...analysis.races import holds_runtime_lock
 from ...analysis.timeline import Timeline
 from ...knowledge.names import RUNTIME
+from ...rules.catalogue import Fault
 from .. import layout
 from ..repair import Need, Problem, Repair, Scene, Withheld, attempt, where
 from . import naming, spans
@@ -80,3 +81,13 @@ def _fill(scene: Scene, repair: Repair, pieces: list[Piece], regions: list[Regio
         header = f"with {RUNTIME}.{mode}({', '.join(naming.arguments(scene, region))}):"
         layout.wrap(repair, span.unit, span.statements, header)
         repair.needs.append(Need(span.unit, span.statements[0].start, RUNTIME))
+
+
+def covers_bare_cuda(timeline: Timeline, fault: Fault) -> bool:
+    """Whether the fault sends CUDA tensors without `share_cuda`, and a runtime lock covers them."""
+    sent = fault.event.payload.on_cuda if isinstance(fault.event, Send) else {}
+    return any(
+        storage in sent and holds_runtime_lock(access, storage)
+        for access in timeline.all(Access)
+        for storage in access.shared
+    )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...analysis.events import Frame, Step
+from ...analysis.events import Access, Frame, Step
 from ...analysis.values import CONTAINERS, Kind, Obj, Value, alternatives, objects, storages_of
 from ...lowering import nodes as ir
 from ..repair import Scene, Withheld, body_of, where
-from ..script_state import bound_in, targets_in
+from ..scoping import bound_in, targets_in
 from .regions import Region
 
 # The most natural way to name some storages comes first.
@@ -30,34 +30,29 @@ def arguments(scene: Scene, region: Region) -> list[str]:
     for piece in region.pieces:
         candidates = list(_candidates(scene, region, piece.sites[0].frame, usable))
         for access in sorted(piece.accesses, key=lambda each: not isinstance(each, Step)):
-            missing = set(access.shared)
-            stepping = isinstance(access, Step)
-
-            def preference(each: _Candidate, stepping: bool = stepping) -> tuple[object, ...]:
-                is_optimizer = stepping and each.rank == _RANK[Kind.OPTIMIZER]
-                return (
-                    each.text not in chosen,
-                    not is_optimizer,
-                    each.rank,
-                    -len(each.storages),
-                    len(each.text),
-                )
-
-            covered: set[Obj] = set()
-            for candidate in sorted(candidates, key=preference):
-                # One layer's weight and bias are one storage here, so every such tensor is named.
-                wanted = (
-                    set(access.shared) - covered
-                    if candidate.rank == _RANK[Kind.TENSOR]
-                    else missing
-                )
-                if candidate.storages & wanted:
-                    chosen += [] if candidate.text in chosen else [candidate.text]
-                    missing -= candidate.storages
-                    covered |= candidate.storages if candidate.rank != _RANK[Kind.TENSOR] else set()
-            if missing:
+            if not _cover(access, candidates, chosen):
                 raise Withheld(f"no expression at {where(piece.sites[0])} names the shared model")
     return chosen
+
+
+def _cover(access: Access, candidates: list[_Candidate], chosen: list[str]) -> bool:
+    """Add to `chosen` until it names all that the access touches."""
+
+    def preference(each: _Candidate) -> tuple[object, ...]:
+        is_optimizer = isinstance(access, Step) and each.rank == _RANK[Kind.OPTIMIZER]
+        return each.text not in chosen, not is_optimizer, each.rank, -len(each.storages), each.text
+
+    missing = set(access.shared)
+    by_tensors: set[Obj] = set()
+    for candidate in sorted(candidates, key=preference):
+        if candidate.storages & missing:
+            chosen += [] if candidate.text in chosen else [candidate.text]
+            # A layer's weight and bias are one storage here, so every such tensor is named.
+            if candidate.rank == _RANK[Kind.TENSOR]:
+                by_tensors |= candidate.storages
+            else:
+                missing -= candidate.storages
+    return missing <= by_tensors
 
 
 def _usable_nodes(scene: Scene, region: Region) -> set[ir.Expr]:

@@ -57,7 +57,11 @@ def pieces_of(scene: Scene, process: Process, racing: list[Access]) -> list[Piec
     for first, second in _neighbours(racing):
         group = merged(first, second)
         sites = _sites(group)
-        if sites is not None and spans.is_brief(scene, spans.span_of(sites)):
+        # Single tensors that are read one after another are parts of one snapshot.
+        partial = all(
+            isinstance(e, Read) and not (e.is_forward or e.inputs) for e in (first, second)
+        )
+        if sites is not None and spans.is_brief(scene, spans.span_of(sites), may_sleep=partial):
             groups.update(dict.fromkeys(group, group))
     distinct = {id(groups[access]): groups[access] for access in racing}
     return [_piece(scene, group, racing) for group in distinct.values()]

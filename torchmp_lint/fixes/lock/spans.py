@@ -74,7 +74,7 @@ def span_of(sites: Sequence[Site]) -> Span:
 
 
 def obstacle(scene: Scene, span: Span) -> str:
-    """Why a lock over the span could hang the program, or stop its workers from sharing the work."""
+    """Why a lock over the span could hang the program, or keep the other workers out."""
     nodes = (node for each in span.statements for node in ir.walk(each, into_functions=False))
     if any(isinstance(node, ir.Yield) for node in nodes):
         return "the lock would be held across a `yield`"
@@ -106,8 +106,8 @@ def doubt(scene: Scene, span: Span) -> str:
     )
 
 
-def is_brief(scene: Scene, span: Span) -> bool:
+def is_brief(scene: Scene, span: Span, *, may_sleep: bool = False) -> bool:
     """Whether it is fit to be locked as a whole when its parts would also do."""
     sleeps = (event.seconds for event in span.events(scene) if isinstance(event, Sleep))
     slow = any(seconds is None or seconds >= _LONG_SLEEP for seconds in sleeps)
-    return not (slow or obstacle(scene, span) or doubt(scene, span))
+    return not ((slow and not may_sleep) or obstacle(scene, span) or doubt(scene, span))

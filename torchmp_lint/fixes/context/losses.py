@@ -1,0 +1,128 @@
+"""What a forked worker inherits and a spawned one would lose. Each check withholds or doubts."""
+
+from __future__ import annotations
+
+from ...analysis.events import (
+    Clock,
+    Draw,
+    FileWrite,
+    GlobalRead,
+    Launch,
+    Opaque,
+    Payload,
+    Process,
+    Send,
+    Site,
+)
+from ...analysis.timeline import Timeline
+from ...analysis.values import Class, Function, Kind, objects
+from ...knowledge.names import is_lost_by_spawn, sets_up_process
+from ...lowering import nodes as ir
+from ..guard import guard_all_work, hazards
+from ..guard.dependents import top_of
+from ..guard.script import Script
+from ..repair import Repair, Scene, Withheld, where
+from ..scoping import bound_in
+
+
+def check_payload(repair: Repair, load: Payload, *, was_pickled: bool) -> None:
+    for each in load.unpicklable:
+        if not isinstance(each, Function | Class):
+            raise Withheld(
+                f"the worker is handed the object of {where(each.site)}, which does not pickle"
+            )
+    for each in load.non_leaves:
+        raise Withheld(
+            f"the worker is handed the tensor of {where(each.site)}, which has a grad_fn"
+        )
+    for unknown in () if was_pickled else load.unknown[:1]:
+        repair.doubt(
+            f"the object of {where(unknown.site)} would have to be pickled, and is not known"
+        )
+
+
+def check_siblings(send: Send) -> None:
+    """In a loop, an object that collects the Processes takes the started ones to the next."""
+    holders = send.payload.objects if any(loop.count != 1 for loop in send.own_loops) else []
+    for holder in holders:
+        if any(objects(each, Kind.PROCESS) for each in holder.items.values()) and not send.is_task:
+            raise Withheld(
+                f"the worker is handed the other processes ({where(holder.site)}), "
+                "which do not pickle"
+            )
+
+
+def check_lost_calls(repair: Repair, timeline: Timeline) -> None:
+    for frame in timeline.frames_of(timeline.main):
+        for node, name in frame.library_calls.items():
+            if is_lost_by_spawn(name):
+                site = Site(frame, None, node)
+                repair.doubt(f"workers would not inherit what {where(site)} sets up")
+
+
+def check_global(read: GlobalRead) -> None:
+    name = read.site.unit.text(read.site.node)
+    if read.parent_only_assignment is not None or read.connection is not None:
+        raise Withheld(
+            f"a spawned worker would lose `{name}` ({where(read.site)}); "
+            "pass it as an argument first"
+        )
+
+
+def check_reimport(
+    scene: Scene, repair: Repair, timeline: Timeline, launches: list[Launch], workers: list[Process]
+) -> None:
+    """A spawned worker imports the script, and all that the script imports, again."""
+    if timeline.function is not None:
+        repair.doubt(
+            "the scripts that call this function are not known, and would need a main guard"
+        )
+    guarded: set[ir.Stmt] = set()
+    if timeline.function is None and not timeline.entry.source.is_notebook:
+        unguarded = [each for each in timeline.main.all(Launch) if each.at_import]
+        if not all(map(timeline.runs_on_reimport, unguarded)):
+            raise Withheld("importing a module starts processes")
+        script = Script(timeline, timeline.main.children if unguarded else workers)
+        if reason := hazards.unrepeatable(script) or hazards.set_only_in_guard(script):
+            raise Withheld(reason)
+        if unguarded:
+            guarded = guard_all_work(scene, repair, script)
+    for event in timeline.main.events:
+        if event.at_import and top_of(event) not in guarded:
+            if isinstance(event, FileWrite):
+                raise Withheld(
+                    f"each worker's import would write the file of {where(event.site)} again"
+                )
+            if isinstance(event, Opaque) and not _is_declaration(event):
+                repair.doubt(
+                    f"each worker's import would make the call of {where(event.site)} again"
+                )
+    _check_imported_globals(timeline, workers)
+
+
+def _is_declaration(call: Opaque) -> bool:
+    """Decorators and a library's set-up are made to be run by every import."""
+    name = (
+        call.site.frame.library_calls.get(call.site.node, "")
+        if isinstance(call.site.node, ir.Call)
+        else ""
+    )
+    return isinstance(call.site.statement, ir.FunctionDef | ir.ClassDef) or sets_up_process(name)
+
+
+def _check_imported_globals(timeline: Timeline, workers: list[Process]) -> None:
+    """The same check as for the script's own globals, for those of the modules that it imports."""
+    read = {(r.owner, r.key) for worker in workers for r in worker.all(GlobalRead)}
+    values = {r.value for worker in workers for r in worker.all(GlobalRead)}
+    for event in timeline.main.events:
+        if (
+            not isinstance(event, Clock | Draw)
+            or not event.at_import
+            or timeline.runs_on_reimport(event)
+        ):
+            continue
+        top = [site for site in event.site.stack() if site.frame.function is None][-1]
+        module = top.frame.scope
+        for name in bound_in(top.statement) if top.statement else ():
+            if (module, name) in read or module.attrs.get(name) in values:
+                raise Withheld(f"each worker would compute a different `{name}` at {where(top)}")

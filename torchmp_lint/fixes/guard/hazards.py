@@ -1,0 +1,72 @@
+"""How a worker that imports a script can end up with other globals than its parent.
+
+Each function gives the reason, or "" if the hazard is absent.
+"""
+
+from __future__ import annotations
+
+from ...analysis.events import Assignment, Clock, Draw, Launch, Seed
+from ...analysis.values import Obj
+from ...lowering import nodes as ir
+from ..repair import where
+from ..scoping import bound_in
+from .dependents import global_reads
+from .script import Script
+
+
+def lost_connection(script: Script) -> str:
+    for read in global_reads(script.workers):
+        if read.connection is not None and not read.comes_along:
+            return (
+                f"a worker reaches `{read.key}` as a global ({where(read.site)}), and would "
+                "silently get its own under spawn; pass it as an argument first"
+            )
+    return ""
+
+
+def set_only_in_guard(script: Script) -> str:
+    """It also covers paths of the worker that the analysis has not followed."""
+    inside = set().union(*map(bound_in, script.guards))
+    outside = set().union(*(bound_in(s) for s in script.statements if s not in script.guards))
+    own = {each.key for worker in script.workers for each in worker.all(Assignment)}
+    lost = sorted(inside & script.names_for_workers(by_value=True) - outside - own)
+    return f"a spawned worker would lose `{lost[0]}`; pass it as an argument first" if lost else ""
+
+
+def unrepeatable(script: Script) -> str:
+    seeded: set[object] = set()
+    for statement in script.statements:
+        is_kept = statement in script.kept and not isinstance(statement, ir.Import | ir.ImportFrom)
+        for event in script.events[statement]:
+            if isinstance(event, Seed) and is_kept and event.is_constant:
+                seeded.add(event.source)
+            elif isinstance(event, Draw) and not is_kept:
+                seeded.discard(event.source)
+            elif is_kept and isinstance(event, Clock | Draw) and not _is_seeded(event, seeded):
+                place = where(event.site.stack()[0])
+                return f"each worker would compute a different value at {place}"
+    return ""
+
+
+def _is_seeded(event: Clock | Draw, seeded: set[object]) -> bool:
+    source = event.source if isinstance(event, Draw) else None
+    return source in seeded or (isinstance(source, Obj) and "seeded" in source.state)
+
+
+def launch_is_needed(script: Script) -> str:
+    for launch in script.kept_events(Launch):
+        place = where(launch.site.stack()[0])
+        return (
+            f"the statement of {place} starts processes, and also sets or changes a global that "
+            "workers, importers or definitions use; pass that as an argument first"
+        )
+    return ""
+
+
+def changes_between_launches(script: Script) -> str:
+    earlier = script.before(script.launches[0]) if script.launches else []
+    later = script.kept.difference(earlier)
+    changed = set().union(*map(bound_in, earlier)) & set().union(*map(bound_in, later))
+    for name in sorted(changed & script.needed):
+        return f"workers read the global `{name}`, which changes between launches"
+    return ""
