@@ -17,7 +17,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 demo: $(READY)
-	@PATH="$(BIN):$$PATH" sh scripts/demo.sh
+	@PATH="$(BIN):$$PATH" sh docs/demo.sh
 
 docs: $(READY)
 	$(BIN)/python -m torchmp_lint.reporting.rule_pages docs/rules
