@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,24 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
-from ..knowledge.names import DESCRIBED
 from ..source.file import UnreadableError
+from .import_scan import Imports, imports_in
 from .project import Project
-
-# Each begins with a literal, which the regex engine can search for quickly.
-_IMPORT = re.compile(rb"import\b(?:\s*(\([^)]*\))|([^\n\r#;\\]*(?:\\\r?\n[^\n\r#;\\]*)*))")
-_DYNAMIC = re.compile(rb"import_module\(\s*['\"]([\w.]+)")
-_FROM = re.compile(rb"from[ \t]*([\w.\x80-\xff]+)[ \t\\\r\n]*$")
-_NAME = re.compile(r"[\w.]+")
 
 
 class ImportGraph:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._workspace = project.workspace
-        self._resolutions: dict[tuple[str, str], list[str]] = {}
-        self._names = cast(
-            "dict[bytes, set[str]]", project.workspace.cache.setdefault(ImportGraph, {})
+        self._scans = cast(
+            "dict[bytes, Imports]", self._workspace.cache.setdefault(ImportGraph, {})
         )
 
     def reaching(self, paths: Iterable[Path]) -> set[Path]:
@@ -42,82 +34,94 @@ class ImportGraph:
         return found
 
     def importers(self, path: Path) -> set[Path]:
-        is_package = path.name == "__init__.py"
-        candidates = self._by_word.get(path.parent.name if is_package else path.stem, [])
-        # `from . import x` runs a package without naming it.
-        relative = self._by_word.get("", []) if is_package else []
-        inside = [each for each in relative if str(each[0]).startswith(str(path.parent))]
-        return {
-            importer
-            for importer, name in (*candidates, *inside)
-            if str(path) in self._resolved(importer, name)
-        }
+        return self._importers.get(str(path), set())
+
+    def reached_from(self, script: Path) -> Iterator[Path]:
+        """The script and all that it may import, nearest first, if `sys.path` is left alone."""
+        found, seen = [script], {str(script)}
+        for path in found:
+            yield path
+            roots = self._project.roots(script), [str(path.parent)]
+            for module, names in self._imports(path).items():
+                first = module.partition(".")[0]
+                homes = _relative_home(path, module) or [
+                    home for each in roots for home in self._home(first, each)
+                ]
+                fresh = {at for at in self._located(homes, module, names) if at.endswith(".py")}
+                found += map(Path, sorted(fresh - seen))
+                seen |= fresh
 
     @cached_property
-    def _by_word(self) -> dict[str, list[tuple[Path, str]]]:
-        """The imports, under each word of the name imported. Only those asked for are resolved."""
-        found: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+    def _importers(self) -> dict[str, set[Path]]:
+        found: dict[str, set[Path]] = defaultdict(set)
+        homes: dict[tuple[str, str], list[str]] = {}
         for path in self._workspace.files:
-            for name in self._imported_by(path):
-                if name.partition(".")[0] not in DESCRIBED:
-                    for word in name.split("."):
-                        found[word].append((path, name))
+            folder = os.path.dirname(path)
+            for module, names in self._imports(path).items():
+                first = module.partition(".")[0]
+                if first and first not in self._by_name:
+                    continue
+                key = (folder, first or module)
+                if key not in homes:
+                    homes[key] = _relative_home(path, module) or self._likely_homes(path, first)
+                for location in self._located(homes[key], module, names):
+                    found[location].add(path)
         return found
 
-    def _resolved(self, importer: Path, name: str) -> list[str]:
-        key = (os.path.dirname(importer), name)
-        if key not in self._resolutions:
-            self._resolutions[key] = list(self._resolve(importer, name))
-        return self._resolutions[key]
-
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        """Every place that a top-level name could mean, given the right `sys.path`."""
+    def _by_name(self) -> dict[str, set[str]]:
+        """Every folder that a top-level name could be found in, given the right `sys.path`."""
         places: dict[str, set[str]] = defaultdict(set)
+        seen = set()
         for path in self._workspace.files:
-            places[path.stem].add(str(path.parent))
-            places[path.parent.name].add(str(path.parent.parent))
-        return {name: sorted(folders) for name, folders in places.items()}
+            at = os.path.splitext(path)[0]
+            while at not in seen:
+                seen.add(at)
+                at, name = os.path.split(at)
+                places[name].add(at)
+        return places
 
-    def _imported_by(self, path: Path) -> set[str]:
+    def _likely_homes(self, importer: Path, name: str) -> list[str]:
+        found = self._home(name, self._project.roots(importer))
+        return found or ([] if name in sys.stdlib_module_names else sorted(self._by_name[name]))
+
+    def _home(self, name: str, roots: list[str]) -> list[str]:
+        """The folder in which a top-level name is found, if it is."""
+        found = self._project.find(name, roots)
+        return [os.path.dirname(found.removesuffix(os.sep + "__init__.py"))] if found else []
+
+    def _located(self, homes: list[str], module: str, names: Iterable[str]) -> Iterator[str]:
+        """What importing these names from a module runs, given the folders that it starts in."""
+        find_in = self._project.find_in
+        for folder in homes:
+            if module.startswith(".") and self._project.is_package(folder):
+                yield f"{folder}{os.sep}__init__.py"
+            for part in filter(None, module.split(".")):
+                if (location := find_in(folder, part)) is None:
+                    break
+                yield location
+                folder = f"{folder}{os.sep}{part}"
+            else:
+                if self._project.is_folder(folder):
+                    yield from filter(None, (find_in(folder, name) for name in names))
+
+    def _imports(self, path: Path) -> Imports:
         try:
             data = self._workspace.read(path)
-            if data not in self._names:
+            if data not in self._scans:
                 is_notebook = path.suffix == ".ipynb"
-                self._names[data] = _names_in(
+                self._scans[data] = imports_in(
                     self._workspace.load(path).code.encode(errors="replace")
                     if is_notebook
                     else data
                 )
         except UnreadableError:
-            return set()
-        return self._names[data]
-
-    def _resolve(self, importer: Path, name: str) -> Iterator[str]:
-        level = len(name) - len(name.lstrip("."))
-        parts = name[level:].split(".")
-        if level:
-            folders = [str(folder) for folder in importer.parents[level - 1 : level]]
-            yield from (os.path.join(folder, "__init__.py") for folder in folders)
-        elif (found := self._project.find(parts[0], self._project.roots(importer))) is not None:
-            folders = [os.path.dirname(found.removesuffix(os.sep + "__init__.py"))]
-        else:
-            folders = [] if parts[0] in sys.stdlib_module_names else self._by_name.get(parts[0], [])
-        for folder in folders:
-            for part in parts:
-                if (location := self._project.find_in(folder, part)) is None:
-                    break
-                yield location
-                folder = os.path.join(folder, part)
+            return {}
+        return self._scans[data]
 
 
-def _names_in(code: bytes) -> set[str]:
-    names = {name.decode() for name in _DYNAMIC.findall(code)}
-    for found in _IMPORT.finditer(code):
-        source = _FROM.search(code, max(found.start() - 200, 0), found.start())
-        module = source[1].decode(errors="replace") if source else ""
-        prefix = module if module.endswith(".") or not module else f"{module}."
-        words = _NAME.findall((found[1] or found[2] or b"").decode(errors="replace"))
-        names.update(prefix + word for word in words)
-        names.update([module] if module else [])
-    return names
+def _relative_home(importer: Path, module: str) -> list[str]:
+    folder, level = str(importer), len(module) - len(module.lstrip("."))
+    for _ in range(level):
+        folder = os.path.dirname(folder)
+    return [folder] if level else []

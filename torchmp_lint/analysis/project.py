@@ -12,7 +12,9 @@ from typing import cast
 from ..knowledge.names import DESCRIBED
 from ..lowering import ParseError, lower
 from ..lowering import nodes as ir
+from ..lowering.outline import Outline
 from ..settings import Settings
+from ..shortcuts import Shortcut
 from ..source.file import SourceFile, UnreadableError
 from ..source.workspace import Workspace
 
@@ -44,6 +46,20 @@ class Project:
         self._units = cast(
             "dict[tuple[Path, bytes], Unit | UnreadableError]", workspace.cache.setdefault(Unit, {})
         )
+        self._outlines = cast("dict[str, Outline]", workspace.cache.setdefault(Outline, {}))
+
+    def code(self, path: Path) -> str:
+        """That of a file which cannot be read is empty."""
+        try:
+            return self.workspace.load(path).code
+        except UnreadableError as error:
+            self.unreadable[path] = error
+            return ""
+
+    def outline(self, path: Path) -> Outline:
+        if (code := self.code(path)) not in self._outlines:
+            self._outlines[code] = Outline(code)
+        return self._outlines[code]
 
     def unit(self, path: Path) -> Unit | None:
         """The lowered file. None, with the reason kept in `unreadable`, if that cannot be had."""
@@ -55,7 +71,8 @@ class Project:
             return None
         key = (path, source.data)
         if key not in self._units:
-            self._units[key] = _lowered(source)
+            lazily = Shortcut.LAZY_BODIES in self.workspace.shortcuts
+            self._units[key] = _lowered(source, self.outline(path), lazily)
         found = self._units[key]
         if isinstance(found, UnreadableError):
             self.unreadable[path] = found
@@ -101,6 +118,9 @@ class Project:
                 return candidate
         return base if base in self._folders else None
 
+    def is_folder(self, folder: str) -> bool:
+        return folder in self._folders or not folder.startswith(self._inside)
+
     def is_package(self, folder: str) -> bool:
         return self._exists(f"{folder}{os.sep}__init__.py")
 
@@ -108,9 +128,9 @@ class Project:
         return path in self._files or (not path.startswith(self._inside) and os.path.isfile(path))
 
 
-def _lowered(source: SourceFile) -> Unit | UnreadableError:
+def _lowered(source: SourceFile, outline: Outline, lazily: bool) -> Unit | UnreadableError:
     try:
-        return Unit(source, lower(source.code))
+        return Unit(source, lower(source.code, outline, lazily=lazily))
     except ParseError as error:
         return UnreadableError(error.reason, source.location(error.offset, error.offset))
 

@@ -1,6 +1,5 @@
 """Finds the programs of a workspace, checks them, and fixes them."""
 
-from .checking import check
-from .fixing import fix
+from .entry import check, fix
 
 __all__ = ["check", "fix"]

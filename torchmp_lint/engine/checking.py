@@ -6,33 +6,27 @@ from ..analysis.project import Project
 from ..outcome import Outcome
 from ..settings import Settings
 from ..source.workspace import Workspace
-from . import deep_stack, findings, planning
+from . import findings
 from .findings import Case, Wanted
 from .stories import story
 from .surveying import Progress, Survey, survey
 
 
-def everything(*_: object) -> bool:
-    return True
-
-
 def check(
     workspace: Workspace,
     settings: Settings,
-    *,
-    wanted: Wanted = everything,
-    plan_fixes: bool = True,
-    stories: bool = False,
-    progress: Progress | None = None,
+    wanted: Wanted,
+    plan_fixes: bool,
+    stories: bool,
+    progress: Progress | None,
 ) -> Outcome:
-    def work() -> Outcome:
-        surveyed = survey(Project(workspace, settings), progress)
-        cases = findings.cases(surveyed, wanted)
-        if plan_fixes:
-            planning.attach(planning.proposals(surveyed, cases))
-        return outcome(surveyed, cases, stories=stories)
+    surveyed = survey(Project(workspace, settings), progress)
+    cases = findings.cases(surveyed, wanted)
+    if plan_fixes and any(case.wanted and case.rule.fix for case in cases):
+        from . import planning
 
-    return deep_stack.run(work)
+        planning.attach(planning.proposals(surveyed, cases))
+    return outcome(surveyed, cases, stories=stories)
 
 
 def outcome(surveyed: Survey, cases: list[Case], *, stories: bool) -> Outcome:

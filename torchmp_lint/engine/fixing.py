@@ -17,8 +17,8 @@ from ..rules.catalogue import FixKind
 from ..settings import Settings
 from ..source.file import SourceFile, UnreadableError
 from ..source.workspace import Workspace
-from . import deep_stack, findings, planning
-from .checking import everything, outcome
+from . import findings, planning
+from .checking import outcome
 from .findings import Case, Wanted
 from .planning import Proposal
 from .surveying import Progress, Survey, survey
@@ -46,26 +46,21 @@ def fix(
     workspace: Workspace,
     settings: Settings,
     *,
-    wanted: Wanted = everything,
-    veto: Veto = lambda _: None,
-    stories: bool = False,
-    progress: Progress | None = None,
+    wanted: Wanted,
+    veto: Veto,
+    stories: bool,
+    progress: Progress | None,
 ) -> Outcome:
-    def work() -> Outcome:
-        fixer = _Fixer(settings, wanted, veto, progress)
-        state = fixer.settle(fixer.examine(workspace))
-        after = state.survey.project.workspace
-        pairs = (
-            Change(path, workspace.read(path), after.read(path)) for path in sorted(fixer.edited)
-        )
-        changes = tuple(change for change in pairs if change.before != change.after)
-        return replace(
-            outcome(state.survey, state.cases, stories=stories),
-            fixed=tuple(fixer.fixed),
-            changes=changes,
-        )
-
-    return deep_stack.run(work)
+    fixer = _Fixer(settings, wanted, veto, progress)
+    state = fixer.settle(fixer.examine(workspace))
+    after = state.survey.project.workspace
+    pairs = (Change(path, workspace.read(path), after.read(path)) for path in sorted(fixer.edited))
+    changes = tuple(change for change in pairs if change.before != change.after)
+    return replace(
+        outcome(state.survey, state.cases, stories=stories),
+        fixed=tuple(fixer.fixed),
+        changes=changes,
+    )
 
 
 class _Fixer:

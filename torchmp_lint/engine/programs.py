@@ -2,44 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from itertools import takewhile
 from pathlib import Path
 
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
-from ..knowledge.calls import LAUNCH_CALLS, LAUNCH_WORDS
+from ..knowledge.launch_words import TELLING_NAMES
+from ..lowering import is_surely_valid
 from ..lowering import nodes as ir
-from ..source.file import UnreadableError
+from ..shortcuts import Shortcut
+from . import gate
+from .callers import Callers, LibraryEntry
+
+# With the last two, a script may import what the graph does not show.
+_TELLING = (*TELLING_NAMES, "sys.path", "import_module")
+_MAIN_GUARD = re.compile(r"""["']__main__["']""")
 
 
-@dataclass(frozen=True)
-class LibraryEntry:
-    unit: Unit
-    owner: str | None
-    code: ir.Code
-
-    @property
-    def called_as(self) -> str:
-        return self.owner if self.owner and self.code.name == "__init__" else self.code.name
-
-
-def files_that_matter(project: Project, graph: ImportGraph) -> list[Path]:
+class Programs:
     """Those from which both a launch and a target can be reached."""
-    workspace = project.workspace
-    launchers = []
-    for path in workspace.files:
-        try:
-            if any(map(workspace.read(path).__contains__, LAUNCH_WORDS)):
-                launchers.append(path)
-        except UnreadableError as error:
-            project.unreadable[path] = error
-    if not launchers:
-        return []
-    found = graph.reaching(launchers)
-    if len(workspace.targets) < len(workspace.files):
-        found &= graph.reaching(workspace.targets)
-    return sorted(found)
+
+    def __init__(self, project: Project, graph: ImportGraph) -> None:
+        self._project, self._graph = project, graph
+        workspace = project.workspace
+        suspects = list(gate.suspects(workspace))
+        self._files = graph.reaching(suspects)
+        self._callers = Callers(project, graph, sorted(self._files))
+        if len(workspace.targets) < len(workspace.files):
+            self._files &= graph.reaching(workspace.targets)
+        for path in workspace.targets.intersection(suspects):
+            self._note_if_broken(path)
+
+    def scripts(self) -> list[Path]:
+        """Those of them that `is_script` are to be run."""
+        found = [path for path in sorted(self._files) if self._may_be_started(path)]
+        if Shortcut.IDLE_SCRIPTS in self._project.workspace.shortcuts:
+            return [path for path in found if self._may_launch(path)]
+        return found
+
+    def library_entries(self) -> list[LibraryEntry]:
+        return [entry for entry in self._callers.entries() if entry.path in self._files]
+
+    def _may_be_started(self, path: Path) -> bool:
+        """A package's inner module is not a program, unless its top level acts like one."""
+        if self._callers.launches_on_import(path) or path.name == "__main__.py":
+            return True
+        code = self._project.code(path)
+        has_guard = "__main__" in code and _MAIN_GUARD.search(self._project.outline(path).top_level)
+        return bool(has_guard) or not self._is_inner(path, code)
+
+    def _is_inner(self, path: Path, code: str) -> bool:
+        """Whether it belongs to a package, and imports from that package."""
+        packages = [*takewhile(lambda each: self._project.is_package(str(each)), path.parents)]
+        if path.name == "__init__.py" or "\nfrom ." in f"\n{code}":
+            return True
+        outermost = re.escape(packages[-1].name) if packages else None
+        return bool(outermost and re.search(rf"\n(?:from|import) {outermost}\b", f"\n{code}"))
+
+    def _may_launch(self, path: Path) -> bool:
+        outlines = map(self._project.outline, self._graph.reached_from(path))
+        return any(outline.mentions(name) for outline in outlines for name in _TELLING)
+
+    def _note_if_broken(self, path: Path) -> None:
+        if not is_surely_valid(self._project.code(path)):
+            self._project.unit(path)
 
 
 def is_script(unit: Unit) -> bool:
@@ -52,44 +79,3 @@ def is_script(unit: Unit) -> bool:
         for each in statements
         for node in ir.walk(each, into_functions=False)
     )
-
-
-def library_entries(units: list[Unit]) -> list[LibraryEntry]:
-    """The functions that may reach a launch, judging by names, with callers before callees."""
-    remaining = [entry for unit in units for entry in _functions(unit)]
-    launching = set(LAUNCH_CALLS)
-    for unit in units:
-        launching |= _other_names(unit, launching)
-    rounds: list[list[LibraryEntry]] = []
-    while fresh := [
-        entry for entry in remaining if not launching.isdisjoint(entry.code.names.called)
-    ]:
-        rounds.append(fresh)
-        launching.update(entry.called_as for entry in fresh if entry.called_as[:2] != "__")
-        taken = {entry.code for entry in fresh}
-        remaining = [entry for entry in remaining if entry.code not in taken]
-    found = [entry for each in reversed(rounds) for entry in each]
-    called = {name for entry in found for name in entry.code.names.called - {entry.called_as}}
-    return sorted(found, key=lambda entry: entry.called_as in called)
-
-
-def _functions(unit: Unit) -> Iterator[LibraryEntry]:
-    for statement in unit.module.body.statements:
-        if isinstance(statement, ir.FunctionDef):
-            yield LibraryEntry(unit, None, statement.code)
-        elif isinstance(statement, ir.ClassDef):
-            for member in statement.body.statements:
-                if isinstance(member, ir.FunctionDef):
-                    yield LibraryEntry(unit, statement.name, member.code)
-
-
-def _other_names(unit: Unit, launching: set[str]) -> set[str]:
-    """What the file calls launchers by: its import aliases, and its subclasses of them."""
-    names: set[str] = set()
-    for statement in unit.module.body.statements:
-        if isinstance(statement, ir.ImportFrom):
-            names.update(a.asname for a in statement.aliases if a.asname and a.name in launching)
-        elif isinstance(statement, ir.ClassDef):
-            bases = {unit.text(base).rpartition(".")[2] for base in statement.bases}
-            names.update([statement.name] if bases & (launching | names) else [])
-    return names

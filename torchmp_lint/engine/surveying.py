@@ -13,12 +13,12 @@ from ..analysis.events import Launch
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
 from ..analysis.timeline import Timeline
-from ..lowering import nodes as ir
 from ..outcome import InternalError
 from ..rules import RULES
 from ..rules.catalogue import Fault, Rule
 from ..source.file import UnreadableError
-from . import programs
+from .callers import LibraryEntry
+from .programs import Programs, is_script
 
 Progress = Callable[[int, int], None]
 
@@ -32,7 +32,8 @@ class Analysis:
     """None if the program starts no process."""
     faults: list[tuple[Rule, Fault]]
     launches: set[tuple[Path, int]]
-    reached: set[ir.Code]
+    reached: set[tuple[Path, int]]
+    """The functions that ran, each by the offset of its name."""
     cut_short: bool
     inputs: dict[Path, bytes | None]
     """The files that it depends on. None stands for one that could not be read."""
@@ -47,25 +48,21 @@ class Survey:
 
 def survey(project: Project, progress: Progress | None = None) -> Survey:
     graph = ImportGraph(project)
-    paths = programs.files_that_matter(project, graph)
-    units, analyses = [], []
-    for done, path in enumerate(paths):
+    programs = Programs(project, graph)
+    scripts, entries = programs.scripts(), programs.library_entries()
+    starts = [*((path, None) for path in scripts), *((entry.path, entry) for entry in entries)]
+    analyses: list[Analysis] = []
+    reached: set[tuple[Path, int]] = set()
+    for done, (path, entry) in enumerate(starts):
         if progress is not None:
-            progress(done, 2 * len(paths))
+            progress(done, len(starts))
+        if entry is not None and (path, entry.function.start) in reached:
+            continue
         with blaming(path):
-            if (unit := project.unit(path)) is not None:
-                units.append(unit)
-                if programs.is_script(unit):
-                    analyses.append(_analysed(project, unit, None))
-    reached = set().union(*(analysis.reached for analysis in analyses))
-    entries = programs.library_entries(units)
-    for done, entry in enumerate(entries):
-        if progress is not None:
-            progress(len(entries) + done, 2 * len(entries))
-        if entry.code not in reached:
-            with blaming(entry.unit.path):
-                analyses.append(_analysed(project, entry.unit, entry))
-            reached |= analyses[-1].reached
+            unit = project.unit(path)
+            if unit is not None and (entry is not None or is_script(unit)):
+                analyses.append(_analysed(project, unit, entry))
+                reached |= analyses[-1].reached
     return Survey(project, graph, analyses)
 
 
@@ -79,11 +76,11 @@ def blaming(path: Path) -> Iterator[None]:
         raise InternalError(path) from error
 
 
-def _analysed(project: Project, unit: Unit, entry: programs.LibraryEntry | None) -> Analysis:
+def _analysed(project: Project, unit: Unit, entry: LibraryEntry | None) -> Analysis:
     cache = cast("dict[object, Analysis]", project.workspace.cache.setdefault(Analysis, {}))
     key = (
         unit.path,
-        entry and (entry.owner, entry.code.name),
+        entry and (entry.owner, entry.function.name),
         project.settings,
         len(project.workspace.files),
     )
@@ -98,7 +95,7 @@ def _analysed(project: Project, unit: Unit, entry: programs.LibraryEntry | None)
     if entry is None:
         timeline = interpreter.run_script(project, unit)
     else:
-        timeline = interpreter.run_function(project, unit, entry.owner, entry.code.name)
+        timeline = interpreter.run_function(project, unit, entry.owner, entry.function.name)
     sites = [launch.handle.site for launch in timeline.all(Launch)]
     faults = _faults(timeline)
     cache[key] = Analysis(
@@ -106,7 +103,7 @@ def _analysed(project: Project, unit: Unit, entry: programs.LibraryEntry | None)
         timeline if sites or faults else None,
         faults,
         {(site.unit.path, site.node.start) for site in sites},
-        {frame.function.code for frame in timeline.frames if frame.function},
+        {(f.unit.path, f.function.code.start) for f in timeline.frames if f.function},
         timeline.cut_short,
         {path: _contents(project, path) for path in project.asked},
     )

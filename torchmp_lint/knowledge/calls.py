@@ -198,21 +198,6 @@ def meaning_of(name: str) -> Meaning | None:
     return None
 
 
-# A file can start a process only if it has one of these words, and a function only if it calls
-# one of those.
-LAUNCH_WORDS = (
-    b"multiprocessing",
-    b"ProcessPoolExecutor",
-    b"DataLoader",
-    b"torchmp_runtime",
-    b"fork(",
-    b"fork as ",
-    b"os.fork",
-)
-LAUNCH_CALLS = frozenset(
-    {"Process", "Pool", "ProcessPoolExecutor", "DataLoader", "spawn", "start_processes", "fork"}
-)
-
 # On a value of unknown type, these may wait for another process, and those do not.
 BLOCKING_METHODS = frozenset({"get", "join", "wait", "recv", "acquire", "result", "is_alive"})
 LOGGING_METHODS = frozenset({"debug", "info", "warning", "error", "exception", "add_scalar"})

@@ -198,10 +198,6 @@ class ExpressionLowering:
         self.take("(")
         args = self.arguments(node.args)
         close = self.take(")")
-        if isinstance(func, ir.Name):
-            self.names.called.add(func.id)
-        elif isinstance(func, ir.Attribute):
-            self.names.called.add(func.name)
         return ir.Call(func.start, close + 1, func, args, close)
 
     def _StarredElement(self, node: cst.StarredElement) -> ir.Expr:
@@ -276,9 +272,8 @@ class ExpressionLowering:
         outer, self.names = self.names, ir.Names({p.name for p in parameters})
         body = self.expr(node.body)
         names, self.names = self.names, outer
-        outer.called |= names.called
         return ir.Lambda(
-            start, body.end, ir.Code(start, body.end, "<lambda>", parameters, body, names)
+            start, body.end, ir.Code(start, body.end, "<lambda>", parameters, (body, names))
         )
 
     def _clauses(self, clause: cst.CompFor | None) -> list[ir.Clause]:

@@ -14,7 +14,8 @@ _STRING = r"""
     | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
 """
 _STRUCTURE = re.compile(
-    rf"{_STRING} | \#[^\n]* | \\\n | [][(){{}},;\n] | [-+*/%&|^@~.<>] | \b(?:and|or|not|if|lambda)\b",
+    rf"{_STRING} | \#[^\n]* | \\\n | [][(){{}},;\n] | [-+*/%&|^@~.<>]"
+    r"| \b(?:and|or|not|if|lambda)\b",
     re.VERBOSE | re.DOTALL,
 )
 _ELIF = re.compile(r"^[ \t]*elif\b", re.MULTILINE)

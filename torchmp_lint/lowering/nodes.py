@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -151,8 +151,6 @@ class Names:
     bound: set[str] = field(default_factory=set)
     globals: set[str] = field(default_factory=set)
     nonlocals: set[str] = field(default_factory=set)
-    called: set[str] = field(default_factory=set)
-    """The last name of each callee: `start` for `p.start()`."""
     yields: bool = False
 
 
@@ -162,8 +160,21 @@ class Code(Node):
 
     name: str
     parameters: list[Parameter]
-    body: Block | Expr
-    names: Names
+    contents: tuple[Block | Expr, Names] | Callable[[], tuple[Block, Names]]
+    """The body with its names, or what will parse them."""
+
+    @property
+    def body(self) -> Block | Expr:
+        return self._loaded()[0]
+
+    @property
+    def names(self) -> Names:
+        return self._loaded()[1]
+
+    def _loaded(self) -> tuple[Block | Expr, Names]:
+        if not isinstance(self.contents, tuple):
+            self.contents = self.contents()
+        return self.contents
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -326,15 +337,22 @@ class Module:
     names: Names
     changing: frozenset[str]
     """Attributes set outside `__init__`, and names declared `global` or `nonlocal`."""
-    long_strings: list[tuple[int, int]]
-    """The spans of string literals that hold a line break."""
+    strings_seen: list[tuple[int, int]]
+    """The long strings of the part that has been parsed."""
+
+    @property
+    def long_strings(self) -> list[tuple[int, int]]:
+        """The spans of string literals that hold a line break."""
+        for _ in walk(self.body):  # Walking parses every function.
+            pass
+        return sorted(self.strings_seen)
 
 
 def children(node: Node | Block) -> Iterator[Node | Block]:
     for name in type(node).__slots__:
         if name in ("block", "owner"):
             continue
-        value = getattr(node, name)
+        value = getattr(node, "body" if name == "contents" else name)
         for child in value if isinstance(value, list) else (value,):
             if isinstance(child, Node | Block):
                 yield child

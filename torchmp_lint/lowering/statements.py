@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import libcst as cst
 
@@ -13,21 +13,24 @@ from .expressions import ExpressionLowering, operator_of
 _Compound = TypeVar("_Compound", bound=ir.Stmt)
 
 
+class Postponed(NamedTuple):
+    """A function body that the tree holds a `pass` in place of."""
+
+    start: int
+    end: int
+    parse: Callable[[], cst.BaseSuite]
+
+
 class Lowering(ExpressionLowering):
-    def __init__(self, text: str) -> None:
+    """`postponed` has each body under the offset of its function's name."""
+
+    def __init__(self, text: str, postponed: Mapping[int, Postponed]) -> None:
         super().__init__(text)
-        self._changing: set[str] = set()
+        self._postponed = postponed
         self._fields: list[str] = []
-        self._in_constructor = False
 
-    def module(self, node: cst.Module) -> ir.Module:
-        body = self._block(node.body)
-        return ir.Module(body, self.names, frozenset(self._changing), self.long_strings)
-
-    def bind(self, target: ir.Expr) -> ir.Expr:
-        if isinstance(target, ir.Attribute) and not self._in_constructor:
-            self._changing.add(target.name)
-        return super().bind(target)
+    def module(self, node: cst.Module, changing: frozenset[str]) -> ir.Module:
+        return ir.Module(self._block(node.body), self.names, changing, self.long_strings)
 
     def _block(self, lines: Sequence[cst.CSTNode], *, inline: bool = False) -> ir.Block:
         statements: list[ir.Stmt] = []
@@ -114,7 +117,6 @@ class Lowering(ExpressionLowering):
         for item in node.names:
             self.take(item.name.value)
             declared.add(item.name.value)
-        self._changing |= declared
         return ir.Pass(0, 0)
 
     _Nonlocal = _Global
@@ -255,17 +257,29 @@ class Lowering(ExpressionLowering):
         parameters = self.parameters(node.params)
         self.take(")")
         returns = self.expr(node.returns.annotation) if node.returns else None
-        outer = self.names, self._fields, self._in_constructor
-        self.names, self._fields = ir.Names({p.name for p in parameters}), []
-        self._in_constructor = node.name.value == "__init__"
-        body, names = self._suite(node.body), self.names
-        self.names, self._fields, self._in_constructor = outer
-        self.names.called |= names.called
-        names.bound -= names.globals | names.nonlocals
-        code = ir.Code(
-            start, start + len(node.name.value), node.name.value, parameters, body, names
-        )
-        return _owning(ir.FunctionDef(0, 0, decorators, code, returns), body)
+        later = self._postponed.get(start)
+
+        def contents(suite: cst.BaseSuite) -> tuple[ir.Block, ir.Names]:
+            outer = self.names, self._fields
+            self.names, self._fields = ir.Names({p.name for p in parameters}), []
+            body, names = self._suite(suite), self.names
+            self.names, self._fields = outer
+            names.bound -= names.globals | names.nonlocals
+            body.owner = lowered
+            return body, names
+
+        def resumed() -> tuple[ir.Block, ir.Names]:
+            assert later is not None
+            self.cursor.at = later.start - len(":")
+            return contents(later.parse())
+
+        code = ir.Code(start, start + len(node.name.value), node.name.value, parameters, resumed)
+        lowered = ir.FunctionDef(0, 0, decorators, code, returns)
+        if later is None:
+            code.contents = contents(node.body)
+        else:
+            self.cursor.at = later.end
+        return lowered
 
     def _ClassDef(self, node: cst.ClassDef) -> ir.Stmt:
         decorators = self._header(node, "class")
@@ -273,7 +287,7 @@ class Lowering(ExpressionLowering):
             self.take("(")
         bases = self.arguments([*node.bases, *node.keywords])
         outer = self.names, self._fields
-        self.names, self._fields = ir.Names(called=self.names.called), []
+        self.names, self._fields = ir.Names(), []
         body, fields = self._suite(node.body), self._fields
         self.names, self._fields = outer
         return _owning(ir.ClassDef(0, 0, decorators, node.name.value, bases, body, fields), body)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..settings import Settings
+from ..shortcuts import Shortcut
 from .discovery import discover
 from .file import SourceFile, UnreadableError
 from .project import project_root
@@ -32,6 +33,7 @@ class Workspace:
     """Contents that stand in for the disk's."""
     cache: dict[object, object] = field(default_factory=dict)
     """The engine's own. Workspaces made from this one share it."""
+    shortcuts: Shortcut = Shortcut.ALL
     _disk: dict[Path, bytes] = field(default_factory=dict)
     _sources: dict[tuple[Path, bytes], SourceFile] = field(default_factory=dict)
 

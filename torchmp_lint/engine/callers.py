@@ -1,0 +1,112 @@
+"""Finds the functions that lead to a launch, judging by the names that they call."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..analysis.import_graph import ImportGraph
+from ..analysis.project import Project
+from ..knowledge.launch_words import LAUNCH_CALLS
+from ..lowering.outline import Definition, Outline, calls_in, has_word
+
+_ALIAS = re.compile(r" as (\w+)")
+_LAST_WORD = re.compile(r"\w*$")
+_CLASS_HEADER = re.compile(r"class \w+")
+_STAR_IMPORT = re.compile(r"import *\*")
+
+
+@dataclass(frozen=True)
+class LibraryEntry:
+    path: Path
+    function: Definition
+
+    @property
+    def owner(self) -> str | None:
+        return self.function.parent.name if self.function.parent else None
+
+    @property
+    def called_as(self) -> str:
+        return self.owner if self.owner and self.function.name == "__init__" else self.function.name
+
+
+class _Launcher(NamedTuple):
+    """Calling `name` may launch, in a file that mentions `holder`: its class, or itself."""
+
+    holder: str
+    name: str
+
+
+class Callers:
+    def __init__(self, project: Project, graph: ImportGraph, files: Iterable[Path]) -> None:
+        self._project = project
+        self._launchers: dict[Path, set[_Launcher]] = defaultdict(set)
+        self._found: dict[LibraryEntry, None] = {}
+        first = {_Launcher(name, name) for name in LAUNCH_CALLS}
+        pending = deque((path, first) for path in files)
+        while pending:
+            path, offered = pending.popleft()
+            if exported := self._take(path, offered):
+                pending += ((each, exported) for each in sorted(graph.importers(path)))
+
+    def entries(self) -> list[LibraryEntry]:
+        """With callers before callees."""
+        found = list(reversed(self._found))
+        called = {
+            name
+            for entry in found
+            for name in self._project.outline(entry.path).calls(entry.function) - {entry.called_as}
+        }
+        return sorted(found, key=lambda entry: entry.called_as in called)
+
+    def launches_on_import(self, path: Path) -> bool:
+        names = {launcher.name for launcher in self._launchers.get(path, ())}
+        return bool(names) and not names.isdisjoint(
+            calls_in(_CLASS_HEADER.sub("", self._project.outline(path).top_level))
+        )
+
+    def _take(self, path: Path, offered: set[_Launcher]) -> set[_Launcher]:
+        """Spread launchers through a file, and return those that its importers gain."""
+        known, code = self._launchers[path], self._project.code(path)
+        fresh = {each for each in offered - known if has_word(code, each.holder)}
+        passes_on = path.name == "__init__.py" or _STAR_IMPORT.search(code)
+        if not passes_on and not fresh:
+            return set()
+        outline, before = self._project.outline(path), set(known)
+        fresh = offered - known if passes_on else {e for e in fresh if outline.mentions(e.holder)}
+        while fresh:
+            known |= fresh
+            fresh = {*_other_names(outline, fresh), *self._callers(path, fresh)} - known
+        return known - before
+
+    def _callers(self, path: Path, launchers: set[_Launcher]) -> Iterator[_Launcher]:
+        outline, names = self._project.outline(path), {each.name for each in launchers}
+        for function in outline.functions:
+            outermost = function.parent or function
+            if outermost.indent == 0 and outline.calls_any(function, names):
+                entry = LibraryEntry(path, function)
+                self._found[entry] = None
+                if not entry.called_as.startswith("__"):
+                    yield _Launcher(outermost.name, entry.called_as)
+
+
+def _other_names(outline: Outline, launchers: set[_Launcher]) -> Iterator[_Launcher]:
+    """What the file calls launchers by: its import aliases, and its subclasses of them."""
+    text = outline.text
+    renamed = [
+        (_LAST_WORD.search(text[max(alias.start() - 80, 0) : alias.start()]), alias[1])
+        for alias in _ALIAS.finditer(text)
+    ]
+    pairs = [(old[0], new) for old, new in renamed if old]
+    for each in outline.definitions:
+        if each.is_class:
+            header = text[each.start + len(each.name) : each.body]
+            pairs += [(base, each.name) for base in re.findall(r"\w+", header)]
+    for old, new in pairs:
+        for holder, name in launchers:
+            if holder == old:
+                yield _Launcher(new, new if name == old else name)

@@ -1,0 +1,180 @@
+"""Where a file's functions and classes are, and which words they use, found without parsing."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+_PROSE = re.compile(
+    r"#[^\n]*"
+    r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'
+    r"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''"
+    r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+    r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'",
+    re.DOTALL,
+)
+_FIELD = re.compile(r"(\{.*\})", re.DOTALL)
+# A call in an f-string keeps a mark of its own, so that the text's brackets stay balanced.
+_DEFUSED = str.maketrans(dict.fromkeys("\n\\)[]{}=:", "'") | {"(": "$"})
+_DEFINITION = re.compile(r"\n([ \t\f]*)(?:async[ \t]+)?(def|class)[ \t\\\n]+(\w+)")
+_WORD = re.compile(r"\w+")
+_CALLED = re.compile(r"\b(\w+) ?[($]")
+_DECLARED = re.compile(r"(?:global|nonlocal) ([\w, ]+)")
+_ASSIGNED = re.compile(
+    r"\.([^\W\d]\w*)(?= *(?:(?:[-+*/%&|^@]|//|\*\*|<<|>>)?=(?!=)|(:) *\w[^\n=:]*=(?!=)"
+    r"|[,)](?:[\w., *)]|\[[^\]\n]*\]|(?<=, )\()*=(?!=)))"
+)
+# What comes before the attribute on its line, if that is no target after all.
+_IN_ARGUMENTS_OR_ANNOTATION = re.compile(r"[\w\]][(\[][^()\[\]]*$|^ *[\w.*]+ *:(?<!else:)(?<!try:)")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Definition:
+    """A `def` or a `class`. Offsets are into the file's code."""
+
+    name: str
+    is_class: bool
+    indent: int
+    parent: Definition | None
+    start: int
+    """Where its name is."""
+    body: int
+    """Just after the header's colon, or `end` if the body is on the header's line."""
+    end: int
+    """Just after its last token."""
+
+
+class Outline:
+    """Of code that is not valid Python, the outline is a guess."""
+
+    def __init__(self, code: str) -> None:
+        self.text = _PROSE.sub(_masked, code)
+        """The code at the same offsets, less comments and strings that cannot name anything."""
+        self._mentions: dict[str, bool] = {}
+        self._calls: dict[Definition, frozenset[str]] = {}
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        """At every depth, in source order."""
+        text = f"\n{self.text}"
+        found: list[Definition] = []
+        for match in _DEFINITION.finditer(text):
+            start, indent = match.start(3) - 1, len(match[1].rpartition("\f")[2])
+            header_end = self._statement_end(start, _line_end(None))
+            header = self.text[start:header_end].rstrip()
+            last = self._statement_end(header_end, _line_end(indent))
+            end = start + len(self.text[start:last].rstrip())
+            body = start + len(header) if header.endswith(":") else end
+            parent = _around(found[-1] if found else None, start)
+            found.append(
+                Definition(match[3], match[2] == "class", indent, parent, start, body, end)
+            )
+        return found
+
+    @cached_property
+    def functions(self) -> list[Definition]:
+        """Those that are inside no other function."""
+        found: list[Definition] = []
+        for each in self.definitions:
+            if not each.is_class and (not found or found[-1].end <= each.start):
+                found.append(each)
+        return found
+
+    @cached_property
+    def top_level(self) -> str:
+        """The text that is in no function."""
+        starts = [0, *(each.end for each in self.functions)]
+        ends = [*(each.start for each in self.functions), len(self.text)]
+        return "".join(self.text[start:end] for start, end in zip(starts, ends, strict=True))
+
+    def mentions(self, word: str) -> bool:
+        if word not in self._mentions:
+            self._mentions[word] = has_word(self.text, word)
+        return self._mentions[word]
+
+    def calls(self, function: Definition) -> frozenset[str]:
+        if function not in self._calls:
+            start = function.start + len(function.name)
+            self._calls[function] = calls_in(self.text[start : function.end])
+        return self._calls[function]
+
+    def calls_any(self, function: Definition, names: Set[str]) -> bool:
+        # Listing a function's calls is slow, and most functions hold none of the names.
+        likely = any(self.text.find(name, function.start, function.end) >= 0 for name in names)
+        return likely and not self.calls(function).isdisjoint(names)
+
+    def changing(self) -> Iterator[str]:
+        """Attributes set outside `__init__`, and names declared `global` or `nonlocal`."""
+        starts = [each.start for each in self.definitions]
+        for match in _ASSIGNED.finditer(self.text):
+            before = bisect_right(starts, match.start())
+            home = _around(self.definitions[before - 1] if before else None, match.start())
+            if (home is None or home.name != "__init__") and self._is_target(match):
+                yield match[1]
+        for names in _DECLARED.findall(self.text):
+            yield from _WORD.findall(names)
+
+    def _is_target(self, match: re.Match[str]) -> bool:
+        before = self.text[self.text.rfind("\n", 0, match.start()) + 1 : match.start()][-200:]
+        if match[2]:
+            return before.strip().replace(".", "").isidentifier()
+        return not _IN_ARGUMENTS_OR_ANNOTATION.search(before)
+
+    def _statement_end(self, start: int, line_end: re.Pattern[str]) -> int:
+        """The first such line end that is outside all brackets."""
+        count, depth = self.text.count, 0
+        for match in line_end.finditer(self.text, start):
+            end = match.start()
+            depth += count("(", start, end) + count("[", start, end) + count("{", start, end)
+            depth -= count(")", start, end) + count("]", start, end) + count("}", start, end)
+            if depth <= 0:
+                return end
+            start = end
+        return len(self.text)
+
+
+def has_word(text: str, word: str) -> bool:
+    at = text.find(word)
+    while at >= 0:
+        end = at + len(word)
+        if not _WORD.search(text[max(at - 1, 0) : at] + text[end : end + 1]):
+            return True
+        at = text.find(word, end)
+    return False
+
+
+def calls_in(text: str) -> frozenset[str]:
+    """The last name of each callee: `start` for `p.start()`."""
+    return frozenset(_CALLED.findall(text))
+
+
+def _masked(match: re.Match[str]) -> str:
+    text, start = match[0], match.start()
+    if text[0] == "#":
+        return " " * len(text)
+    if text[1:-1].isidentifier():
+        return text
+    if "{" in text and match.string[max(start - 2, 0) : start].lower().strip("r")[-1:] in (
+        "f",
+        "t",
+    ):
+        before, *rest = _FIELD.split(text)
+        return ("'" * len(before) + "".join(rest[:1]).translate(_DEFUSED)).ljust(len(text), "'")
+    return "'" * len(text)
+
+
+@cache
+def _line_end(indent: int | None) -> re.Pattern[str]:
+    """Matches an unescaped line end: any, or one before code that is indented no deeper."""
+    following = "" if indent is None else rf"(?:[ \t\f]*\f)?[ \t]{{0,{indent}}}\S"
+    return re.compile(rf"\n(?<!\\\n)(?={following})")
+
+
+def _around(last: Definition | None, offset: int) -> Definition | None:
+    """The innermost definition that holds an offset, given the last to start before it."""
+    while last is not None and last.end <= offset:
+        last = last.parent
+    return last

@@ -1,0 +1,79 @@
+"""Parses a file: whole, or with the bodies of its functions put off until they are needed."""
+
+from __future__ import annotations
+
+import symtable
+import warnings
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from . import nodes as ir
+from .errors import LateParseError, ParseError
+from .limits import first_excess
+from .outline import Definition, Outline
+
+if TYPE_CHECKING:
+    import libcst
+
+
+def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) -> ir.Module:
+    """Parse and lower text whose lines all end in a line feed."""
+    if excess := first_excess(code):
+        raise ParseError(excess[1], excess[0])
+    outline = outline or Outline(code)
+    later = [each for each in outline.functions if each.body < each.end] if lazily else []
+    if later and "\f" not in code and is_surely_valid(code):
+        with suppress(ParseError):
+            return _lowered(code, outline, later)
+    return _lowered(code, outline, [])
+
+
+def is_surely_valid(code: str) -> bool:
+    """Whether the running Python accepts the code. If not, libcst still may."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            symtable.symtable(code, "<code>", "exec")
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return False
+    return True
+
+
+def _lowered(code: str, outline: Outline, later: list[Definition]) -> ir.Module:
+    # Importing libcst takes longer than a whole run over a project that starts no process.
+    from .statements import Lowering, Postponed
+
+    def postponed(function: Definition) -> Postponed:
+        return Postponed(function.body, function.end, lambda: _suite(code, function))
+
+    starts, ends = [0, *(each.end for each in later)], [*(each.body for each in later), len(code)]
+    skeleton = " pass".join(code[start:end] for start, end in zip(starts, ends, strict=True))
+    lowering = Lowering(code, {each.start: postponed(each) for each in later})
+    return lowering.module(_parsed(skeleton), frozenset(outline.changing()))
+
+
+def _suite(code: str, function: Definition) -> libcst.BaseSuite:
+    import libcst
+
+    with suppress(ParseError):
+        match _parsed(f"def _():{code[function.body : function.end]}\n").body:
+            case [libcst.FunctionDef(body=suite)]:
+                return suite
+    raise LateParseError
+
+
+def _parsed(code: str) -> libcst.Module:
+    import libcst
+
+    try:
+        return libcst.parse_module(code)
+    except libcst.ParserSyntaxError as error:
+        offset = _offset(code, error.raw_line, error.raw_column)
+        raise ParseError("it is not valid Python 3", offset) from None
+    except (SyntaxError, libcst.CSTValidationError, libcst.CSTLogicError) as error:
+        raise ParseError(f"it is not valid Python 3: {error}", 0) from None
+
+
+def _offset(code: str, line: int, column: int) -> int:
+    before = sum(len(text) + 1 for text in code.split("\n")[: max(line - 1, 0)])
+    return max(min(before + column, len(code) - 1), 0)
