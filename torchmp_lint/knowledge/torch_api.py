@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 # An operation on more elements than this runs on the OpenMP thread pool.
 PARALLEL_ABOVE = 32_768
+# Sharing and deep copying move a storage as bytes, four to a float.
+STORAGE_COPY_ABOVE = PARALLEL_ABOVE // 4
+ANY_SIZE = -1
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 

@@ -12,7 +12,7 @@ from .traces import USE_SPAWN, did, forked, started, where_forked
 def deepcopy_in_worker(timeline: Timeline) -> Iterator[Fault]:
     """A forked worker deep-copies a model that is shared, or that its parent made.
 
-    Copying a tensor of more than 32,768 elements runs on OpenMP's thread pool. If the parent has
+    Copying a tensor of more than 32,768 bytes runs on OpenMP's thread pool. If the parent has
     used that pool, as `share_memory()` and `load_state_dict` do, the child waits for ever on
     threads that it lacks. A model that is small today hangs once it grows, so size is ignored.
 
@@ -59,7 +59,7 @@ def deepcopy_in_worker(timeline: Timeline) -> Iterator[Fault]:
                     forked(launch) if hangs else started(launch),
                     did(copy, "waits for OpenMP threads that a fork does not copy"),
                 ],
-                f"{where_forked(timeline, launch)}, once a tensor exceeds 32,768 elements",
+                f"{where_forked(timeline, launch)}, once a tensor exceeds 32 KiB",
                 f"{USE_SPAWN}. To keep fork, call `torch.set_num_threads(1)` first in the worker.",
                 near_miss=not hangs,
                 about=frozenset({launch}),

@@ -14,7 +14,8 @@ def parallel_op_before_fork(timeline: Timeline) -> Iterator[Fault]:
 
     Convolutions, and operations on more than 32,768 elements, run on OpenMP's thread pool. A fork
     copies the pool's bookkeeping and none of its threads, so the child's next such operation hangs.
-    In the parent, `share_memory()`, `load_state_dict` or one `copy_` is enough.
+    In the parent, `load_state_dict` or one `copy_` is enough. `share_memory()` and `deepcopy` count
+    bytes, so for them 8,193 floats are enough.
 
     ## Example
 

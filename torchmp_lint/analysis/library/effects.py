@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ...knowledge.torch_api import PARALLEL_ABOVE
+from ...knowledge.torch_api import ANY_SIZE, PARALLEL_ABOVE, STORAGE_COPY_ABOVE
 from ..events import Access, Cuda, Event, HandOver, Parallel, Process, Read, Share, Unshare, Write
 from ..heap import leaves, parts
 from ..machine import Machine
@@ -39,13 +39,21 @@ def single_threaded(m: Machine) -> bool:
     return any(known(limit) in (1, None) for limit in alternatives(m.state(m.world, "threads")))
 
 
-def parallel(m: Machine, what: str, operands: Iterable[Obj], *, any_size: bool = False) -> None:
-    """Record the use of the thread pool, if one of the operands is large enough for it."""
-    large = [each for each in operands if any_size or (each.size or 0) > PARALLEL_ABOVE]
+def parallel(m: Machine, what: str, operands: Iterable[Obj], above: int = PARALLEL_ABOVE) -> None:
+    """Record the use of the thread pool, if an operand has more elements than `above`."""
+    large = [each for each in operands if _size_here(m, each) > above]
     on_cpu = any(not isinstance(m.state(each, "device"), Mark) for each in large)
     if on_cpu and not single_threaded(m):
         size = max(each.size or 0 for each in large)
-        m.emit(Parallel(what if any_size else f"{what} of {size:,} elements"))
+        m.emit(Parallel(what if above == ANY_SIZE else f"{what} of {size:,} elements"))
+
+
+def _size_here(m: Machine, tensor: Obj) -> int:
+    """One that stands for all parameters has the largest's size, until a test picks among them."""
+    stands_for_many = tensor.aliases is not None and m.loops and m.loops[-1].over_parameters
+    if stands_for_many and any(fact.subject.born > m.loops[-1].born for fact in m.path):
+        return 0
+    return tensor.size or 0
 
 
 def device_of(m: Machine, operands: Iterable[Obj]) -> Value | None:
@@ -169,7 +177,7 @@ def write(m: Machine, target: Obj, sources: Sequence[Value], *, serial: bool = F
 
 def share(m: Machine, storages: frozenset[Obj]) -> None:
     fresh = [each for each in storages if not isinstance(_shared_by(m, each), Share)]
-    parallel(m, "a move to shared memory", fresh)
+    parallel(m, "a move to shared memory", fresh, STORAGE_COPY_ABOVE)
     mark = Mark(m.emit(Share(storages)))
     for each in fresh:
         m.set_state(each, "shared", mark)

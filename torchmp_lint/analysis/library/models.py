@@ -149,7 +149,7 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
     def run() -> Value:
         layer = _layer(model)
         if layer is not None and layer.kernel_dimensions:
-            effects.parallel(m, "a convolution", [model], any_size=True)
+            effects.parallel(m, "a convolution", [model], api.ANY_SIZE)
         elif layer is not None:
             effects.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
         inputs = call.args[:1]
@@ -343,7 +343,7 @@ def _deep_copy(m: Machine, call: Invocation) -> Value:
         for each in tensors:
             clones[each].origin = frozenset({reading}) if each.kind is Kind.TENSOR else NOTHING
     effects.device_of(m, tensors)
-    effects.parallel(m, "a copy", tensors)
+    effects.parallel(m, "a deep copy", tensors, api.STORAGE_COPY_ABOVE)
     if any(each.kind is Kind.MODEL for each in tensors):
         originals = {clones[each]: each for each in tensors if each in storages}
         shares = (e for e in effects.sharing(m, storages).values() if isinstance(e, Share))

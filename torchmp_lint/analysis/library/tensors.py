@@ -126,7 +126,7 @@ def _query(m: Machine, call: Invocation) -> Value:
 @function(Meaning.CONVOLUTION)
 def _convolution(m: Machine, call: Invocation) -> Value:
     result = compute(m, call.values)
-    effects.parallel(m, "a convolution", [result], any_size=True)
+    effects.parallel(m, "a convolution", [result], api.ANY_SIZE)
     return result
 
 
