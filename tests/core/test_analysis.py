@@ -9,7 +9,7 @@ from torchmp_lint.analysis.library.registry import FUNCTIONS
 from torchmp_lint.knowledge.calls import Meaning
 
 PARTS = """
-import argparse, contextlib, dataclasses, functools, os, sys, threading
+import argparse, contextlib, dataclasses, functools, multiprocessing.pool, os, sys, threading
 
 def gradient(*_):
     torch.ones(1, requires_grad=True).sum().backward()
@@ -49,6 +49,25 @@ PROGRAMS = {
             gradient()
         if mode == "parallel":
             run(gradient)
+    """),
+    "comparisons of one number agree": ("", """
+        count = int(sys.argv[1])
+        if count == 0:
+            gradient()
+        if count > 1:
+            run(gradient)
+    """),
+    "it is always Python 3": ("", """
+        if sys.version_info[0] > 2 and sys.version_info >= (3, 4):
+            mp.set_start_method("spawn")
+        gradient()
+        run(gradient)
+    """),
+    "a rank picks its own model": ("", """
+        mp.spawn(bump_own, args=([shared(), shared()],), nprocs=2)
+    """),
+    "a subclass of Pool is a pool": ("TMP302", """
+        Crew(2).map(functools.partial(bump, shared()), range(4))
     """),
     "an early return excludes the rest": ("", """
         def main(serial):
@@ -170,6 +189,27 @@ PROGRAMS = {
         done.wait()
         net(torch.ones(1))
     """),
+    "results are taken while other tasks run": ("TMP302", """
+        net = shared()
+        for _ in mp.Pool(2).imap(read, [net] * 4):
+            bump(net)
+    """),
+    "but not once all are in": ("", """
+        net = shared()
+        for _ in list(mp.Pool(2).imap(read, [net] * 4)):
+            bump(net)
+    """),
+    "the first join does not end all workers": ("TMP302", """
+        net = shared()
+        for worker in [run(read, net) for _ in range(4)]:
+            worker.join()
+            bump(net)
+    """),
+    "a part of a model for each worker": ("", """
+        parts = nn.ModuleDict({"a": shared(), "b": shared()})
+        for name in parts:
+            run(bump, parts[name])
+    """),
     "a pool of one": ("", """
         mp.Pool(1).map(bump, [shared()] * 4)
     """),
@@ -184,6 +224,15 @@ class Spec:
 
 def unpack(job):
     bump(job["spec"].net)
+
+class Crew(multiprocessing.pool.Pool):
+    pass
+
+def bump_own(rank, nets):
+    bump(nets[rank])
+
+def read(net):
+    return net(torch.ones(1)).item()
 
 def receive(jobs):
     bump(jobs.get())

@@ -103,6 +103,8 @@ def test_cuda_arguments_are_shared_in_the_same_run(poisoned):
     [
         ("def work():\n    gradient(rate)", "rate = 1", "would lose `rate`"),
         ("RATES = {}\ndef work():\n    gradient(RATES[0])", "RATES[0] = 1", "would lose"),
+        ("W = torch.ones(1)\ndef work():\n    gradient(W)", "W.add_(1)", "would lose `W`"),
+        ("from conf import C\ndef work():\n    gradient(C)", "C.update(a=1)", "would lose `C`"),
         ("jobs = mp.Queue()\ndef work():\n    gradient(jobs)", "", "would lose `jobs`"),
         ("def work():\n    helper()", "def helper():\n    gradient()", "would lose `helper`"),
         ('log = open("log", "w")\nwork = gradient', "", "write the file"),
@@ -119,7 +121,10 @@ def test_cuda_arguments_are_shared_in_the_same_run(poisoned):
 )
 def test_withheld_if_spawn_loses_something(poisoned, top, main, why):
     made = poisoned(
-        f"{main}\nmp.Process(target=work).start()", top, stamp="import time\nNOW = time.time()\n"
+        f"{main}\nmp.Process(target=work).start()",
+        top,
+        stamp="import time\nNOW = time.time()\n",
+        conf="import json\nC = json.loads('{}')\n",
     )
     made.assert_withheld("TMP101", why)
 
@@ -179,3 +184,20 @@ def test_memory_that_torch_does_not_know_to_be_shared_is_unsafe(poisoned):
         "mp.Process(target=gradient, args=(view,)).start()"
     )
     made.assert_unsafe("TMP101", "would not inherit")
+
+
+def test_loader_whose_count_is_in_a_dictionary(poisoned):
+    text = poisoned("""
+        options = {"batch_size": 2}
+        if torch.cuda.is_available():
+            options.update({"num_workers": 1})
+        list(DataLoader([1], collate_fn=gradient, **options))
+    """).fix()
+    assert f'multiprocessing_context={CONTEXT} if options.get("num_workers") else None)' in text
+
+
+def test_global_that_the_parent_has_counted_up_is_unsafe(poisoned):
+    top = "COUNT = 0\ndef work():\n    global COUNT\n    COUNT += 1\n    gradient()"
+    poisoned("work()\nmp.Process(target=work).start()", top).assert_unsafe(
+        "TMP101", "would not see"
+    )

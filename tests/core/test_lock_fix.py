@@ -361,3 +361,16 @@ def test_file_outside_the_paths_given_is_not_edited(program):
     report = torchmp_lint.fix(made.folder / "main.py", isolated=True)
     assert not report.changes
     assert "not under the paths given" in report.findings[0].fix_note
+
+
+@pytest.mark.parametrize("body", ["time.sleep(0.1)", "pass"])
+def test_withheld_if_the_update_polls(worker, body):
+    worker(
+        f"""
+        net.weight.data.add_(1)
+        while not os.path.exists("go"):
+            {body}
+        net.bias.data.add_(1)
+        """,
+        "import os\n",
+    ).assert_withheld("TMP302", "waits for something")

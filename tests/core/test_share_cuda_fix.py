@@ -65,3 +65,17 @@ def test_lock_waits_for_share_cuda(sender):
     assert not report.changes
     assert "share_cuda" in report.findings[0].fix_note
     made.assert_fixed_to("with torchmp_runtime.writing(net):")
+
+
+def test_tuple_of_nothing_else_is_wrapped_whole(sender):
+    assert f"put({SHARE}((net, net)))" in sender("mp.Queue().put((net, net))").fix()
+
+
+def test_write_before_the_launch_does_not_make_it_writable(sender):
+    text = sender("""
+        for _ in range(3):
+            fresh = nn.Linear(1, 1).cuda()
+            fresh.load_state_dict(torch.load("weights"))
+            mp.spawn(work, args=(fresh,))
+    """).fix()
+    assert f"{SHARE}(fresh)" in text

@@ -352,6 +352,8 @@ class GlobalRead(Event):
     key: Hashable
     value: Value
     assignments: list[Assignment]
+    inner_changes: list[Assignment]
+    """Changes to parts of the value, which the worker may or may not look at."""
     payload: Payload
     shared: list[Obj]
     """The shared storages in the value."""

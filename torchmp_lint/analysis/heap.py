@@ -250,7 +250,10 @@ def _contents(value: Obj) -> Iterator[Value]:
     else:
         yield from value.attrs.values()
         yield from value.items.values()
-    yield from value.held
+    for held in value.held:
+        # Whatever is given a generator uses it up.
+        is_generator = isinstance(held, Obj) and held.name == "generator"
+        yield from held.items.values() if isinstance(held, Obj) and is_generator else [held]
     if value.cls is not None:
         yield value.cls
 

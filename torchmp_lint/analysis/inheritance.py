@@ -12,6 +12,10 @@ from .values import Kind, Mark, Obj, Table, Value, marks
 
 CONTENTS = "[]"
 """The key under which any change to a container is recorded."""
+VALUES = "values"
+"""The same for a change to a tensor's values, or to a library's object as a whole."""
+PERHAPS = "perhaps"
+"""The same for a call that may have changed it."""
 
 
 @dataclass
@@ -37,7 +41,7 @@ def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | N
 def changed(m: Machine, owner: Obj, key: Hashable) -> None:
     if owner.at_import and not m.importing and owner.kind is not Kind.SCOPE:
         m.set_state(owner, ("assigned", key), Mark(m.emit(Assignment(owner, key))))
-    for loader in m.notes(Persistent).loaders.get(owner, ()):
+    for loader in m.notes(Persistent).loaders.get(owner, ()) if key != PERHAPS else ():
         m.emit(DatasetChange(loader, owner, key))
 
 
@@ -49,22 +53,23 @@ def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
     if (m.process, owner, key) in seen:
         return
     seen.add((m.process, owner, key))
-    assignments = [
-        event
-        for event in marks(owner.state.get(("assigned", key)), m.path)
-        if isinstance(event, Assignment)
-    ]
+    assignments = _assignments(m, owner, [("assigned", key)])
     if any(event.process is m.process for event in assignments):
         return
     if owner.kind is not Kind.MODULE and (not assignments or owner in m.process.payload.objects):
         return
     reached = payload(m, [value])
-    shared = [
-        each
-        for each in reached.objects
-        if any(
-            isinstance(event, Share) and event.process is not m.process
-            for event in marks(each.state.get("shared"), m.path)
-        )
-    ]
-    m.emit(GlobalRead(owner, key, value, assignments, reached, shared))
+    read = GlobalRead(owner, key, value, assignments, [], reached, [])
+    for each in reached.objects:
+        shares = marks(each.state.get("shared"), m.path)
+        if any(isinstance(event, Share) and event.process is not m.process for event in shares):
+            read.shared.append(each)
+        for change in _assignments(m, each, list(each.state)):
+            if change.process is not m.process:
+                (assignments if change.key == VALUES else read.inner_changes).append(change)
+    m.emit(read)
+
+
+def _assignments(m: Machine, owner: Obj, keys: list[Hashable]) -> list[Assignment]:
+    found = (event for key in keys for event in marks(owner.state.get(key), m.path))
+    return [event for event in found if isinstance(event, Assignment)]

@@ -113,7 +113,9 @@ def is_running(process: Process, event: Event) -> bool:
     begin = process.begin
     assert begin is not None
     joined = any(
-        begin.index < join.index < event.index and compatible(join.path, event.path)
+        begin.index < join.index < event.index
+        and compatible(join.path, event.path)
+        and not _is_still_joining(process, join, event)
         for join in process.joins
     )
     if begin.index < event.index and not joined and compatible(begin.path, event.path):
@@ -124,6 +126,15 @@ def is_running(process: Process, event: Event) -> bool:
         for loop in _common_loops(begin.own_loops, event.own_loops)
         if event.index < begin.index or not compatible(begin.path, event.path)
         if not any(loop in join.loops and join.index < event.index for join in process.joins)
+    )
+
+
+def _is_still_joining(process: Process, join: Event, event: Event) -> bool:
+    """Whether the event is in the loop that waits for several like processes, one by one."""
+    made_by = {loop for loop in process.loops if loop.count != 1}
+    return any(
+        loop not in made_by and (process.crew is not None or not made_by.isdisjoint(loop.mirrors))
+        for loop in _common_loops(join.own_loops, event.own_loops)
     )
 
 

@@ -22,29 +22,40 @@ def plan(scene: Scene, problems: list[Problem]) -> Iterator[Repair]:
 
 def _fill(repair: Repair) -> None:
     repair.message = "hand the CUDA tensors over with share_cuda"
-    sends = [
-        (timeline, fault.event)
+    sends = {
+        fault.event: timeline
         for timeline, fault in repair.problems[0].occurrences
         if isinstance(fault.event, Send)
-    ]
-    call = sends[0][1].call
-    nodes = sorted(
-        {node for _, send in sends for node in _carriers(send)}, key=lambda node: node.start
-    )
-    closing = (
-        ", writable=True)" if any(_is_written(timeline, send) for timeline, send in sends) else ")"
-    )
-    if not nodes:
-        call, nodes = _process_itself(sends[0][1])
-    repair.needs.append(Need(call.unit, nodes[0].start, RUNTIME))
-    if len(nodes) > 1 and _are_siblings(call.node, nodes):
-        repair.surround(call.unit, nodes[0], nodes[-1], f"*{RUNTIME}.share_cuda(", closing)
+    }
+    first = next(iter(sends))
+    if all(map(_is_all_in_arguments, sends)):
+        carriers = {node for send in sends for node in _carriers(send)}
+        site, nodes = first.call, sorted(carriers, key=lambda node: node.start)
+    else:
+        site, nodes = first.site, [_process_itself(first)]
+    written = any(_is_written(timeline, send) for send, timeline in sends.items())
+    _wrap(repair, site, nodes, ", writable=True)" if written else ")")
+
+
+def _is_all_in_arguments(send: Send) -> bool:
+    carried = {storage for _, _, load in send.cargo for storage in load.on_cuda}
+    return carried >= send.payload.on_cuda.keys()
+
+
+def _wrap(repair: Repair, site: Site, nodes: list[ir.Expr], closing: str) -> None:
+    unit, opening = site.unit, f"{RUNTIME}.share_cuda("
+    repair.needs.append(Need(unit, nodes[0].start, RUNTIME))
+    parent = _common_parent(site.node, nodes) if len(nodes) > 1 else None
+    if isinstance(parent, ir.Display) and [nodes[0], nodes[-1]] == [
+        parent.items[0],
+        parent.items[-1],
+    ]:
+        nodes = [parent]
+    elif parent is not None:
+        repair.surround(unit, nodes[0], nodes[-1], "*" + opening, closing)
         return
     for node in nodes:
-        bare = isinstance(node, ir.Display) and call.unit.text(node)[0] not in "([{"
-        repair.surround(
-            call.unit, node, node, f"{RUNTIME}.share_cuda({'(' * bare}", ")" * bare + closing
-        )
+        repair.surround(unit, node, node, opening, closing)
 
 
 def _carriers(send: Send) -> Iterator[ir.Expr]:
@@ -76,17 +87,17 @@ def _encloses(outer: ir.Node, inner: ir.Node) -> bool:
     return outer is not inner and outer.start <= inner.start and inner.end <= outer.end
 
 
-def _process_itself(send: Send) -> tuple[Site, list[ir.Expr]]:
-    """A subclass that makes its own CUDA tensors is wrapped where it is started."""
+def _process_itself(send: Send) -> ir.Expr:
+    """A subclass that makes CUDA tensors of its own is wrapped where it is started."""
     start = send.site.node
     is_process = send.launch is not None and send.launch.form is Form.PROCESS
     if is_process and isinstance(start, ir.Call) and isinstance(start.func, ir.Attribute):
-        return send.site, [start.func.value]
-    raise Withheld("no argument of this call is seen to hold the tensors")
+        return start.func.value
+    raise Withheld("no argument of this call is seen to hold all the tensors")
 
 
-def _are_siblings(call: ir.Node, nodes: list[ir.Expr]) -> bool:
-    """Whether they are all items of one tuple or list, or all positional arguments of one call."""
+def _common_parent(call: ir.Node, nodes: list[ir.Expr]) -> ir.Node | None:
+    """The tuple or list of which they are all items, or the call that takes them by position."""
     for parent in ir.walk(call):
         items: list[ir.Expr] = []
         if isinstance(parent, ir.Display):
@@ -94,8 +105,8 @@ def _are_siblings(call: ir.Node, nodes: list[ir.Expr]) -> bool:
         elif isinstance(parent, ir.Call):
             items = [each.value for each in parent.args if each.keyword is None and not each.stars]
         if all(node in items for node in nodes):
-            return True
-    return False
+            return parent
+    return None
 
 
 def _is_written(timeline: Timeline, send: Send) -> bool:

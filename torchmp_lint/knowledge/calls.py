@@ -207,3 +207,5 @@ HARMLESS_METHODS = LOGGING_METHODS | frozenset(
     astype add_scalars set_postfix set_description
     """.split()
 )
+# And these change it.
+CHANGING_METHODS = frozenset({"update", "append", "extend", "merge_from_file", "merge_from_list"})

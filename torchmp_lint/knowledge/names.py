@@ -106,6 +106,8 @@ _INERT = (
 _LOST_BY_SPAWN = (
     "mmap.mmap",
     "numpy.memmap",
+    "numpy.frombuffer",
+    "numpy.ctypeslib.",
     "numpy.ndarray",
     "torch.frombuffer",
     "torch.from_file",

@@ -62,7 +62,7 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
                 ],
                 f"{where}, silently",
                 "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
-                about=frozenset({storage.root}),
+                about=frozenset({storage.root, send.launch} - {None}),
                 event=send,
                 races=[Race(write, reader, storage)],
             )

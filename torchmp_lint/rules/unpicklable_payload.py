@@ -20,7 +20,7 @@ _OBJECTS = {
 }
 
 
-@rule("TMP202", "unpicklable-payload", fix=FixKind.CONTEXT)
+@rule("TMP202", "unpicklable-payload", fix=FixKind.CONTEXT, hides=("TMP307",))
 def unpicklable_payload(timeline: Timeline) -> Iterator[Fault]:
     """A worker that may be spawned, or a pool task, is handed something that does not pickle.
 

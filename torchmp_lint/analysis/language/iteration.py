@@ -36,11 +36,11 @@ def as_list(m: Machine, value: Value) -> Obj:
         return heap.many(m, m.data())
     if value.cls is not None and value.cls.find("__iter__") is not None:
         return _user_iterator(m, value)
+    if value.kind is Kind.DICT or (value.kind is Kind.MODEL and value.name.endswith("Dict")):
+        return collections.dict_view(m, value, Invocation(name="keys"))
     if value.kind in SEQUENCES or (value.kind is Kind.MODEL and value.items):
         observe(m, value, CONTENTS, value)
         return value
-    if value.kind is Kind.DICT:
-        return collections.dict_view(m, value, Invocation(name="keys"))
     if value.kind is Kind.ITERATOR:
         return _drain(m, value)
     if value.kind is Kind.LOADER:
@@ -108,7 +108,9 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
 def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
     """Run a loop over the source, at the present site."""
     site = m.site
-    items = as_list(m, source)
+    # A pool's results are gone through while its other tasks still run.
+    tasks = objects(source, Kind.TASK)
+    items = as_list(m, tasks[0].attrs["answer"] if tasks else source)
     repeats = items.repeats or {}
     entries = heap.entries(m, items)
     if not entries and items.exact and items.kind is Kind.TUPLE:
@@ -130,6 +132,8 @@ def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
         )
         m.node = site.node
         with repeating(m, loop):
+            for task in tasks:
+                pools.collect(m, task)
             body(value if count == 1 else collections.one_of_many(m, value, loop))
 
 

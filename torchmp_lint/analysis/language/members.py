@@ -30,7 +30,6 @@ from ..values import (
     Value,
     alternatives,
     is_plain,
-    join,
     known,
     narrow,
     not_none,
@@ -128,9 +127,7 @@ def _of_object(m: Machine, owner: Obj, name: str) -> Value:
     overrides = (owner.cls and owner.cls.find(name)) or (owner.kind, name) in METHODS
     if overrides and isinstance(found, Choice) and len(found.options) == 1:
         # It is set on one path only, and on the other the class has it.
-        facts = found.options[0][0] - m.path
-        otherwise = frozenset(fact.negated() for fact in facts if len(facts) == 1)
-        return join([*found.options, (otherwise, _of_type(m, owner, name))], m.tick()) or found
+        return collections.or_else(m, found, _of_type(m, owner, name))
     return found or _of_type(m, owner, name)
 
 

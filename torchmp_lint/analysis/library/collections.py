@@ -177,6 +177,15 @@ def _copy(m: Machine, source: Obj, call: Invocation) -> Value:
     return copy
 
 
+def or_else(m: Machine, value: Value, otherwise: Value) -> Value:
+    """The value, or the other on the paths where it was never set."""
+    if not isinstance(value, Choice):
+        return value
+    facts = value.options[0][0] - m.path if len(value.options) == 1 else ALWAYS
+    unset = frozenset(fact.negated() for fact in facts if len(facts) == 1)
+    return join([*value.options, (unset, otherwise)], m.tick()) or value
+
+
 @method(Kind.DICT, "get pop setdefault")
 def _get(m: Machine, target: Obj, call: Invocation) -> Value:
     index, default = call.get(0) or m.unknown(), call.get(1, "default") or NONE
@@ -184,7 +193,7 @@ def _get(m: Machine, target: Obj, call: Invocation) -> Value:
     if isinstance(index, Const) and index.value in target.items and found is not None:
         if call.name == "pop":
             assign(m, target, target.items, index.value, None)
-        return m.any_of([found, default]) if isinstance(found, Choice) else found
+        return or_else(m, found, default)
     if call.name == "setdefault":
         store(m, target, index, default)
     if found is None and not target.exact:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ...knowledge.torch_api import ANY_SIZE, PARALLEL_ABOVE, STORAGE_COPY_ABOVE
 from ..events import Access, Cuda, Event, HandOver, Parallel, Process, Read, Share, Unshare, Write
 from ..heap import leaves, parts
+from ..inheritance import VALUES, changed
 from ..machine import Machine
 from ..values import NOTHING, VAGUE, Kind, Mark, Obj, Value, alternatives, known, marks
 
@@ -31,7 +32,14 @@ def sharing(m: Machine, storages: Iterable[Obj]) -> dict[Obj, Event]:
 
 def access(m: Machine, event: _A) -> _A:
     event.shared = sharing(m, event.storages)
+    if isinstance(event, Write):
+        note_change(m, event.storages - event.shared.keys())
     return m.emit(event)
+
+
+def note_change(m: Machine, storages: Iterable[Obj]) -> None:
+    for root in sorted({each.root for each in storages}, key=lambda each: each.born):
+        changed(m, root, VALUES)
 
 
 def single_threaded(m: Machine) -> bool:
@@ -169,6 +177,8 @@ def write(m: Machine, target: Obj, sources: Sequence[Value], *, serial: bool = F
         older = frozenset(s for s in parts(m, target) if m.loops and s.born < m.loops[-1].born)
         if older and m.stepping is None:
             access(m, Write(older))
+        else:
+            note_change(m, parts(m, target))
     elif m.stepping is not None and any(each.root.kind is Kind.MODEL for each in storages):
         m.stepping()
     elif m.stepping is None:

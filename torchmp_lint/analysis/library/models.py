@@ -19,6 +19,7 @@ from ..heap import (
     update,
     worth_keeping,
 )
+from ..inheritance import PERHAPS, changed
 from ..machine import Invocation, Machine
 from ..values import (
     CONTAINERS,
@@ -37,6 +38,7 @@ from ..values import (
     objects,
 )
 from . import effects
+from .collections import dict_view
 from .devices import CUDA, device_name, dtype_of, place
 from .registry import ANY_METHOD, attributes, function, method
 from .tensors import product, set_trainable
@@ -159,7 +161,8 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
             m, [*call.values, *inputs], Kind.DATA if is_opaque(model) else Kind.TENSOR
         )
 
-    if is_opaque(model) and not model.name:
+    if model.member_of is not None and not model.name.startswith(("torch.", "torchvision.")):
+        # It may be any method of the model, not just a layer.
         m.emit(Opaque())
     return run_forward(m, model, call, run)
 
@@ -197,6 +200,7 @@ def _updates_statistics(m: Machine, storage: Obj) -> bool:
 @method(Kind.MODEL, "train eval")
 def _set_mode(m: Machine, model: Obj, call: Invocation) -> Value:
     mode = FALSE if call.name == "eval" else call.get(0, "mode") or TRUE
+    changed(m, model.root, PERHAPS)
     for part in parts(m, model):
         m.set_state(part, "training", mode)
     return model
@@ -270,12 +274,13 @@ def _vector_to_parameters(m: Machine, call: Invocation) -> None:
 
 @method(Kind.MODEL, "to cuda cpu type to_empty " + " ".join(api.CASTS))
 def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
+    changed(m, model.root, PERHAPS)
     storages = parts(m, model, registered_only=True)
     for dtype in (api.CASTS.get(call.name), *map(dtype_of, call.values)):
         if dtype is not None:
-            changed = [s for s in storages if (known(m.state(s, "dtype")) or "float32") != dtype]
-            effects.replace_storage(m, changed, "the cast", sets_values=False)
-            for each in changed:
+            cast = [s for s in storages if (known(m.state(s, "dtype")) or "float32") != dtype]
+            effects.replace_storage(m, cast, "the cast", sets_values=False)
+            for each in cast:
                 m.set_state(each, "dtype", Const(dtype))
     if call.name == "to_empty":
         effects.replace_storage(m, storages, "`to_empty`", sets_values=False)
@@ -303,9 +308,9 @@ def _quiet(m: Machine, model: Obj, call: Invocation) -> Value:
     return m.data()
 
 
-@method(Kind.MODEL, "values")
-def _values(m: Machine, model: Obj, call: Invocation) -> Value:
-    return m.as_list(model)
+@method(Kind.MODEL, "keys values items")
+def _view(m: Machine, model: Obj, call: Invocation) -> Value:
+    return dict_view(m, model, call) if model.items else m.unknown()
 
 
 @method(Kind.MODEL, ANY_METHOD)

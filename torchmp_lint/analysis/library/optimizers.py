@@ -9,7 +9,7 @@ from ...knowledge.calls import Meaning
 from ..events import Cuda, Event, Send, Start, Step
 from ..heap import any_entry, element, leaves, many, mapping, worth_keeping
 from ..machine import Invocation, Machine
-from ..values import ANY_KEY, NONE, TRUE, Kind, Obj, Value, known, objects
+from ..values import ANY_KEY, NONE, TRUE, Kind, Obj, Value, alternatives, known, objects
 from . import effects
 from .registry import ANY_METHOD, attributes, function, method
 
@@ -113,7 +113,10 @@ def _private_state(m: Machine, optimizer: Obj) -> str:
     keys = api.OPTIMIZER_STATE.get(optimizer.name.rpartition(".")[2], ())
     if "momentum" in optimizer.state:
         keys = ("momentum_buffer",)
-    if "state shared" in optimizer.state:
+    moments = alternatives(m.world.state.get("shared something unknown"))
+    if "state shared" in optimizer.state or any(
+        (known(each) or 0) > optimizer.born for each in moments
+    ):
         return ""
     states = [
         one for state in objects(optimizer.attrs.get("state")) for one in objects(element(m, state))

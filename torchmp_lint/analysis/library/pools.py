@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
 from ..events import Cuda, Form, Launch, Payload, Process, Seed, Wait
-from ..heap import element, filling_loops, leaves, length, many, payload
+from ..heap import element, filling_loops, leaves, length, many, payload, sequence
 from ..machine import Invocation, Machine
-from ..values import NONE, Kind, Obj, Table, Value, known, objects
+from ..values import NONE, Kind, Obj, Table, Value, known
 from . import effects, launching
 from .collections import one_of_many
 from .processes import in_thread
@@ -36,7 +36,7 @@ class _Pool:
 @dataclass
 class _Records:
     pools: dict[Obj, _Pool] = field(default_factory=dict)
-    tasks: dict[Obj, Process] = field(default_factory=dict)
+    tasks: dict[Obj, list[Process]] = field(default_factory=dict)
 
 
 @function(Meaning.POOL, Meaning.EXECUTOR)
@@ -157,7 +157,7 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
         in_thread(m, lambda: m.call(callback, answer))
     task = m.new(Kind.TASK, call.name)
     task.attrs["answer"] = answer
-    m.notes(_Records).tasks[task] = process
+    m.notes(_Records).tasks[task] = [process]
     return task
 
 
@@ -167,19 +167,20 @@ def _call_starred(m: Machine, target: Value, args: Value) -> Value:
 
 @method(Kind.TASK, "get result wait")
 def collect(m: Machine, task: Obj, call: Invocation | None = None) -> Value:
-    process = m.notes(_Records).tasks.get(task)
-    launching.join(m, [process] if process else [], "result")
+    launching.join(m, m.notes(_Records).tasks.get(task, []), "result")
     return task.attrs["answer"]
 
 
 @function(Meaning.WAIT_FOR_TASKS)
 def _wait_for_tasks(m: Machine, call: Invocation) -> Value:
-    tasks = call.get(0, "fs") or m.unknown()
-    for given in objects(tasks):
-        for task in leaves(m, [m.as_list(given)]):
-            if task.kind is Kind.TASK:
-                collect(m, task)
-    return tasks if call.last_name == "as_completed" else m.data()
+    given, tasks = m.as_list(call.get(0, "fs") or m.unknown()), m.notes(_Records).tasks
+    everything = m.new(Kind.TASK, call.name)
+    everything.attrs["answer"] = given
+    tasks[everything] = [process for task in leaves(m, [given]) for process in tasks.get(task, [])]
+    if call.last_name == "as_completed":
+        return everything
+    collect(m, everything)
+    return sequence(m, [given, given], Kind.TUPLE)
 
 
 @method(Kind.POOL, "join shutdown terminate")

@@ -57,5 +57,5 @@ def _bring_along(scene: Scene, repair: Repair, timeline: Timeline, launches: lis
         repair.doubt("what the worker runs is not known")
     for read in reads:
         if not read.comes_along:
-            check_global(read)
+            check_global(repair, read)
     check_reimport(scene, repair, timeline, launches, workers)

@@ -60,13 +60,18 @@ def check_lost_calls(repair: Repair, timeline: Timeline) -> None:
                 repair.doubt(f"workers would not inherit what {where(site)} sets up")
 
 
-def check_global(read: GlobalRead) -> None:
+def check_global(repair: Repair, read: GlobalRead) -> None:
     name = read.site.unit.text(read.site.node)
     if read.parent_only_assignment is not None or read.connection is not None:
         raise Withheld(
             f"a spawned worker would lose `{name}` ({where(read.site)}); "
             "pass it as an argument first"
         )
+    for change in (*read.assignments, *read.inner_changes):
+        if not change.at_import:
+            repair.doubt(
+                f"a spawned worker would not see what {where(change.site)} does to `{name}`"
+            )
 
 
 def check_reimport(

@@ -11,11 +11,14 @@ from ...analysis.events import (
     Start,
 )
 from ...analysis.timeline import Timeline
+from ...analysis.values import Obj
 from ...knowledge.names import RUNTIME
 from ...lowering import nodes as ir
 from .. import layout
 from ..imports import runtime_context
 from ..repair import Need, Repair, Scene, Withheld, where
+
+_NOT_WRITTEN_OUT = "the call's arguments are not all written out"
 
 
 def anchor_of(launch: Launch) -> Site:
@@ -47,8 +50,10 @@ def switch(scene: Scene, repair: Repair, launch: Launch, anchor: Site) -> None:
         return
     call, name = _plain_call(scene, anchor)
     if launch.form is Form.LOADER:
-        _switch_loader(scene, repair, anchor, call)
+        _switch_loader(scene, repair, launch.handle, call)
         return
+    if launch.form is not Form.PROCESS and any(each.stars for each in call.args):
+        raise Withheld(_NOT_WRITTEN_OUT)
     keyword, position = ("context", 4) if name == "Pool" else ("mp_context", 1)
     given = _argument(call, keyword, position) if launch.form is not Form.PROCESS else None
     if given is not None and name == "Pool":
@@ -60,29 +65,37 @@ def switch(scene: Scene, repair: Repair, launch: Launch, anchor: Site) -> None:
 
 
 def _argument(call: ir.Call, keyword: str, position: int) -> ir.Expr | None:
-    if any(each.stars for each in call.args):
-        named = [each.value for each in call.args if each.keyword == keyword]
-        if not named:
-            raise Withheld("the call's arguments are not all written out")
     positional = [each.value for each in call.args if each.keyword is None and not each.stars]
-    return next((each.value for each in call.args if each.keyword == keyword), None) or next(
-        iter(positional[position:]), None
-    )
+    named = [each.value for each in call.args if each.keyword == keyword]
+    return next(iter(named + positional[position:]), None)
 
 
-def _switch_loader(scene: Scene, repair: Repair, site: Site, call: ir.Call) -> None:
+def _has_workers(site: Site, call: ir.Call) -> str:
+    """A test that the loader has workers, or "" if it always has."""
     count = _argument(call, "num_workers", 5)
-    if count is None or any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(count)):
+    spread = [each.value for each in call.args if each.stars]
+    source = count or (spread[0] if len(spread) == 1 else None)
+    if source is None or any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(source)):
         raise Withheld(
             "a loader without workers rejects a context, and the count is not a plain name"
         )
+    text = site.unit.text(source)
+    text = text if isinstance(source, ir.Name | ir.Attribute | ir.Subscript) else f"({text})"
+    if count is None:
+        return f'{text}.get("num_workers")'
+    return "" if isinstance(count, ir.Constant) else f"{text} > 0"
+
+
+def _switch_loader(scene: Scene, repair: Repair, loader: Obj, call: ir.Call) -> None:
+    site, given = loader.site, _argument(call, "multiprocessing_context", 11)
+    hidden = given is None and "multiprocessing_context" in loader.attrs
+    if hidden or not loader.exact or any(each.stars == "*" for each in call.args):
+        raise Withheld(_NOT_WRITTEN_OUT)
     value = runtime_context(scene.project.settings)
-    if not isinstance(count, ir.Constant):
-        text = site.unit.text(count)
-        atom = isinstance(count, ir.Name | ir.Attribute | ir.Subscript)
-        value += f" if {text if atom else f'({text})'} > 0 else None"
+    if test := _has_workers(site, call):
+        value += f" if {test} else None"
     repair.needs.append(Need(site.unit, call.start, RUNTIME))
-    if (given := _argument(call, "multiprocessing_context", 11)) is not None:
+    if given is not None:
         repair.replace(site.unit, given, value)
         return
     code, last = site.unit.source.code, call.args[-1]

@@ -91,6 +91,14 @@ def _functions_of(definition: Function | Class, *, whole: bool) -> list[Function
 
 def names_for_importers(scene: Scene, script: Unit) -> set[str]:
     names: set[str] = set()
+    if script.path.stem.startswith("test") or script.path.stem.endswith("_test"):
+        # A test runner imports it.
+        definitions = (
+            each for each in script.module.body.statements if isinstance(each, DEFINITIONS)
+        )
+        names = {
+            n for each in definitions for n in bound_in(each) if n.startswith(("test_", "Test"))
+        }
     for path in sorted(scene.graph.importers(script.path) - {script.path}):
         unit = scene.project.unit(path)
         if unit is None:

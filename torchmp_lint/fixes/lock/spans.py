@@ -78,9 +78,16 @@ def obstacle(scene: Scene, span: Span) -> str:
     nodes = (node for each in span.statements for node in ir.walk(each, into_functions=False))
     if any(isinstance(node, ir.Yield) for node in nodes):
         return "the lock would be held across a `yield`"
+    for spin in (each for each in span.nested if isinstance(each, ir.While)):
+        if all(isinstance(each, ir.Pass | ir.Jump) for each in spin.body.statements):
+            return "the lock would be held while a loop waits for something to happen"
     for event in span.events(scene):
         if isinstance(event, Wait | Launch | Send):
             return f"the lock would be held while {where(event.site)} waits on another process"
+        if isinstance(event, Sleep) and any(
+            loop.is_while and span.entry(loop.site) for loop in event.own_loops
+        ):
+            return f"the lock would be held while {where(event.site)} waits for something to happen"
         if any(lock.kind is Kind.RUNTIME_LOCK for lock in event.locks):
             return f"the lock would nest with one that is held at {where(event.site)}"
         if not isinstance(event, Access) or not event.shared:
