@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -39,7 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif arguments.vendor_runtime is not None:
             _vendor(arguments, out)
         else:
-            return _lint(arguments, out, err)
+            status = _lint(arguments, out, err)
+            if argv is None:
+                gc.freeze()  # The process is ending: spare it a last sweep of every syntax tree.
+            return status
         return CLEAN
     except KeyboardInterrupt:
         return INTERRUPTED

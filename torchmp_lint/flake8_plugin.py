@@ -1,7 +1,7 @@
 """The flake8 plugin.
 
-flake8 asks about one file at a time, while a finding takes the whole program. So each of its
-workers checks everything that flake8 was given, once, and answers from that.
+flake8 asks about one file at a time, while a finding takes the whole program. So everything
+that flake8 was given is checked once, before its workers are forked, and they answer from that.
 """
 
 from __future__ import annotations
@@ -56,6 +56,7 @@ class Plugin:
         except UsageError as error:
             print(f"torchmp-lint: error: {printable(str(error))}", file=sys.stderr)
             raise SystemExit(2) from None
+        _saved_messages(_given(options))
 
     def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
         for message in self._messages():

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from ..knowledge.names import DESCRIBED
 from ..source.file import UnreadableError
 from .import_scan import Imports, imports_in
 from .project import Project
@@ -36,20 +37,26 @@ class ImportGraph:
     def importers(self, path: Path) -> set[Path]:
         return self._importers.get(str(path), set())
 
-    def reached_from(self, script: Path) -> Iterator[Path]:
-        """The script and all that it may import, nearest first, if `sys.path` is left alone."""
-        found, seen = [script], {str(script)}
-        for path in found:
-            yield path
-            roots = self._project.roots(script), [str(path.parent)]
-            for module, names in self._imports(path).items():
-                first = module.partition(".")[0]
-                homes = _relative_home(path, module) or [
-                    home for each in roots for home in self._home(first, each)
-                ]
-                fresh = {at for at in self._located(homes, module, names) if at.endswith(".py")}
-                found += map(Path, sorted(fresh - seen))
-                seen |= fresh
+    def has_relative_import(self, path: Path) -> bool:
+        return any(module.startswith(".") for module in self._imports(path))
+
+    def may_be_local(self, name: str) -> bool:
+        """Whether some `sys.path` makes this top-level name one of the project's modules."""
+        return name in self._by_name and name not in DESCRIBED
+
+    def members(self, folder: str) -> set[str]:
+        """The names of the modules and packages in a folder."""
+        return self._by_folder.get(folder, set())
+
+    def imported(self, script: Path, importer: str, imports: Imports) -> Iterator[str]:
+        """The files and folders that these imports load in a script that leaves `sys.path` be."""
+        roots = self._project.roots(script), [os.path.dirname(importer)]
+        for module, names in imports.items():
+            first = module.partition(".")[0]
+            homes = _relative_home(importer, module) or [
+                home for each in roots for home in self._home(first, each)
+            ]
+            yield from self._located(homes, module, names)
 
     @cached_property
     def _importers(self) -> dict[str, set[Path]]:
@@ -69,21 +76,27 @@ class ImportGraph:
         return found
 
     @cached_property
-    def _by_name(self) -> dict[str, set[str]]:
-        """Every folder that a top-level name could be found in, given the right `sys.path`."""
-        places: dict[str, set[str]] = defaultdict(set)
-        seen = set()
+    def _by_folder(self) -> dict[str, set[str]]:
+        members: dict[str, set[str]] = defaultdict(set)
         for path in self._workspace.files:
-            at = os.path.splitext(path)[0]
-            while at not in seen:
-                seen.add(at)
-                at, name = os.path.split(at)
-                places[name].add(at)
+            folder, name = os.path.split(os.path.splitext(path)[0])
+            while name and name not in members[folder]:
+                members[folder].add(name)
+                folder, name = os.path.split(folder)
+        return members
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """Every folder that a top-level name could be found in, given the right `sys.path`."""
+        places: dict[str, list[str]] = defaultdict(list)
+        for folder, names in self._by_folder.items():
+            for name in names:
+                places[name].append(folder)
         return places
 
     def _likely_homes(self, importer: Path, name: str) -> list[str]:
         found = self._home(name, self._project.roots(importer))
-        return found or ([] if name in sys.stdlib_module_names else sorted(self._by_name[name]))
+        return found or ([] if name in sys.stdlib_module_names else self._by_name[name])
 
     def _home(self, name: str, roots: list[str]) -> list[str]:
         """The folder in which a top-level name is found, if it is."""
@@ -94,8 +107,9 @@ class ImportGraph:
         """What importing these names from a module runs, given the folders that it starts in."""
         find_in = self._project.find_in
         for folder in homes:
-            if module.startswith(".") and self._project.is_package(folder):
-                yield f"{folder}{os.sep}__init__.py"
+            if module.startswith("."):
+                is_package = self._project.is_package(folder)
+                yield f"{folder}{os.sep}__init__.py" if is_package else folder
             for part in filter(None, module.split(".")):
                 if (location := find_in(folder, part)) is None:
                     break
@@ -120,7 +134,7 @@ class ImportGraph:
         return self._scans[data]
 
 
-def _relative_home(importer: Path, module: str) -> list[str]:
+def _relative_home(importer: str | Path, module: str) -> list[str]:
     folder, level = str(importer), len(module) - len(module.lstrip("."))
     for _ in range(level):
         folder = os.path.dirname(folder)

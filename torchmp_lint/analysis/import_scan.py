@@ -37,11 +37,14 @@ def imports_in(code: bytes) -> Imports:
 
 def _source(code: bytes, end: int) -> str | None:
     """The module after `from`, or nothing, for the `import` at this offset. None for mere prose."""
-    start = code.rfind(b"\n", 0, end) + 1
+    floor = max(end - 200, 0)
+    start = max(code.rfind(b"\n", floor, end) + 1, floor)
     is_continued = code.endswith((b"\\\n", b"\\\r\n"), 0, start)
     if not is_continued and (lead := _USUAL_LEAD.fullmatch(code, start, end)):
         return (lead[1] or b"").decode()
-    before = code[max(end - 200, 0) : end]
+    if code[start:end].lstrip().startswith((b"#", b">>>")) and b"\r" not in code[start:end]:
+        return None
+    before = code[floor:end]
     if b"from" in before and (source := _FROM.search(before)):
         return source[1].decode(errors="replace")
     # The last is the end of a byte order mark.

@@ -16,8 +16,6 @@ from ..lowering.outline import Definition, Outline, calls_in, has_word
 
 _ALIAS = re.compile(r" as (\w+)")
 _LAST_WORD = re.compile(r"\w*$")
-_CLASS_HEADER = re.compile(r"class \w+")
-_STAR_IMPORT = re.compile(r"import *\*")
 
 
 @dataclass(frozen=True)
@@ -65,21 +63,24 @@ class Callers:
 
     def launches_on_import(self, path: Path) -> bool:
         names = {launcher.name for launcher in self._launchers.get(path, ())}
-        return bool(names) and not names.isdisjoint(
-            calls_in(_CLASS_HEADER.sub("", self._project.outline(path).top_level))
+        code = self._project.code(path) if names else ""
+        return any(name in code for name in names) and not names.isdisjoint(
+            calls_in(self._project.outline(path).top_level)
         )
 
     def _take(self, path: Path, offered: set[_Launcher]) -> set[_Launcher]:
         """Spread launchers through a file, and return those that its importers gain."""
         known, code = self._launchers[path], self._project.code(path)
+        before = set(known)
         fresh = {each for each in offered - known if has_word(code, each.holder)}
-        passes_on = path.name == "__init__.py" or _STAR_IMPORT.search(code)
-        if not passes_on and not fresh:
-            return set()
-        outline, before = self._project.outline(path), set(known)
-        fresh = offered - known if passes_on else {e for e in fresh if outline.mentions(e.holder)}
+        fresh = {each for each in fresh if self._project.outline(path).mentions(each.holder)}
+        if path.name == "__init__.py" or "import *" in code:
+            fresh = offered - known
         while fresh:
             known |= fresh
+            if not any(each.holder in code or each.name in code for each in fresh):
+                break
+            outline = self._project.outline(path)
             fresh = {*_other_names(outline, fresh), *self._callers(path, fresh)} - known
         return known - before
 

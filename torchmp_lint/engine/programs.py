@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
 from ..knowledge.launch_words import TELLING_NAMES
-from ..lowering import is_surely_valid
 from ..lowering import nodes as ir
+from ..lowering.outline import has_word
 from ..shortcuts import Shortcut
 from . import gate
 from .callers import Callers, LibraryEntry
+from .liveness import Liveness
 
-# With the last two, a script may import what the graph does not show.
-_TELLING = (*TELLING_NAMES, "sys.path", "import_module")
-_MAIN_GUARD = re.compile(r"""["']__main__["']""")
+_CALL = re.compile(r"(?<!import )[($]")
+_MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
 
 
 class Programs:
@@ -28,17 +29,21 @@ class Programs:
         workspace = project.workspace
         suspects = list(gate.suspects(workspace))
         self._files = graph.reaching(suspects)
-        self._callers = Callers(project, graph, sorted(self._files))
+        # A file may take `multiprocessing` from another, and so launch without naming it.
+        near = set(suspects).union(*map(graph.importers, suspects))
+        self._callers = Callers(project, graph, sorted(near))
         if len(workspace.targets) < len(workspace.files):
             self._files &= graph.reaching(workspace.targets)
         for path in workspace.targets.intersection(suspects):
-            self._note_if_broken(path)
+            if self._must_be_valid(path) and not project.outline(path).is_surely_valid:
+                project.unit(path)  # This notes the error, even if no program runs the file.
 
     def scripts(self) -> list[Path]:
         """Those of them that `is_script` are to be run."""
         found = [path for path in sorted(self._files) if self._may_be_started(path)]
         if Shortcut.IDLE_SCRIPTS in self._project.workspace.shortcuts:
-            return [path for path in found if self._may_launch(path)]
+            liveness = Liveness(self._project, self._graph)
+            return [path for path in found if not liveness.is_idle(path)]
         return found
 
     def library_entries(self) -> list[LibraryEntry]:
@@ -48,25 +53,27 @@ class Programs:
         """A package's inner module is not a program, unless its top level acts like one."""
         if self._callers.launches_on_import(path) or path.name == "__main__.py":
             return True
-        code = self._project.code(path)
-        has_guard = "__main__" in code and _MAIN_GUARD.search(self._project.outline(path).top_level)
-        return bool(has_guard) or not self._is_inner(path, code)
+        if self._is_inner(path) and not self._holds(path, _MAIN_GUARD.search):
+            return False
+        return bool(_CALL.search(self._project.outline(path).top_level))
 
-    def _is_inner(self, path: Path, code: str) -> bool:
+    def _must_be_valid(self, path: Path) -> bool:
+        return not self._is_inner(path) or self._holds(
+            path, lambda text: any(has_word(text, name) for name in TELLING_NAMES)
+        )
+
+    def _holds(self, path: Path, test: Callable[[str], object]) -> bool:
+        """Whether the code passes a test, prose aside. Most files fail before they are outlined."""
+        return bool(test(self._project.code(path)) and test(self._project.outline(path).text))
+
+    def _is_inner(self, path: Path) -> bool:
         """Whether it belongs to a package, and imports from that package."""
-        packages = [*takewhile(lambda each: self._project.is_package(str(each)), path.parents)]
-        if path.name == "__init__.py" or "\nfrom ." in f"\n{code}":
+        if path.name == "__init__.py" or self._graph.has_relative_import(path):
             return True
-        outermost = re.escape(packages[-1].name) if packages else None
-        return bool(outermost and re.search(rf"\n(?:from|import) {outermost}\b", f"\n{code}"))
-
-    def _may_launch(self, path: Path) -> bool:
-        outlines = map(self._project.outline, self._graph.reached_from(path))
-        return any(outline.mentions(name) for outline in outlines for name in _TELLING)
-
-    def _note_if_broken(self, path: Path) -> None:
-        if not is_surely_valid(self._project.code(path)):
-            self._project.unit(path)
+        packages = [*takewhile(lambda each: self._project.is_package(str(each)), path.parents)]
+        own = (f"\n{word} {each.name}" for each in packages[-1:] for word in ("from", "import"))
+        code = f"\n{self._project.code(path)}"
+        return any(f"{start}{end}" in code for start in own for end in ". \n")
 
 
 def is_script(unit: Unit) -> bool:

@@ -1,6 +1,6 @@
 """Turns Python text into the small language of `nodes`. Nothing else touches libcst."""
 
 from .errors import LateParseError, ParseError
-from .parsing import is_surely_valid, lower
+from .parsing import lower
 
-__all__ = ["LateParseError", "ParseError", "is_surely_valid", "lower"]
+__all__ = ["LateParseError", "ParseError", "lower"]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+import symtable
+import warnings
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -20,6 +22,7 @@ _FIELD = re.compile(r"(\{.*\})", re.DOTALL)
 # A call in an f-string keeps a mark of its own, so that the text's brackets stay balanced.
 _DEFUSED = str.maketrans(dict.fromkeys("\n\\)[]{}=:", "'") | {"(": "$"})
 _DEFINITION = re.compile(r"\n([ \t\f]*)(?:async[ \t]+)?(def|class)[ \t\\\n]+(\w+)")
+_DECORATOR = re.compile(r"\n@[^\n]*(?:\n[ \t)\]][^\n]*)*")
 _WORD = re.compile(r"\w+")
 _CALLED = re.compile(r"\b(\w+) ?[($]")
 _DECLARED = re.compile(r"(?:global|nonlocal) ([\w, ]+)")
@@ -51,10 +54,22 @@ class Outline:
     """Of code that is not valid Python, the outline is a guess."""
 
     def __init__(self, code: str) -> None:
+        self._code = code
         self.text = _PROSE.sub(_masked, code)
         """The code at the same offsets, less comments and strings that cannot name anything."""
         self._mentions: dict[str, bool] = {}
         self._calls: dict[Definition, frozenset[str]] = {}
+
+    @cached_property
+    def is_surely_valid(self) -> bool:
+        """Whether the running Python accepts the code. If not, libcst still may."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                symtable.symtable(self._code, "<code>", "exec")
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                return False
+        return True
 
     @cached_property
     def definitions(self) -> list[Definition]:
@@ -85,10 +100,24 @@ class Outline:
 
     @cached_property
     def top_level(self) -> str:
-        """The text that is in no function."""
-        starts = [0, *(each.end for each in self.functions)]
-        ends = [*(each.start for each in self.functions), len(self.text)]
-        return "".join(self.text[start:end] for start, end in zip(starts, ends, strict=True))
+        """The text outside the unindented definitions and their decorators."""
+        parts, done = [], 0
+        for each in self.definitions:
+            if each.indent == 0:
+                lead = f"\n{self.text[done : each.start]}"
+                parts.append(lead.rpartition("\n")[0])
+                done = each.end
+        return _DECORATOR.sub("", "\n".join([*parts, self.text[done:]]))
+
+    def functions_in(self, start: int, end: int) -> list[Definition]:
+        first, last = (bisect_left(self.functions, at, key=_start_of) for at in (start, end))
+        return self.functions[first:last]
+
+    def without_bodies(self, start: int, end: int) -> str:
+        """A stretch of the text, less the bodies of its functions."""
+        inside = self.functions_in(start, end)
+        starts, ends = [start, *(f.end for f in inside)], [*(f.body for f in inside), end]
+        return "".join(self.text[a:b] for a, b in zip(starts, ends, strict=True))
 
     def mentions(self, word: str) -> bool:
         if word not in self._mentions:
@@ -108,9 +137,8 @@ class Outline:
 
     def changing(self) -> Iterator[str]:
         """Attributes set outside `__init__`, and names declared `global` or `nonlocal`."""
-        starts = [each.start for each in self.definitions]
         for match in _ASSIGNED.finditer(self.text):
-            before = bisect_right(starts, match.start())
+            before = bisect_right(self.definitions, match.start(), key=_start_of)
             home = _around(self.definitions[before - 1] if before else None, match.start())
             if (home is None or home.name != "__init__") and self._is_target(match):
                 yield match[1]
@@ -171,6 +199,10 @@ def _line_end(indent: int | None) -> re.Pattern[str]:
     """Matches an unescaped line end: any, or one before code that is indented no deeper."""
     following = "" if indent is None else rf"(?:[ \t\f]*\f)?[ \t]{{0,{indent}}}\S"
     return re.compile(rf"\n(?<!\\\n)(?={following})")
+
+
+def _start_of(definition: Definition) -> int:
+    return definition.start
 
 
 def _around(last: Definition | None, offset: int) -> Definition | None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import symtable
-import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -22,21 +20,10 @@ def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) ->
         raise ParseError(excess[1], excess[0])
     outline = outline or Outline(code)
     later = [each for each in outline.functions if each.body < each.end] if lazily else []
-    if later and "\f" not in code and is_surely_valid(code):
+    if later and "\f" not in code and outline.is_surely_valid:
         with suppress(ParseError):
             return _lowered(code, outline, later)
     return _lowered(code, outline, [])
-
-
-def is_surely_valid(code: str) -> bool:
-    """Whether the running Python accepts the code. If not, libcst still may."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            symtable.symtable(code, "<code>", "exec")
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return False
-    return True
 
 
 def _lowered(code: str, outline: Outline, later: list[Definition]) -> ir.Module:

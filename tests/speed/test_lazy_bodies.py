@@ -1,0 +1,60 @@
+"""A body that is parsed late gives the tree that it would have given at once."""
+
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from torchmp_lint.lowering import lower, nodes
+
+AWKWARD = '''
+@decorated(
+    "def fake():")
+async def first(a=(1,
+), b: "x:" = lambda: 0
+) -> dict[str, int]:  # note:
+    text = """
+def not_one():
+"""
+# a comment at the margin
+    total = [1,
+2] + \\
+[3];
+        # a deep comment
+
+def inline(): return 1
+class Tabs:
+\tdef method(self):
+\t\tdef inner():
+\t\t\tyield f"{self.call(')')} ( #"
+\t\tself.changed, (self.too, x) = 1, (2, 3)
+\tdef __init__(self):
+\t\tself.fixed = 1
+if first:
+  def last():
+     global counter
+     table[self.index] = call(self.argument, key = 1)
+     size: torch.Size = 'end'
+'''
+
+
+def tree(module):
+    spans = [(type(each), each.start, each.end) for each in nodes.walk(module.body)]
+    codes = [each for each in nodes.walk(module.body) if isinstance(each, nodes.Code)]
+    return spans, [(each.names.bound, each.names.yields) for each in codes], module.long_strings
+
+
+@pytest.mark.parametrize("name", [None, "dataclasses.py", "multiprocessing/pool.py"])
+def test_the_tree_is_the_same(name):
+    code = Path(sysconfig.get_path("stdlib"), name).read_text("utf-8") if name else AWKWARD
+    assert tree(lower(code, lazily=True)) == tree(lower(code))
+
+
+def test_bodies_wait():
+    first = lower(AWKWARD, lazily=True).body.statements[0].code
+    assert callable(first.contents)
+    assert first.names.bound == {"a", "b", "text", "total"}
+
+
+def test_what_changes_is_known_without_them():
+    assert lower(AWKWARD, lazily=True).changing == {"changed", "too", "counter"}

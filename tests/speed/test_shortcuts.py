@@ -1,0 +1,145 @@
+"""A run gives the same result with its shortcuts on and off, and does take them."""
+
+import shutil
+import subprocess
+import sys
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from torchmp_lint.analysis.import_graph import ImportGraph
+from torchmp_lint.analysis.project import Project
+from torchmp_lint.engine import check
+from torchmp_lint.engine.programs import Programs
+from torchmp_lint.settings import Settings
+from torchmp_lint.shortcuts import Shortcut
+from torchmp_lint.source.workspace import Workspace
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+PROGRAMS = sorted(
+    each
+    for each in FIXTURES.glob("*/*/*")
+    if each.name in ("bad", "good") or each.parent.name == "silent"
+)
+
+LIBRARY = """
+import multiprocessing as mp
+
+def go(work):
+    mp.Process(target=work).start()
+
+def idle():
+    return 1
+"""
+# Each sends a lambda, which is a fault only once the script's own call is seen.
+ROUNDABOUT = {
+    "alias": {"main": "from lib import go as run\nrun(lambda: 0)"},
+    "star": {"main": "from lib import *\ngo(lambda: 0)"},
+    "re-export": {
+        "main": "import pkg\npkg.run(lambda: 0)",
+        "pkg/__init__": "from lib import go as run",
+    },
+    "string": {"main": "import lib\ngetattr(lib, 'go')(lambda: 0)"},
+    "computed name": {"main": "import lib\nheld = lib\ngetattr(held, 'g' + 'o')(lambda: 0)"},
+    "f-string": {"main": "import lib\nprint(f'{lib.go(lambda: 0)} (')"},
+    "default": {"main": "import lib\ndef f(x=lib.go(lambda: 0)):\n    pass\nprint()"},
+    "class body": {"main": "import lib\nclass A:\n    x = lib.go(lambda: 0)\nprint()"},
+    "base class": {
+        "main": "import base\nclass B(base.A):\n    pass\nB().start(lambda: 0)",
+        "base": "import lib\nclass A:\n    def start(self, f):\n        lib.go(f)",
+    },
+    "registry": {
+        "main": "import jobs\njobs.ALL[0](lambda: 0)",
+        "jobs": """
+            import lib
+            ALL = []
+            def keep(f):
+                ALL.append(f)
+            @keep
+            def job(f):
+                lib.go(f)
+        """,
+    },
+    "registered method": {
+        "main": "import jobs\njobs.ALL[0](None, lambda: 0)",
+        "jobs": """
+            import lib
+            ALL = []
+            def keep(f):
+                ALL.append(f)
+            class Jobs:
+                @keep
+                def job(self, f):
+                    lib.go(f)
+        """,
+    },
+    "late import": {"main": "def main():\n    import lib\n    lib.go(lambda: 0)\nmain()"},
+    "module by name": {"main": "import importlib\nimportlib.import_module('lib').go(lambda: 0)"},
+    "submodule": {
+        "main": "import lib, pkg\npkg.inner.run(lambda: 0)",
+        "pkg/__init__": "",
+        "pkg/inner": "import lib\ndef run(f):\n    lib.go(f)",
+    },
+    "handed over": {
+        "main": "import multiprocessing, helper\nhelper.run(multiprocessing, lambda: 0)",
+        "helper": "def run(ctx, f):\n    ctx.Process(target=f).start()",
+    },
+}
+UNUSED = "\ndef unused():\n    {}\n"
+BROKEN = {
+    "in a body that never runs": LIBRARY + UNUSED.format("x = = 1"),
+    "for libcst alone": LIBRARY.replace("    mp.Process", "    (x): int = 1\n    mp.Process"),
+    "by its depth": LIBRARY + UNUSED.format("[" * 300 + "]" * 300),
+}
+
+
+def outcome(folder, shortcuts):
+    workspace = replace(Workspace.around([folder]), shortcuts=shortcuts)
+    return check(workspace, Settings(), stories=True)
+
+
+def written(folder, files):
+    (folder / ".git").mkdir()
+    for name, text in {"lib": LIBRARY, **files}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / f"{name}.py").write_text(textwrap.dedent(text) + "\n")
+    return folder
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda p: p.relative_to(FIXTURES).as_posix())
+def test_fixtures_give_the_same(program, tmp_path):
+    (tmp_path / ".git").mkdir()
+    folder = shutil.copytree(program, tmp_path / "program")
+    assert outcome(folder, Shortcut.ALL) == outcome(folder, Shortcut.NONE)
+
+
+@pytest.mark.parametrize("way", ROUNDABOUT)
+def test_a_roundabout_launch_is_not_taken_for_idle(way, tmp_path):
+    folder = written(tmp_path, ROUNDABOUT[way])
+    slow = outcome(folder, Shortcut.NONE)
+    assert "TMP202" in {finding.code for finding in slow.findings}
+    assert outcome(folder, Shortcut.ALL) == slow
+
+
+@pytest.mark.parametrize("how", BROKEN)
+@pytest.mark.parametrize("call", ["go(print)", "idle()"])
+def test_a_broken_launcher_is_reported(how, call, tmp_path):
+    folder = written(tmp_path, {"lib": BROKEN[how], "main": f"import lib\nlib.{call}"})
+    fast = outcome(folder, Shortcut.ALL)
+    assert [finding.code for finding in fast.findings] == ["TMP001"]
+    assert fast == outcome(folder, Shortcut.NONE)
+
+
+def test_an_idle_script_is_not_run(tmp_path):
+    scripts = {"idle": "import lib\nlib.idle()", "busy": "import lib\nlib.go(print)"}
+    project = Project(Workspace.around([written(tmp_path, scripts)]), Settings())
+    assert Programs(project, ImportGraph(project)).scripts() == [tmp_path / "busy.py"]
+
+
+def test_a_project_without_launch_words_imports_no_analysis(tmp_path):
+    (tmp_path / "main.py").write_text("import torch\nprint(torch.zeros(1))\n")
+    probe = "import sys, torchmp_lint.cli as c; c.main(['.']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], cwd=tmp_path, text=True)
+    assert not {"libcst", "rich", "torchmp_lint.analysis"} & set(loaded.split())

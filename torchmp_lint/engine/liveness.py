@@ -1,0 +1,104 @@
+"""Shows that a script is idle: no code that it could run names a launch.
+
+A function or class can run only if running code holds its name, or holds its module as a value.
+Names are compared without regard to scope, which errs towards more.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from ..analysis.import_graph import ImportGraph
+from ..analysis.project import Project
+from .pieces import Piece, Pieces
+
+
+class Liveness:
+    def __init__(self, project: Project, graph: ImportGraph) -> None:
+        self.project, self.graph = project, graph
+        self._pieces: dict[str, Pieces] = {}
+
+    def is_idle(self, script: Path) -> bool:
+        search = _Search(self, script)
+        # The outline of a broken file cannot be trusted, and its error is to be reported.
+        return not search.finds_launch() and all(
+            self.project.outline(Path(each)).is_surely_valid for each in search.files
+        )
+
+    def pieces(self, location: str) -> Pieces:
+        if location not in self._pieces:
+            outline = self.project.outline(Path(location))
+            self._pieces[location] = Pieces(outline, self.graph.may_be_local)
+        return self._pieces[location]
+
+
+class _Trigger:
+    """Holds pieces back until a word turns up in live code."""
+
+    def __init__(self, live: list[tuple[str, Piece]]) -> None:
+        self.seen: set[str] = set()
+        self._live = live
+        self._waiting: dict[str, list[tuple[str, Piece]]] = defaultdict(list)
+
+    def hold(self, word: str, location: str, piece: Piece) -> None:
+        (self._live if word in self.seen else self._waiting[word]).append((location, piece))
+
+    def see(self, words: frozenset[str]) -> frozenset[str]:
+        """Returns those that are new."""
+        fresh = words - self.seen
+        self.seen |= fresh
+        for word in sorted(self._waiting.keys() & fresh):
+            self._live += self._waiting.pop(word)
+        return fresh
+
+
+class _Search:
+    def __init__(self, liveness: Liveness, script: Path) -> None:
+        self._liveness, self._script = liveness, script
+        self.files: set[str] = set()
+        self._packages: set[str] = set()
+        self._live: list[tuple[str, Piece]] = []
+        self._names, self._values = _Trigger(self._live), _Trigger(self._live)
+
+    def finds_launch(self) -> bool:
+        self._load_file(str(self._script))
+        for location, piece in self._live:
+            if piece.is_telling:
+                return True
+            self._values.see(piece.values)
+            fresh = self._names.see(piece.words)
+            for package in sorted(self._packages):
+                self._load_members(package, fresh)
+            for each in self._liveness.graph.imported(self._script, location, piece.imports):
+                self._load(each)
+        # A package as a value gives away modules that nothing names.
+        return not self._values.seen.isdisjoint(map(os.path.basename, self._packages))
+
+    def _load(self, location: str) -> None:
+        if location.endswith(".py"):
+            self._load_file(location)
+        package = location.removesuffix(f"{os.sep}__init__.py")
+        if not package.endswith(".py") and package not in self._packages:
+            self._packages.add(package)
+            self._load_members(package, self._names.seen)
+
+    def _load_members(self, package: str, words: frozenset[str] | set[str]) -> None:
+        """The analysis finds `package.module` even if no statement imports it."""
+        for word in sorted(self._liveness.graph.members(package) & words):
+            if location := self._liveness.project.find_in(package, word):
+                self._load(location)
+
+    def _load_file(self, location: str) -> None:
+        if location in self.files:
+            return
+        self.files.add(location)
+        pieces = self._liveness.pieces(location)
+        self._live.append((location, pieces.on_import))
+        self._values.hold(Path(location).stem, location, pieces.whole)
+        for name, piece in pieces.named:
+            self._names.hold(name, location, piece)
+        for old, new in pieces.aliases:
+            self._names.hold(new, location, Piece(f"{old}()", None))
+            self._values.hold(new, location, Piece(old, None))
