@@ -210,6 +210,16 @@ PROGRAMS = {
         for name in parts:
             run(bump, parts[name])
     """),
+    "a loop makes one writer and some readers": ("TMP302", """
+        net, workers = shared(), []
+        for rank in range(4):
+            if rank == 0:
+                workers.append(mp.Process(target=bump, args=(net,)))
+            else:
+                workers.append(mp.Process(target=read, args=(net,)))
+        for worker in workers:
+            worker.start()
+    """),
     "a pool of one": ("", """
         mp.Pool(1).map(bump, [shared()] * 4)
     """),

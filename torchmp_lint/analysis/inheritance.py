@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from .events import Assignment, DatasetChange, GlobalRead, Process, Share
-from .heap import payload
 from .machine import Machine
+from .payloads import payload
 from .values import Kind, Mark, Obj, Table, Value, marks
 
 CONTENTS = "[]"

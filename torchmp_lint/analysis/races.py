@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .events import Access, Event, Process, Read, Share, Write
-from .order import may_overlap, multiplying_loops
+from .order import multiplying_loops
+from .overlap import may_overlap
 from .values import Kind, Obj
 
 

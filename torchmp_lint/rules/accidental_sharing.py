@@ -3,7 +3,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..analysis.events import Access, Read, Send, Wait, Write
-from ..analysis.order import in_one_pass, may_follow, may_precede
+from ..analysis.order import in_one_pass, may_precede
+from ..analysis.overlap import may_follow
 from ..analysis.races import Race
 from ..analysis.timeline import Timeline
 from ..analysis.values import Obj

@@ -7,11 +7,11 @@ from pathlib import PurePath
 
 from ...knowledge import names
 from ..events import Export, FileRead
-from ..heap import payload
 from ..inheritance import CONTENTS, assign, changed, observe
 from ..library import collections, devices, effects, flags, reflection, tensors
 from ..library.registry import ATTRIBUTES, METHODS
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import (
     ANY_KEY,
     CONTAINERS,

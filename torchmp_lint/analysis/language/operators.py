@@ -79,7 +79,13 @@ def _split(
     true, false = (frozenset.intersection(*side) if side else None for side in sides)
     if true is None and false is None:
         return _either(Subject(m.tick()))
-    if isinstance(value, Choice) and true is not None and false is not None:
+    if (
+        isinstance(value, Choice)
+        and true is not None
+        and false is not None
+        and compatible(true, false)
+    ):
+        # Nothing else tells the two sides apart, so that the next test of it would agree.
         own = Fact(value.subject, op, operand, True)
         true, false = true | {own}, false | {own.negated()}
         return (true if compatible(true, m.path) else None), (

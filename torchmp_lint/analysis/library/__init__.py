@@ -3,8 +3,10 @@
 from . import (
     channels,
     collections,
+    copies,
     devices,
     flags,
+    iterators,
     loaders,
     models,
     optimizers,
@@ -20,8 +22,10 @@ from . import (
 __all__ = [
     "channels",
     "collections",
+    "copies",
     "devices",
     "flags",
+    "iterators",
     "loaders",
     "models",
     "optimizers",

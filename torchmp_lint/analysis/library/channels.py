@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
 from ..events import Export, Form, MakePrimitive, Process, Signal, Sleep, Wait
-from ..heap import leaves, payload, sequence, storages_in
+from ..heap import leaves, sequence, storages_in
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import (
     CONTAINERS,
     FALSE,

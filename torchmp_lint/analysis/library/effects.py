@@ -98,7 +98,7 @@ def tensor_storages(m: Machine, operands: Iterable[Obj]) -> frozenset[Obj]:
 
 def read(m: Machine, operands: Sequence[Obj]) -> Read | None:
     storages = tensor_storages(m, operands)
-    if not storages:
+    if not storages or m.stepping is not None:
         return None
     for forward in m.forwards:
         if storages <= forward.storages:

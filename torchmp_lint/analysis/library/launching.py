@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from ...knowledge.names import is_plain
 from ...lowering import nodes as ir
 from ..events import Event, Form, Join, Launch, Loop, Payload, Process, Send, Site, Start
-from ..heap import length, payload, spread, spread_keywords
+from ..heap import length, spread, spread_keywords
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import (
     NONE,
     SEQUENCES,

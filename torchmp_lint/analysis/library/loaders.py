@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from ...knowledge.calls import Meaning
 from ..conditions import Fact, compatible
 from ..events import Cuda, Form, Opaque, Wait, WorkerInfo
-from ..heap import element, entries, leaves, many, payload, worth_keeping
+from ..heap import element, entries, leaves, many, worth_keeping
 from ..inheritance import Persistent
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import (
     NONE,
     Bound,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ...knowledge.calls import Meaning
 from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
-from ..heap import element, leaves, payload, storages_in
+from ..heap import element, leaves, storages_in
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import Const, Kind, Obj, Value, known, objects
 from . import effects
 from .registry import ANY_METHOD, function, method

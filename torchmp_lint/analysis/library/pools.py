@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
 from ..events import Cuda, Form, Launch, Payload, Process, Seed, Wait
-from ..heap import element, filling_loops, leaves, length, many, payload, sequence
+from ..heap import element, filling_loops, leaves, length, many, sequence
 from ..machine import Invocation, Machine
+from ..payloads import payload
 from ..values import NONE, Kind, Obj, Table, Value, known
 from . import effects, launching
 from .collections import one_of_many

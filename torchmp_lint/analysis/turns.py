@@ -1,0 +1,83 @@
+"""Whether messages, events or barriers keep two processes' accesses apart."""
+
+from __future__ import annotations
+
+from .conditions import compatible
+from .events import Event, Process, Signal, Wait
+from .order import (
+    common_loops,
+    may_precede,
+)
+from .values import Obj
+
+
+def take_turns(first: Event, second: Event) -> bool:
+    if _in_different_phases(first, second):
+        return True
+    if first.process is second.process:
+        return False
+    return (
+        hands_over(first, second)
+        or hands_over(second, first)
+        or (_waits_its_turn(first, second.process) and _waits_its_turn(second, first.process))
+    )
+
+
+def _waits(process: Process) -> list[Wait]:
+    return [wait for wait in process.all(Wait) if wait.channel is not None and not wait.timed]
+
+
+def hands_over(first: Event, second: Event) -> bool:
+    """The first is over for good before its process sends what the second has waited for."""
+    for wait in _waits(second.process):
+        if wait.index < second.index and compatible(wait.path, second.path):
+            signals = [each for each in first.process.all(Signal) if each.channel is wait.channel]
+            if signals and not any(may_precede(signal, first) for signal in signals):
+                return True
+    return False
+
+
+def _waits_its_turn(event: Event, peer: Process) -> bool:
+    """Whether, in its loop, the last thing it did with the peer was to wait for it."""
+    if not event.own_loops:
+        return False
+    heard = {signal.channel for signal in peer.all(Signal)}
+    told = {wait.channel for wait in _waits(peer)}
+    exchanges: list[Wait | Signal] = [
+        *(wait for wait in _waits(event.process) if wait.channel in heard),
+        *(signal for signal in event.process.all(Signal) if signal.channel in told),
+    ]
+    exchanges = [each for each in exchanges if common_loops(each.own_loops, event.own_loops)]
+    before = [
+        each for each in exchanges if each.index < event.index and compatible(each.path, event.path)
+    ]
+    last = max(before or exchanges, key=lambda each: each.index, default=None)
+    is_barrier = last is not None and last.channel in heard and last.channel in told
+    return (
+        isinstance(last, Wait)
+        and not is_barrier
+        and any(isinstance(each, Signal) for each in exchanges)
+    )
+
+
+def _in_different_phases(first: Event, second: Event) -> bool:
+    barriers = {
+        wait.channel
+        for wait in _waits(first.process)
+        if wait.channel and wait.channel.name.endswith("Barrier")
+    }
+    for barrier in barriers:
+        phases = [_phase(event, barrier) for event in (first, second)]
+        if None not in phases and phases[0] != phases[1]:
+            return True
+    return False
+
+
+def _phase(event: Event, barrier: Obj | None) -> int | None:
+    """How many times the barrier has been passed, counted round the event's loop."""
+    waits = [
+        w for w in _waits(event.process) if w.channel is barrier and compatible(w.path, event.path)
+    ]
+    looped = [wait for wait in waits if common_loops(wait.own_loops, event.own_loops)]
+    passed = sum(wait.index < event.index for wait in looped or waits)
+    return (passed % len(looped) if looped else passed) if waits else None
