@@ -108,6 +108,7 @@ def test_cuda_arguments_are_shared_in_the_same_run(poisoned):
         ("jobs = mp.Queue()\ndef work():\n    gradient(jobs)", "", "would lose `jobs`"),
         ("def work():\n    helper()", "def helper():\n    gradient()", "would lose `helper`"),
         ('log = open("log", "w")\nwork = gradient', "", "write the file"),
+        ('import pathlib\npathlib.Path("log").write_text("")\nwork = gradient', "", "write the"),
         ("noise = torch.rand(1)\ndef work():\n    gradient(noise)", "", "different value"),
         ("net = nn.Linear(1, 1)\ndef work():\n    gradient(net)", "", "different value"),
         ("name = str(time.time())\ndef work():\n    gradient(name)", "", "different value"),
@@ -140,8 +141,9 @@ def test_unknown_object_is_unsafe(poisoned):
     made.assert_unsafe("TMP101", "not known")
 
 
-def test_unknown_call_at_import_is_unsafe(poisoned):
-    made = poisoned("mp.Process(target=gradient).start()", "import sim\nsim.connect()")
+@pytest.mark.parametrize("top", ["import sim\nsim.connect()", "name = input()"])
+def test_unknown_or_blocking_call_at_import_is_unsafe(poisoned, top):
+    made = poisoned("mp.Process(target=gradient).start()", top)
     made.assert_unsafe("TMP101", "make the call")
 
 

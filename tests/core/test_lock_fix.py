@@ -374,3 +374,21 @@ def test_withheld_if_the_update_polls(worker, body):
         """,
         "import os\n",
     ).assert_withheld("TMP302", "waits for something")
+
+
+def test_lock_stays_inside_a_method_of_the_local_model(worker):
+    worker(
+        "Local().push(net, torch.optim.SGD(net.parameters(), lr=1))",
+        """
+        class Local(nn.Linear):
+            def push(self, shared, sgd):
+                self(torch.ones(2)).sum().backward()
+                shared.weight.grad = self.weight.grad
+                sgd.step()
+        """,
+    ).assert_fixed_to("""
+        self(torch.ones(2)).sum().backward()
+        with torchmp_runtime.writing(sgd):
+            shared.weight.grad = self.weight.grad
+            sgd.step()
+    """)

@@ -79,3 +79,8 @@ def test_write_before_the_launch_does_not_make_it_writable(sender):
             mp.spawn(work, args=(fresh,))
     """).fix()
     assert f"{SHARE}(fresh)" in text
+
+
+def test_tensor_is_detached_before_it_is_shared(sender):
+    text = sender("loss = net(torch.ones(1).cuda())\nmp.Queue().put(loss)").fix()
+    assert f"put({SHARE}(loss.detach()))" in text

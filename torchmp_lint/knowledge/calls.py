@@ -39,7 +39,7 @@ class Meaning(Enum):
     SIGNAL = "multiprocessing.Event multiprocessing.Barrier"
     SHARED_VALUE = _in("multiprocessing", "Value Array RawValue RawArray")
     MANAGER = "multiprocessing.Manager"
-    BLOCK = "builtins.input multiprocessing.wait os.system torch.distributed.*"
+    BLOCK = "builtins.input multiprocessing.wait os.system sys.stdin.* torch.distributed.*"
     SLEEP = "time.sleep"
 
     # The runtime
@@ -93,6 +93,7 @@ class Meaning(Enum):
         nvtx.* get_arch_list""",
     )
     CUDA_USE = "torch.cuda.*"
+    DEFAULT_DEVICE = "torch.set_default_device"
     SET_THREADS = "torch.set_num_threads"
 
     # Data loading
@@ -114,13 +115,14 @@ class Meaning(Enum):
     CLOCK = (
         _in("time", "time time_ns perf_counter monotonic strftime localtime ctime")
         + _in("datetime", "datetime.now datetime.utcnow datetime.today date.today")
-        + "os.getpid os.urandom uuid.* secrets.* tempfile.mkdtemp tempfile.mktemp"
+        + "os.getpid os.urandom uuid.* secrets.* tempfile.*"
     )
-    OPEN = "builtins.open h5py.File zipfile.ZipFile tarfile.open gzip.open numpy.load"
+    OPEN = "builtins.open h5py.File zipfile.ZipFile tarfile.open gzip.open numpy.load lmdb.open"
     WRITE_FILES = (
         _in("os", "remove unlink rename replace rmdir mkdir makedirs")
         + _in("shutil", "rmtree copy copy2 copyfile copytree move")
         + _in("logging", "basicConfig FileHandler")
+        + "cv2.imwrite matplotlib.pyplot.savefig torchvision.utils.save_image "
         + "numpy.savetxt torch.utils.tensorboard.* tensorboardX.SummaryWriter wandb.init"
     )
 
@@ -209,3 +211,7 @@ HARMLESS_METHODS = LOGGING_METHODS | frozenset(
 )
 # And these change it.
 CHANGING_METHODS = frozenset({"update", "append", "extend", "merge_from_file", "merge_from_list"})
+# These write files, on a path, a table or an image.
+FILE_WRITING_METHODS = frozenset(
+    "write_text write_bytes touch unlink rmdir to_csv to_json to_pickle tofile save savefig".split()
+)

@@ -58,7 +58,7 @@ _PLAIN_LIBRARIES = frozenset(
     decimal einops enum fractions functools gc glob hashlib heapq itertools json logging math numpy
     operator os pandas pathlib pickle platform pprint random re scipy shutil sklearn statistics
     string struct sys tempfile textwrap time timeit torch torchvision tqdm traceback typing uuid
-    warnings yaml PIL cv2
+    warnings yaml PIL albumentations cv2 matplotlib skimage
     """.split()
 )
 
@@ -115,6 +115,7 @@ _LOST_BY_SPAWN = (
     "torch.set_default_tensor_type",
     "torch.distributed.init_process_group",
     "signal.signal",
+    "os.chdir",
     "os.pipe",
     "os.open",
 )

@@ -17,11 +17,11 @@ class FixKind(str, Enum):
 
     GUARD = "guard"
     CONTEXT = "context"
+    DETACH = "detach"
     SHARE_CUDA = "share_cuda"
     LOCK = "lock"
     SAME_CONTEXT = "same context"
     COMMA = "comma"
-    DETACH = "detach"
     SHARE_MEMORY = "share_memory"
     KEEP_SHARING = "keep sharing"
     CLONE = "clone"

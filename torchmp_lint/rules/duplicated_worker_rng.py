@@ -45,7 +45,12 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Fault]:
     for (child, source), draw in first.items():
         assert child.launch is not None
         generator = source if isinstance(source, Obj) else None
-        if are_several([process for process, other in first if other == source], generator):
+        alike = [
+            process
+            for (process, other), each in first.items()
+            if other == source and (generator or each.site.node is draw.site.node)
+        ]
+        if are_several(alike, generator):
             trace = [started(child.launch), did(draw, "gets the same numbers as the others")]
             yield Fault(
                 draw.site,

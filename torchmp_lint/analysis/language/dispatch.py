@@ -7,7 +7,7 @@ from pathlib import PurePath
 from ...knowledge.calls import Meaning, meaning_of
 from ...knowledge.names import is_plain
 from ..heap import worth_keeping
-from ..library import effects, unknown
+from ..library import effects, outside, unknown
 from ..library.registry import ANY_METHOD, FUNCTIONS, METHODS
 from ..machine import Invocation, Machine
 from ..values import (
@@ -97,6 +97,8 @@ def _of_constant(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
         return receiver
     if isinstance(plain, str) and call.name == "format":
         return text_from(m, [receiver, m.data()]) or effects.compute(m, call.values, Kind.DATA)
+    if isinstance(plain, PurePath) and (handle := outside.path_method(m, call)) is not None:
+        return handle
     arguments = [known(each) for each in call.args]
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))
     if (

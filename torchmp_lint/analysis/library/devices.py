@@ -9,7 +9,7 @@ from ...knowledge.torch_api import DTYPES
 from ..conditions import ALWAYS
 from ..events import Cuda
 from ..machine import Invocation, Machine
-from ..values import Const, External, Flag, Kind, Mark, Obj, Value, join, known, options
+from ..values import FALSE, Const, External, Flag, Kind, Mark, Obj, Value, join, known, options
 from .effects import compute
 from .registry import function
 
@@ -63,6 +63,8 @@ def _device(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.CUDA_PROBE)
 def _is_available(m: Machine, call: Invocation) -> Value:
+    if known(m.state(m.world, ("environ", "CUDA_VISIBLE_DEVICES"))) in ("", "-1"):
+        return FALSE
     if known(m.state(m.world, ("environ", "PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
         m.emit(Cuda("initialises CUDA", uses=False))
     return m.world.attrs.setdefault("has cuda", Flag(True))
@@ -85,6 +87,16 @@ def _use(m: Machine, call: Invocation) -> Value:
     tensor = compute(m, call.values)
     tensor.state["device"] = moved
     return tensor
+
+
+@function(Meaning.DEFAULT_DEVICE)
+def _set_default_device(m: Machine, call: Invocation) -> None:
+    m.set_state(m.world, "default device", call.get(0, "device"))
+
+
+def chosen_device(m: Machine, call: Invocation) -> Value | None:
+    """Where a call that makes tensors puts them."""
+    return call.get(None, "device") or m.state(m.world, "default device")
 
 
 @function(Meaning.SET_THREADS)

@@ -34,7 +34,7 @@ from ..values import (
 )
 from . import effects
 from .collections import dict_view
-from .devices import CUDA, device_name, dtype_of, place
+from .devices import CUDA, chosen_device, device_name, dtype_of, place
 from .registry import ANY_METHOD, attributes, function, method
 from .tensors import product, set_trainable
 
@@ -73,7 +73,7 @@ def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
             elif given.kind is Kind.MODEL:
                 append(m, model, given)
         effects.adopt(m, model, argument)
-    if (device := call.get(None, "device")) is not None:
+    if (device := chosen_device(m, call)) is not None:
         _move_to(m, model, device)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...knowledge.calls import Meaning
+from ...knowledge.calls import FILE_WRITING_METHODS, Meaning
 from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
 from ..heap import element, leaves, storages_in
 from ..machine import Invocation, Machine
@@ -79,7 +79,17 @@ def _open(m: Machine, call: Invocation) -> Value:
     if call.name == "numpy.load":
         archive = str(known(call.get(0, "file"))).endswith(".npz")
         return m.new(Kind.FILE, call.name) if archive else m.data()
-    mode = call.get(1, "mode")
+    return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
+
+
+def path_method(m: Machine, call: Invocation) -> Obj | None:
+    """What a method of a plain value does to files. Returns the handle, if it opens one."""
+    if call.name in FILE_WRITING_METHODS or (call.name == "mkdir" and not _is_repeatable(m, call)):
+        m.emit(FileWrite())
+    return _handle(m, call, call.get(0, "mode")) if call.name == "open" else None
+
+
+def _handle(m: Machine, call: Invocation, mode: Value | None) -> Obj:
     if mode is not None and (known(mode) is None or set(str(known(mode))) & set("wax+")):
         m.emit(FileWrite())
     return m.new(Kind.FILE, call.name)
@@ -87,6 +97,9 @@ def _open(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.FILE, ANY_METHOD)
 def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if handle.name == "lmdb.open":
+        # It is a memory map, so readers have no position to share.
+        return m.data()
     if call.name == "get" and handle.name == "h5py.File":
         return handle
     if call.name.startswith("write"):
@@ -98,17 +111,18 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
     return m.data()
 
 
+def _is_repeatable(m: Machine, call: Invocation) -> bool:
+    """Whether doing it again changes nothing: appending to a log, or making a missing folder."""
+    if call.name.startswith("logging"):
+        mode = call.get(1 if "Handler" in call.name else None, "filemode", "mode")
+        return known(mode) in (None, "a")
+    is_checked = call.last_name in ("mkdir", "makedirs") and bool(m.path or m.catching)
+    return is_checked or known(call.get(None, "exist_ok")) is True
+
+
 @function(Meaning.WRITE_FILES)
 def _write_files(m: Machine, call: Invocation) -> Value:
-    repeatable = known(call.get(None, "exist_ok")) is True or (
-        call.last_name.startswith(("mkdir", "makedirs")) and bool(m.path)
-    )
-    if call.name.startswith("logging"):
-        repeatable = known(call.get(1 if "Handler" in call.name else None, "filemode", "mode")) in (
-            None,
-            "a",
-        )
-    if not repeatable:
+    if not _is_repeatable(m, call):
         m.emit(FileWrite())
     return m.unknown() if call.last_name[:1].isupper() else m.data()
 

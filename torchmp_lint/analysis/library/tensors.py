@@ -25,7 +25,7 @@ from ..values import (
     objects,
 )
 from . import effects
-from .devices import CUDA, device_name, dtype_of, is_on_cuda, place
+from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .effects import compute, view
 from .registry import ANY_METHOD, Body, attributes, context, function, method
 
@@ -38,7 +38,7 @@ def placed(m: Machine, tensor: Obj, device: Value | None) -> Obj:
 
 def _finish(m: Machine, tensor: Obj, call: Invocation) -> Obj:
     tensor.trainable = known(call.get(None, "requires_grad")) is True
-    return placed(m, tensor, call.get(None, "device"))
+    return placed(m, tensor, chosen_device(m, call))
 
 
 def draw(m: Machine, call: Invocation) -> None:

@@ -10,7 +10,7 @@ from ..heap import leaves, storages_in, worth_keeping
 from ..inheritance import PERHAPS, VALUES, changed
 from ..machine import Invocation, Machine
 from ..values import VAGUE, Const, Kind, Method, Obj, Value, objects
-from . import channels, effects, launching, optimizers, tensors
+from . import channels, effects, launching, optimizers, outside, tensors
 from .registry import Body, context
 
 _MOVES = ("to", "cuda", "cpu")
@@ -64,6 +64,8 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     if _result_is_dropped(m) and name not in LOGGING_METHODS:
         changed(m, receiver, VALUES if name in CHANGING_METHODS else PERHAPS)
     if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
+        if (handle := outside.path_method(m, call)) is not None:
+            return handle
         if name == "step":
             _step_through(m, call)
         elif name == "sample" and receiver.name.startswith("torch.distributions"):

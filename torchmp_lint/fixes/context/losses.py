@@ -13,6 +13,7 @@ from ...analysis.events import (
     Process,
     Send,
     Site,
+    Wait,
 )
 from ...analysis.timeline import Timeline
 from ...analysis.values import Class, Function, Kind, objects
@@ -98,14 +99,14 @@ def check_reimport(
                 raise Withheld(
                     f"each worker's import would write the file of {where(event.site)} again"
                 )
-            if isinstance(event, Opaque) and not _is_declaration(event):
+            if isinstance(event, Opaque | Wait) and not _is_declaration(event):
                 repair.doubt(
                     f"each worker's import would make the call of {where(event.site)} again"
                 )
     _check_imported_globals(timeline, workers)
 
 
-def _is_declaration(call: Opaque) -> bool:
+def _is_declaration(call: Opaque | Wait) -> bool:
     """Decorators and a library's set-up are made to be run by every import."""
     name = (
         call.site.frame.library_calls.get(call.site.node, "")

@@ -131,12 +131,17 @@ def _piece(scene: Scene, group: list[Event], racing: list[Access]) -> Piece:
         )
     piece = Piece(accesses, sites)
     # A model's own methods also serve its private copies, so the lock belongs with their caller.
-    while isinstance(receiver := piece.sites[0].frame.receiver, Obj) and receiver.kind in (
-        Kind.MODEL,
-        Kind.OPTIMIZER,
-    ):
+    while _is_in_own_method(piece):
         inner = piece.sites
         if not piece.lift() or not spans.is_brief(scene, piece.span):
             piece.sites = inner
             break
     return piece
+
+
+def _is_in_own_method(piece: Piece) -> bool:
+    receiver = piece.sites[0].frame.receiver
+    if not isinstance(receiver, Obj):
+        return False
+    is_locked = any(receiver.root in roots(access) for access in piece.accesses)
+    return is_locked or receiver.kind is Kind.OPTIMIZER
