@@ -220,6 +220,21 @@ PROGRAMS = {
         for worker in workers:
             worker.start()
     """),
+    "a default that the branch rules out is not the count": ("TMP302", """
+        parser, net = argparse.ArgumentParser(), shared()
+        parser.add_argument("--workers", type=int, default=1)
+        count = parser.parse_args().workers
+        if count > 1:
+            for _ in range(count):
+                run(bump, net)
+    """),
+    "a context manager that is made on the spot is no lock": ("TMP302", """
+        import profiler
+        net = shared()
+        run(read, net)
+        with profiler.section():
+            bump(net)
+    """),
     "a pool of one": ("", """
         mp.Pool(1).map(bump, [shared()] * 4)
     """),

@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..lowering import nodes as ir
-from .conditions import ALWAYS, IN_MAIN, Condition, Subject, compatible
+from .conditions import ALWAYS, IN_MAIN, Condition, Fact, Subject, compatible
 from .events import E, Form, Frame, Loop, Process, Read, Site
 from .project import Project, Unit
 from .store import Store, Writes
-from .values import NONE, Choice, Kind, Obj, Scope, Value, join, narrow
+from .values import NONE, Choice, Flag, Kind, Obj, Scope, Value, join, known, narrow
 
 BUDGET = 600_000
 """Ticks, one for each statement, value and event, after which calls are no longer followed."""
@@ -189,6 +189,13 @@ class Machine(ABC):
 
     def set_state(self, owner: Obj, key: Hashable, value: Value | None) -> None:
         self.store.set(owner, owner.state, key, value)
+
+    def presumed(self, value: Value | None) -> Any:
+        """A constant, or a flag's default unless this path is taken only with another value."""
+        if isinstance(value, Flag):
+            is_default = frozenset({Fact(value, "==", value.default, True)})
+            return value.default if compatible(is_default, self.path) else None
+        return known(value)
 
     def any_of(self, values: Iterable[Value]) -> Value:
         return join(((ALWAYS, value) for value in values), self.tick()) or self.unknown()

@@ -15,7 +15,6 @@ from ..values import (
     Kind,
     Obj,
     Value,
-    known,
 )
 from . import effects
 from .collections import one_of_many
@@ -24,7 +23,7 @@ from .registry import function, method
 
 @function(Meaning.RANGE)
 def _range(m: Machine, call: Invocation) -> Value:
-    bounds = [known(each) for each in call.args]
+    bounds = [m.presumed(each) for each in call.args]
     sized = (
         0 < len(bounds) < 4
         and all(type(n) is int and abs(n) < 2**31 for n in bounds)

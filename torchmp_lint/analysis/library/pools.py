@@ -50,7 +50,7 @@ def _build(m: Machine, call: Invocation) -> Value:
 @method(Kind.POOL, "__init__")
 def _set_up(m: Machine, handle: Obj, call: Invocation) -> None:
     is_pool = handle.name.endswith(".Pool")
-    size = known(call.get(0, "processes", "max_workers"))
+    size = m.presumed(call.get(0, "processes", "max_workers"))
     chosen = call.get(4, "context") if is_pool else call.get(1, "mp_context")
     first = 1 if is_pool else 2
     initializer = call.get(first, "initializer")

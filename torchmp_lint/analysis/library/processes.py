@@ -148,7 +148,7 @@ def _any_method(m: Machine, handle: Obj, call: Invocation) -> Value:
 def _spawn(m: Machine, call: Invocation) -> Value:
     handle = m.new(Kind.PROCESS, call.name)
     target, args = call.get(0, "fn") or m.unknown(), call.get(1, "args")
-    nprocs = known(call.get(2, "nprocs") or Const(1))
+    nprocs = m.presumed(call.get(2, "nprocs") or Const(1))
     count = nprocs if type(nprocs) is int else None
     how = call.get(5, "start_method") if call.last_name == "start_processes" else None
     started = launching.launch(m, Form.SPAWN, handle, how or Const("spawn"), count)

@@ -155,7 +155,8 @@ def _become(m: Machine, receiver: Obj, kind: Kind, call: Invocation) -> Value:
 @context(Kind.UNKNOWN)
 def _with_unknown(m: Machine, manager: Obj, body: Body) -> None:
     """One that came from another process may well be a lock."""
-    if manager.process is m.process and m.process is not m.main:
+    made_here = manager.member_of is None and manager.site.statement is m.frame.statement
+    if made_here or (manager.process is m.process and m.process is not m.main):
         m.emit(Opaque())
         body(manager)
     else:
