@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.installed
 
-.PHONY: test quick lint demo docs clean
+.PHONY: test quick lint demo docs bench clean
 
 test: $(READY)
 	$(BIN)/pytest -n 2
@@ -21,6 +21,10 @@ demo: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m torchmp_lint.reporting.rule_pages docs/rules
+
+# BENCH names the folders to measure: see docs/speed.md.
+bench: $(READY)
+	$(BIN)/python benchmarks/lint.py $(BENCH)
 
 clean:
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 
@@ -39,6 +40,7 @@ def truth_of(subject: Subject, holds: bool = True) -> Condition:
     return frozenset({Fact(subject, "", None, holds)})
 
 
+@lru_cache(maxsize=2048)  # Every look at a variable asks the same of each of its options.
 def compatible(first: Condition, second: Condition) -> bool:
     if len(first) > len(second):
         first, second = second, first

@@ -34,6 +34,19 @@ class ImportGraph:
             pending += fresh
         return found
 
+    def imported_by(self, paths: set[Path]) -> set[Path]:
+        """These files, and all that they may import by any number of steps."""
+        edges: dict[Path, list[str]] = defaultdict(list)
+        for location, importers in self._importers.items():
+            for importer in importers:
+                edges[importer].append(location)
+        found, seen = list(paths), set(map(str, paths))
+        for path in found:
+            fresh = set(edges[path]) - seen
+            seen |= fresh
+            found += map(Path, fresh)
+        return set(found)
+
     def importers(self, path: Path) -> set[Path]:
         return self._importers.get(str(path), set())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..lowering import nodes as ir
@@ -307,6 +308,7 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
     return Choice(tuple(kept), Subject(born))
 
 
+@lru_cache(maxsize=256)
 def _shortened(condition: Condition) -> Condition:
     """Forgetting facts is safe. The oldest are about flags, which are tested again and again."""
     if len(condition) <= _MAX_FACTS:

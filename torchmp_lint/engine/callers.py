@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -40,16 +40,20 @@ class _Launcher(NamedTuple):
 
 
 class Callers:
-    def __init__(self, project: Project, graph: ImportGraph, files: Iterable[Path]) -> None:
+    """Starts from the launches that `files` may hold, and reads only the files `within`."""
+
+    def __init__(
+        self, project: Project, graph: ImportGraph, files: set[Path], *, within: set[Path]
+    ) -> None:
         self._project = project
         self._launchers: dict[Path, set[_Launcher]] = defaultdict(set)
         self._found: dict[LibraryEntry, None] = {}
         first = {_Launcher(name, name) for name in LAUNCH_CALLS}
-        pending = deque((path, first) for path in files)
+        pending = deque((path, first) for path in sorted(files & within))
         while pending:
             path, offered = pending.popleft()
             if exported := self._take(path, offered):
-                pending += ((each, exported) for each in sorted(graph.importers(path)))
+                pending += ((each, exported) for each in sorted(graph.importers(path) & within))
 
     def entries(self) -> list[LibraryEntry]:
         """With callers before callees."""

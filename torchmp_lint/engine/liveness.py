@@ -59,6 +59,8 @@ class _Search:
         self._liveness, self._script = liveness, script
         self.files: set[str] = set()
         self._packages: set[str] = set()
+        self._members: dict[str, list[str]] = defaultdict(list)
+        """For each word not yet seen, the packages that have a module of that name."""
         self._live: list[tuple[str, Piece]] = []
         self._names, self._values = _Trigger(self._live), _Trigger(self._live)
 
@@ -68,11 +70,12 @@ class _Search:
             if piece.is_telling:
                 return True
             self._values.see(piece.values)
-            fresh = self._names.see(piece.words)
-            for package in sorted(self._packages):
-                self._load_members(package, fresh)
-            for each in self._liveness.graph.imported(self._script, location, piece.imports):
-                self._load(each)
+            for word in sorted(self._names.see(piece.words) & self._members.keys()):
+                for package in self._members.pop(word):
+                    self._load_member(package, word)
+            if piece.imports:
+                for each in self._liveness.graph.imported(self._script, location, piece.imports):
+                    self._load(each)
         # A package as a value gives away modules that nothing names.
         return not self._values.seen.isdisjoint(map(os.path.basename, self._packages))
 
@@ -82,13 +85,16 @@ class _Search:
         package = location.removesuffix(f"{os.sep}__init__.py")
         if not package.endswith(".py") and package not in self._packages:
             self._packages.add(package)
-            self._load_members(package, self._names.seen)
+            # The analysis finds `package.module` even if no statement imports it.
+            for word in sorted(self._liveness.graph.members(package)):
+                if word in self._names.seen:
+                    self._load_member(package, word)
+                else:
+                    self._members[word].append(package)
 
-    def _load_members(self, package: str, words: frozenset[str] | set[str]) -> None:
-        """The analysis finds `package.module` even if no statement imports it."""
-        for word in sorted(self._liveness.graph.members(package) & words):
-            if location := self._liveness.project.find_in(package, word):
-                self._load(location)
+    def _load_member(self, package: str, word: str) -> None:
+        if location := self._liveness.project.find_in(package, word):
+            self._load(location)
 
     def _load_file(self, location: str) -> None:
         if location in self.files:

@@ -29,11 +29,11 @@ class Programs:
         workspace = project.workspace
         suspects = list(gate.suspects(workspace))
         self._files = graph.reaching(suspects)
-        # A file may take `multiprocessing` from another, and so launch without naming it.
-        near = set(suspects).union(*map(graph.importers, suspects))
-        self._callers = Callers(project, graph, sorted(near))
         if len(workspace.targets) < len(workspace.files):
             self._files &= graph.reaching(workspace.targets)
+        # A file may take `multiprocessing` from another, and so launch without naming it.
+        near = set(suspects).union(*map(graph.importers, suspects))
+        self._callers = Callers(project, graph, near, within=graph.imported_by(self._files))
         for path in workspace.targets.intersection(suspects):
             if self._must_be_valid(path) and not project.outline(path).is_surely_valid:
                 project.unit(path)  # This notes the error, even if no program runs the file.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Literal
 
 
@@ -331,7 +332,7 @@ class ClassDef(Stmt):
     """The annotated names of the body, in order: the fields of a dataclass."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Module:
     body: Block
     names: Names
@@ -340,7 +341,7 @@ class Module:
     strings_seen: list[tuple[int, int]]
     """The long strings of the part that has been parsed."""
 
-    @property
+    @cached_property
     def long_strings(self) -> list[tuple[int, int]]:
         """The spans of string literals that hold a line break."""
         for _ in walk(self.body):  # Walking parses every function.
@@ -348,14 +349,24 @@ class Module:
         return sorted(self.strings_seen)
 
 
+_TREE = (Node, Block)
+
+
+@cache
+def _branches(kind: type[Node | Block]) -> tuple[str, ...]:
+    """The fields that may hold nodes further down."""
+    names = ("body" if name == "contents" else name for name in kind.__slots__)
+    return tuple(name for name in names if name not in ("block", "owner", "start", "end"))
+
+
 def children(node: Node | Block) -> Iterator[Node | Block]:
-    for name in type(node).__slots__:
-        if name in ("block", "owner"):
-            continue
-        value = getattr(node, "body" if name == "contents" else name)
-        for child in value if isinstance(value, list) else (value,):
-            if isinstance(child, Node | Block):
-                yield child
+    kind: type = type(node)
+    for name in _branches(kind):
+        value = getattr(node, name)
+        if isinstance(value, _TREE):
+            yield value
+        elif isinstance(value, list):
+            yield from [each for each in value if isinstance(each, _TREE)]
 
 
 def walk(node: Node | Block, *, into_functions: bool = True) -> Iterator[Node]:
