@@ -235,6 +235,14 @@ PROGRAMS = {
         with profiler.section():
             bump(net)
     """),
+    "workers that have answered are done, joined or not": ("", """
+        net = shared()
+        for _ in range(3):
+            bump(net)
+            answers = mp.Queue()
+            run(answer, net, answers)
+            answers.get()
+    """),
     "a pool of one": ("", """
         mp.Pool(1).map(bump, [shared()] * 4)
     """),
@@ -258,6 +266,9 @@ def bump_own(rank, nets):
 
 def read(net):
     return net(torch.ones(1)).item()
+
+def answer(net, answers):
+    answers.put(read(net))
 
 def receive(jobs):
     bump(jobs.get())

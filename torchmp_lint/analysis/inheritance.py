@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .events import Assignment, DatasetChange, GlobalRead, Process, Share
 from .machine import Machine
 from .payloads import payload
-from .values import Kind, Mark, Obj, Table, Value, marks
+from .values import Const, Kind, Mark, Obj, Table, Value, marks
 
 CONTENTS = "[]"
 """The key under which any change to a container is recorded."""
@@ -32,6 +32,8 @@ class Persistent:
 
 def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | None) -> None:
     """A store that the program itself makes."""
+    if m.process is m.main and isinstance(value, Const) and table.get(key) == value:
+        return
     m.store.set(owner, table, key, value)
     if table is owner.items:
         changed(m, owner, CONTENTS)

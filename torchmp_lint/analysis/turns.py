@@ -29,12 +29,19 @@ def _waits(process: Process) -> list[Wait]:
 
 def hands_over(first: Event, second: Event) -> bool:
     """The first is over for good before its process sends what the second has waited for."""
+    begin = first.process.begin
+    # What comes before the start can meet the process only in the next pass of a loop.
+    next_pass = begin is not None and begin.process is second.process and second.index < begin.index
     for wait in _waits(second.process):
-        if wait.index < second.index and compatible(wait.path, second.path):
+        if may_precede(wait, second) if next_pass else _comes_before(wait, second):
             signals = [each for each in first.process.all(Signal) if each.channel is wait.channel]
             if signals and not any(may_precede(signal, first) for signal in signals):
                 return True
     return False
+
+
+def _comes_before(first: Event, second: Event) -> bool:
+    return first.index < second.index and compatible(first.path, second.path)
 
 
 def _waits_its_turn(event: Event, peer: Process) -> bool:
@@ -48,9 +55,7 @@ def _waits_its_turn(event: Event, peer: Process) -> bool:
         *(signal for signal in event.process.all(Signal) if signal.channel in told),
     ]
     exchanges = [each for each in exchanges if common_loops(each.own_loops, event.own_loops)]
-    before = [
-        each for each in exchanges if each.index < event.index and compatible(each.path, event.path)
-    ]
+    before = [each for each in exchanges if _comes_before(each, event)]
     last = max(before or exchanges, key=lambda each: each.index, default=None)
     is_barrier = last is not None and last.channel in heard and last.channel in told
     return (

@@ -115,6 +115,12 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     planned, sources = _task_call(m, call)
     m.node = site.node
     pool, started = _start(m, handle)
+    # Callbacks stay in the parent.
+    call.written = [
+        each
+        for each in call.written
+        if "callback" not in (each[0].keyword or "") or call.name == "submit"
+    ]
     sent = launching.send(m, "task", [target, *planned.values], launching.cargo_of(call), site)
     sent.launch, sent.is_task = started, True
     effects.share_by_pickling(m, sent.payload.objects, sent)

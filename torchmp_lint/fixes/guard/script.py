@@ -137,8 +137,9 @@ class Script:
         return inert - self.kept
 
     def _is_inert(self, statement: ir.Stmt, called: list[str]) -> bool:
+        is_comment = isinstance(statement, ir.Evaluate) and isinstance(statement.value, ir.Constant)
         return (
-            isinstance(statement, ir.Assign | ir.Pass)
+            (is_comment or isinstance(statement, ir.Assign | ir.Pass))
             and all(map(names.is_inert, called))
             and not scoping.stores_into(statement, self.needed)
         )
