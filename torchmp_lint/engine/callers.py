@@ -47,6 +47,7 @@ class Callers:
     ) -> None:
         self._project = project
         self._launchers: dict[Path, set[_Launcher]] = defaultdict(set)
+        self._offered: dict[Path, set[_Launcher]] = defaultdict(set)
         self._found: dict[LibraryEntry, None] = {}
         first = {_Launcher(name, name) for name in LAUNCH_CALLS}
         pending = deque((path, first) for path in sorted(files & within))
@@ -74,11 +75,13 @@ class Callers:
 
     def _take(self, path: Path, offered: set[_Launcher]) -> set[_Launcher]:
         """Spread launchers through a file, and return those that its importers gain."""
+        offered = offered - self._offered[path]
+        self._offered[path] |= offered
         known, code = self._launchers[path], self._project.code(path)
         before = set(known)
         fresh = {each for each in offered - known if has_word(code, each.holder)}
         fresh = {each for each in fresh if self._project.outline(path).mentions(each.holder)}
-        if path.name == "__init__.py" or "import *" in code:
+        if offered and (path.name == "__init__.py" or "import *" in code):
             fresh = offered - known
         while fresh:
             known |= fresh

@@ -7,7 +7,7 @@ Names are compared without regard to scope, which errs towards more.
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from pathlib import Path
 
 from ..analysis.import_graph import ImportGraph
@@ -58,6 +58,7 @@ class _Search:
     def __init__(self, liveness: Liveness, script: Path) -> None:
         self._liveness, self._script = liveness, script
         self.files: set[str] = set()
+        self._unread: deque[str] = deque()
         self._packages: set[str] = set()
         self._members: dict[str, list[str]] = defaultdict(list)
         """For each word not yet seen, the packages that have a module of that name."""
@@ -65,8 +66,12 @@ class _Search:
         self._names, self._values = _Trigger(self._live), _Trigger(self._live)
 
     def finds_launch(self) -> bool:
-        self._load_file(str(self._script))
-        for location, piece in self._live:
+        self._add_file(str(self._script))
+        while self._live or self._unread:
+            # Most searches that find a launch end early, so a file is read as late as can be.
+            if not self._live:
+                self._read(self._unread.popleft())
+            location, piece = self._live.pop()
             if piece.is_telling:
                 return True
             self._values.see(piece.values)
@@ -81,7 +86,7 @@ class _Search:
 
     def _load(self, location: str) -> None:
         if location.endswith(".py"):
-            self._load_file(location)
+            self._add_file(location)
         package = location.removesuffix(f"{os.sep}__init__.py")
         if not package.endswith(".py") and package not in self._packages:
             self._packages.add(package)
@@ -96,10 +101,12 @@ class _Search:
         if location := self._liveness.project.find_in(package, word):
             self._load(location)
 
-    def _load_file(self, location: str) -> None:
-        if location in self.files:
-            return
-        self.files.add(location)
+    def _add_file(self, location: str) -> None:
+        if location not in self.files:
+            self.files.add(location)
+            self._unread.append(location)
+
+    def _read(self, location: str) -> None:
         pieces = self._liveness.pieces(location)
         self._live.append((location, pieces.on_import))
         self._values.hold(Path(location).stem, location, pieces.whole)
