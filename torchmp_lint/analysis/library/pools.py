@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
-from ..events import Cuda, Form, Launch, Payload, Process, Seed, Wait
+from ..events import Cuda, Form, Launch, Payload, Process, Seed, Send, Wait
 from ..heap import element, filling_loops, leaves, length, many, sequence
 from ..machine import Invocation, Machine
 from ..payloads import payload
@@ -99,10 +101,6 @@ def _task_call(m: Machine, call: Invocation) -> tuple[Invocation, list[Obj]]:
     return Invocation([element(m, source) for source in sources]), sources
 
 
-def _spread_if_starred(m: Machine, call: Invocation, planned: Invocation) -> Invocation:
-    return launching.arguments(m, planned.args[0], None) if "star" in call.name else planned
-
-
 _TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_async submit"
 
 
@@ -110,18 +108,10 @@ _TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_as
 def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     if handle not in m.notes(_Records).pools:
         return m.unknown()
-    site = m.site
     target = call.get(0, "func", "fn") or m.unknown()
     planned, sources = _task_call(m, call)
-    m.node = site.node
     pool, started = _start(m, handle)
-    # Callbacks stay in the parent.
-    call.written = [
-        each
-        for each in call.written
-        if "callback" not in (each[0].keyword or "") or call.name == "submit"
-    ]
-    sent = launching.send(m, "task", [target, *planned.values], launching.cargo_of(call), site)
+    sent = launching.send(m, "task", [target, *planned.values], _task_cargo(call), m.site)
     sent.launch, sent.is_task = started, True
     effects.share_by_pickling(m, sent.payload.objects, sent)
     process = launching.child(m, started, sent, length(sources[0]) if sources else 1)
@@ -134,42 +124,61 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     results: list[Value] = []
 
     def body() -> None:
-        for key in ("threads", "start method"):
-            m.set_state(m.world, key, pool.world.get(key))
-        _initialise(m, pool)
-        # The pool's own process has the initializer's events. Tasks only live with the results.
-        process.events[:] = [event for event in process.events if isinstance(event, Seed)]
-        process.target = m.last_return = None
-        for moved in list(sent.payload.on_cuda.values())[:1]:
-            m.emit(Cuda("opens the task's CUDA tensors", uses=True), site).path |= moved.path
-        if sources and "star" in call.name:
-            result = m.each(planned.args[0], lambda args: _call_starred(m, target, args))
-        else:
-            result = launching.call_target(m, target, planned)
-        results.append(result)
-        if (returned := m.last_return) is not None and returned.frame.call is None:
-            value = returned.statement.value if isinstance(returned.statement, ir.Jump) else None
-            cargo = launching.opened(value, result) if value else []
-            launching.send(m, "result", [result], cargo, returned).site = returned
-        else:
-            launching.send(m, "result", [result], (), site)
+        _prepare_worker(m, pool, sent)
+        results.append(_run_task(m, call, planned, partial(launching.call_target, m, target)))
+        _send_result(m, results[-1], sent)
 
     launching.run(m, process, body)
-    result = m.any_of(results)
-    answer = many(m, result, length(sources[0])) if sources else result
+    answer = m.any_of(results)
+    answer = many(m, answer, length(sources[0])) if sources else answer
     if call.name in _BLOCKING and pool.form is Form.POOL:
         launching.join(m, [process], call.name)
         return answer
     if call.name != "submit" and (callback := call.get(None, "callback") or NONE) != NONE:
         in_thread(m, lambda: m.call(callback, answer))
-    task = m.new(Kind.TASK, call.name)
+    return _task(m, answer, [process])
+
+
+def _task_cargo(call: Invocation) -> launching.Cargo:
+    """A pool's callbacks stay in the parent."""
+    local = () if call.name == "submit" else ("callback", "error_callback")
+    written = [(node, value) for node, value in call.written if node.keyword not in local]
+    return launching.cargo_of(Invocation(written=written))
+
+
+def _prepare_worker(m: Machine, pool: _Pool, sent: Send) -> None:
+    for key in ("threads", "start method"):
+        m.set_state(m.world, key, pool.world.get(key))
+    _initialise(m, pool)
+    # The pool's own process has the initializer's events. Tasks only live with the results.
+    m.process.events[:] = [event for event in m.process.events if isinstance(event, Seed)]
+    m.process.target = m.last_return = None
+    for moved in list(sent.payload.on_cuda.values())[:1]:
+        m.emit(Cuda("opens the task's CUDA tensors", uses=True), sent.site).path |= moved.path
+
+
+def _run_task(
+    m: Machine, call: Invocation, planned: Invocation, invoke: Callable[[Invocation], Value]
+) -> Value:
+    if not call.name.startswith("starmap"):
+        return invoke(planned)
+    return m.each(planned.args[0], lambda args: invoke(launching.arguments(m, args, None)))
+
+
+def _send_result(m: Machine, result: Value, task: Send) -> None:
+    returned = m.last_return
+    if returned is None or returned.frame.call is not None:
+        returned = task.site
+    value = returned.node.value if isinstance(returned.node, ir.Jump) else None
+    cargo = launching.opened(value, result) if value else []
+    launching.send(m, "result", [result], cargo, returned).site = returned
+
+
+def _task(m: Machine, answer: Value, processes: list[Process]) -> Obj:
+    task = m.new(Kind.TASK)
     task.attrs["answer"] = answer
-    m.notes(_Records).tasks[task] = [process]
+    m.notes(_Records).tasks[task] = processes
     return task
-
-
-def _call_starred(m: Machine, target: Value, args: Value) -> Value:
-    return launching.call_target(m, target, launching.arguments(m, args, None))
 
 
 @method(Kind.TASK, "get result wait")
@@ -181,9 +190,8 @@ def collect(m: Machine, task: Obj, call: Invocation | None = None) -> Value:
 @function(Meaning.WAIT_FOR_TASKS)
 def _wait_for_tasks(m: Machine, call: Invocation) -> Value:
     given, tasks = m.as_list(call.get(0, "fs") or m.unknown()), m.notes(_Records).tasks
-    everything = m.new(Kind.TASK, call.name)
-    everything.attrs["answer"] = given
-    tasks[everything] = [process for task in leaves(m, [given]) for process in tasks.get(task, [])]
+    processes = [process for task in leaves(m, [given]) for process in tasks.get(task, [])]
+    everything = _task(m, given, processes)
     if call.last_name == "as_completed":
         return everything
     collect(m, everything)
@@ -212,13 +220,9 @@ def _thread_pool(m: Machine, call: Invocation) -> Value:
 def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
     planned, sources = _task_call(m, call)
     target = call.get(0, "func", "fn") or m.unknown()
-    result = in_thread(m, lambda: m.invoke(target, _spread_if_starred(m, call, planned)))
+    result = in_thread(m, lambda: _run_task(m, call, planned, partial(m.invoke, target)))
     answer = many(m, result) if sources else result
-    if call.name in _BLOCKING:
-        return answer
-    task = m.new(Kind.TASK, call.name)
-    task.attrs["answer"] = answer
-    return task
+    return answer if call.name in _BLOCKING else _task(m, answer, [])
 
 
 @method((*_POOLS, Kind.TASK), ANY_METHOD)

@@ -13,6 +13,7 @@ from ..values import VAGUE, Const, Kind, Method, Obj, Value, objects
 from . import channels, effects, launching, optimizers, outside, tensors
 from .registry import Body, context
 
+_OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _MOVES = ("to", "cuda", "cpu")
 
 
@@ -63,6 +64,8 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         return found
     if _result_is_dropped(m) and name not in LOGGING_METHODS:
         changed(m, receiver, VALUES if name in CHANGING_METHODS else PERHAPS)
+    if receiver.kind is Kind.DATA and name in BLOCKING_METHODS and not call.args:
+        m.emit(Wait(name))
     if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
         if (handle := outside.path_method(m, call)) is not None:
             return handle
@@ -111,11 +114,8 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     if name == "backward":
         tensors.backward(m, [receiver, *call.values])
         return m.data()
-    if any(each.kind is Kind.TENSOR and each.registered for each in held) and name in (
-        "step",
-        "zero_grad",
-        "share_memory",
-    ):
+    has_parameters = any(each.kind is Kind.TENSOR and each.registered for each in held)
+    if has_parameters and name in _OPTIMIZER_METHODS:
         optimizers.take_parameters(m, receiver, list(receiver.held))
         return _become(m, receiver, Kind.OPTIMIZER, call)
     if name == "share_memory_":
