@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..analysis.conditions import compatible
 from ..analysis.events import Form, Join, Send, Wait
 from ..analysis.timeline import Timeline
 from .catalogue import Fault, rule
@@ -49,7 +50,7 @@ def join_before_drain(timeline: Timeline) -> Iterator[Fault]:
         for send in child.all(Send):
             if send.channel is None or send.channel.name == "proxy" or not _may_fill_pipe(send):
                 continue
-            own = [read for read in reads if read.channel is send.channel]
+            own = [r for r in reads if r.channel is send.channel and compatible(r.path, join.path)]
             if own and all(
                 read.process is join.process and read.index > join.index for read in own
             ):
