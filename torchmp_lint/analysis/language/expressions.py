@@ -11,7 +11,7 @@ from ..conditions import ALWAYS
 from ..events import Wait
 from ..library import collections, effects
 from ..machine import Arm, Invocation, Machine
-from ..values import NONE, Const, External, Function, Kind, Method, Obj, Value
+from ..values import NONE, Const, External, Function, Kind, Method, Obj, Value, options
 from . import functions, iteration, members, operators, variables
 
 _N = TypeVar("_N", bound=ir.Expr)
@@ -86,8 +86,9 @@ def _call(m: Machine, node: ir.Call) -> Value:
             call.kwargs[argument.keyword] = value
         else:
             call.args.append(value)
-    if isinstance(callee, External):
-        m.frame.library_calls[node] = callee.name
+    # A name that is imported under a condition has one option.
+    if len(callees := options(callee)) == 1 and isinstance(library := callees[0][1], External):
+        m.frame.library_calls[node] = library.name
     result = m.invoke(callee, call)
     m.node = node
     return result
