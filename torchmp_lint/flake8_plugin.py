@@ -6,6 +6,7 @@ that flake8 was given is checked once, before its workers are forked, and they a
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -57,6 +58,7 @@ class Plugin:
             print(f"torchmp-lint: error: {printable(str(error))}", file=sys.stderr)
             raise SystemExit(2) from None
         _saved_messages(_given(options))
+        gc.freeze()  # Or flake8 and each of its workers would sweep the analysis's many objects.
 
     def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
         for message in self._messages():
