@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +50,14 @@ class Callers:
         self._offered: dict[Path, set[_Launcher]] = defaultdict(set)
         self._found: dict[LibraryEntry, None] = {}
         first = {_Launcher(name, name) for name in LAUNCH_CALLS}
-        pending = deque((path, first) for path in sorted(files & within))
+        pending = dict.fromkeys(files & within, first)
+        # In rounds, so that a file takes what all its imports offer at once.
         while pending:
-            path, offered = pending.popleft()
-            if exported := self._take(path, offered):
-                pending += ((each, exported) for each in sorted(graph.importers(path) & within))
+            offers, pending = pending, defaultdict(set)
+            for path in sorted(offers, key=str):
+                exported = self._take(path, offers[path])
+                for importer in graph.importers(path) & within if exported else ():
+                    pending[importer] |= exported
 
     def entries(self) -> list[LibraryEntry]:
         """With callers before callees."""
@@ -79,10 +82,12 @@ class Callers:
         self._offered[path] |= offered
         known, code = self._launchers[path], self._project.code(path)
         before = set(known)
-        fresh = {each for each in offered - known if has_word(code, each.holder)}
-        fresh = {each for each in fresh if self._project.outline(path).mentions(each.holder)}
-        if offered and (path.name == "__init__.py" or "import *" in code):
-            fresh = offered - known
+        fresh = offered - known
+        if path.name != "__init__.py" and "import *" not in code:
+            holders = {each.holder for each in fresh}
+            holders = {name for name in holders if has_word(code, name)}
+            holders = {name for name in holders if self._project.outline(path).mentions(name)}
+            fresh = {each for each in fresh if each.holder in holders}
         while fresh:
             known |= fresh
             if not any(each.holder in code or each.name in code for each in fresh):
