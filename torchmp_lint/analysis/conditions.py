@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 class Subject:
     """Something that the program can test. Two tests of one subject agree."""
 
-    __slots__ = ("born", "compared")
+    __slots__ = ("born", "compared", "excludes")
 
     def __init__(self, born: int = 0) -> None:
         self.born = born
         self.compared = False
+        self.excludes: dict[Fact, Condition] | None = None
+        """For facts about it, others that cannot all hold as well: `a and b` is false, `a`, `b`."""
 
 
 class Fact(NamedTuple):
@@ -78,6 +80,18 @@ def _contradict(first: Fact, second: Fact) -> bool:
         )
     except TypeError:
         return False
+
+
+def with_consequences(facts: Condition, path: Condition) -> Condition | None:
+    """These facts, and what follows from them on this path. None if they cannot hold there."""
+    for fact in (*facts, *path):
+        if fact.subject.excludes and (others := fact.subject.excludes.get(fact)):
+            left = others - facts - path
+            if not left:
+                return None
+            if len(left) == 1 and (implied := next(iter(left)).negated()) not in facts | path:
+                return with_consequences(facts | {implied}, path)
+    return facts
 
 
 def older_than(condition: Condition, moment: int) -> Condition:

@@ -74,7 +74,16 @@ class Loop:
     over_parameters: bool = False
     """Whether its passes visit the parts of one update rather than repeat it."""
     is_while: bool = False
+    polls: bool = False
+    """Whether its own test asks about a channel or a process."""
     endless: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Thread:
+    """One besides a process's main thread. Its events are recorded where it starts."""
+
+    joined: int | None = None
 
 
 class Start(Enum):
@@ -172,6 +181,7 @@ class Event:
     path: Condition = field(init=False)
     loops: tuple[Loop, ...] = field(init=False)
     locks: frozenset[Obj] = field(init=False)
+    thread: Thread | None = field(init=False)
     at_import: bool = field(init=False)
     """Whether it also happens when a spawned worker imports the program."""
 
@@ -209,6 +219,8 @@ class Send(Event):
     launch: Launch | None = None
     channel: Obj | None = None
     is_task: bool = False
+    outlives_sender: bool = False
+    """Whether its tensors travel by file name, as under the `file_system` strategy."""
 
 
 @dataclass(eq=False, repr=False)
@@ -324,6 +336,7 @@ class Export(Event):
     """Values leave the process by a file or by a collective operation."""
 
     payload: Payload
+    to_file: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -438,6 +451,11 @@ class SetStartMethod(Event):
     tolerated: bool
     """Whether it is forced, caught or checked first."""
     fixed_by: Event | None
+
+
+@dataclass(eq=False, repr=False)
+class ShareByName(Event):
+    """Chooses the `file_system` sharing strategy."""
 
 
 @dataclass(eq=False, repr=False)

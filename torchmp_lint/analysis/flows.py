@@ -6,9 +6,10 @@ from .events import Export, Opaque, Payload, Process, Read, Send
 from .values import Obj
 
 
-def leaves_process(process: Process, storages: frozenset[Obj]) -> bool:
+def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = True) -> bool:
     """Whether their weights or gradients are sent, saved, or handed to code that may do either."""
-    loads = [event.payload for event in process.events if isinstance(event, Send | Export)]
+    exports = [each for each in process.all(Export) if files or not each.to_file]
+    loads = [each.payload for each in process.all(Send)] + [each.payload for each in exports]
     return any(_carries(load, storages) for load in loads) or any(
         call.given & storages for call in process.all(Opaque)
     )

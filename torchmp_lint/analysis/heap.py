@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from .events import Loop
 from .machine import Invocation, Machine
@@ -133,16 +133,25 @@ def any_entry(m: Machine, container: Obj, value: Value) -> None:
     m.store.set(container, container.items, ANY_KEY, m.any_of([old, value]) if old else value)
 
 
-def leaves(m: Machine, values: Iterable[Value], depth: int = 4) -> Iterator[Obj]:
-    """The objects among the values, with containers opened."""
-    for value in values:
-        if isinstance(value, Choice):
-            yield from leaves(m, alternatives(narrow(value, m.path)), depth)
-        elif isinstance(value, Obj):
-            if value.kind not in CONTAINERS:
-                yield value
-            elif depth:
-                yield from leaves(m, value.items.values(), depth - 1)
+def leaves(m: Machine, values: Iterable[Value], depth: int = 4) -> list[Obj]:
+    """The objects among the values, with containers opened. Each comes once."""
+    found: dict[Obj, None] = {}
+    opened: dict[Value, int] = {}
+
+    def visit(values: Iterable[Value], depth: int) -> None:
+        for value in values:
+            if isinstance(value, Obj):
+                if value.kind not in CONTAINERS:
+                    found[value] = None
+                elif opened.get(value, 0) < depth:
+                    opened[value] = depth
+                    visit(value.items.values(), depth - 1)
+            elif isinstance(value, Choice) and opened.get(value, -1) < depth:
+                opened[value] = depth
+                visit(alternatives(narrow(value, m.path)), depth)
+
+    visit(values, depth)
+    return list(found)
 
 
 def parts(m: Machine, model: Obj, *, registered_only: bool = False) -> frozenset[Obj]:

@@ -45,6 +45,7 @@ class _Interpreter(Machine):
             self.main,
             self.frames,
             self.project.settings,
+            self.clock,
             self.cut_short,
             self.torch_imported,
         )

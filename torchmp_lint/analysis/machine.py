@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ..lowering import nodes as ir
 from .conditions import ALWAYS, IN_MAIN, Condition, Fact, Subject, compatible
-from .events import E, Form, Frame, Loop, Process, Read, Site
+from .events import E, Form, Frame, Loop, Process, Read, Site, Thread
 from .project import Project, Unit
 from .store import Store, Writes
 from .values import NONE, Choice, Flag, Kind, Obj, Scope, Value, join, known, narrow
@@ -88,6 +88,7 @@ class Machine(ABC):
         self.exit: Exit | None = None
         self.loops: tuple[Loop, ...] = ()
         self.locks: frozenset[Obj] = frozenset()
+        self.thread: Thread | None = None
         self.grad_enabled = True
         self.importing = False
         self.catching = False
@@ -179,7 +180,7 @@ class Machine(ABC):
     def emit(self, event: E, site: Site | None = None) -> E:
         event.process, event.index, event.site = self.process, self.tick(), site or self.site
         event.path, event.loops, event.locks = self.path, self.loops, self.locks
-        event.at_import = self.at_import
+        event.thread, event.at_import = self.thread, self.at_import
         self.process.events.append(event)
         return event
 
@@ -258,17 +259,17 @@ class Machine(ABC):
         """Run as a child process, whose changes the parent never sees."""
         saved = self.process, self.frame, self.node, self.path, self.loops, self.locks, self.exit
         modes = self.grad_enabled, self.importing, self.catching, self.forwards, self.stepping
-        active = self.active
+        running = self.active, self.thread
         self.store.checkpoint(self.tick())
         self.process, self.loops, self.locks, self.exit = process, process.loops, frozenset(), None
         self.frame = Frame(self.frame.unit, self.frame.scope, None)
         self.importing, self.catching, self.forwards, self.stepping = False, False, (), None
-        self.active = []
+        self.active, self.thread = [], None
         yield
         self.store.rollback()
         self.process, self.frame, self.node, self.path, self.loops, self.locks, self.exit = saved
         self.grad_enabled, self.importing, self.catching, self.forwards, self.stepping = modes
-        self.active = active
+        self.active, self.thread = running
 
 
 _N = TypeVar("_N")

@@ -112,6 +112,8 @@ def is_running(process: Process, event: Event) -> bool:
     """Whether a process may be running at an event of its parent."""
     begin = process.begin
     assert begin is not None
+    if _goes_on_until(event, begin):
+        return True
     joined = any(
         begin.index < join.index < event.index
         and compatible(join.path, event.path)
@@ -126,6 +128,19 @@ def is_running(process: Process, event: Event) -> bool:
         for loop in common_loops(begin.own_loops, event.own_loops)
         if event.index < begin.index or not compatible(begin.path, event.path)
         if not any(loop in join.loops and join.index < event.index for join in process.joins)
+    )
+
+
+def _goes_on_until(event: Event, later: Event) -> bool:
+    """Whether another thread may still be repeating an event at a later one."""
+    thread = event.thread
+    return (
+        thread is not None
+        and thread is not later.thread
+        and (thread.joined is None or thread.joined > later.index)
+        and event.index < later.index
+        and any(loop.is_while and loop not in later.loops for loop in event.own_loops)
+        and compatible(event.path, later.path)
     )
 
 

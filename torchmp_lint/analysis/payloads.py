@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..knowledge.torch_api import LAYERS
 from ..lowering import nodes as ir
 from .events import Cuda, Payload
 from .machine import Machine
@@ -20,6 +21,7 @@ from .values import (
     alternatives,
     marks,
     narrow,
+    objects,
 )
 
 _NEVER_PICKLED = (
@@ -81,10 +83,19 @@ def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
         found.unpicklable.append(value)
     elif value.kind is Kind.UNKNOWN or "rewired" in value.state:
         found.unknown.append(value)
-    if "ipc" not in value.state:
+    if "ipc" not in value.state and _has_memory(value):
         for moved in marks(value.state.get("device"), m.path):
             if isinstance(moved, Cuda):
                 found.on_cuda.setdefault(value, moved)
+
+
+def _has_memory(value: Obj) -> bool:
+    """False for a model whose tensors, if it has any, are all in parts that are known."""
+    library, _, layer = value.name.rpartition(".")
+    if value.kind is not Kind.MODEL or library != "torch.nn" or layer in LAYERS or value.aliases:
+        return True
+    members = (each for v in (*value.attrs.values(), *value.items.values()) for each in objects(v))
+    return any(each.kind is Kind.UNKNOWN for each in members)
 
 
 def _contents(value: Obj) -> Iterator[Value]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from ..lowering import nodes as ir
 from ..settings import Settings
 from .conditions import Condition, compatible, older_than
-from .events import E, Event, Frame, Launch, Process, Start
+from .events import E, Event, Frame, Launch, Parallel, Process, Start
 from .inheritance import CONTENTS
 from .order import may_precede
 from .project import Unit
@@ -27,6 +27,7 @@ class Timeline:
     main: Process
     frames: list[Frame]
     settings: Settings
+    steps: int
     cut_short: bool
     uses_torch: bool
 
@@ -78,7 +79,14 @@ class Timeline:
         return event.at_import and len(tops) == 1 and self.function is None
 
     def frames_of(self, process: Process) -> list[Frame]:
-        return [frame for frame in self.frames if frame.scope.process is process]
+        return self._frames_by_process.get(process, [])
+
+    @cached_property
+    def _frames_by_process(self) -> dict[Process, list[Frame]]:
+        found: dict[Process, list[Frame]] = {}
+        for frame in self.frames:
+            found.setdefault(frame.scope.process, []).append(frame)
+        return found
 
     def looks_at(self, process: Process, owner: Obj, key: Hashable) -> bool:
         """Whether a process reads this attribute of an object, or the contents of a container."""
@@ -95,6 +103,9 @@ class Timeline:
         """The events whose effects a child of this launch inherits, if it is forked."""
         conditions = self.forks(launch.starts)
         for event in launch.process.all(kind):
+            # Each thread has an OpenMP pool of its own, and a fork copies one thread.
+            if isinstance(event, Parallel) and event.thread is not launch.thread:
+                continue
             if may_precede(event, launch) and any(compatible(c, event.path) for c in conditions):
                 yield event
         if conditions and launch.process.launch is not None:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from copy import copy
+from functools import lru_cache
+
 from .conditions import compatible
-from .events import Event, Process, Signal, Wait
+from .events import Event, Loop, Process, Signal, Wait
 from .order import (
     common_loops,
     may_precede,
 )
-from .values import Obj
+from .values import Kind, Obj
+
+_BETWEEN_THREADS = (Kind.THREAD_LOCK, Kind.THREAD_QUEUE)
 
 
 def take_turns(first: Event, second: Event) -> bool:
@@ -23,8 +28,43 @@ def take_turns(first: Event, second: Event) -> bool:
     )
 
 
+@lru_cache(maxsize=16)
 def _waits(process: Process) -> list[Wait]:
-    return [wait for wait in process.all(Wait) if wait.channel is not None and not wait.timed]
+    """Where it goes no further until another process has used a channel."""
+    waits = process.all(Wait)
+    direct = [each for each in waits if _is_remote(each) and (not each.timed or _is_retried(each))]
+    relayed = dict.fromkeys(each.channel for each in direct if each.thread is not None)
+    # A thread that reads a channel passes the message on, to whatever awaits it.
+    local = [each for each in waits if each.thread is None and _is_local(each)]
+    return [*direct, *(_on_channel(each, channel) for each in local for channel in relayed)]
+
+
+def _is_remote(wait: Wait) -> bool:
+    return wait.channel is not None and wait.channel.kind not in _BETWEEN_THREADS
+
+
+def _is_local(wait: Wait) -> bool:
+    if wait.channel is None:
+        return wait.what in ("await", "result")
+    return wait.channel.kind in _BETWEEN_THREADS and wait.what != "a lock" and not wait.timed
+
+
+def _is_retried(wait: Wait) -> bool:
+    """Whether an inner loop tries again and again, rather than take only what is there."""
+    return wait.what in ("get", "get_nowait") and any(
+        loop.is_while and not loop.polls and not _signals_in(wait.process, loop)
+        for loop in wait.own_loops[1:]
+    )
+
+
+def _signals_in(process: Process, loop: Loop) -> bool:
+    return any(loop in signal.loops for signal in process.all(Signal))
+
+
+def _on_channel(wait: Wait, channel: Obj | None) -> Wait:
+    relayed = copy(wait)
+    relayed.channel = channel
+    return relayed
 
 
 def hands_over(first: Event, second: Event) -> bool:

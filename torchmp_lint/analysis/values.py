@@ -69,6 +69,8 @@ class Choice(Value):
 
 
 class Kind(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and kinds are looked up often.
+
     UNKNOWN = auto()
     DATA = auto()
     """Of unknown value, but made by a library that is known to be harmless."""
@@ -167,7 +169,7 @@ class Obj(Subject, Value):
     """Whether its model's `share_memory()` and `state_dict()` cover it."""
 
     def __init__(self, kind: Kind, born: int) -> None:
-        self.born, self.compared = born, False
+        self.born, self.compared, self.excludes = born, False, None
         self.kind = kind
         self.attrs: Table = {}
         self.items: Table = {}

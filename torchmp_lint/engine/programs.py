@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
-from ..knowledge.launch_words import TELLING_NAMES
+from ..knowledge.launch_words import LAUNCH_CALLS, TELLING_NAMES
 from ..lowering import nodes as ir
 from ..lowering.outline import has_word
 from ..shortcuts import Shortcut
@@ -48,6 +48,15 @@ class Programs:
 
     def library_entries(self) -> list[LibraryEntry]:
         return [entry for entry in self._callers.entries() if entry.path in self._files]
+
+    def only_tests_launcher(self, entry: LibraryEntry) -> bool:
+        """Whether it is a test that has no launch of its own."""
+        stem = entry.path.stem
+        return (
+            (stem.startswith("test") or stem.endswith("_test"))
+            and entry.function.name.startswith("test")
+            and LAUNCH_CALLS.isdisjoint(self._project.outline(entry.path).calls(entry.function))
+        )
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""

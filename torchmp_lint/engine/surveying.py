@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ from .programs import Programs, is_script
 
 Progress = Callable[[int, int], None]
 
+_STEPS_FOR_TESTS = 5_000
+"""For each file. Its tests mostly run one training loop again and again."""
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -34,6 +38,7 @@ class Analysis:
     launches: set[tuple[Path, int]]
     reached: set[tuple[Path, int]]
     """The functions that ran, each by the offset of its name."""
+    steps: int
     cut_short: bool
     inputs: dict[Path, bytes | None]
     """The files that it depends on. None stands for one that could not be read."""
@@ -53,16 +58,21 @@ def survey(project: Project, progress: Progress | None = None) -> Survey:
     starts = [*((path, None) for path in scripts), *((entry.path, entry) for entry in entries)]
     analyses: list[Analysis] = []
     reached: set[tuple[Path, int]] = set()
+    tested: Counter[Path] = Counter()
     for done, (path, entry) in enumerate(starts):
         if progress is not None:
             progress(done, len(starts))
         if entry is not None and (path, entry.function.start) in reached:
+            continue
+        is_test = entry is not None and programs.only_tests_launcher(entry)
+        if is_test and tested[path] > _STEPS_FOR_TESTS:
             continue
         with blaming(path):
             unit = project.unit(path)
             if unit is not None and (entry is not None or is_script(unit)):
                 analyses.append(_analysed(project, unit, entry))
                 reached |= analyses[-1].reached
+                tested[path] += is_test * analyses[-1].steps
     return Survey(project, graph, analyses)
 
 
@@ -104,6 +114,7 @@ def _analysed(project: Project, unit: Unit, entry: LibraryEntry | None) -> Analy
         faults,
         {(site.unit.path, site.node.start) for site in sites},
         {(f.unit.path, f.function.code.start) for f in timeline.frames if f.function},
+        timeline.steps,
         timeline.cut_short,
         {path: _contents(project, path) for path in project.asked},
     )

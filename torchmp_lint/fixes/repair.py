@@ -47,6 +47,8 @@ class Repair:
     unsafe: str = ""
     """Why it cannot be shown to be safe."""
     withheld: str = ""
+    examined: set[ir.Node] = field(default_factory=set)
+    """What a planner has dealt with for an earlier occurrence."""
 
     def replace(self, unit: Unit, node: ir.Node, text: str) -> None:
         self.splices.append(Splice(unit, node.start, node.end, text))

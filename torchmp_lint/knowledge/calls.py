@@ -38,6 +38,7 @@ class Meaning(Enum):
     PIPE = "multiprocessing.Pipe"
     SIGNAL = "multiprocessing.Event multiprocessing.Barrier"
     SHARED_VALUE = _in("multiprocessing", "Value Array RawValue RawArray")
+    SHARING_STRATEGY = "multiprocessing.set_sharing_strategy"
     MANAGER = "multiprocessing.Manager"
     BLOCK = "builtins.input multiprocessing.wait os.system sys.stdin.* torch.distributed.*"
     SLEEP = "time.sleep"
@@ -82,7 +83,8 @@ class Meaning(Enum):
         "torch.nn.functional", "conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
     )
     TENSOR_FUNCTION = "torch.*"
-    TENSOR_QUERY = _in("torch", "equal allclose is_tensor numel Size distributions.* utils.* amp.*")
+    TENSOR_QUERY = _in("torch", "equal allclose distributions.* utils.* amp.*")
+    TENSOR_METADATA = _in("torch", "is_tensor is_floating_point is_complex numel Size typename")
 
     # Devices and threads
     DEVICE = "torch.device"

@@ -7,6 +7,7 @@ from ..analysis.order import in_one_pass, may_precede
 from ..analysis.overlap import may_follow
 from ..analysis.races import Race
 from ..analysis.timeline import Timeline
+from ..analysis.turns import take_turns
 from ..analysis.values import Obj
 from .catalogue import Fault, FixKind, rule
 from .traces import EVERYWHERE, did, where_spawned
@@ -38,7 +39,8 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
 
     ## Silent when
 
-    `share_memory()` shows that sharing is meant, or the value is cloned first.
+    `share_memory()` shows that sharing is meant; the value is cloned first; the sender waits for
+    an answer before it changes the value and sends it again.
     """
     reads = [
         each for each in timeline.all(Read) if each.shared and not (each.is_alias or each.is_copy)
@@ -75,6 +77,9 @@ def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send
         if not isinstance(send, Send):
             continue
         for other in (*reads, write):
+            # It is then sent anew after each change, and read only in between.
+            if in_one_pass(send, write) and write.own_loops and take_turns(write, other):
+                continue
             if other.shared.get(storage) is send and may_follow(write, other, storage):
                 yield storage, send, other
                 return

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Form, Process, Send, Sleep, Wait
+from ..analysis.events import Form, Process, Send, Signal, Sleep, Wait
 from ..analysis.order import may_precede
 from ..analysis.timeline import Timeline
 from .catalogue import Fault, rule
@@ -34,7 +34,7 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Fault]:
     ## Silent when
 
     The sender waits for a signal afterwards, never ends, sends NumPy or plain values, or is a
-    pool's worker.
+    pool's worker; CPU tensors are sent under the `file_system` sharing strategy.
     """
     for child, launch in timeline.workers:
         if launch.form not in (Form.PROCESS, Form.SPAWN, Form.FORK):
@@ -45,6 +45,7 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Fault]:
                 channel
                 and channel.name != "proxy"
                 and send.payload.has_tensors
+                and not (send.outlives_sender and not send.payload.on_cuda)
                 and not _lingers(child, send)
             ):
                 yield Fault(
@@ -59,10 +60,13 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Fault]:
 def _lingers(process: Process, send: Send) -> bool:
     if any(loop.endless for loop in send.own_loops):
         return True
+    # A loop that runs until its own count is reached waits for no receiver.
+    counted = {signal.channel for signal in process.all(Signal)}
     later = (
         wait
         for wait in process.all(Wait)
         if wait.what not in ("a lock", "a DataLoader", "a thread")
+        and not (wait.what == "a shared value" and wait.channel in counted)
     )
     return any(
         may_precede(send, wait)

@@ -11,7 +11,21 @@ from ..conditions import ALWAYS
 from ..events import Wait
 from ..library import collections, effects
 from ..machine import Arm, Invocation, Machine
-from ..values import NONE, Const, External, Function, Kind, Method, Obj, Value, options
+from ..values import (
+    NONE,
+    VAGUE,
+    Choice,
+    Const,
+    External,
+    Flag,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    objects,
+    options,
+)
 from . import functions, iteration, members, operators, variables
 
 _N = TypeVar("_N", bound=ir.Expr)
@@ -47,6 +61,8 @@ def _name(m: Machine, node: ir.Name) -> Value:
 @_on(ir.Attribute)
 def _attribute(m: Machine, node: ir.Attribute) -> Value:
     owner = evaluate(m, node.value)
+    if isinstance(owner, Choice) and isinstance(node.value, ir.Name):
+        variables.rule_out_none(m, node.value.id)
     m.node = node
     return _noted(m, node, members.attribute(m, owner, node.name))
 
@@ -139,20 +155,20 @@ def _operation(m: Machine, node: ir.Operation) -> Value:
 
 def either(
     m: Machine,
-    test: Value,
+    split: operators.Split,
     if_true: Callable[[], Value | None],
     if_false: Callable[[], Value | None],
 ) -> Value | None:
-    sides = zip(operators.test(m, test), (if_true, if_false), strict=True)
+    sides = zip(split, (if_true, if_false), strict=True)
     arms: list[Arm] = [(facts, run) for facts, run in sides if facts is not None]
     return m.branch(arms or [(ALWAYS, if_true)])
 
 
 def _choose(
-    m: Machine, test: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]
+    m: Machine, split: operators.Split, if_true: Callable[[], Value], if_false: Callable[[], Value]
 ) -> Value:
     path = m.path
-    result = either(m, test, if_true, if_false)
+    result = either(m, split, if_true, if_false)
     m.path = path
     return result or m.unknown()
 
@@ -160,20 +176,28 @@ def _choose(
 @_on(ir.Boolean)
 def _boolean(m: Machine, node: ir.Boolean) -> Value:
     left = evaluate(m, node.left)
+    splits = [operators.test(m, left)]
 
     def short() -> Value:
         return variables.with_truth(left, not node.is_and)
 
     def right() -> Value:
-        return evaluate(m, node.right)
+        value = evaluate(m, node.right)
+        if isinstance(value, Choice | Flag) or objects(value, *VAGUE):
+            splits.append(operators.test(m, value))
+        return value
 
-    return _choose(m, left, right, short) if node.is_and else _choose(m, left, short, right)
+    runs = (right, short) if node.is_and else (short, right)
+    result = _choose(m, splits[0], *runs)
+    if isinstance(result, Choice) and len(splits) == 2:
+        operators.define_by_parts(result, splits, node.is_and)
+    return result
 
 
 @_on(ir.Conditional)
 def _conditional(m: Machine, node: ir.Conditional) -> Value:
-    test = evaluate(m, node.test)
-    return _choose(m, test, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
+    split = operators.test(m, evaluate(m, node.test))
+    return _choose(m, split, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
 
 
 @_on(ir.Format)

@@ -2,58 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...lowering import nodes as ir
 from .. import heap
-from ..events import Assignment, Clock, Draw, FileRead, FileWrite, Frame, GlobalRead, Opaque
+from ..events import Frame, Opaque
 from ..library import optimizers
 from ..library.flags import flag
 from ..machine import BUDGET, Exit, Invocation, Machine
 from ..values import (
-    CONTAINERS,
     NONE,
-    VAGUE,
     Const,
     Function,
     Kind,
     Obj,
     Scope,
     Value,
-    is_plain,
     join,
-    objects,
 )
+from . import repeats
 
 _MAX_DEPTH = 60
 _MAX_RECURSION = 3
-_MAX_REPEATS = 4
-_PATIENCE = 3_000
-_ROUTINE = (Opaque, Draw, Clock, GlobalRead, Assignment, FileRead, FileWrite)
-_ORDINARY = (
-    *VAGUE,
-    *CONTAINERS,
-    Kind.INSTANCE,
-    Kind.CLASS,
-    Kind.MODULE,
-    Kind.ITERATOR,
-    Kind.GENERATOR,
-)
-
-
-@dataclass
-class _Memo:
-    """A call that has been followed a few times in one setting is not followed again."""
-
-    counts: Counter[Hashable] = field(default_factory=Counter)
-    results: dict[Hashable, Value] = field(default_factory=dict)
-    busy: set[Hashable] = field(default_factory=set)
-    """The functions that have made any event."""
-    eventful: set[Hashable] = field(default_factory=set)
-    """Those that have made one of note. For the others, only some arguments make a new setting."""
-    last_of_note: int = 0
 
 
 @dataclass
@@ -97,45 +68,9 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         and receiver.kind is Kind.OPTIMIZER
     ):
         return optimizers.stepping(m, receiver, lambda: _run(m, function, given, receiver, None))
-    memo = m.notes(_Memo)
-    place = (function.code, m.node, m.process)
-    key = (*place, m.launch_count, m.locks, *map(_signature, given.values))
-    limit = _MAX_REPEATS
-    if place not in memo.eventful and not any(map(_matters, given.values)):
-        key = place
-        # After a long stretch of plain Python, each further function is followed only once.
-        if m.clock - memo.last_of_note > _PATIENCE and function.code not in memo.eventful:
-            key, limit = (function.code, m.process), 0
-    memo.counts[key] += 1
-    if memo.counts[key] > limit and key in memo.results:
-        if function.code in memo.busy:
-            m.emit(Opaque())
-        result = memo.results[key]
-        reusable = key is place or is_plain(result) or result in given.values
-        return result if reusable else m.unknown()
-    before = len(m.process.events)
-    result = memo.results[key] = _run(m, function, given, receiver, None)
-    if len(m.process.events) > before:
-        memo.busy.add(function.code)
-    if _matters(result) or not all(isinstance(e, _ROUTINE) for e in m.process.events[before:]):
-        memo.eventful |= {place, function.code}
-        memo.last_of_note = m.clock
-    return result
-
-
-def _matters(value: Value) -> bool:
-    """Whether it is, or directly holds, something of torch or of multiprocessing."""
-    for each in objects(value):
-        members = (o for v in (*each.attrs.values(), *each.items.values()) for o in objects(v))
-        if any(o.kind not in _ORDINARY and not is_plain(o) for o in (each, *members)):
-            return True
-    return False
-
-
-def _signature(value: Value) -> Hashable:
-    if isinstance(value, Const) and not isinstance(value.value, int | float):
-        return value
-    return None if is_plain(value) else value
+    return repeats.follow(
+        m, function.code, given.values, lambda: _run(m, function, given, receiver, None)
+    )
 
 
 def _run(

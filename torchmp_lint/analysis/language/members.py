@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from pathlib import PurePath
 
 from ...knowledge import names
-from ..events import Export, FileRead
+from ..events import Export, FileRead, Signal
 from ..inheritance import CONTENTS, assign, changed, observe
 from ..library import collections, devices, effects, flags, reflection, tensors
 from ..library.registry import ATTRIBUTES, METHODS
-from ..machine import Invocation, Machine
+from ..machine import Exit, Invocation, Machine
 from ..payloads import payload
 from ..values import (
     ANY_KEY,
@@ -37,6 +38,7 @@ from ..values import (
 from . import imports
 
 _ENVIRON = External("os.environ")
+_OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
 
 
 def load(m: Machine, owner: Obj, name: str) -> Value | None:
@@ -149,6 +151,8 @@ def _of_type(m: Machine, owner: Obj, name: str) -> Value:
         owner.cls is not None and owner.kind is Kind.MODEL
     ):
         return _guess(m, owner, name)
+    if owner.kind is Kind.DICT and owner.cls is None and name[0] != "_" and name not in _OF_DICTS:
+        m.exit = m.exit or Exit.RAISE
     return Method(owner, name)
 
 
@@ -178,7 +182,9 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
         tensors.set_attribute(m, target, name, value)
     elif target.kind is Kind.PROXY:
         m.emit(Export(payload(m, [value])))
-    elif target.kind is not Kind.SHARED_VALUE:
+    elif target.kind is Kind.SHARED_VALUE:
+        m.emit(Signal(target))
+    else:
         setter = target.cls.find(f"{name}.setter") if target.cls else None
         if setter is not None:
             m.call(setter, target, value)
@@ -236,7 +242,9 @@ def _item_of_object(m: Machine, owner: Obj, index: Value) -> Value:
         return collections.lookup(m, m.as_list(owner), index) or m.unknown()
     found = owner.items.get(key)
     result = (narrow(found, m.path) if found else None) or _guess(m, owner, key)
-    if "device" in owner.state and isinstance(result, Obj) and result.member_of:
+    # A checkpoint holds epochs and settings too.
+    is_tensor = "device" in owner.state and owner.name != "torch.load"
+    if is_tensor and isinstance(result, Obj) and result.member_of:
         result.state["device"] = owner.state["device"]
     return result
 

@@ -8,7 +8,16 @@ from pathlib import PurePath
 from typing import Any
 
 from .. import heap
-from ..conditions import ALWAYS, COMPARISONS, Condition, Fact, Subject, compatible, truth_of
+from ..conditions import (
+    ALWAYS,
+    COMPARISONS,
+    Condition,
+    Fact,
+    Subject,
+    compatible,
+    truth_of,
+    with_consequences,
+)
 from ..library import effects
 from ..machine import Machine
 from ..values import (
@@ -70,28 +79,32 @@ def _split(
     sides: tuple[list[Condition], list[Condition]] = ([], [])
     for condition, option in options(value):
         for side, facts in zip(sides, decide(option), strict=True):
-            if (
-                facts is not None
-                and compatible(facts, condition)
-                and compatible(facts | condition, m.path)
-            ):
-                side.append(facts | condition)
+            if facts is None or not compatible(facts, condition):
+                continue
+            whole = with_consequences(facts | condition, m.path)
+            if whole is not None and compatible(whole, m.path):
+                side.append(whole)
     true, false = (frozenset.intersection(*side) if side else None for side in sides)
     if true is None and false is None:
         return _either(Subject(m.tick()))
-    if (
-        isinstance(value, Choice)
-        and true is not None
-        and false is not None
-        and compatible(true, false)
-    ):
-        # Nothing else tells the two sides apart, so that the next test of it would agree.
-        own = Fact(value.subject, op, operand, True)
-        true, false = true | {own}, false | {own.negated()}
-        return (true if compatible(true, m.path) else None), (
-            false if compatible(false, m.path) else None
-        )
-    return true, false
+    if not isinstance(value, Choice) or true is None or false is None:
+        return true, false
+    if not compatible(true, false):
+        return true, false
+    # Nothing else tells the two sides apart, so that the next test of it would agree.
+    own = Fact(value.subject, op, operand, True)
+    true, false = true | {own}, false | {own.negated()}
+    return true if compatible(true, m.path) else None, false if compatible(false, m.path) else None
+
+
+def define_by_parts(whole: Choice, parts: list[Split], truth: bool) -> None:
+    """Note that it has this truth if all the parts have, as `a and b` has."""
+    enough = ALWAYS
+    for true, false in parts:
+        if true is None or false is None or compatible(true, false):
+            return
+        enough |= true if truth else false
+    whole.subject.excludes = {Fact(whole.subject, "", None, not truth): enough}
 
 
 def _certain(answer: object) -> Split:
@@ -202,8 +215,7 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     ):
         return joined
     if any(objects(each, Kind.TENSOR) for each in operands):
-        tensors = list(heap.leaves(m, operands, 0))
-        effects.parallel(m, "an operation", tensors)
+        effects.parallel(m, "an operation", heap.leaves(m, operands, 0))
         return effects.compute(m, operands)
     if len(operands) == 2 and _has_known_options(left) and known(right) is not None:
         return m.each(left, lambda each: arithmetic(m, op, [each, right]))

@@ -127,6 +127,8 @@ def _import(m: Machine, node: Any) -> None:
 
 def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
     test = evaluate(m, node.test)
+    if m.exit is not None:
+        return
     m.node = node.test
     arms: list[Arm] = []
     for truth, facts in zip((True, False), operators.test(m, test), strict=True):
@@ -154,16 +156,13 @@ def _while(m: Machine, node: ir.While) -> None:
     with iteration.repeating(m, loop):
         facts, otherwise = operators.test(m, evaluate(m, node.test))
         loop.endless = otherwise is None and not _may_leave(node.body)
-        polled = [
-            e.channel
-            for e in m.process.events[before:]
-            if isinstance(e, Wait) and e.what == "is_alive"
-        ]
+        polls = [each for each in m.process.events[before:] if isinstance(each, Wait)]
+        loop.polls = bool(polls)
         if facts is not None:
             m.path |= facts
             _block(m, node.body)
     m.frame.statement = m.node = node
-    for handle in filter(None, polled):
+    for handle in (each.channel for each in polls if each.what == "is_alive" and each.channel):
         launching.join(m, launching.started_by(m, handle), "is_alive")
     _maybe(m, node.orelse)
 
@@ -199,7 +198,7 @@ def _for(m: Machine, node: ir.For) -> None:
 
 def _maybe(m: Machine, block: ir.Block | None) -> None:
     if block is not None:
-        either(m, m.data(), lambda: _block(m, block), lambda: None)
+        either(m, operators.test(m, m.data()), lambda: _block(m, block), lambda: None)
 
 
 @_on(ir.With)
@@ -324,7 +323,8 @@ def _match(m: Machine, node: ir.Match) -> None:
         test = (
             operators.compare(m, "==", subject, evaluate(m, case.test)) if case.test else m.data()
         )
-        either(m, test, lambda: _run_case(m, case, m.unknown()), lambda: attempt(position + 1))
+        split = operators.test(m, test)
+        either(m, split, lambda: _run_case(m, case, m.unknown()), lambda: attempt(position + 1))
 
     attempt(0)
 

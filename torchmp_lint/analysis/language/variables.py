@@ -124,8 +124,13 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
         case ir.Name(id=name) if (value := m.frame.scope.attrs.get(name)) is not None:
             _narrow_to(m, name, value, with_truth(value, truth))
         case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
-            if (value := m.frame.scope.attrs.get(name)) is not None and truth != (test.op == "is"):
-                _narrow_to(m, name, value, not_none(value))
+            if truth != (test.op == "is"):
+                rule_out_none(m, name)
+
+
+def rule_out_none(m: Machine, name: str) -> None:
+    if (value := m.frame.scope.attrs.get(name)) is not None:
+        _narrow_to(m, name, value, not_none(value))
 
 
 def _narrow_to(m: Machine, name: str, value: Value, narrowed: Value) -> None:

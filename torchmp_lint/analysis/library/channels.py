@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
-from ..events import Export, Form, MakePrimitive, Process, Signal, Sleep, Wait
+from ..events import Export, Form, MakePrimitive, Process, ShareByName, Signal, Sleep, Wait
 from ..heap import leaves, sequence, storages_in
 from ..machine import Invocation, Machine
 from ..payloads import payload
@@ -18,6 +18,7 @@ from ..values import (
     Const,
     Flag,
     Kind,
+    Mark,
     Obj,
     Value,
     alternatives,
@@ -98,6 +99,12 @@ def proxy_call(m: Machine, proxy: Obj, call: Invocation) -> Value:
     return m.data()
 
 
+@function(Meaning.SHARING_STRATEGY)
+def _set_sharing_strategy(m: Machine, call: Invocation) -> None:
+    by_name = known(call.get(0, "new_strategy")) != "file_descriptor"
+    m.set_state(m.world, "sharing strategy", Mark(m.emit(ShareByName())) if by_name else None)
+
+
 @function(Meaning.PIPE)
 def _pipe(m: Machine, call: Invocation) -> Value:
     first, second = m.new(Kind.PIPE, call.name), m.new(Kind.PIPE, call.name)
@@ -113,6 +120,7 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
     if channel.kind is not Kind.THREAD_QUEUE:
         sent = launching.send(m, call.name, [item], launching.cargo_of(call), m.site)
         sent.channel = destination
+        sent.outlives_sender = isinstance(m.state(m.world, "sharing strategy"), Mark)
         effects.share_by_pickling(m, sent.payload.objects, sent)
         m.emit(Signal(destination))
     contents = channels.contents.setdefault(destination, [])

@@ -29,6 +29,7 @@ from ..values import (
     known,
     narrow,
     objects,
+    without,
 )
 from . import effects
 from .registry import ANY_METHOD, function, method
@@ -85,6 +86,8 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
     candidates = entries(m, container)
     if isinstance(index, Const) and container.kind is Kind.DICT:
         candidates = [(key, value) for key, value in candidates if key is ANY_KEY]
+    if container.kind is Kind.DICT and container.process is not m.process:
+        candidates = [(key, _as_own_cache(m, value)) for key, value in candidates]
     filled = heap.filling_loops(container)
     choosers = [each for each in effects.derived(m, [index]).origin if isinstance(each, Loop)]
     for loop in choosers:
@@ -105,6 +108,15 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
         for key, value in candidates
     )
     return join(arms, m.tick())
+
+
+def _as_own_cache(m: Machine, value: Value) -> Value:
+    """A worker that fills a cache itself is taken not to ask for its parent's CUDA entries."""
+    if not any(each.process is m.process for each in objects(value)):
+        return value
+    return without(
+        value, lambda v: isinstance(v, Obj) and v.process is not m.process and "device" in v.state
+    )
 
 
 def holds_parameters(m: Machine, value: Value) -> bool:

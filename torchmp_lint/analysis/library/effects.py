@@ -123,7 +123,7 @@ def compute(
     m: Machine, values: Sequence[Value], kind: Kind = Kind.TENSOR, *, differentiable: bool = True
 ) -> Obj:
     """The result of an operation on tensors."""
-    operands = list(leaves(m, values, 2))
+    operands = leaves(m, values, 2)
     result = derived(m, operands, kind)
     if reading := read(m, operands):
         result.origin |= {reading}

@@ -24,6 +24,7 @@ from ..values import (
     Value,
     alternatives,
     known,
+    marks,
 )
 from . import effects
 from .start_methods import comes_from_flag, fix_default, starts
@@ -123,6 +124,9 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
             if methods <= {Start.SPAWN, Start.FORKSERVER}:
                 m.set_state(m.world, "start method", Const("spawn"))
                 m.grad_enabled = True
+                choices = marks(m.world.state.get("sharing strategy"), path)
+                if not any(each.at_import for each in choices):
+                    m.set_state(m.world, "sharing strategy", None)
             body()
 
     depth, ancestor = 0, process.parent

@@ -261,7 +261,7 @@ def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
 
 @function(Meaning.REBIND_PARAMETERS)
 def _vector_to_parameters(m: Machine, call: Invocation) -> None:
-    tensors = list(leaves(m, call.args[1:]))
+    tensors = leaves(m, call.args[1:])
     effects.replace_storage(m, effects.tensor_storages(m, tensors), "`vector_to_parameters`")
 
 

@@ -134,7 +134,7 @@ def _save(m: Machine, call: Invocation) -> Value:
     effects.compute(
         m, [*call.values, effects.parameter_view(m, storages)] if storages else call.values
     )
-    m.emit(Export(saved))
+    m.emit(Export(saved, to_file=not call.last_name.endswith("dumps")))
     if not call.last_name.endswith("dumps"):
         m.emit(FileWrite())
     return m.data()
@@ -142,4 +142,4 @@ def _save(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.LOAD)
 def _load(m: Machine, call: Invocation) -> Value:
-    return placed(m, m.data(), call.get(1, "map_location"))
+    return placed(m, m.new(Kind.DATA, call.name), call.get(1, "map_location"))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
-from ..conditions import Condition
-from ..events import Form, Frame, Launch, Wait
+from ..conditions import Condition, truth_of
+from ..events import Form, Frame, Launch, Thread, Wait
 from ..machine import Exit, Invocation, Machine
 from ..values import NONE, TRUE, Const, Kind, Obj, Value, known
 from . import launching
@@ -23,6 +23,7 @@ class _Records:
     cargo: dict[Obj, launching.Cargo] = field(default_factory=dict)
     forks: dict[object, Launch] = field(default_factory=dict)
     """By the process id that `os.fork` returned."""
+    threads: dict[Obj, Thread] = field(default_factory=dict)
 
 
 def constructed(m: Machine, process: Obj, call: Invocation, context: Value | None) -> None:
@@ -102,14 +103,18 @@ def _not_callable(value: Value) -> bool:
 @method(Kind.PROCESS, "join terminate kill")
 def _join(m: Machine, handle: Obj, call: Invocation) -> Value:
     timed = call.get(0, "timeout") not in (None, NONE)
-    launching.join(m, launching.started_by(m, handle), call.name, timed=timed)
+    alive = handle.state.get("alive")
+    is_dead = isinstance(alive, Obj) and truth_of(alive, False) <= m.path
+    what = "is_alive" if is_dead else call.name
+    launching.join(m, launching.started_by(m, handle), what, timed=timed)
     return m.data()
 
 
 @method(Kind.PROCESS, "is_alive")
 def _is_alive(m: Machine, handle: Obj, call: Invocation) -> Value:
     m.emit(Wait("is_alive", handle, timed=True))
-    return m.data()
+    handle.state["alive"] = m.data()
+    return handle.state["alive"]
 
 
 @attributes(*_RUNNABLE)
@@ -121,22 +126,25 @@ def _attribute(m: Machine, handle: Obj, name: str) -> Value | None:
 
 @method(Kind.THREAD, "start")
 def _start_thread(m: Machine, thread: Obj, call: Invocation) -> None:
-    in_thread(m, lambda: m.call_method(thread, "run"))
+    started = m.notes(_Records).threads[thread] = Thread()
+    in_thread(m, lambda: m.call_method(thread, "run"), started)
 
 
-def in_thread(m: Machine, body: Callable[[], Value]) -> Value:
+def in_thread(m: Machine, body: Callable[[], Value], thread: Thread | None = None) -> Value:
     """A thread's target runs in the process that starts it, but holds none of its locks."""
     m.emit(Wait("a thread"))
-    saved = m.locks, m.path, m.grad_enabled
-    m.locks, m.grad_enabled = frozenset(), True
+    saved = m.locks, m.path, m.grad_enabled, m.thread
+    m.locks, m.grad_enabled, m.thread = frozenset(), True, thread or Thread(joined=m.clock)
     result = body()
-    (m.locks, m.path, m.grad_enabled), m.exit = saved, None
+    (m.locks, m.path, m.grad_enabled, m.thread), m.exit = saved, None
     return result
 
 
 @method(Kind.THREAD, "join")
 def _join_thread(m: Machine, thread: Obj, call: Invocation) -> None:
-    m.emit(Wait("join"))
+    joining = m.emit(Wait("join"))
+    if started := m.notes(_Records).threads.get(thread):
+        started.joined = started.joined or joining.index
 
 
 @method(_RUNNABLE, ANY_METHOD)

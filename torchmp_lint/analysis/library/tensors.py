@@ -41,11 +41,12 @@ def _finish(m: Machine, tensor: Obj, call: Invocation) -> Obj:
     return placed(m, tensor, chosen_device(m, call))
 
 
-def draw(m: Machine, call: Invocation) -> None:
+def draw(m: Machine, call: Invocation, drawn: Obj | None = None) -> None:
     generators = objects(call.get(None, "generator"), Kind.GENERATOR)
-    m.emit(
-        Draw(generators[0] if generators else "torch", indirect=not call.name.startswith("torch"))
-    )
+    # A fork does not copy CUDA's generators.
+    on_cuda = drawn is not None and isinstance(m.state(drawn, "device"), Mark)
+    indirect = on_cuda or not call.name.startswith("torch")
+    m.emit(Draw(generators[0] if generators else "torch", indirect))
 
 
 @function(Meaning.FILLED_TENSOR)
@@ -57,7 +58,7 @@ def _filled(m: Machine, call: Invocation) -> Value:
         tensor.size = product(shape)
     _finish(m, tensor, call)
     if call.last_name.startswith("rand"):
-        draw(m, call)
+        draw(m, call, tensor)
     elif call.last_name != "empty":
         effects.parallel(m, "a fill", [tensor])
     return tensor
@@ -70,19 +71,22 @@ def product(values: list[Value] | list[Value | None]) -> int | None:
 
 @function(Meaning.NEW_TENSOR)
 def _new(m: Machine, call: Invocation) -> Value:
-    if call.last_name.startswith("rand"):
-        draw(m, call)
-    if not call.last_name.endswith("_like"):
+    if call.last_name.endswith("_like"):
+        tensor = m.new(Kind.TENSOR)
+        for like in objects(call.get(0)):
+            tensor.size = like.size
+            if "device" in like.state:
+                tensor.state["device"] = like.state["device"]
+    else:
         tensor = compute(m, call.args, differentiable=False)
+        if call.last_name not in ("tensor", "as_tensor"):
+            tensor.state.pop("device", None)
         if call.last_name == "Tensor":
             tensor.size = product(call.args)
-        return _finish(m, tensor, call)
-    tensor = m.new(Kind.TENSOR)
-    for like in objects(call.get(0)):
-        tensor.size = like.size
-        if "device" in like.state:
-            tensor.state["device"] = like.state["device"]
-    return _finish(m, tensor, call)
+    _finish(m, tensor, call)
+    if call.last_name.startswith("rand"):
+        draw(m, call, tensor)
+    return tensor
 
 
 @function(Meaning.SAME_TENSOR)
@@ -108,7 +112,7 @@ def _function(m: Machine, call: Invocation) -> Value:
     for out in objects(call.get(None, "out"), Kind.TENSOR):
         effects.write(m, out, call.args)
         return out
-    operands = list(leaves(m, call.values, 2))
+    operands = leaves(m, call.values, 2)
     if not any(each.kind is Kind.TENSOR for each in operands):
         return effects.derived(m, operands)
     effects.parallel(m, "an operation", operands)
@@ -121,6 +125,11 @@ def _query(m: Machine, call: Invocation) -> Value:
     result = compute(m, call.values, Kind.DATA)
     result.name = call.name
     return result
+
+
+@function(Meaning.TENSOR_METADATA)
+def _metadata(m: Machine, call: Invocation) -> Value:
+    return m.data()
 
 
 @function(Meaning.CONVOLUTION)

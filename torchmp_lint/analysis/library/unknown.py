@@ -19,7 +19,7 @@ _MOVES = ("to", "cuda", "cpu")
 
 def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
     """A call of code outside the project. Its result may keep what it was given."""
-    given = list(leaves(m, call.values))
+    given = leaves(m, call.values)
     if plain:
         result = effects.compute(m, call.values, Kind.DATA)
         for handle in given:
@@ -110,7 +110,7 @@ def _step_through(m: Machine, call: Invocation) -> None:
 
 def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     name = call.name
-    held = list(leaves(m, receiver.held))
+    held = leaves(m, receiver.held)
     if name == "backward":
         tensors.backward(m, [receiver, *call.values])
         return m.data()

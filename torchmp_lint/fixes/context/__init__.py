@@ -28,6 +28,9 @@ def plan(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None
         repair.doubt("each worker would open a CUDA context of its own")
     anchor = anchor_of(fault.launch)
     switch(scene, repair, fault.launch, anchor)
+    if anchor.node in repair.examined:
+        return
+    repair.examined.add(anchor.node)
     # Every launch that the edited line makes is switched, whether it has a finding or not.
     for program in scene.timelines:
         launches = [each for each in program.all(Launch) if anchor_of(each).node is anchor.node]
