@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
+from .conditions import Condition, compatible
 from .events import Loop
 from .machine import Invocation, Machine
 from .values import (
@@ -136,22 +137,28 @@ def any_entry(m: Machine, container: Obj, value: Value) -> None:
 def leaves(m: Machine, values: Iterable[Value], depth: int = 4) -> list[Obj]:
     """The objects among the values, with containers opened. Each comes once."""
     found: dict[Obj, None] = {}
-    opened: dict[Value, int] = {}
-
-    def visit(values: Iterable[Value], depth: int) -> None:
-        for value in values:
-            if isinstance(value, Obj):
-                if value.kind not in CONTAINERS:
-                    found[value] = None
-                elif opened.get(value, 0) < depth:
-                    opened[value] = depth
-                    visit(value.items.values(), depth - 1)
-            elif isinstance(value, Choice) and opened.get(value, -1) < depth:
-                opened[value] = depth
-                visit(alternatives(narrow(value, m.path)), depth)
-
-    visit(values, depth)
+    _gather(m.path, values, depth, found, {})
     return list(found)
+
+
+def _gather(
+    path: Condition,
+    values: Iterable[Value],
+    depth: int,
+    found: dict[Obj, None],
+    opened: dict[Value, int],
+) -> None:
+    for value in values:
+        if isinstance(value, Obj):
+            if value.kind not in CONTAINERS:
+                found[value] = None
+            elif opened.get(value, 0) < depth:
+                opened[value] = depth
+                _gather(path, value.items.values(), depth - 1, found, opened)
+        elif isinstance(value, Choice) and opened.get(value, -1) < depth:
+            opened[value] = depth
+            possible = [each for facts, each in value.options if compatible(facts, path)]
+            _gather(path, possible, depth, found, opened)
 
 
 def parts(m: Machine, model: Obj, *, registered_only: bool = False) -> frozenset[Obj]:

@@ -13,8 +13,8 @@ from .values import NONE, Class, Const, Kind, Obj, Value, alternatives, objects
 
 
 class _Interpreter(Machine):
-    def __init__(self, project: Project, entry: Unit) -> None:
-        super().__init__(project, entry)
+    def __init__(self, project: Project, entry: Unit, budget: int) -> None:
+        super().__init__(project, entry, budget)
         self.world.state["start method"] = NONE
 
     def evaluate(self, node: ir.Expr) -> Value:
@@ -51,8 +51,8 @@ class _Interpreter(Machine):
         )
 
 
-def run_script(project: Project, unit: Unit) -> Timeline:
-    m = _Interpreter(project, unit)
+def run_script(project: Project, unit: Unit, budget: int) -> Timeline:
+    m = _Interpreter(project, unit, budget)
     # Spawn imports neither a notebook nor a package's `__main__.py` again.
     is_package_main = unit.path.name == "__main__.py" and project.is_package(str(unit.path.parent))
     if unit.source.is_notebook or is_package_main:
@@ -62,9 +62,11 @@ def run_script(project: Project, unit: Unit) -> Timeline:
     return m.timeline(None)
 
 
-def run_function(project: Project, unit: Unit, owner: str | None, name: str) -> Timeline:
+def run_function(
+    project: Project, unit: Unit, owner: str | None, name: str, budget: int
+) -> Timeline:
     """Call a function, or a method of a new instance of `owner`, as a library's user might."""
-    m = _Interpreter(project, unit)
+    m = _Interpreter(project, unit, budget)
     m.path = frozenset({IN_MAIN})
     holder = imports.load(m, str(unit.path))
     if owner is not None:

@@ -16,9 +16,6 @@ from .project import Project, Unit
 from .store import Store, Writes
 from .values import NONE, Choice, Flag, Kind, Obj, Scope, Value, join, known, narrow
 
-BUDGET = 600_000
-"""Ticks, one for each statement, value and event, after which calls are no longer followed."""
-
 _O = TypeVar("_O", bound=Obj)
 Arm = tuple[Condition, Callable[[], Value | None]]
 
@@ -74,9 +71,11 @@ class _Outcome:
 class Machine(ABC):
     """The interpreter implements the abstract methods; the library's models call them."""
 
-    def __init__(self, project: Project, entry: Unit) -> None:
+    def __init__(self, project: Project, entry: Unit, budget: int) -> None:
         self.project = project
         self.entry = entry
+        self.budget = budget
+        """Steps, one for each statement, value and event, after which calls are skimmed."""
         self.store = Store()
         self.clock = 1
         self.cut_short = False

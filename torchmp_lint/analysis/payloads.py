@@ -95,7 +95,7 @@ def _has_memory(value: Obj) -> bool:
     if value.kind is not Kind.MODEL or library != "torch.nn" or layer in LAYERS or value.aliases:
         return True
     members = (each for v in (*value.attrs.values(), *value.items.values()) for each in objects(v))
-    return any(each.kind is Kind.UNKNOWN for each in members)
+    return any(each.kind is Kind.UNKNOWN and each.owner and not each.member_of for each in members)
 
 
 def _contents(value: Obj) -> Iterator[Value]:

@@ -96,6 +96,9 @@ def _waits_its_turn(event: Event, peer: Process) -> bool:
     ]
     exchanges = [each for each in exchanges if common_loops(each.own_loops, event.own_loops)]
     before = [each for each in exchanges if _comes_before(each, event)]
+    # An answer may come in parts. The turn lasts until the peer has all of them.
+    owed = {e.channel for e in exchanges if isinstance(e, Signal) and _comes_before(event, e)}
+    before = [e for e in before if isinstance(e, Wait) or not owed - {e.channel}]
     last = max(before or exchanges, key=lambda each: each.index, default=None)
     is_barrier = last is not None and last.channel in heard and last.channel in told
     return (

@@ -223,6 +223,8 @@ class Function(Value):
     owner: Class | None = None
     decorators: set[str] = field(default_factory=set)
     """The library decorators that change how it is called."""
+    members: Obj | None = None
+    """Holds the attributes that the program sets on it."""
 
     @property
     def travels_by_value(self) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project
-from ..knowledge.launch_words import LAUNCH_CALLS
+from ..knowledge.launch_words import launch_calls
 from ..lowering.outline import Definition, Outline, calls_in, has_word
 
 _ALIAS = re.compile(r" as (\w+)")
@@ -49,8 +49,10 @@ class Callers:
         self._launchers: dict[Path, set[_Launcher]] = defaultdict(set)
         self._offered: dict[Path, set[_Launcher]] = defaultdict(set)
         self._found: dict[LibraryEntry, None] = {}
-        first = {_Launcher(name, name) for name in LAUNCH_CALLS}
-        pending = dict.fromkeys(files & within, first)
+        pending = {
+            path: {_Launcher(name, name) for name in launch_calls(project.code(path))}
+            for path in files & within
+        }
         # In rounds, so that a file takes what all its imports offer at once.
         while pending:
             offers, pending = pending, defaultdict(set)

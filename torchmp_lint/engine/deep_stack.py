@@ -27,7 +27,7 @@ def run(work: Callable[[], _T]) -> _T:
     size = threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     # Syntax trees are many small objects that live long, which frequent collections only rescan.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(int(__import__("os").environ.get("G", 1000000)), 20, 20)
     try:
         thread = threading.Thread(target=body, daemon=True)
         thread.start()
@@ -35,6 +35,10 @@ def run(work: Callable[[], _T]) -> _T:
         sys.setrecursionlimit(limit)
     finally:
         threading.stack_size(size)
+        if not gc.get_freeze_count():
+            # This makes them old at once, or the next collection would scan them all.
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*thresholds)
     if errors:
         raise errors[0]

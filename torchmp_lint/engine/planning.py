@@ -58,6 +58,9 @@ def _proposal(survey: Survey, kind: FixKind, cases: list[Case], repair: Repair) 
         repair.withheld = "the programs that reach this line need different edits"
     if repair.withheld:
         return Proposal(kind, cases, repair, None, repair.withheld)
+    for timeline, _ in (each for case in cases for each in case.occurrences):
+        if timeline.cut_short:
+            repair.doubt(f"the analysis of {timeline.entry.path.name} was cut short")
     fix = Fix(
         repair.message,
         Applicability.UNSAFE if repair.unsafe else Applicability.SAFE,

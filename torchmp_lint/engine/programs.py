@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -38,9 +39,13 @@ class Programs:
             if self._must_be_valid(path) and not project.outline(path).is_surely_valid:
                 project.unit(path)  # This notes the error, even if no program runs the file.
 
+    @cached_property
+    def possible_scripts(self) -> list[Path]:
+        return [path for path in sorted(self._files) if self._may_be_started(path)]
+
     def scripts(self) -> list[Path]:
         """Those of them that `is_script` are to be run."""
-        found = [path for path in sorted(self._files) if self._may_be_started(path)]
+        found = self.possible_scripts
         if Shortcut.IDLE_SCRIPTS in self._project.workspace.shortcuts:
             liveness = Liveness(self._project, self._graph)
             return [path for path in found if not liveness.is_idle(path)]

@@ -23,6 +23,9 @@ from .programs import Programs, is_script
 
 Progress = Callable[[int, int], None]
 
+_STEPS_FOR_RUN = 3_000_000
+_LEAST_BUDGET, _MOST_BUDGET = 25_000, 200_000
+"""Each program gets its share of the run's steps, within these bounds."""
 _STEPS_FOR_TESTS = 5_000
 """For each file. Its tests mostly run one training loop again and again."""
 
@@ -56,6 +59,8 @@ def survey(project: Project, progress: Progress | None = None) -> Survey:
     programs = Programs(project, graph)
     scripts, entries = programs.scripts(), programs.library_entries()
     starts = [*((path, None) for path in scripts), *((entry.path, entry) for entry in entries)]
+    share = _STEPS_FOR_RUN // max(len(programs.possible_scripts) + len(entries), 1)
+    budget = min(max(share, _LEAST_BUDGET), _MOST_BUDGET)
     analyses: list[Analysis] = []
     reached: set[tuple[Path, int]] = set()
     tested: Counter[Path] = Counter()
@@ -70,7 +75,7 @@ def survey(project: Project, progress: Progress | None = None) -> Survey:
         with blaming(path):
             unit = project.unit(path)
             if unit is not None and (entry is not None or is_script(unit)):
-                analyses.append(_analysed(project, unit, entry))
+                analyses.append(_analysed(project, unit, entry, budget))
                 reached |= analyses[-1].reached
                 tested[path] += is_test * analyses[-1].steps
     return Survey(project, graph, analyses)
@@ -86,12 +91,13 @@ def blaming(path: Path) -> Iterator[None]:
         raise InternalError(path) from error
 
 
-def _analysed(project: Project, unit: Unit, entry: LibraryEntry | None) -> Analysis:
+def _analysed(project: Project, unit: Unit, entry: LibraryEntry | None, budget: int) -> Analysis:
     cache = cast("dict[object, Analysis]", project.workspace.cache.setdefault(Analysis, {}))
     key = (
         unit.path,
         entry and (entry.owner, entry.function.name),
         project.settings,
+        budget,
         len(project.workspace.files),
     )
     known = cache.get(key)
@@ -103,9 +109,9 @@ def _analysed(project: Project, unit: Unit, entry: LibraryEntry | None) -> Analy
         return known
     project.asked = {unit.path}
     if entry is None:
-        timeline = interpreter.run_script(project, unit)
+        timeline = interpreter.run_script(project, unit, budget)
     else:
-        timeline = interpreter.run_function(project, unit, entry.owner, entry.function.name)
+        timeline = interpreter.run_function(project, unit, entry.owner, entry.function.name, budget)
     sites = [launch.handle.site for launch in timeline.all(Launch)]
     faults = _faults(timeline)
     cache[key] = Analysis(

@@ -17,3 +17,13 @@ LAUNCH_CALLS = frozenset(
 
 # A program that uses none of these names gives no rule anything to report.
 TELLING_NAMES = LAUNCH_CALLS | {"set_start_method", "get_context"}
+
+
+def launch_calls(code: str) -> frozenset[str]:
+    """Those that can be launches in a file. Other things have a `fork` or a `Process` too."""
+    others = set()
+    if not any(words in code for words in ("os.fork", "from os import", "import os as ")):
+        others.add("fork")
+    if "psutil.Process(" in code and code.count("psutil.Process(") == code.count("Process("):
+        others.add("Process")
+    return LAUNCH_CALLS - others

@@ -29,8 +29,14 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
     if report.near_misses:
         near_misses = count(len(report.near_misses), "near miss")
         yield [f"{near_misses} (working today, one edit from failing) shown only with --strict."]
-    for path in report.cut_short:
-        yield [("warning:", "bold yellow"), f" the analysis of {file_name(path)} was cut short."]
+    if report.cut_short:
+        first, *others = map(file_name, report.cut_short)
+        more = f" and {count(len(others), 'other program')}" if others else ""
+        advice = " Give fewer paths for a deeper look." if others else ""
+        yield [
+            ("warning:", "bold yellow"),
+            f" the analysis of {first}{more} was cut short.{advice}",
+        ]
 
 
 def _verdict(report: Report, mode: Mode) -> str:

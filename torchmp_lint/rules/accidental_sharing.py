@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..analysis.events import Access, Read, Send, Wait, Write
-from ..analysis.order import in_one_pass, may_precede
+from ..analysis.order import common_loops, in_one_pass, may_precede
 from ..analysis.overlap import may_follow
 from ..analysis.races import Race
 from ..analysis.timeline import Timeline
@@ -78,7 +78,7 @@ def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send
             continue
         for other in (*reads, write):
             # It is then sent anew after each change, and read only in between.
-            if in_one_pass(send, write) and write.own_loops and take_turns(write, other):
+            if common_loops(send.own_loops, write.own_loops) and take_turns(write, other):
                 continue
             if other.shared.get(storage) is send and may_follow(write, other, storage):
                 yield storage, send, other

@@ -10,7 +10,7 @@ from .. import heap
 from ..events import Frame, Opaque
 from ..library import optimizers
 from ..library.flags import flag
-from ..machine import BUDGET, Exit, Invocation, Machine
+from ..machine import Exit, Invocation, Machine
 from ..values import (
     NONE,
     Const,
@@ -23,6 +23,8 @@ from ..values import (
 )
 from . import repeats
 
+_OVERDRAFT = 3
+"""At this many times the budget, no call is followed any more."""
 _MAX_DEPTH = 60
 _MAX_RECURSION = 3
 
@@ -112,7 +114,7 @@ def _run(
 
 
 def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
-    if m.clock > BUDGET or len(m.active) > _MAX_DEPTH:
+    if m.clock > _OVERDRAFT * m.budget or len(m.active) > _MAX_DEPTH:
         m.cut_short = True
         return False
     receivers = [earlier for running, earlier in m.active if running is code]

@@ -67,7 +67,7 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
     if isinstance(value, Const | Flag):
         return _of_constant(m, value, name)
     if isinstance(value, Function):
-        return m.data()
+        return (value.members and load(m, value.members, name)) or m.data()
     if not isinstance(value, Obj):
         return m.unknown()
     if isinstance(value, Scope):
@@ -176,6 +176,11 @@ def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
 def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
     if isinstance(target, Choice):
         m.each(target, lambda option: set_attribute(m, option, name, value))
+    elif isinstance(target, Function):
+        if target.members is None:
+            target.members = m.data()
+            target.members.born, target.members.at_import = 0, False
+        assign(m, target.members, target.members.attrs, name, value)
     elif not isinstance(target, Obj):
         return
     elif target.kind is Kind.TENSOR or (name in ("_grad", "grad") and target.kind in VAGUE):

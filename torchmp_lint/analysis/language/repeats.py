@@ -2,26 +2,75 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...lowering import nodes as ir
 from .. import events as e
 from ..library import effects
 from ..machine import Machine
-from ..values import CONTAINERS, VAGUE, Bound, Choice, Const, Function, Kind, Obj, Value, is_plain
+from ..values import (
+    CONTAINERS,
+    PRIMITIVES,
+    VAGUE,
+    Bound,
+    Choice,
+    Const,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    is_plain,
+    objects,
+    options,
+)
 
 _MAX_AT_ONE_PLACE = 4
 _MAX_ANYWHERE = 3
 _PATIENCE = 2_000
 _SMALL_PROGRAM = 4_000
+"""Steps. Until then, every place that calls a function has it followed."""
 
 _ROUTINE = (e.Opaque, e.Draw, e.Clock, e.GlobalRead, e.Assignment, e.FileRead, e.FileWrite)
-_COMPUTING = (e.Opaque, e.Draw, e.Clock, e.GlobalRead, e.FileRead, e.FileWrite, e.Parallel, e.Cuda)
-_ORDINARY = frozenset(
-    {*VAGUE, *CONTAINERS, Kind.INSTANCE, Kind.CLASS, Kind.MODULE, Kind.ITERATOR, Kind.GENERATOR}
-)
+_HOLDERS = frozenset({*VAGUE, *CONTAINERS, Kind.INSTANCE, Kind.ITERATOR})
+_LINKS = frozenset({*PRIMITIVES, Kind.PIPE, Kind.PROCESS, Kind.POOL, Kind.LOADER, Kind.OPTIMIZER})
+_ORDINARY = _HOLDERS | {Kind.CLASS, Kind.MODULE, Kind.GENERATOR}
+
+
+class _Setting(NamedTuple):
+    """All that can make a difference to a function that only computes, wherever it is called."""
+
+    code: ir.Code
+    state: Hashable
+    actors: frozenset[Hashable]
+    is_coarse: bool
+
+    @property
+    def limit(self) -> int:
+        return 1 if self.is_coarse else _MAX_ANYWHERE
+
+
+@dataclass
+class _Computation:
+    """What the runs in one setting have in common."""
+
+    runs: int = 0
+    gives_tensor: bool = True
+    is_pure: bool = True
+
+    def add(self, result: Value, made: Sequence[e.Event]) -> None:
+        self.runs += 1
+        self.gives_tensor &= len(objects(result, Kind.TENSOR)) == len(options(result))
+        self.is_pure &= not any(isinstance(each, _ROUTINE) for each in made)
+
+    def stand_in(self, m: Machine, values: Sequence[Value]) -> Value:
+        if not self.is_pure:
+            m.emit(e.Opaque())
+        if self.gives_tensor:
+            return effects.compute(m, values)
+        return effects.derived(m, values, Kind.UNKNOWN)
 
 
 @dataclass
@@ -33,8 +82,9 @@ class _Memo:
     eventful: set[Hashable] = field(default_factory=set)
     """Those that have made one of note. For the others, only some arguments make a new setting."""
     last_of_note: int = 0
-    computed: Counter[Hashable] = field(default_factory=Counter)
-    """How often a function has done nothing but compute, from wherever it was called."""
+    computed: dict[_Setting, _Computation] = field(
+        default_factory=lambda: defaultdict(_Computation)
+    )
 
 
 def follow(m: Machine, code: ir.Code, values: Sequence[Value], run: Callable[[], Value]) -> Value:
@@ -55,11 +105,10 @@ def follow(m: Machine, code: ir.Code, values: Sequence[Value], run: Callable[[],
         result = memo.results[key]
         reusable = key is place or is_plain(result) or result in values
         return result if reusable else m.unknown()
-    setting = _setting(m, code, values) if m.clock > _SMALL_PROGRAM else None
-    if setting is not None and memo.computed[setting] >= _MAX_ANYWHERE:
-        if code in memo.busy:
-            m.emit(e.Opaque())
-        return effects.derived(m, values, Kind.UNKNOWN)
+    setting = _setting(m, code, values)
+    if setting and setting in memo.computed and memo.computed[setting].runs >= setting.limit:
+        m.cut_short |= setting.is_coarse
+        return memo.computed[setting].stand_in(m, values)
     before = len(m.process.events)
     result = memo.results[key] = run()
     made = m.process.events[before:]
@@ -69,48 +118,63 @@ def follow(m: Machine, code: ir.Code, values: Sequence[Value], run: Callable[[],
         memo.eventful |= {place, code}
         memo.last_of_note = m.clock
     if setting is not None and all(map(_only_computes, made)):
-        known = _actors(values)
-        if _actors([result]) <= known and (code.name != "__init__" or known == setting[-1]):
-            memo.computed[setting] += 1
+        after = [result, *values] if code.name == "__init__" else [result]
+        has_built = not setting.is_coarse and not _actors(m, after) <= setting.actors
+        if not has_built:
+            memo.computed[setting].add(result, made)
     return result
 
 
-def _setting(m: Machine, code: ir.Code, values: Sequence[Value]) -> tuple[Hashable, ...]:
+def _setting(m: Machine, code: ir.Code, values: Sequence[Value]) -> _Setting | None:
+    """The longer a program has run, the more calls count as alike."""
+    if m.clock < _SMALL_PROGRAM:
+        return None
+    if m.clock > m.budget:
+        linked = frozenset(o for each in values for o in objects(each) if _links_processes(o))
+        return _Setting(code, m.process, linked, is_coarse=True)
     names = tuple(each for each in values if isinstance(each, Const) and type(each.value) is str)
     top = m.site.stack()[0].statement if m.at_import else None
-    return code, m.process, m.launch_count, m.locks, m.grad_enabled, top, names, _actors(values)
+    state = m.process, m.launch_count, m.locks, m.grad_enabled, top, names
+    return _Setting(code, state, _actors(m, values), is_coarse=False)
+
+
+def _links_processes(value: Obj) -> bool:
+    return value.kind in _LINKS or "shared" in value.state
 
 
 def _only_computes(event: e.Event) -> bool:
-    return isinstance(event, _COMPUTING) or (isinstance(event, e.Read) and not event.shared)
+    if isinstance(event, e.Read):
+        return not event.shared
+    return isinstance(event, (*_ROUTINE, e.Parallel, e.Cuda)) and type(event) is not e.Assignment
 
 
-def _actors(values: Sequence[Value], depth: int = 2) -> frozenset[Hashable]:
-    """What the values are or hold, apart from data."""
+def _actors(m: Machine, values: Sequence[Value]) -> frozenset[Hashable]:
+    """What the values are or directly hold, apart from data."""
     found: set[Hashable] = set()
-    level = list(values)
-    for _ in range(depth):
-        inner: list[Value] = []
+    held: list[Value] = []
+    for level, holds in ((list(values), held), (held, None)):
         for value in level:
-            if isinstance(value, Choice):
+            if isinstance(value, Obj):
+                found.update(_identities(m, value))
+                if holds is not None and value.kind in _HOLDERS:
+                    holds += (*value.attrs.values(), *value.items.values())
+            elif isinstance(value, Choice):
                 level += [option for _, option in value.options]
+            elif isinstance(value, Bound):
+                level += (value.function, value.receiver)
             elif isinstance(value, Function):
                 found.add(value.code)
-            elif isinstance(value, Bound):
-                found.add(value.function.code)
-                inner.append(value.receiver)
-            elif isinstance(value, Obj):
-                if value.kind is Kind.TENSOR:
-                    found.update(s for s in value.aliases or (value,) if effects.is_watched(s))
-                elif value.kind not in _ORDINARY or value.kind is Kind.CLASS:
-                    found.add(value)
-                elif value.kind is not Kind.MODULE:
-                    if value.cls is not None:
-                        found.add(value.cls)
-                    inner += value.attrs.values()
-                    inner += value.items.values()
-        level = inner
     return frozenset(found)
+
+
+def _identities(m: Machine, value: Obj) -> Iterable[Hashable]:
+    if value.kind is Kind.TENSOR:
+        return filter(effects.is_watched, value.aliases or (value,))
+    # The read of a whole model covers its blocks, so those of one class are alike.
+    is_block = value.owner is not None and any(value in each.storages for each in m.forwards)
+    if is_block or value.kind in _HOLDERS:
+        return (value.cls,) if value.cls else ()
+    return (value,)
 
 
 def _matters(value: Value, inside: bool = False) -> bool:
