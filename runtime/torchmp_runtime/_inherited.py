@@ -19,6 +19,16 @@ def _attribute(owner: object, name: str) -> tuple[Callable[[], Any], Callable[[A
     return functools.partial(getattr, owner, name), functools.partial(setattr, owner, name)
 
 
+_THREADS_AT_IMPORT = torch.get_num_threads(), os.environ.get("OMP_NUM_THREADS")
+
+
+def _threads() -> int:
+    """A variable that is set once torch has loaded can only be meant for the workers."""
+    count, variable = torch.get_num_threads(), os.environ.get("OMP_NUM_THREADS", "")
+    is_for_workers = count == _THREADS_AT_IMPORT[0] and variable != _THREADS_AT_IMPORT[1]
+    return max(int(variable), 1) if is_for_workers and variable.isdecimal() else count
+
+
 def _determinism() -> tuple[bool, bool]:
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
     return torch.are_deterministic_algorithms_enabled(), warn_only
@@ -32,7 +42,7 @@ def _matmul_precision() -> str | None:
 
 
 _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
-    (torch.get_num_threads, torch.set_num_threads),
+    (_threads, torch.set_num_threads),
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.is_anomaly_enabled, torch.autograd.set_detect_anomaly),

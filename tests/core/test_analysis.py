@@ -6,6 +6,7 @@ import pytest
 
 import torchmp_lint
 from torchmp_lint.analysis.library.registry import FUNCTIONS
+from torchmp_lint.engine import surveying
 from torchmp_lint.knowledge.calls import Meaning
 
 PARTS = """
@@ -379,3 +380,44 @@ def test_every_meaning_has_a_handler_and_every_name_one_meaning():
     assert set(FUNCTIONS) == set(Meaning)
     names = [name for meaning in Meaning for name in meaning.value.split()]
     assert len(names) == len(set(names))
+
+
+def test_program_past_its_budget_says_so_and_keeps_what_came_before(program, monkeypatch):
+    monkeypatch.setattr(surveying, "_MOST_BUDGET", 4_000)
+    work = "    net = nn.Linear(1, 1)\n" + "    predict(net)\n" * 1_000
+    made = program(
+        PARTS.format(bump="", run="")
+        + "def predict(net):\n    net(torch.ones(1))\n"
+        + "def late():\n    mp.Process(target=gradient).start()\n"
+        + f'if __name__ == "__main__":\n    gradient()\n    run(gradient)\n{work}    late()\n'
+    )
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert [path.name for path in report.cut_short] == ["main.py"]
+    assert [each.fix_note for each in report] == ["the analysis of main.py was cut short"]
+    monkeypatch.undo()
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert not report.cut_short
+    assert [each.fix_note for each in report] == ["", ""]
+
+
+def test_helper_that_only_computes_is_followed_again_for_a_shared_model(program):
+    calls = "".join("    predict(own)\n" for _ in range(1_000))
+    program(
+        PARTS.format(bump="# expect: TMP302", run="")
+        + "def predict(net):\n    return net(torch.ones(1))\n"
+        + 'if __name__ == "__main__":\n    own, net = nn.Linear(1, 1), shared()\n'
+        + f"    run(bump, net)\n{calls}    predict(net)\n"
+    ).assert_as_marked()
+
+
+def test_each_test_of_a_small_file_is_run(program):
+    tests = "".join(
+        f"def work{n}(net):\n    net.bias.data.zero_()  # expect: TMP302\n"
+        f"def test_{n}():\n    launch(work{n})\n"
+        for n in range(12)
+    )
+    program(
+        "def launch(work):\n    mp.spawn(call, (work, nn.Linear(1, 1).share_memory()), 2)\n"
+        "def call(rank, work, net):\n    work(net)\n",
+        test_it=f"from main import launch\n{tests}",
+    ).assert_as_marked()

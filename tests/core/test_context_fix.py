@@ -203,3 +203,103 @@ def test_global_that_the_parent_has_counted_up_is_unsafe(poisoned):
     poisoned("work()\nmp.Process(target=work).start()", top).assert_unsafe(
         "TMP101", "would not see"
     )
+
+
+START = "mp.Process(target=gradient, args=({},)).start()"
+WRAPPER = "class Env:\n    def __getattr__(self, name):\n        return getattr(self.inner, name)\n"
+FORGETFUL = "class Agent:\n    def __getstate__(self):\n        return {}\n"
+
+
+@pytest.mark.parametrize(
+    ("top", "handed"),
+    [
+        (WRAPPER, "Env()"),
+        (FORGETFUL, "Agent()"),
+        ("import csv, sys", "csv.writer(sys.stdout)"),
+        ("from tqdm import tqdm", "tqdm(total=3)"),
+        ("import numpy", "numpy.load('out.npy', mmap_mode='r+')"),
+        ("ALL = object()", "ALL"),
+    ],
+)
+def test_what_pickling_refuses_or_changes_is_unsafe(poisoned, top, handed):
+    poisoned(START.format(handed), top).assert_unsafe("TMP101", "pickling may refuse or change")
+
+
+WORK = """
+    import functools, logging, numpy, random, sys
+    from PIL import ImageFile
+    ROWS = [1, 2, 3]
+    @functools.lru_cache(maxsize=1)
+    def run_id():
+        return random.random()
+    def work():
+        gradient()
+        {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("parent", "worker", "why"),
+    [
+        ("ImageFile.LOAD_TRUNCATED_IMAGES = True", "pass", "would not inherit"),
+        ("sys.stdout = sys.stderr", "print()", "would not inherit"),
+        ("logging.basicConfig(level=20)", "logging.info('done')", "would not inherit"),
+        ("view = numpy.asarray(mp.RawArray('d', 3))", "pass", "would not inherit"),
+        ("random.shuffle(ROWS)", "print(ROWS)", "would not see"),
+        ("globals().update(numpy.load('settings.npy').item())", "print(ROWS)", "would not see"),
+        ("run_id()", "run_id()", "has cached"),
+        ("pass", "print(hash('cat') % 2)", "other hashes"),
+    ],
+)
+def test_state_that_only_a_fork_inherits_is_unsafe(poisoned, parent, worker, why):
+    made = poisoned(f"{parent}\nmp.Process(target=work).start()", WORK.format(worker))
+    made.assert_unsafe("TMP101", why)
+
+
+@pytest.mark.parametrize(
+    "parent", ["torch.backends.cudnn.benchmark = True", "logging.basicConfig(level=20)"]
+)
+def test_settings_that_the_worker_gets_or_does_not_use_are_safe(poisoned, parent):
+    assert CONTEXT in poisoned(f"{parent}\nmp.Process(target=work).start()", WORK.format("")).fix()
+
+
+@pytest.mark.parametrize("labels", ["list(set(NAMES))", "[n for n in {*NAMES} - {'a'}]"])
+def test_withheld_if_a_global_has_the_order_of_a_set(poisoned, labels):
+    top = f"NAMES = ['a', 'b']\nLABELS = {labels}\ndef work():\n    gradient(LABELS)"
+    poisoned("mp.Process(target=work).start()", top).assert_withheld("TMP101", "different value")
+
+
+def test_sorted_set_is_safe(poisoned):
+    top = "LABELS = sorted({'a', 'b'})\ndef work():\n    gradient(LABELS)"
+    assert CONTEXT in poisoned("mp.Process(target=work).start()", top).fix()
+
+
+TIMED = "jobs = mp.Queue()\np = mp.Process(target=gradient, args=(jobs,))\np.start()\n"
+
+
+@pytest.mark.parametrize("wait", ["p.join(1)", "jobs.get(timeout=0.5)"])
+def test_timeout_shorter_than_a_start_is_unsafe(poisoned, wait):
+    poisoned(TIMED + wait).assert_unsafe("TMP101", "timeout")
+
+
+@pytest.mark.parametrize("wait", ["p.join(60)", "jobs.get()\np.join(1)", "while p:\n    p.join(1)"])
+def test_timeout_that_outlasts_the_start_is_safe(poisoned, wait):
+    assert CONTEXT in poisoned(TIMED + wait).fix()
+
+
+def test_runtime_that_would_load_torch_before_its_settings_is_unsafe(program):
+    made = program(
+        """
+        import multiprocessing, os
+        def main():
+            os.environ["OMP_NUM_THREADS"] = "1"
+            import torch
+            work = lambda: torch.ones(1, requires_grad=True).sum().backward()
+            work()
+            multiprocessing.Process(target=work).start()
+        if __name__ == "__main__":
+            main()
+        """,
+        raw=True,
+    )
+    made.assert_unsafe("TMP101", "before it sets up the environment")

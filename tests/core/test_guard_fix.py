@@ -177,3 +177,25 @@ def test_what_a_test_runner_would_read_stays(program):
     made = program("", test_net=script + "torch.multiprocessing.spawn(print)\n")
     made.fix()
     assert made.text("test_net").startswith(script)
+
+
+def test_named_tuple_stays_where_pickle_finds_it(program):
+    text = program("""
+        import collections
+        jobs = mp.Queue()
+        Job = collections.namedtuple("Job", "n")
+        mp.Process(target=print, args=(jobs,)).start()
+        jobs.put(Job(3))
+    """).fix()
+    assert '\nJob = collections.namedtuple("Job", "n")\n' in text
+
+
+@pytest.mark.parametrize(
+    ("user", "why"),
+    [
+        ("import runpy\nrunpy.run_path('main.py')", "runpy"),
+        ("import main\nprint(main.torch, getattr(main, 'batch'))", "starts processes"),
+    ],
+)
+def test_withheld_if_another_file_uses_it_indirectly(program, user, why):
+    program(rows("index") + LOOP, user=user).assert_withheld("TMP201", why)

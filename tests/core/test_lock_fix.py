@@ -392,3 +392,77 @@ def test_lock_stays_inside_a_method_of_the_local_model(worker):
             shared.weight.grad = self.weight.grad
             sgd.step()
     """)
+
+
+@pytest.mark.parametrize("other", ["nn.Identity()", "lambda x: x", "Random()", "torch.relu"])
+def test_withheld_if_the_name_is_sometimes_a_thing_without_tensors(program, other):
+    program(f"""
+        class Random:
+            def __call__(self, x):
+                return x
+
+        def score(policy):
+            return policy(torch.ones(1)).item()
+
+        def work(rank, net):
+            net.weight.data.add_(1)
+            time.sleep(5)
+            score(net)
+            score({other})
+
+        if __name__ == "__main__":
+            mp.spawn(work, args=(nn.Linear(1, 1).share_memory(),), nprocs=2)
+    """).assert_withheld("TMP302", "no expression")
+
+
+COUNTING = """
+    import itertools
+
+    def meet(count):
+        while count.value < 2:
+            pass
+
+    def work(rank, net, count):
+        loss = net(torch.ones(1)).sum()
+        {between}
+        loss.backward()
+        torch.optim.SGD(net.parameters(), lr=1).step()
+        with count.get_lock():
+            {inside}
+
+    if __name__ == "__main__":
+        count = mp.get_context("spawn").Value("i")
+        mp.spawn(work, args=(nn.Linear(1, 1).share_memory(), count), nprocs=2)
+"""
+POLL = "for _ in itertools.count():\n            if count.value: break"
+SAVE = "torch.save(net.state_dict(), 'net.pt')"
+
+
+@pytest.mark.parametrize(
+    ("between", "inside", "why"),
+    [
+        ("loss = loss / count.value", SAVE, "could deadlock"),
+        ("meet(count)", "pass", "waits"),
+        (POLL, "pass", "waits"),
+    ],
+)
+def test_withheld_if_a_shared_value_could_block_the_span(program, between, inside, why):
+    program(COUNTING.format(between=between, inside=inside)).assert_withheld("TMP301", why)
+
+
+@pytest.mark.parametrize(("between", "inside"), [("loss = loss / count.value", "pass"), ("", SAVE)])
+def test_shared_value_in_one_order_only_is_safe(program, between, inside):
+    assert "writing" in program(COUNTING.format(between=between, inside=inside)).fix()
+
+
+def test_shared_gradients_are_unsafe(program):
+    program("""
+        def work(rank, net):
+            net(torch.ones(1)).sum().backward()
+            torch.optim.SGD(net.parameters(), lr=1).step()
+
+        if __name__ == "__main__":
+            net = nn.Linear(1, 1)
+            net.weight.grad = torch.zeros(1, 1)
+            mp.spawn(work, args=(net.share_memory(),), nprocs=2)
+    """).assert_unsafe("TMP301", "gradients")

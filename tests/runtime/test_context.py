@@ -35,6 +35,10 @@ def test_a_worker_inherits_generators_and_settings(scenario):
     scenario("inheritance.state", "fast")
 
 
+def test_a_thread_count_set_after_the_imports_is_for_the_workers(scenario):
+    scenario("inheritance.threads_from_the_environment", "runtime")
+
+
 def test_the_default_start_method_stays_unset(scenario):
     scenario("inheritance.default_stays_unset", "runtime", "fast")
 

@@ -219,8 +219,8 @@ class Send(Event):
     launch: Launch | None = None
     channel: Obj | None = None
     is_task: bool = False
-    outlives_sender: bool = False
-    """Whether its tensors travel by file name, as under the `file_system` strategy."""
+    by_file_name: bool = False
+    """Whether the sharing strategy is `file_system`."""
 
 
 @dataclass(eq=False, repr=False)
@@ -230,6 +230,8 @@ class Wait(Event):
     what: str
     channel: Obj | None = None
     timed: bool = False
+    seconds: float | None = None
+    """The timeout, if it is known."""
 
 
 @dataclass(eq=False, repr=False)
@@ -242,6 +244,13 @@ class Signal(Event):
     """Lets a `Wait` on the channel go on."""
 
     channel: Obj
+
+
+@dataclass(eq=False, repr=False)
+class Peek(Event):
+    """Gets or sets a `Value` or an `Array`, which takes its lock for a moment."""
+
+    value: Obj
 
 
 @dataclass(eq=False, repr=False)
@@ -429,6 +438,21 @@ class Seed(Event):
 @dataclass(eq=False, repr=False)
 class Clock(Event):
     """Gets a value that differs from one run or process to the next."""
+
+
+@dataclass(eq=False, repr=False)
+class Hashing(Clock):
+    """Depends on the seed of string hashes."""
+
+    is_order: bool = False
+    """Whether it only goes through a set."""
+
+
+@dataclass(eq=False, repr=False)
+class Setting(Event):
+    """Sets up the interpreter or a library, for this process and those that it forks."""
+
+    name: str
 
 
 @dataclass(eq=False, repr=False)

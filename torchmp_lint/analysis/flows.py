@@ -1,8 +1,9 @@
-"""Whether what a worker has learnt gets out of it."""
+"""Whether what a worker has learnt gets out of it, and arrives."""
 
 from __future__ import annotations
 
-from .events import Export, Opaque, Payload, Process, Read, Send
+from .events import Export, Form, Opaque, Payload, Process, Read, Send, Signal, Sleep, Wait
+from .order import may_precede
 from .values import Obj
 
 
@@ -24,3 +25,36 @@ def _carries(load: Payload, storages: frozenset[Obj]) -> bool:
         if any(read.storages & storages for read in reads):
             return True
     return False
+
+
+def may_outlast_sender(send: Send) -> bool:
+    """Whether tensors may still be on their way when the worker that has to hand them over ends."""
+    return (
+        send.process.form in (Form.PROCESS, Form.SPAWN, Form.FORK)
+        and send.channel is not None
+        and send.channel.name != "proxy"
+        and send.payload.has_tensors
+        and (bool(send.payload.on_cuda) or not send.by_file_name)
+        and not _lingers(send.process, send)
+    )
+
+
+def _lingers(process: Process, send: Send) -> bool:
+    if any(loop.endless for loop in send.own_loops):
+        return True
+    # A loop that runs until its own count is reached waits for no receiver.
+    counted = {signal.channel for signal in process.all(Signal)}
+    later = (
+        wait
+        for wait in process.all(Wait)
+        if wait.what not in ("a lock", "a DataLoader", "a thread")
+        and not (wait.what == "a shared value" and wait.channel in counted)
+    )
+    return any(
+        may_precede(send, wait)
+        and (wait.index > send.index or any(loop.is_while for loop in wait.own_loops))
+        for wait in later
+    ) or any(
+        sleep.index > send.index and any(loop.endless for loop in sleep.own_loops)
+        for sleep in process.all(Sleep)
+    )

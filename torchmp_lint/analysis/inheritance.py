@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .events import Assignment, DatasetChange, GlobalRead, Process, Share
 from .machine import Machine
 from .payloads import payload
-from .values import Const, Kind, Mark, Obj, Table, Value, marks
+from .values import Class, Const, External, Function, Kind, Mark, Obj, Scope, Table, Value, marks
 
 CONTENTS = "[]"
 """The key under which any change to a container is recorded."""
@@ -41,10 +41,20 @@ def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | N
 
 
 def changed(m: Machine, owner: Obj, key: Hashable) -> None:
+    if owner.namespace_of is not None:
+        _write_through(m, owner, owner.namespace_of, key)
     if owner.at_import and not m.importing and owner.kind is not Kind.SCOPE:
         m.set_state(owner, ("assigned", key), Mark(m.emit(Assignment(owner, key))))
     for loader in m.notes(Persistent).loaders.get(owner, ()) if key != PERHAPS else ():
         m.emit(DatasetChange(loader, owner, key))
+
+
+def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> None:
+    name = key[1] if isinstance(key, tuple) else None
+    if isinstance(name, str) and name in namespace.items:
+        m.set_attribute(owner, name, namespace.items[name])
+    else:
+        changed(m, owner, PERHAPS)
 
 
 def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
@@ -61,7 +71,8 @@ def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
     if owner.kind is not Kind.MODULE and (not assignments or owner in m.process.payload.objects):
         return
     reached = payload(m, [value])
-    read = GlobalRead(owner, key, value, assignments, [], reached, [])
+    unnamed = _assignments(m, owner, [("assigned", PERHAPS)]) if _is_data(value) else []
+    read = GlobalRead(owner, key, value, assignments, unnamed, reached, [])
     for each in reached.objects:
         shares = marks(each.state.get("shared"), m.path)
         if any(isinstance(event, Share) and event.process is not m.process for event in shares):
@@ -70,6 +81,10 @@ def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
             if change.process is not m.process:
                 (assignments if change.key == VALUES else read.inner_changes).append(change)
     m.emit(read)
+
+
+def _is_data(value: Value) -> bool:
+    return not isinstance(value, External | Function | Class | Scope)
 
 
 def _assignments(m: Machine, owner: Obj, keys: list[Hashable]) -> list[Assignment]:

@@ -46,7 +46,7 @@ class _Interpreter(Machine):
             self.frames,
             self.project.settings,
             self.clock,
-            self.cut_short,
+            self.cut_at,
             self.torch_imported,
         )
 

@@ -78,7 +78,8 @@ class Machine(ABC):
         """Steps, one for each statement, value and event, after which calls are skimmed."""
         self.store = Store()
         self.clock = 1
-        self.cut_short = False
+        self.cut_at: int | None = None
+        """When the budget first kept a call from being followed."""
         self.main = self.process = Process(0, Form.MAIN)
         self.process_count = 1
         self.launch_count = 0

@@ -71,7 +71,7 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
             viewed += sorted(value.aliases or (), key=lambda each: each.born) * (
                 value.name != "numpy"
             )
-            custom = custom or _pickles_itself(value)
+            custom = custom or pickles_itself(value)
         pending += [(each, custom) for each in inner]
     return found
 
@@ -83,13 +83,13 @@ def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
         found.unpicklable.append(value)
     elif value.kind is Kind.UNKNOWN or "rewired" in value.state:
         found.unknown.append(value)
-    if "ipc" not in value.state and _has_memory(value):
+    if "ipc" not in value.state and has_memory(value):
         for moved in marks(value.state.get("device"), m.path):
             if isinstance(moved, Cuda):
                 found.on_cuda.setdefault(value, moved)
 
 
-def _has_memory(value: Obj) -> bool:
+def has_memory(value: Obj) -> bool:
     """False for a model whose tensors, if it has any, are all in parts that are known."""
     library, _, layer = value.name.rpartition(".")
     if value.kind is not Kind.MODEL or library != "torch.nn" or layer in LAYERS or value.aliases:
@@ -114,7 +114,7 @@ def _contents(value: Obj) -> Iterator[Value]:
         yield value.cls
 
 
-def _pickles_itself(value: Obj) -> bool:
+def pickles_itself(value: Obj) -> bool:
     if value.cls is None:
         return value.kind is Kind.UNKNOWN
     hooks = ("__getstate__", "__reduce__", "__reduce_ex__")

@@ -9,7 +9,7 @@ from functools import cached_property
 from ..lowering import nodes as ir
 from ..settings import Settings
 from .conditions import Condition, compatible, older_than
-from .events import E, Event, Frame, Launch, Parallel, Process, Start
+from .events import E, Event, Frame, Launch, Parallel, Process, Site, Start
 from .inheritance import CONTENTS
 from .order import may_precede
 from .project import Unit
@@ -28,8 +28,16 @@ class Timeline:
     frames: list[Frame]
     settings: Settings
     steps: int
-    cut_short: bool
+    cut_at: int | None
     uses_torch: bool
+
+    @property
+    def cut_short(self) -> bool:
+        return self.cut_at is not None
+
+    def is_skimmed(self, site: Site) -> bool:
+        """Whether the call that it is in came after the budget had run out."""
+        return self.cut_at is not None and site.frame.scope.born > self.cut_at
 
     @cached_property
     def processes(self) -> list[Process]:

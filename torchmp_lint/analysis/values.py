@@ -121,6 +121,9 @@ SEQUENCES = (Kind.LIST, Kind.TUPLE)
 CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT)
 PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
 
+SET = "set"
+"""The name of a set, whose kind is that of a list."""
+
 Table = dict[Hashable, Value]
 ANY_KEY = object()
 """In `Obj.items`, the entry for every key that is not known."""
@@ -143,6 +146,8 @@ class Obj(Subject, Value):
     held: Sequence[Value] = ()
     """What it was built from and may have kept."""
     member_of: tuple[Value, str] | None = None
+    namespace_of: Obj | None = None
+    """Set for the dictionary that `vars()` or `globals()` gives."""
     exact = True
     """Whether `items` is all that a container holds."""
     repeats: dict[Hashable, tuple[Loop, ...]] | None = None

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ..finding import Applicability, Edit, Fix
 from ..fixes import PLANNERS
-from ..fixes.imports import import_splices
+from ..fixes.imports import import_splices, may_load_torch_early
 from ..fixes.repair import Problem, Repair, Scene, Splice
 from ..knowledge.names import RUNTIME
 from ..rules.catalogue import FixKind
@@ -61,6 +61,8 @@ def _proposal(survey: Survey, kind: FixKind, cases: list[Case], repair: Repair) 
     for timeline, _ in (each for case in cases for each in case.occurrences):
         if timeline.cut_short:
             repair.doubt(f"the analysis of {timeline.entry.path.name} was cut short")
+    for need in filter(may_load_torch_early, repair.needs):
+        repair.doubt(f"{need.unit.path.name} would import torch before it sets up the environment")
     fix = Fix(
         repair.message,
         Applicability.UNSAFE if repair.unsafe else Applicability.SAFE,

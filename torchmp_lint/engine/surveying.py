@@ -136,7 +136,11 @@ def _contents(project: Project, path: Path) -> bytes | None:
 
 def _faults(timeline: Timeline) -> list[tuple[Rule, Fault]]:
     found = [
-        (rule, fault) for rule in RULES.values() if rule.check for fault in rule.check(timeline)
+        (rule, fault)
+        for rule in RULES.values()
+        for fault in (rule.check(timeline) if rule.check else ())
+        # What was skipped may have held the lock, the seed or the copy that makes it right.
+        if not timeline.is_skimmed(fault.at)
     ]
     hidden = {
         (code, thing)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..rules.catalogue import FixKind
-from . import context, guard, lock, share_cuda, small
+from . import context, detach, guard, lock, share_cuda, small
 from .repair import Planner
 
 PLANNERS: dict[FixKind, Planner] = {
@@ -13,7 +13,7 @@ PLANNERS: dict[FixKind, Planner] = {
     FixKind.SHARE_CUDA: share_cuda.plan,
     FixKind.SAME_CONTEXT: small.same_context,
     FixKind.COMMA: small.comma,
-    FixKind.DETACH: small.detach,
+    FixKind.DETACH: detach.plan,
     FixKind.SHARE_MEMORY: small.share_memory,
     FixKind.KEEP_SHARING: small.keep_sharing,
     FixKind.CLONE: small.clone,

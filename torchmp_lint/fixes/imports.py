@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..analysis.project import Unit
-from ..knowledge.names import RUNTIME
+from ..knowledge.names import BRINGS_TORCH, RUNTIME
 from ..lowering import nodes as ir
 from ..settings import Settings
 from .layout import line_end, whole_lines, with_comments
@@ -31,6 +31,23 @@ def import_splices(needs: Iterable[Need], settings: Settings) -> list[Splice]:
             at = _place(unit, before, module)
             splices.append(Splice(unit, at, at, line + "\n"))
     return splices
+
+
+def may_load_torch_early(need: Need) -> bool:
+    """Whether the runtime's import would come before settings that torch reads when it loads."""
+    unit = need.unit
+    if need.module not in (RUNTIME, "torch") or "environ" not in unit.source.code:
+        return False
+    early = (each for each in unit.module.body.statements if each.end <= need.offset)
+    nested = (each for each in ir.walk(unit.module.body) if isinstance(each, ir.Stmt))
+    return not any(map(_imports_torch, early)) and any(map(_imports_torch, nested))
+
+
+def _imports_torch(statement: ir.Stmt) -> bool:
+    if isinstance(statement, ir.ImportFrom):
+        return statement.module.partition(".")[0] in BRINGS_TORCH
+    aliases = statement.aliases if isinstance(statement, ir.Import) else []
+    return any(each.name.partition(".")[0] in BRINGS_TORCH for each in aliases)
 
 
 def _binds(statement: ir.Stmt, name: str) -> bool:

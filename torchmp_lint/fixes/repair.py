@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..analysis.events import Event, Frame, Site
+from ..analysis.events import Access, Event, Frame, Site
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
 from ..analysis.timeline import Timeline
+from ..analysis.values import Obj
 from ..lowering import nodes as ir
 from ..rules.catalogue import Fault
 
@@ -60,6 +61,12 @@ class Repair:
         self.insert(unit, first.start, before)
         self.insert(unit, last.end, after)
 
+    def call_on(self, unit: Unit, node: ir.Expr, method: str) -> None:
+        if isinstance(node, ir.Name | ir.Attribute | ir.Subscript | ir.Call):
+            self.insert(unit, node.end, f".{method}()")
+        else:
+            self.surround(unit, node, node, "(", f").{method}()")
+
     def doubt(self, reason: str) -> None:
         self.unsafe = self.unsafe or reason
 
@@ -96,6 +103,12 @@ class Scene:
                     if site.statement is not None:
                         found.setdefault(site.statement, []).append(event)
         return found
+
+    @cached_property
+    def held_over_shared_tensors(self) -> set[Obj]:
+        """The program's own locks, inside which a fix may take the runtime's."""
+        accesses = (each for timeline in self.timelines for each in timeline.all(Access))
+        return {lock for access in accesses if access.shared for lock in access.locks}
 
     def library_name(self, site: Site) -> str | None:
         """The library function that the call at a site always calls."""

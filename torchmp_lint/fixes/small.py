@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from ..analysis.events import Frame, Send, Site, Start, Unshare
+from ..analysis.events import Frame, Process, Send, Start, Unshare
 from ..analysis.timeline import Timeline
-from ..analysis.values import Kind, Obj, alternatives, objects, storages_of
+from ..analysis.values import Bound, Function, Kind, Obj, objects, storages_of
 from ..knowledge.names import RUNTIME
 from ..lowering import nodes as ir
 from ..rules.catalogue import Fault
 from . import layout
 from .imports import runtime_context
-from .repair import Need, Repair, Scene, Splice, Withheld, body_of, one_by_one
-
-
-def _call_on(repair: Repair, site: Site, node: ir.Expr, method: str) -> None:
-    if isinstance(node, ir.Name | ir.Attribute | ir.Subscript | ir.Call):
-        repair.insert(site.unit, node.end, f".{method}()")
-    else:
-        repair.surround(site.unit, node, node, "(", f").{method}()")
+from .repair import Need, Repair, Scene, Splice, Withheld, one_by_one
 
 
 @one_by_one
@@ -51,26 +44,17 @@ def comma(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> Non
         text = unit.text(argument.value)
         is_args = argument.keyword == "args" or (argument.keyword is None and position > 0)
         if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
+            workers = (child for child, launch in timeline.workers if launch is fault.launch)
+            if any(map(_takes_any_number, workers)):
+                repair.doubt("the target may be meant to get the value's elements")
             repair.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
             return
     raise Withheld("only a missing comma can be added; what else is meant is not known")
 
 
-@one_by_one
-def detach(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    assert isinstance(fault.event, Send)
-    repair.message = "detach the tensor"
-    carriers = [(node, value) for node, value, load in fault.event.cargo if load.non_leaves]
-    if not carriers or any(
-        len(objects(v, Kind.TENSOR)) < len(alternatives(v)) for _, v in carriers
-    ):
-        raise Withheld("the tensor is inside another value; detach it where that is filled")
-    if fault.event.how == "result" and len(scene.frames[body_of(fault.at.frame)]) > sum(
-        frame.call is None for frame in scene.frames[body_of(fault.at.frame)]
-    ):
-        raise Withheld("the function is also called directly, where the graph may be needed")
-    for node, _ in carriers:
-        _call_on(repair, fault.at, node, "detach")
+def _takes_any_number(worker: Process) -> bool:
+    target = worker.target.function if isinstance(worker.target, Bound) else worker.target
+    return isinstance(target, Function) and any(each.kind == "*" for each in target.code.parameters)
 
 
 @one_by_one
@@ -82,7 +66,7 @@ def share_memory(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault)
             if objects(value, Kind.MODEL) and all(
                 each.root in fault.about for each in objects(value)
             ):
-                _call_on(repair, send.call, node, "share_memory")
+                repair.call_on(send.call.unit, node, "share_memory")
                 return
     raise Withheld("the model is not itself an argument of the launch")
 
@@ -102,7 +86,7 @@ def keep_sharing(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault)
         and not fault.event.sets_values
         and sharers == {fault.event.process}
     ):
-        _call_on(repair, fault.at, node, "share_memory")
+        repair.call_on(fault.at.unit, node, "share_memory")
     else:
         raise Withheld("the model has to be converted in the parent, before it is shared")
 

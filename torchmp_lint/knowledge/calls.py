@@ -147,7 +147,7 @@ class Meaning(Enum):
     HASATTR = "builtins.hasattr"
     ISINSTANCE = "builtins.isinstance"
     TYPE = "builtins.type"
-    VARS = "builtins.vars"
+    VARS = "builtins.vars builtins.globals"
     LEN = "builtins.len"
     NUMBER = _in("builtins", "int float bool min max abs round")
     RANGE = "builtins.range tqdm.trange"
@@ -173,6 +173,7 @@ class Meaning(Enum):
         _in("builtins", "staticmethod classmethod property")
         + "functools.cached_property contextlib.contextmanager"
     )
+    CACHE = "functools.cache functools.lru_cache"
     WRAPS = "functools.wraps"
     DATACLASS = "dataclasses.dataclass attr.s attr.define attrs.define"
     FIELD = "dataclasses.field"

@@ -118,7 +118,47 @@ _LOST_BY_SPAWN = (
     "os.chdir",
     "os.pipe",
     "os.open",
+    "sys.argv.pop",
+    "sys.argv.remove",
 )
+
+# Made under the main guard, they do not reach a worker that imports the program.
+_SETTINGS = (
+    "logging.basicConfig",
+    "logging.config.",
+    "matplotlib.use",
+    "numpy.seterr",
+    "cv2.setNumThreads",
+    "torch.set_flush_denormal",
+    "gym.register",
+    "gym.envs.",
+    "gymnasium.register",
+    "gymnasium.envs.",
+)
+# Attributes of libraries that the runtime hands on to its workers.
+_HANDED_ON = ("torch.backends.cudnn.", "torch.backends.mkldnn.enabled", "sys.argv", "sys.path")
+
+# What plain libraries make that does not pickle, or comes back as something else.
+_NOT_SENT_AS_IT_IS = (
+    "builtins.object",
+    "csv.",
+    "cv2.Video",
+    "hashlib.",
+    "logging.FileHandler",
+    "logging.StreamHandler",
+    "numpy.memmap",
+    "tempfile.NamedTemporaryFile",
+    "tempfile.TemporaryDirectory",
+    "tempfile.TemporaryFile",
+    "tqdm.",
+)
+
+_IGNORE_ORDER = frozenset(
+    f"builtins.{name}" for name in "sorted set frozenset sum any all min max".split()
+)
+
+# Pickle finds what they make by its name in the module.
+_MAKE_CLASSES = ("collections.namedtuple", "typing.", "enum.", "dataclasses.make_dataclass")
 
 # They leave their arguments as they are.
 _ONLY_READ = ("builtins.print", "logging.", "pprint.", "torch.save", "os.", "matplotlib.", "time.")
@@ -157,6 +197,22 @@ def is_lost_by_spawn(name: str) -> bool:
     return name.startswith(_LOST_BY_SPAWN)
 
 
+def is_setting(name: str) -> bool:
+    return name.startswith(_SETTINGS)
+
+
+def is_handed_on(name: str) -> bool:
+    return name.startswith(_HANDED_ON)
+
+
+def is_not_sent_as_it_is(name: str) -> bool:
+    return name.startswith(_NOT_SENT_AS_IT_IS)
+
+
+def ignores_order(name: str) -> bool:
+    return name in _IGNORE_ORDER
+
+
 def is_vital(name: str) -> bool:
     """Whether a worker would import or compute something else without this call."""
-    return name.startswith(("sys.path.", "torch.set_default_"))
+    return name.startswith(("sys.path.", "torch.set_default_", *_MAKE_CLASSES))

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Draw, Form, GlobalRead, Launch, Process, Seed
+from ..analysis.events import Assignment, Draw, Form, GlobalRead, Launch, Process, Seed
 from ..analysis.order import may_precede
 from ..analysis.timeline import Timeline
 from .catalogue import Fault, Moment, rule
@@ -56,6 +56,9 @@ def parent_only_state(timeline: Timeline) -> Iterator[Fault]:
 def _lost_global(read: GlobalRead, launch: Launch) -> Iterator[Fault]:
     name = f"`{read.site.unit.text(read.site.node)}`"
     if (assignment := read.parent_only_assignment) is not None:
+        # As when a setting is saved, changed and restored in every process.
+        if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
+            return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
         cause = did(assignment, "sets it, in code that a spawned worker skips")
     elif (connection := read.connection) is not None:

@@ -52,6 +52,15 @@ def state(method):
     assert theirs == ours, (theirs, ours)
 
 
+def threads_from_the_environment(method):
+    ctx, own = context(method), torch.get_num_threads()
+    wanted = 1 if own > 1 else 2
+    os.environ["OMP_NUM_THREADS"] = str(wanted)
+    assert in_worker(ctx, torch.get_num_threads) == wanted
+    torch.set_num_threads(own + 2)
+    assert in_worker(ctx, torch.get_num_threads) == own + 2
+
+
 def default_start_method(*_):
     return multiprocessing.get_start_method(allow_none=True)
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from ...knowledge.calls import Meaning, meaning_of
 from ...knowledge.names import is_plain
 from ..heap import worth_keeping
-from ..library import effects, outside, unknown
+from ..library import effects, outside, side_effects, unknown
 from ..library.registry import ANY_METHOD, FUNCTIONS, METHODS
 from ..machine import Invocation, Machine
 from ..values import (
@@ -68,6 +68,7 @@ def _external(m: Machine, callee: External, call: Invocation) -> Value:
         # `Process.__init__(self)`
         return _method(m, receiver, name, call.with_args(call.args[1:]))
     call.name, call.context = callee.name, callee.context
+    side_effects.note_call(m, call)
     if (meaning := meaning_of(callee.name)) is not None:
         result = FUNCTIONS[meaning](m, call) or NONE
         if meaning in _LAZY and isinstance(result, Obj):

@@ -13,6 +13,7 @@ from ..library import collections, effects
 from ..machine import Arm, Invocation, Machine
 from ..values import (
     NONE,
+    SET,
     VAGUE,
     Choice,
     Const,
@@ -30,6 +31,7 @@ from . import functions, iteration, members, operators, variables
 
 _N = TypeVar("_N", bound=ir.Expr)
 _HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {}
+_DEFINITIONS = (External, Function, Method)
 _DISPLAYS = {"tuple": Kind.TUPLE, "list": Kind.LIST, "set": Kind.LIST}
 
 
@@ -42,7 +44,8 @@ def _on(kind: type[_N]) -> Callable[[Callable[[Machine, _N], Value]], None]:
 
 
 def _noted(m: Machine, node: ir.Expr, value: Value) -> Value:
-    if not isinstance(value, External | Function | Method):
+    is_given = isinstance(node, ir.Name) and node.id in m.frame.arguments
+    if is_given or not isinstance(value, _DEFINITIONS):
         m.frame.seen.append((node, value))
     return value
 
@@ -114,9 +117,10 @@ def _call(m: Machine, node: ir.Call) -> Value:
 def _display(m: Machine, node: ir.Display) -> Value:
     values = [evaluate(m, item) for item in node.items]
     m.node = node
+    made = m.new(_DISPLAYS[node.kind], SET if node.kind == "set" else "")
     if not any(isinstance(item, ir.Starred) for item in node.items):
-        return heap.sequence(m, values, _DISPLAYS[node.kind])
-    made = m.new(_DISPLAYS[node.kind])
+        made.items.update(enumerate(values))
+        return made
     for item, value in zip(node.items, values, strict=True):
         if isinstance(item, ir.Starred):
             heap.extend(m, made, m.as_list(value))
@@ -237,7 +241,7 @@ def _lambda(m: Machine, node: ir.Lambda) -> Value:
 def _comprehension(m: Machine, node: ir.Comprehension) -> Value:
     m.node = node
     made = m.new(Kind.DICT if node.kind == "dict" else Kind.LIST)
-    made.name = "generator" if node.kind == "generator" else ""
+    made.name = {"generator": "generator", "set": SET}.get(node.kind, "")
     frame, outer = m.frame, m.frame.scope
     frame.scope = functions.new_scope(m, Kind.SCOPE, outer, ir.Names())
     _clauses(m, node, 0, made)

@@ -115,7 +115,7 @@ def _run(
 
 def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
     if m.clock > _OVERDRAFT * m.budget or len(m.active) > _MAX_DEPTH:
-        m.cut_short = True
+        m.cut_at = m.cut_at or m.clock
         return False
     receivers = [earlier for running, earlier in m.active if running is code]
     if receiver is None:

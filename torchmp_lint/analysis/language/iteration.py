@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .. import heap
-from ..events import FileRead, Form, Loop
+from ..events import FileRead, Form, Loop, Peek
 from ..inheritance import CONTENTS, observe
-from ..library import collections, effects, loaders, pools
+from ..library import collections, effects, loaders, pools, side_effects
 from ..machine import Invocation, Machine
 from ..values import (
     SEQUENCES,
+    SET,
     VAGUE,
     Choice,
     Const,
@@ -34,6 +35,8 @@ def as_list(m: Machine, value: Value) -> Obj:
         return _merged(m, objects(m.each(value, lambda option: as_list(m, option))))
     if not isinstance(value, Obj):
         return heap.many(m, m.data())
+    if value.name == SET:
+        side_effects.note_order(m, value)
     if value.cls is not None and value.cls.find("__iter__") is not None:
         return _user_iterator(m, value)
     if value.kind is Kind.DICT or (value.kind is Kind.MODEL and value.name.endswith("Dict")):
@@ -53,6 +56,8 @@ def as_list(m: Machine, value: Value) -> Obj:
         return heap.many(m, row)
     if value.kind is Kind.FILE:
         m.emit(FileRead(value))
+    if value.kind is Kind.SHARED_VALUE:
+        m.emit(Peek(value))
     return _of_vague(m, value) if value.kind in VAGUE else heap.many(m, m.data())
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from pathlib import PurePath
 
 from ...knowledge import names
-from ..events import Export, FileRead, Signal
+from ..events import Export, FileRead, Peek, Setting, Signal
 from ..inheritance import CONTENTS, assign, changed, observe
 from ..library import collections, devices, effects, flags, reflection, tensors
 from ..library.registry import ATTRIBUTES, METHODS
@@ -70,6 +70,8 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
         return (value.members and load(m, value.members, name)) or m.data()
     if not isinstance(value, Obj):
         return m.unknown()
+    if name == "__dict__":
+        return reflection.attributes_of(m, Invocation([value]))
     if isinstance(value, Scope):
         return imports.member(m, value, name, load(m, value, name)) or m.unknown()
     if isinstance(value, Class):
@@ -139,8 +141,6 @@ def _of_type(m: Machine, owner: Obj, name: str) -> Value:
             return _bind(m, found, owner)
         if name == "__class__":
             return owner.cls
-    if name == "__dict__":
-        return reflection.attributes_of(m, Invocation([owner]))
     if (owner.kind, name) in METHODS:
         return Method(owner, name)
     if (handler := ATTRIBUTES.get(owner.kind)) and (found := handler(m, owner, name)) is not None:
@@ -176,6 +176,8 @@ def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
 def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
     if isinstance(target, Choice):
         m.each(target, lambda option: set_attribute(m, option, name, value))
+    elif isinstance(target, External):
+        m.emit(Setting(names.member(target.name, name)))
     elif isinstance(target, Function):
         if target.members is None:
             target.members = m.data()
@@ -188,6 +190,7 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
     elif target.kind is Kind.PROXY:
         m.emit(Export(payload(m, [value])))
     elif target.kind is Kind.SHARED_VALUE:
+        m.emit(Peek(target))
         m.emit(Signal(target))
     else:
         setter = target.cls.find(f"{name}.setter") if target.cls else None
@@ -238,6 +241,8 @@ def _item_of_object(m: Machine, owner: Obj, index: Value) -> Value:
         m.emit(FileRead(owner))
         # A dataset in an HDF5 file reads through the file's handle.
         return owner if owner.name == "h5py.File" and isinstance(known(index), str) else m.data()
+    if owner.kind is Kind.SHARED_VALUE:
+        m.emit(Peek(owner))
     if owner.kind is Kind.DATASET:
         return m.call_method(owner, "__getitem__", index)
     if owner.kind not in VAGUE:
@@ -271,6 +276,8 @@ def set_item(m: Machine, target: Value, index: Value, value: Value) -> None:
             effects.adopt(m, target, value)
     elif target.kind is Kind.PROXY:
         m.emit(Export(payload(m, [value])))
+    elif target.kind is Kind.SHARED_VALUE:
+        m.emit(Peek(target))
     elif target.kind in VAGUE and isinstance(index, Const):
         assign(m, target, target.items, ("item", index.value), value)
     elif target.kind in VAGUE:

@@ -24,6 +24,7 @@ from ..values import (
     CONTAINERS,
     FALSE,
     SEQUENCES,
+    SET,
     TRUE,
     VAGUE,
     Choice,
@@ -208,6 +209,8 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return folded
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
+    if isinstance(left, Obj) and left.name == SET:
+        return m.new(Kind.DATA, SET)
     if (
         isinstance(left, Obj)
         and left.kind in CONTAINERS

@@ -33,7 +33,16 @@ _PATIENCE = 2_000
 _SMALL_PROGRAM = 4_000
 """Steps. Until then, every place that calls a function has it followed."""
 
-_ROUTINE = (e.Opaque, e.Draw, e.Clock, e.GlobalRead, e.Assignment, e.FileRead, e.FileWrite)
+_ROUTINE = (
+    e.Opaque,
+    e.Draw,
+    e.Clock,
+    e.GlobalRead,
+    e.Assignment,
+    e.FileRead,
+    e.FileWrite,
+    e.Setting,
+)
 _HOLDERS = frozenset({*VAGUE, *CONTAINERS, Kind.INSTANCE, Kind.ITERATOR})
 _LINKS = frozenset({*PRIMITIVES, Kind.PIPE, Kind.PROCESS, Kind.POOL, Kind.LOADER, Kind.OPTIMIZER})
 _ORDINARY = _HOLDERS | {Kind.CLASS, Kind.MODULE, Kind.GENERATOR}
@@ -107,7 +116,8 @@ def follow(m: Machine, code: ir.Code, values: Sequence[Value], run: Callable[[],
         return result if reusable else m.unknown()
     setting = _setting(m, code, values)
     if setting and setting in memo.computed and memo.computed[setting].runs >= setting.limit:
-        m.cut_short |= setting.is_coarse
+        if setting.is_coarse:
+            m.cut_at = m.cut_at or m.clock
         return memo.computed[setting].stand_in(m, values)
     before = len(m.process.events)
     result = memo.results[key] = run()
@@ -145,7 +155,9 @@ def _links_processes(value: Obj) -> bool:
 def _only_computes(event: e.Event) -> bool:
     if isinstance(event, e.Read):
         return not event.shared
-    return isinstance(event, (*_ROUTINE, e.Parallel, e.Cuda)) and type(event) is not e.Assignment
+    return isinstance(event, (*_ROUTINE, e.Parallel, e.Cuda)) and not isinstance(
+        event, e.Assignment | e.Setting
+    )
 
 
 def _actors(m: Machine, values: Sequence[Value]) -> frozenset[Hashable]:

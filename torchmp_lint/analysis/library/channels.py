@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...knowledge.calls import Meaning
 from ...lowering import nodes as ir
-from ..events import Export, Form, MakePrimitive, Process, ShareByName, Signal, Sleep, Wait
+from ..events import Export, Form, MakePrimitive, Peek, Process, ShareByName, Signal, Sleep, Wait
 from ..heap import leaves, sequence, storages_in
 from ..machine import Invocation, Machine
 from ..payloads import payload
@@ -120,7 +120,7 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
     if channel.kind is not Kind.THREAD_QUEUE:
         sent = launching.send(m, call.name, [item], launching.cargo_of(call), m.site)
         sent.channel = destination
-        sent.outlives_sender = isinstance(m.state(m.world, "sharing strategy"), Mark)
+        sent.by_file_name = isinstance(m.state(m.world, "sharing strategy"), Mark)
         effects.share_by_pickling(m, sent.payload.objects, sent)
         m.emit(Signal(destination))
     contents = channels.contents.setdefault(destination, [])
@@ -137,7 +137,7 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
 @method((Kind.QUEUE, Kind.PIPE, Kind.THREAD_QUEUE), "get get_nowait recv")
 def _get(m: Machine, channel: Obj, call: Invocation) -> Value:
     timed = call.name == "get_nowait" or call.get(0, "block") == FALSE
-    m.emit(Wait(call.name, channel, timed=timed))
+    m.emit(Wait(call.name, channel, timed, launching.seconds(call.get(1, "timeout"))))
     channels = m.notes(_Channels)
     channels.readers.setdefault(channel, set()).add(m.process)
     sent = [option for item in channels.contents.get(channel, ()) for option in alternatives(item)]
@@ -167,7 +167,7 @@ def _signal(m: Machine, channel: Obj, call: Invocation) -> None:
 def _wait(m: Machine, channel: Obj, call: Invocation) -> Value:
     if channel.name.endswith("Barrier"):
         m.emit(Signal(channel))
-    m.emit(Wait(call.name, channel))
+    m.emit(Wait(call.name, channel, seconds=launching.seconds(call.get(0, "timeout"))))
     return m.data()
 
 
@@ -234,6 +234,7 @@ def _release_value(m: Machine, value: Obj, call: Invocation) -> None:
 def _value(m: Machine, value: Obj, name: str) -> Value | None:
     if name != "value":
         return None
+    m.emit(Peek(value))
     # A loop that tests it is waiting for another process.
     if isinstance(m.frame.statement, ir.While):
         m.emit(Wait("a shared value", value, timed=True))
@@ -259,8 +260,7 @@ def _block(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.SLEEP)
 def _sleep(m: Machine, call: Invocation) -> None:
-    seconds = known(call.get(0))
-    m.emit(Sleep(seconds if isinstance(seconds, int | float) else None))
+    m.emit(Sleep(launching.seconds(call.get(0))))
 
 
 @function(Meaning.RUNTIME_LOCK)

@@ -17,6 +17,7 @@ from ..values import (
     ANY_KEY,
     CONTAINERS,
     NONE,
+    SET,
     Choice,
     Const,
     Flag,
@@ -257,7 +258,7 @@ def dict_view(m: Machine, source: Obj, call: Invocation) -> Obj:
 
 @method(CONTAINERS, ANY_METHOD)
 def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
-    return m.data()
+    return m.new(Kind.DATA, SET if target.name == SET else "")
 
 
 @function(Meaning.SEQUENCE)
@@ -266,6 +267,7 @@ def _sequence(m: Machine, call: Invocation) -> Value:
     if call.args:
         heap.extend(m, made, m.as_list(call.args[0]))
     made.exact &= call.last_name in ("list", "tuple")
+    made.name = SET if call.last_name.endswith("set") else ""
     return made
 
 

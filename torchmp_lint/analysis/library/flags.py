@@ -89,6 +89,10 @@ def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
     namespace = m.new(Kind.DATA, "argparse.Namespace")
     namespace.attrs.update(entries(m, parser))
     observe(m, parser, CONTENTS, namespace)
+    for given in objects(call.get(1, "namespace")):
+        for name, value in namespace.attrs.items():
+            m.set_attribute(given, str(name), value)
+        namespace = given
     return (
         namespace if call.name == "parse_args" else sequence(m, [namespace, m.data()], Kind.TUPLE)
     )

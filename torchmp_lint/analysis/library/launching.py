@@ -168,8 +168,13 @@ def is_resolved(target: Value) -> bool:
     return True
 
 
-def join(m: Machine, processes: Iterable[Process], what: str, *, timed: bool = False) -> None:
-    event = m.emit(Join(what, timed=timed))
+def seconds(value: Value | None) -> float | None:
+    return number if type(number := known(value)) in (int, float) else None
+
+
+def join(m: Machine, processes: Iterable[Process], what: str, timeout: Value | None = None) -> None:
+    timed = timeout not in (None, NONE)
+    event = m.emit(Join(what, timed=timed, seconds=seconds(timeout)))
     polling = timed and any(isinstance(loop.site.statement, ir.While) for loop in event.own_loops)
     for process in () if polling else processes:
         if process.parent is m.process:

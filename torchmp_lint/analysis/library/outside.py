@@ -71,14 +71,17 @@ def _draw(m: Machine, call: Invocation) -> Value:
 @function(Meaning.CLOCK)
 def _clock(m: Machine, call: Invocation) -> Value:
     m.emit(Clock())
-    return m.data()
+    return m.new(Kind.DATA, call.name)
 
 
 @function(Meaning.OPEN)
 def _open(m: Machine, call: Invocation) -> Value:
     if call.name == "numpy.load":
         archive = str(known(call.get(0, "file"))).endswith(".npz")
-        return m.new(Kind.FILE, call.name) if archive else m.data()
+        is_mapped = known(call.get(1, "mmap_mode")) not in (None, "r")
+        return (
+            m.new(Kind.FILE, call.name) if archive else m.new(Kind.DATA, "numpy.memmap" * is_mapped)
+        )
     return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
 
 

@@ -102,11 +102,10 @@ def _not_callable(value: Value) -> bool:
 
 @method(Kind.PROCESS, "join terminate kill")
 def _join(m: Machine, handle: Obj, call: Invocation) -> Value:
-    timed = call.get(0, "timeout") not in (None, NONE)
     alive = handle.state.get("alive")
     is_dead = isinstance(alive, Obj) and truth_of(alive, False) <= m.path
     what = "is_alive" if is_dead else call.name
-    launching.join(m, launching.started_by(m, handle), what, timed=timed)
+    launching.join(m, launching.started_by(m, handle), what, call.get(0, "timeout"))
     return m.data()
 
 

@@ -149,8 +149,12 @@ def _type(m: Machine, call: Invocation) -> Value:
 def attributes_of(m: Machine, call: Invocation) -> Value:
     found = m.new(Kind.DICT)
     found.exact = False
-    for owner in objects(call.get(0)):
+    module = m.frame.scope
+    while module.parent is not None:
+        module = module.parent
+    for owner in [module] if call.last_name == "globals" else objects(call.get(0)):
         found.items.update(owner.attrs)
+        found.namespace_of = owner
     return found
 
 
@@ -201,7 +205,7 @@ def _call_partial(m: Machine, partial: Obj, call: Invocation) -> Value:
 
 @function(Meaning.FIRST_ARGUMENT)
 def _first_argument(m: Machine, call: Invocation) -> Value:
-    return call.get(0, "iterable") or m.data()
+    return call.get(0, "iterable") or m.new(Kind.DATA, call.name)
 
 
 @function(Meaning.NULL_CONTEXT)
@@ -223,6 +227,15 @@ def _method_kind(m: Machine, call: Invocation) -> Value | None:
         if isinstance(each, Function):
             each.decorators.add(call.last_name.removeprefix("cached_"))
     return call.get(0)
+
+
+@function(Meaning.CACHE)
+def _cache(m: Machine, call: Invocation) -> Value:
+    cached = call.get(0)
+    if not isinstance(cached, Function):
+        return External(call.name)
+    cached.decorators.add("cache")
+    return cached
 
 
 @function(Meaning.WRAPS)

@@ -16,6 +16,7 @@ from ..values import (
     SEQUENCES,
     TRUE,
     Const,
+    External,
     Function,
     Kind,
     Mark,
@@ -129,6 +130,8 @@ def _query(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.TENSOR_METADATA)
 def _metadata(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "is_tensor":
+        return m.call(External("builtins.isinstance"), *call.args[:1], External("torch.Tensor"))
     return m.data()
 
 

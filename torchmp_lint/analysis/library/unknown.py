@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ...knowledge import torch_api as api
 from ...knowledge.calls import BLOCKING_METHODS, CHANGING_METHODS, HARMLESS_METHODS, LOGGING_METHODS
-from ...lowering import nodes as ir
 from ..events import FileRead, Opaque, Wait
 from ..heap import leaves, storages_in, worth_keeping
 from ..inheritance import PERHAPS, VALUES, changed
@@ -12,6 +11,7 @@ from ..machine import Invocation, Machine
 from ..values import VAGUE, Const, Kind, Method, Obj, Value, objects
 from . import channels, effects, launching, optimizers, outside, tensors
 from .registry import Body, context
+from .side_effects import result_is_dropped
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _MOVES = ("to", "cuda", "cpu")
@@ -62,7 +62,7 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     name = call.name
     if m.torch_imported and receiver.kind in VAGUE and (found := _torch_method(m, receiver, call)):
         return found
-    if _result_is_dropped(m) and name not in LOGGING_METHODS:
+    if result_is_dropped(m) and name not in LOGGING_METHODS:
         changed(m, receiver, VALUES if name in CHANGING_METHODS else PERHAPS)
     if receiver.kind is Kind.DATA and name in BLOCKING_METHODS and not call.args:
         m.emit(Wait(name))
@@ -98,10 +98,6 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     return result
 
 
-def _result_is_dropped(m: Machine) -> bool:
-    return isinstance(m.frame.statement, ir.Evaluate) and m.frame.statement.value is m.node
-
-
 def _step_through(m: Machine, call: Invocation) -> None:
     """`scaler.step(optimizer)`."""
     for optimizer in objects(call.get(0, "optimizer"), Kind.OPTIMIZER):
@@ -120,11 +116,12 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         return _become(m, receiver, Kind.OPTIMIZER, call)
     if name == "share_memory_":
         m.set_state(m.world, "shared something unknown", Const(m.tick()))
+        receiver.owner = None  # Other things are shared so too, such as a TensorDict.
         return _become(m, receiver, Kind.TENSOR, call)
     if name in api.MODEL_METHODS and not any(each.kind is Kind.OPTIMIZER for each in held):
         return _become(m, receiver, Kind.MODEL, call)
     if name in _MOVES:
-        if _result_is_dropped(m) or receiver.cls is not None:
+        if result_is_dropped(m) or receiver.cls is not None:
             return _become(m, receiver, Kind.MODEL, call)
         return tensors.move(m, receiver, call)
     if name in ("train", "eval") and not call.values:

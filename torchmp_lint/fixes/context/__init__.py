@@ -7,7 +7,7 @@ from ...analysis.timeline import Timeline
 from ...rules.catalogue import Fault
 from ..guard.dependents import global_reads
 from ..repair import Repair, Scene, Withheld, one_by_one
-from .losses import check_global, check_lost_calls, check_payload, check_reimport, check_siblings
+from . import losses
 from .switching import anchor_of, switch, switch_primitives
 
 _BY_HAND = {
@@ -44,6 +44,7 @@ def _bring_along(scene: Scene, repair: Repair, timeline: Timeline, launches: lis
             raise Withheld("the start method comes from a flag or a condition; choose spawn there")
         if launch.process.launch is not None and launch.process.launch.daemon:
             raise Withheld("it is started from a daemon process")
+        losses.check_timeouts(repair, launch)
     workers = [child for child, launch in timeline.workers if launch in launches]
     reads = global_reads(workers)
     sends = [send for send in timeline.all(Send) if send.launch in launches]
@@ -51,14 +52,15 @@ def _bring_along(scene: Scene, repair: Repair, timeline: Timeline, launches: lis
     loads += [read.payload for read in reads if read.comes_along]
     was_pickled = all(not timeline.forks(launch.starts) for launch in launches)
     for load in loads:
-        check_payload(repair, load, was_pickled=was_pickled)
+        losses.check_payload(repair, load, was_pickled=was_pickled)
         switch_primitives(scene, repair, timeline, load)
-    check_lost_calls(repair, timeline)
+    losses.check_lost_calls(repair, timeline)
+    losses.check_settings(repair, timeline, workers)
     for send in sends:
-        check_siblings(send)
+        losses.check_siblings(send)
     if not all(worker.resolved for worker in workers):
         repair.doubt("what the worker runs is not known")
     for read in reads:
         if not read.comes_along:
-            check_global(repair, read)
-    check_reimport(scene, repair, timeline, launches, workers)
+            losses.check_global(repair, read)
+    losses.check_reimport(scene, repair, timeline, launches, workers)

@@ -7,23 +7,30 @@ from ...analysis.events import (
     Draw,
     FileWrite,
     GlobalRead,
+    Hashing,
+    Join,
     Launch,
     Opaque,
     Payload,
     Process,
     Send,
+    Setting,
     Site,
     Wait,
 )
+from ...analysis.payloads import pickles_itself
 from ...analysis.timeline import Timeline
-from ...analysis.values import Class, Function, Kind, objects
-from ...knowledge.names import is_lost_by_spawn, sets_up_process
+from ...analysis.values import Class, Function, Kind, Obj, objects
+from ...knowledge.calls import LOGGING_METHODS
+from ...knowledge.names import is_handed_on, is_lost_by_spawn, is_not_sent_as_it_is, sets_up_process
 from ...lowering import nodes as ir
 from ..guard import guard_all_work, hazards
 from ..guard.dependents import top_of
 from ..guard.script import Script
 from ..repair import Repair, Scene, Withheld, where
 from ..scoping import bound_in
+
+_TIME_TO_START = 5.0
 
 
 def check_payload(repair: Repair, load: Payload, *, was_pickled: bool) -> None:
@@ -40,6 +47,16 @@ def check_payload(repair: Repair, load: Payload, *, was_pickled: bool) -> None:
         repair.doubt(
             f"the object of {where(unknown.site)} would have to be pickled, and is not known"
         )
+    for each in () if was_pickled else filter(_may_change_on_the_way, load.objects):
+        repair.doubt(f"pickling may refuse or change the object of {where(each.site)}")
+
+
+def _may_change_on_the_way(value: Obj) -> bool:
+    if value.cls is None:
+        return is_not_sent_as_it_is(value.name)
+    # Unpickling asks an empty object for `__setstate__`, which sends a wrapper round in circles.
+    forwards = value.cls.find("__getattr__") and not value.cls.find("__setstate__")
+    return pickles_itself(value) or (bool(forwards) and value.kind is not Kind.MODEL)
 
 
 def check_siblings(send: Send) -> None:
@@ -59,6 +76,41 @@ def check_lost_calls(repair: Repair, timeline: Timeline) -> None:
             if is_lost_by_spawn(name):
                 site = Site(frame, None, node)
                 repair.doubt(f"workers would not inherit what {where(site)} sets up")
+
+
+def check_settings(repair: Repair, timeline: Timeline, workers: list[Process]) -> None:
+    for setting in timeline.main.all(Setting):
+        if setting.at_import or is_handed_on(setting.name):
+            continue
+        if not setting.name.startswith("logging.") or _may_log(timeline, workers):
+            repair.doubt(f"workers would not inherit what {where(setting.site)} sets up")
+    for worker in workers:
+        for hashing in (each for each in worker.all(Hashing) if not each.is_order):
+            repair.doubt(f"each worker would compute other hashes at {where(hashing.site)}")
+    ran = {frame.function for worker in workers for frame in timeline.frames_of(worker)}
+    for event in (*timeline.main.all(Clock), *timeline.main.all(Draw)):
+        for function in (site.frame.function for site in event.site.stack()):
+            if function and function in ran and "cache" in function.decorators:
+                repair.doubt(f"workers would not inherit what `{function.code.name}` has cached")
+
+
+def _may_log(timeline: Timeline, workers: list[Process]) -> bool:
+    frames = (frame for worker in workers for frame in timeline.frames_of(worker))
+    return any(
+        isinstance(node, ir.Attribute) and node.name in LOGGING_METHODS
+        for code in {frame.function.code for frame in frames if frame.function}
+        for node in ir.walk(code)
+    )
+
+
+def check_timeouts(repair: Repair, launch: Launch) -> None:
+    """The first wait for a worker has to outlast its start, unless it is tried again."""
+    waits = (each for each in launch.process.all(Wait) if each.index > launch.index)
+    first = next((each for each in waits if each.channel or isinstance(each, Join)), None)
+    if first is None or any(loop.is_while for loop in first.own_loops):
+        return
+    if first.seconds is not None and first.seconds < _TIME_TO_START:
+        repair.doubt(f"the timeout of {where(first.site)} could end before a worker has started")
 
 
 def check_global(repair: Repair, read: GlobalRead) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+
 from ...analysis.events import (
     Assignment,
     Draw,
@@ -18,6 +21,7 @@ from ...analysis.project import Unit
 from ...analysis.timeline import Timeline
 from ...analysis.values import Class, Function, Scope
 from ...lowering import nodes as ir
+from ...source.file import UnreadableError
 from ..repair import Scene, Withheld
 from ..scoping import DEFINITIONS, bound_in, free_names, through_functions
 
@@ -99,19 +103,35 @@ def names_for_importers(scene: Scene, script: Unit) -> set[str]:
         names = {
             n for each in definitions for n in bound_in(each) if n.startswith(("test_", "Test"))
         }
+    _check_not_run(scene, script)
     for path in sorted(scene.graph.importers(script.path) - {script.path}):
         unit = scene.project.unit(path)
         if unit is None:
             raise Withheld(f"{path.name} imports this script, and cannot be read")
-        used = _names_used_by(unit, script.path.stem)
+        used = _names_used_by(unit, script)
         if used is not None and not used:
             raise Withheld(f"{path.name} imports this script in order to run it")
         names |= used or set()
     return through_functions(script, names, classes=True)
 
 
-def _names_used_by(importer: Unit, module: str) -> set[str] | None:
-    """None if it does not import the module after all."""
+def _check_not_run(scene: Scene, script: Unit) -> None:
+    """`runpy` gives a script another `__name__`, unless it is told not to."""
+    workspace = scene.project.workspace
+    for path in workspace.files:
+        with suppress(UnreadableError):
+            data = workspace.read(path)
+            if (
+                b"runpy" in data
+                and os.fsencode(script.path.stem) in data
+                and b"run_name" not in data
+            ):
+                raise Withheld(f"{path.name} may run this script through `runpy`")
+
+
+def _names_used_by(importer: Unit, script: Unit) -> set[str] | None:
+    """None if it does not import the script after all."""
+    module = script.path.stem
     nodes = list(ir.walk(importer.module.body))
     used: set[str] = set()
     aliases: set[str] = set()
@@ -134,6 +154,9 @@ def _names_used_by(importer: Unit, module: str) -> set[str] | None:
     used.update(
         n.name for n in nodes if isinstance(n, ir.Attribute) and importer.text(n.value) in aliases
     )
+    for given in (each.value for each in nodes if isinstance(each, ir.Argument)):
+        if isinstance(given, ir.Name) and given.id in aliases:
+            used |= script.module.names.bound  # As in `getattr(script, name)`.
     return used if imports_it or aliases else None
 
 
@@ -142,10 +165,11 @@ def assigning_statements(timeline: Timeline, workers: list[Process]) -> set[ir.S
     reads = global_reads(workers)
     slots = {(read.owner, read.key) for read in reads}
     reached = {each for read in reads for each in read.payload.objects}
+    unnamed = {each for read in reads for each in read.inner_changes}
     changes: list[Event] = [
         each
         for each in timeline.main.all(Assignment)
-        if (each.owner, each.key) in slots or each.owner in reached
+        if (each.owner, each.key) in slots or each.owner in reached or each in unnamed
     ]
     changes += [each for each in timeline.main.all(Write) if each.storages & reached]
     return {top for each in changes if each.at_import and (top := top_of(each))}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.events import Access, Process, Send
+from ...analysis.events import Access, Autograd, HandOver, Process, Send
 from ...analysis.races import holds_runtime_lock
 from ...analysis.timeline import Timeline
 from ...knowledge.names import RUNTIME
@@ -77,10 +77,23 @@ def _fill(scene: Scene, repair: Repair, pieces: list[Piece], regions: list[Regio
         if reason := spans.obstacle(scene, span):
             raise Withheld(reason)
         repair.doubt(spans.doubt(scene, span))
+        for access in (each for piece in region.pieces for each in piece.accesses):
+            repair.doubt(_shared_gradients(access))
         mode = "writing" if any(piece.writes for piece in region.pieces) else "reading"
         header = f"with {RUNTIME}.{mode}({', '.join(naming.arguments(scene, region))}):"
         layout.wrap(repair, span.unit, span.statements, header)
         repair.needs.append(Need(span.unit, span.statements[0].start, RUNTIME))
+
+
+def _shared_gradients(access: Access) -> str:
+    """Gradients that are there when a model is shared are shared too, and readers add to them."""
+    if not any(access in each.graph for each in access.process.all(Autograd)):
+        return ""
+    for storage, share in access.shared.items():
+        for given in share.process.all(HandOver):
+            if given.index < share.index and storage in given.storages:
+                return f"the gradients of {where(given.site)} are shared, and would still race"
+    return ""
 
 
 def covers_bare_cuda(timeline: Timeline, fault: Fault) -> bool:

@@ -6,7 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...analysis.events import Access, Frame, Step
-from ...analysis.values import CONTAINERS, Kind, Obj, Value, alternatives, objects, storages_of
+from ...analysis.payloads import has_memory
+from ...analysis.values import (
+    CONTAINERS,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    objects,
+    storages_of,
+)
 from ...lowering import nodes as ir
 from ..repair import Scene, Withheld, body_of, where
 from ..scoping import bound_in, targets_in
@@ -155,11 +166,22 @@ def _candidates(
             continue
         text = region.span.unit.text(node)
         ranks = [_RANK[each.kind] for each in held if each.kind in _RANK and not each.member_of]
-        if ranks:
-            yield _Candidate(text, storages_of(value), max(ranks))
-        elif len(held) == 1 and held[0].cls is not None:
-            others = [v for each in scene.frames[body_of(frame)] for n, v in each.seen if n is node]
+        if not ranks and (len(held) != 1 or held[0].cls is None):
+            continue
+        others = [v for each in scene.frames[body_of(frame)] for n, v in each.seen if n is node]
+        if not ranks:
             yield from _attributes(text, held[0], [each for v in others for each in objects(v)], 2)
+        elif not any(_has_no_tensors(each) for v in others for each in alternatives(v)):
+            yield _Candidate(text, storages_of(value), max(ranks))
+
+
+def _has_no_tensors(value: Value | None) -> bool:
+    """The runtime refuses to lock such a value, and the same line may also run with one."""
+    if not isinstance(value, Obj):
+        return isinstance(value, Function | External)
+    if value.kind is Kind.INSTANCE:
+        return not any(objects(each) for each in value.attrs.values())
+    return value.kind is Kind.MODEL and not any(map(has_memory, storages_of(value)))
 
 
 def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterator[_Candidate]:
@@ -169,6 +191,8 @@ def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterato
         if not isinstance(value, Obj) or str(name).startswith("__") or value.member_of:
             continue
         if not all(isinstance(each, Obj) and each.kind is value.kind for each in members):
+            continue
+        if value.kind is Kind.MODEL and any(map(_has_no_tensors, members)):
             continue
         if value.kind is Kind.MODEL:
             yield _Candidate(f"{text}.{name}", storages_of(value), _HELD)

@@ -6,7 +6,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...analysis.events import Access, Event, Launch, Opaque, Send, Site, Sleep, Wait, Write
+from ...analysis.events import (
+    Access,
+    Event,
+    Launch,
+    Loop,
+    Opaque,
+    Peek,
+    Send,
+    Site,
+    Sleep,
+    Wait,
+    Write,
+)
 from ...analysis.project import Unit
 from ...analysis.values import Kind
 from ...lowering import nodes as ir
@@ -81,13 +93,18 @@ def obstacle(scene: Scene, span: Span) -> str:
     for spin in (each for each in span.nested if isinstance(each, ir.While)):
         if all(isinstance(each, ir.Pass | ir.Jump) for each in spin.body.statements):
             return "the lock would be held while a loop waits for something to happen"
-    for event in span.events(scene):
+    events = span.events(scene)
+    working = {loop for each in events if isinstance(each, Access) for loop in each.own_loops}
+    for event in events:
         if isinstance(event, Wait | Launch | Send):
             return f"the lock would be held while {where(event.site)} waits on another process"
-        if isinstance(event, Sleep) and any(
-            loop.is_while and span.entry(loop.site) for loop in event.own_loops
+        if isinstance(event, Sleep | Peek) and any(
+            span.entry(loop.site) and _may_poll(loop, is_working=loop in working)
+            for loop in event.own_loops
         ):
             return f"the lock would be held while {where(event.site)} waits for something to happen"
+        if isinstance(event, Peek) and event.value in scene.held_over_shared_tensors:
+            return f"the lock could deadlock with that of the value at {where(event.site)}"
         if any(lock.kind is Kind.RUNTIME_LOCK for lock in event.locks):
             return f"the lock would nest with one that is held at {where(event.site)}"
         if not isinstance(event, Access) or not event.shared:
@@ -100,6 +117,13 @@ def obstacle(scene: Scene, span: Span) -> str:
             if repeats and (isinstance(event, Write) or is_polled):
                 return f"the lock would be held over the whole loop of {where(loop.site)}"
     return ""
+
+
+def _may_poll(loop: Loop, *, is_working: bool) -> bool:
+    statement = loop.site.statement
+    if loop.is_while or not isinstance(statement, ir.For):
+        return loop.is_while
+    return not is_working and any(isinstance(each, ir.Jump) for each in ir.walk(statement.body))
 
 
 def doubt(scene: Scene, span: Span) -> str:

@@ -1,0 +1,179 @@
+"""Faults in the shapes that real programs give them, and the nearest programs that have none."""
+
+import pytest
+
+ACTORS = """
+    import threading
+
+    def publish(net, published):
+        while True:
+            published.load_state_dict(net.state_dict()){write}
+
+    def act(published):
+        {move}
+        while True:
+            published(torch.ones(2))
+
+    if __name__ == "__main__":
+        mp.set_start_method("spawn")
+        net, published = nn.Linear(2, 2), nn.Linear(2, 2).share_memory()
+        learner = threading.Thread(target=publish, args=(net, published))
+        learner.start()
+        {between}
+        mp.Process(target=act, args=(published,)).start()
+"""
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"write": "  # expect: TMP302", "move": "", "between": ""},
+        {"write": "", "move": "", "between": "learner.join()"},
+        {"write": "", "move": "published.cuda()  # expect: TMP305", "between": ""},
+    ],
+    ids=["a thread lasts", "until its join", "a reader that moves the model misses its updates"],
+)
+def test_learner_thread(program, parts):
+    program(ACTORS.format(**parts)).assert_as_marked(ignore=["TMP302"] * bool(parts["move"]))
+
+
+@pytest.mark.parametrize(("count", "mark"), [(2, "# expect: TMP305"), (1, "")])
+def test_checkpoint_keeps_the_updates_of_one_worker_only(program, count, mark):
+    program(f"""
+        def work(rank, net):
+            net.cuda()  {mark}
+            torch.optim.SGD(net.parameters(), lr=1).step()
+            torch.save(net.state_dict(), "net.pt")
+
+        if __name__ == "__main__":
+            mp.spawn(work, args=(nn.Linear(2, 2).share_memory(),), nprocs={count})
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("body", "mark"), [("count.value += 1", "# expect: TMP403"), ("", "")])
+def test_worker_that_counts_for_itself_waits_for_no_one(program, body, mark):
+    program(f"""
+        def work(out, count):
+            while count.value < 3:
+                {body}
+                out.put(torch.ones(2))  {mark}
+
+        if __name__ == "__main__":
+            mp.Process(target=work, args=(mp.Queue(), mp.Value("i"))).start()
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("test", "mark"),
+    [
+        ("gpu >= 0 and count > 1", ""),
+        ("not (gpu < 0 or count <= 1)", ""),
+        ("gpu >= 0 and count > 1 and 'x' in sys.argv", "# expect: TMP102"),
+    ],
+)
+def test_parts_of_a_compound_test_are_remembered(program, test, mark):
+    program(f"""
+        import sys
+
+        def work():
+            torch.ones(1).cuda()
+
+        if __name__ == "__main__":
+            gpu, count, off = int(sys.argv[1]), int(sys.argv[2]), False
+            if {test}:
+                off = True
+            if not off:
+                if gpu >= 0:
+                    work()
+            if count > 1:
+                mp.Process(target=work).start()  {mark}
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "vars(settings).update(rate=5)",
+        "settings.__dict__['rate'] = 5",
+        "parser.parse_args(namespace=settings)",
+    ],
+)
+def test_attributes_set_through_a_namespace(program, change):
+    program(f"""
+        import argparse
+
+        class Settings:
+            rate = 1
+
+        settings = Settings()
+
+        def work():
+            print(settings.rate)  # expect: TMP203
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--rate")
+            {change}
+            mp.Process(target=work).start()
+    """).assert_as_marked()
+
+
+def test_context_kept_on_a_function(program):
+    program("""
+        def context():
+            if context.made is None:
+                context.made = mp.get_context("spawn")
+            return context.made
+
+        context.made = None
+
+        if __name__ == "__main__":
+            lock = mp.get_context("fork").Lock()  # expect: TMP205
+            context().Process(target=print, args=(lock,)).start()
+    """).assert_as_marked()
+
+
+def test_setting_that_every_process_saves_and_sets_is_not_the_parents(program):
+    program("""
+        BACKEND = None
+
+        def current():
+            return BACKEND
+
+        def choose(name):
+            global BACKEND
+            BACKEND = name
+
+        def work():
+            current()
+            choose("gym")
+
+        if __name__ == "__main__":
+            choose("gym")
+            mp.Process(target=work).start()
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("kept", "mark"),
+    [
+        ("self.slots = torch.zeros(2)", "# expect: TMP302"),
+        ("self.slots = tensordict.TensorDict()", ""),
+    ],
+)
+def test_unknown_thing_that_a_module_shares_is_no_part_of_it(program, kept, mark):
+    program(f"""
+        import tensordict
+
+        class Env(nn.Module):
+            def __init__(self):
+                super().__init__()
+                {kept}
+                self.slots.share_memory_()
+
+        def work(rank, env):
+            env.slots.add_(1)  {mark}
+
+        if __name__ == "__main__":
+            mp.spawn(work, args=(Env(),), nprocs=2)
+    """).assert_as_marked()

@@ -1,0 +1,74 @@
+"""The detach fix: a tensor leaves its graph behind before it is sent."""
+
+from __future__ import annotations
+
+from ..analysis.events import Send, Site
+from ..analysis.flows import may_outlast_sender
+from ..analysis.timeline import Timeline
+from ..analysis.values import Kind, alternatives, objects
+from ..lowering import nodes as ir
+from ..rules.catalogue import Fault
+from .repair import Need, Repair, Scene, Withheld, body_of, one_by_one
+from .scoping import stores_into
+
+
+@one_by_one
+def plan(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
+    assert isinstance(fault.event, Send)
+    repair.message = "detach the tensor"
+    carriers = [(node, value) for node, value, load in fault.event.cargo if load.non_leaves]
+    if not carriers or any(
+        len(objects(v, Kind.TENSOR)) < len(alternatives(v)) for _, v in carriers
+    ):
+        raise Withheld("the tensor is inside another value; detach it where that is filled")
+    if fault.event.how == "result" and len(scene.frames[body_of(fault.at.frame)]) > sum(
+        frame.call is None for frame in scene.frames[body_of(fault.at.frame)]
+    ):
+        raise Withheld("the function is also called directly, where the graph may be needed")
+    if may_outlast_sender(fault.event):
+        repair.doubt("the tensor would then arrive, and `get()` raise if its sender has exited")
+    for node, _ in carriers:
+        if _is_always_tensor(scene, fault.at, node):
+            repair.call_on(fault.at.unit, node, "detach")
+        elif any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(node)):
+            raise Withheld("the value is not always a tensor; detach it where it is one")
+        else:
+            text = fault.at.unit.text(node)
+            whole = text if isinstance(node, ir.Name | ir.Attribute | ir.Subscript) else f"({text})"
+            either = f"{whole}.detach() if torch.is_tensor({text}) else {text}"
+            repair.replace(fault.at.unit, node, either)
+            repair.needs.append(Need(fault.at.unit, node.start, "torch"))
+
+
+def _is_always_tensor(scene: Scene, site: Site, node: ir.Expr) -> bool:
+    """A sum that starts from zero is a number if there was nothing to add."""
+    if isinstance(node, ir.Operation):
+        return any(_is_always_tensor(scene, site, each) for each in node.operands)
+    if isinstance(node, ir.Call):
+        return not _may_be_number(site, node)
+    seen = (v for frame in scene.frames[body_of(site.frame)] for n, v in frame.seen if n is node)
+    kinds = [len(objects(value, Kind.TENSOR)) == len(alternatives(value)) for value in seen]
+    if not kinds or not all(kinds):
+        return False
+    if not isinstance(node, ir.Name):
+        return False
+    body = site.frame.function.code if site.frame.function else site.unit.module.body
+    stores = (
+        each
+        for each in ir.walk(body)
+        if isinstance(each, ir.Assign | ir.AugAssign) and stores_into(each, {node.id})
+    )
+    return all(
+        isinstance(each, ir.Assign) and not _may_be_number(site, each.value) for each in stores
+    )
+
+
+def _may_be_number(site: Site, node: ir.Expr) -> bool:
+    if isinstance(node, ir.Display):
+        return any(_may_be_number(site, each) for each in node.items)
+    if isinstance(node, ir.Operation):
+        parts = node.operands
+        return any(isinstance(each, ir.Call) and _may_be_number(site, each) for each in parts)
+    if isinstance(node, ir.Call):
+        return site.frame.library_calls.get(node) == "builtins.sum"
+    return isinstance(node, ir.Constant)
