@@ -11,11 +11,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .pyproject import parse_toml
 from .scopes import Scope
 from .settings import RUNTIME
+
+if TYPE_CHECKING:
+    from .analysis.import_graph import ImportGraph
 
 _REQUIREMENT = re.compile(
     r"(?i)\s*(?:-\s+)?['\"]?(?:torchmp[-_.]lint(?![\w.-])"
@@ -27,22 +30,46 @@ _FOR_DEVELOPERS = re.compile(r"(?i)(?:^|[-_.])(?:ci|dev|docs?|lint|tests?)(?:$|[
 def missing_step(scope: Scope, paths: Iterable[Path]) -> str | None:
     """The one thing to do before these files can import the runtime, or None if they can."""
     module, root = scope.settings.runtime_module, scope.workspace.root
+    relative = Path(*module.split("."))
+    graph = None
     for path in paths:
         folders = [folder for folder in path.parents if folder.is_relative_to(root)]
-        # A package's own folder is not on the import path of the modules inside it.
-        import_roots = [f for f in folders if f == root or not (f / "__init__.py").exists()]
-        import_roots += [root / "src", *scope.settings.src]
-        relative = Path(*module.split("."))
-        if any(os.path.isfile(folder / relative / "__init__.py") for folder in import_roots):
-            continue
         if module == RUNTIME and any(map(_declares_runtime, folders)):
             continue
-        home = root / "src" if path.is_relative_to(root / "src") else root
-        if module == RUNTIME:
-            home = import_roots[0]
-        vendor = f"run `torchmp-lint --vendor-runtime {_argument(home / relative)}`"
-        return f"add torchmp-lint to its dependencies, or {vendor}" if module == RUNTIME else vendor
+        graph = graph or _import_graph(scope)
+        for script in _scripts(graph, path):
+            import_roots = _import_roots(scope, graph, script)
+            if any(os.path.isfile(each / relative / "__init__.py") for each in import_roots):
+                continue
+            homes = (each for each in import_roots if (each / relative.parts[0]).is_dir())
+            copy = next(homes, import_roots[0]) / relative
+            step = f"run `torchmp-lint --vendor-runtime {_argument(copy)}`"
+            return f"add torchmp-lint to its dependencies, or {step}" if module == RUNTIME else step
     return None
+
+
+def _import_graph(scope: Scope) -> ImportGraph:
+    from .analysis.import_graph import ImportGraph
+    from .analysis.project import Project
+
+    return ImportGraph(Project(scope.workspace, scope.settings))
+
+
+def _scripts(graph: ImportGraph, path: Path) -> list[Path]:
+    """Where the programs that import a file start."""
+    tops = (each for each in graph.reaching([path]) if graph.importers(each) <= {each})
+    return sorted(tops) or [path]
+
+
+def _import_roots(scope: Scope, graph: ImportGraph, script: Path) -> list[Path]:
+    """The folders that are seen to be on a script's import path, its own first."""
+    root = scope.workspace.root
+    # A package's own folder is not on the import path of the modules inside it.
+    inside = [folder for folder in script.parents if folder.is_relative_to(root)] or [script.parent]
+    own, *above = [f for f in inside[:-1] if not (f / "__init__.py").exists()] + inside[-1:]
+    elsewhere = [each for each in graph.imported_by({script}) if not each.is_relative_to(own)]
+    used = [f for f in (*above, root / "src") if any(e.is_relative_to(f) for e in elsewhere)]
+    return [own, *scope.settings.src, *used]
 
 
 def _argument(path: Path) -> str:

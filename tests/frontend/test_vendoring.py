@@ -44,6 +44,24 @@ def test_the_step_that_a_withheld_fix_names_is_enough(race, settings):
     assert "does not provide" not in result.out
 
 
+@pytest.mark.parametrize(("imports", "provided"), [("", False), ("import helpers", True)])
+def test_a_copy_at_the_root_serves_scripts_that_import_from_there(project, imports, provided):
+    project.write("helpers.py")
+    project.write(
+        "scripts/run.py",
+        f"""
+        import torch
+        {imports}
+        if __name__ == "__main__":
+            torch.multiprocessing.Process(target=lambda: None).start()
+        """,
+    )
+    project.lint("--vendor-runtime", ".")
+    result = project.lint(*HOOK)
+    assert ("torchmp_runtime" in project.read("scripts/run.py")) == provided
+    assert ("scripts/torchmp_runtime" in result.out) != provided
+
+
 def test_a_fix_that_needs_no_runtime_is_applied_anyway(project):
     project.write("a.py", "import multiprocessing as mp\n\nmp.Process(target=print).start()\n")
     assert project.lint(*HOOK).status == 0
