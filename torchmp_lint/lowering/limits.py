@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 MAX_BRACKETS = 200  # CPython's own limit
 MAX_INDENT = 1_000
@@ -18,19 +19,30 @@ _STRUCTURE = re.compile(
     r"| \b(?:and|or|not|if|lambda)\b",
     re.VERBOSE | re.DOTALL,
 )
+_STATEMENT = re.compile(r"\n[ \t]*(?:def|class|return|raise|assert|import|while|with|try)\b")
 _ELIF = re.compile(r"^[ \t]*elif\b", re.MULTILINE)
 _DEEP_LINE = re.compile(rf"^[ \t]{{{MAX_INDENT}}}", re.MULTILINE)
 
 
-def first_excess(code: str) -> tuple[int, str] | None:
-    """The offset at which the code passes a limit, and which limit that is."""
+def first_excess(code: str, bare: str | None = None) -> tuple[int, str] | None:
+    """The offset at which the code passes a limit, and which limit that is.
+
+    Given the code `bare` of prose, it skips short statements, which is right for valid code.
+    """
     if line := _DEEP_LINE.search(code):
         return line.end(), f"it is indented by more than {MAX_INDENT:,} characters"
     if code.count("elif") > MAX_ELIFS and len(elifs := list(_ELIF.finditer(code))) > MAX_ELIFS:
         return elifs[MAX_ELIFS].start(), f"it has more than {MAX_ELIFS:,} elif branches"
+    starts = [each.start() for each in _STATEMENT.finditer(bare or "")]
+    stretches = pairwise([0, *starts, len(code)])
+    long = (each for each in stretches if not bare or each[1] - each[0] > MAX_CHAIN)
+    return next(filter(None, (_first_in(code, *each) for each in long)), None)
+
+
+def _first_in(code: str, start: int, end: int) -> tuple[int, str] | None:
     enclosing: list[int] = []
     chain = 0
-    for token in _STRUCTURE.finditer(code):
+    for token in _STRUCTURE.finditer(code, start, end):
         first = code[token.start()]
         if first in "([{":
             chain += 1

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from .limits import first_excess
+
 _PROSE = re.compile(
     r"#[^\n]*"
     r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'
@@ -62,7 +64,9 @@ class Outline:
 
     @cached_property
     def is_surely_valid(self) -> bool:
-        """Whether the running Python accepts the code. If not, libcst still may."""
+        """Whether the running Python accepts the code, within the limits. If not, libcst may."""
+        if first_excess(self._code, self.text):
+            return False
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) -> ir.Module:
     """Parse and lower text whose lines all end in a line feed."""
-    if excess := first_excess(code):
-        raise ParseError(excess[1], excess[0])
     outline = outline or Outline(code)
-    later = [each for each in outline.functions if each.body < each.end] if lazily else []
-    if later and "\f" not in code and outline.is_surely_valid:
+    is_valid = lazily and "\f" not in code and "def" in code and outline.is_surely_valid
+    if not is_valid and (excess := first_excess(code)):
+        raise ParseError(excess[1], excess[0])
+    later = [each for each in outline.functions if each.body < each.end] if is_valid else []
+    if later:
         with suppress(ParseError):
             return _lowered(code, outline, later)
     return _lowered(code, outline, [])
