@@ -177,3 +177,71 @@ def test_unknown_thing_that_a_module_shares_is_no_part_of_it(program, kept, mark
         if __name__ == "__main__":
             mp.spawn(work, args=(Env(),), nprocs=2)
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("seed", "mark"),
+    [("numpy.random.randint(9999)", "# expect: TMP503"), ("rank", "")],
+)
+def test_seed_that_is_drawn_from_the_copied_generator(program, seed, mark):
+    program(f"""
+        import numpy
+
+        def work(rank):
+            numpy.random.seed({seed})  {mark}
+            print(numpy.random.normal())
+
+        if __name__ == "__main__":
+            for rank in range(2):
+                mp.Process(target=work, args=(rank,)).start()
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "mp.Pool().map(add, zip([1], [2]))  # expect: TMP206",
+        "mp.Pool().map(add, [1], int(input()))  # expect: TMP206",
+        "mp.Pool().apply_async(add, (1, 2, 3))  # expect: TMP206",
+        "mp.Pool().starmap(add, zip([1], [2]))",
+        "mp.Pool().apply_async(add, (1,), {'second': 2})",
+        "mp.Pool().apply_async(add, eval(input()))",
+        "futures.ProcessPoolExecutor().map(add, [1], [2])",
+        "futures.ProcessPoolExecutor().map(add, *eval(input()))",
+        "futures.ProcessPoolExecutor().submit(add, 1, second=2)",
+    ],
+)
+def test_arguments_of_a_task(program, task):
+    program(f"""
+        from concurrent import futures
+
+        def add(first, second):
+            return first + second
+
+        if __name__ == "__main__":
+            {task}
+    """).assert_as_marked()
+
+
+def test_loader_through_accelerate_from_a_folder_beside_the_script(program):
+    program(
+        """
+        import accelerate, os, sys
+        sys.path.insert(1, os.path.join(sys.path[0], "lib"))
+        from rows import Rows
+
+        if __name__ == "__main__":
+            _, loader = accelerate.Accelerator().prepare(None, DataLoader(Rows(), num_workers=2))
+            list(loader)
+        """,
+        lib_dir_rows="""
+            import numpy
+
+            class Rows:
+                def __init__(self):
+                    self.noise = numpy.random.RandomState(1)
+
+                def __getitem__(self, index):
+                    return self.noise.rand()  # expect: TMP503
+        """,
+    ).assert_as_marked()

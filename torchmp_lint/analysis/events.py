@@ -219,6 +219,8 @@ class Send(Event):
     launch: Launch | None = None
     channel: Obj | None = None
     is_task: bool = False
+    bad_call: str = ""
+    """For a task, why its function cannot be called as the pool would call it."""
     by_file_name: bool = False
     """Whether the sharing strategy is `file_system`."""
 
@@ -433,6 +435,8 @@ class Draw(Event):
 class Seed(Event):
     source: str | Obj
     is_constant: bool
+    is_drawn: bool = False
+    """Whether the seed comes from the generator itself, and so sets no copy of it apart."""
 
 
 @dataclass(eq=False, repr=False)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from copy import copy
+from collections.abc import Iterator
+from dataclasses import fields
 from functools import lru_cache
 
+from ..lowering import nodes as ir
 from .conditions import compatible
-from .events import Event, Loop, Process, Signal, Wait
+from .events import Access, Event, Loop, Peek, Process, Signal, Wait
 from .order import (
     common_loops,
     may_precede,
@@ -36,11 +38,27 @@ def _waits(process: Process) -> list[Wait]:
     relayed = dict.fromkeys(each.channel for each in direct if each.thread is not None)
     # A thread that reads a channel passes the message on, to whatever awaits it.
     local = [each for each in waits if each.thread is None and _is_local(each)]
-    return [*direct, *(_on_channel(each, channel) for each in local for channel in relayed)]
+    return [
+        *direct,
+        *_looks_at_values(process),
+        *(_as_wait(each, channel) for each in local for channel in relayed),
+    ]
+
+
+def _looks_at_values(process: Process) -> Iterator[Wait]:
+    """Spinning on a shared value is a wait, and so is acting only if it has some value."""
+    working = {loop for access in process.all(Access) for loop in access.own_loops}
+    for peek in process.all(Peek):
+        is_spin = any(loop.is_while and loop not in working for loop in peek.own_loops[-1:])
+        if is_spin or any(isinstance(site.statement, ir.If) for site in peek.site.stack()):
+            yield _as_wait(peek, peek.value)
 
 
 def _is_remote(wait: Wait) -> bool:
-    return wait.channel is not None and wait.channel.kind not in _BETWEEN_THREADS
+    return wait.channel is not None and wait.channel.kind not in (
+        *_BETWEEN_THREADS,
+        Kind.SHARED_VALUE,
+    )
 
 
 def _is_local(wait: Wait) -> bool:
@@ -61,10 +79,11 @@ def _signals_in(process: Process, loop: Loop) -> bool:
     return any(loop in signal.loops for signal in process.all(Signal))
 
 
-def _on_channel(wait: Wait, channel: Obj | None) -> Wait:
-    relayed = copy(wait)
-    relayed.channel = channel
-    return relayed
+def _as_wait(event: Event, channel: Obj | None) -> Wait:
+    wait = Wait("a message", channel)
+    for each in fields(Event):
+        setattr(wait, each.name, getattr(event, each.name))
+    return wait
 
 
 def hands_over(first: Event, second: Event) -> bool:
@@ -99,13 +118,20 @@ def _waits_its_turn(event: Event, peer: Process) -> bool:
     # An answer may come in parts. The turn lasts until the peer has all of them.
     owed = {e.channel for e in exchanges if isinstance(e, Signal) and _comes_before(event, e)}
     before = [e for e in before if isinstance(e, Wait) or not owed - {e.channel}]
-    last = max(before or exchanges, key=lambda each: each.index, default=None)
+    # A note that is sent now and then, and that waits for no answer, ends no turn.
+    asking = [e for e in exchanges if isinstance(e, Wait) or not _is_aside(e, event, exchanges)]
+    last = max(before or asking, key=lambda each: each.index, default=None)
     is_barrier = last is not None and last.channel in heard and last.channel in told
     return (
         isinstance(last, Wait)
         and not is_barrier
         and any(isinstance(each, Signal) for each in exchanges)
     )
+
+
+def _is_aside(signal: Signal, event: Event, exchanges: list[Wait | Signal]) -> bool:
+    is_answered = any(isinstance(e, Wait) and _comes_before(signal, e) for e in exchanges)
+    return not is_answered and not signal.path <= event.path
 
 
 def _in_different_phases(first: Event, second: Event) -> bool:

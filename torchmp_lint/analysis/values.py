@@ -121,6 +121,8 @@ SEQUENCES = (Kind.LIST, Kind.TUPLE)
 CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT)
 PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
 
+KEYWORDS = "**"
+"""The name of the dictionary that a call makes for `**kwargs`."""
 SET = "set"
 """The name of a set, whose kind is that of a list."""
 
@@ -155,6 +157,8 @@ class Obj(Subject, Value):
     length: int | None = None
     index_of: Loop | None = None
     """The loop for which it is different in each pass."""
+    least: int | None = None
+    """Where it starts, if it counts up from a constant."""
 
     origin: frozenset[Read | Loop] = NOTHING
     """The reads of parameters and the loop variables that it was computed from."""

@@ -84,7 +84,9 @@ class Meaning(Enum):
     )
     TENSOR_FUNCTION = "torch.*"
     TENSOR_QUERY = _in("torch", "equal allclose distributions.* utils.* amp.*")
-    TENSOR_METADATA = _in("torch", "is_tensor is_floating_point is_complex numel Size typename")
+    TENSOR_METADATA = (
+        _in("torch", "is_tensor is_floating_point is_complex numel Size typename") + "builtins.id"
+    )
 
     # Devices and threads
     DEVICE = "torch.device"
@@ -217,4 +219,13 @@ CHANGING_METHODS = frozenset({"update", "append", "extend", "merge_from_file", "
 # These write files, on a path, a table or an image.
 FILE_WRITING_METHODS = frozenset(
     "write_text write_bytes touch unlink rmdir to_csv to_json to_pickle tofile save savefig".split()
+)
+# These hand back what they are given, in wrappers that act alike.
+PREPARING_METHODS = frozenset(
+    {
+        ("accelerate.Accelerator", "prepare"),
+        ("accelerate.Accelerator", "prepare_data_loader"),
+        ("lightning.Fabric", "setup_dataloaders"),
+        ("lightning.fabric.Fabric", "setup_dataloaders"),
+    }
 )

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Access, Read, Send, Wait, Write
+from ..analysis.events import Access, Read, Send, Setting, Unshare, Wait, Write
 from ..analysis.order import common_loops, in_one_pass, may_precede
 from ..analysis.overlap import may_follow
 from ..analysis.races import Race
@@ -40,8 +40,10 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
     ## Silent when
 
     `share_memory()` shows that sharing is meant; the value is cloned first; the sender waits for
-    an answer before it changes the value and sends it again.
+    an answer before it changes the value and sends it again; a process may have moved it to CUDA.
     """
+    if any(each.name.endswith("_new_shared") for each in timeline.all(Setting)):
+        return  # The program shares memory by hand, and which tensors use it is not followed.
     reads = [
         each for each in timeline.all(Read) if each.shared and not (each.is_alias or each.is_copy)
     ]
@@ -74,15 +76,29 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Fault]:
 
 def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
     for storage, send in sorted(write.shared.items(), key=lambda item: item[0].born):
-        if not isinstance(send, Send):
+        if not isinstance(send, Send) or not _sees(write, storage, send):
             continue
         for other in (*reads, write):
             # It is then sent anew after each change, and read only in between.
             if common_loops(send.own_loops, write.own_loops) and take_turns(write, other):
                 continue
-            if other.shared.get(storage) is send and may_follow(write, other, storage):
+            if _sees(other, storage, send) and may_follow(write, other, storage):
                 yield storage, send, other
                 return
+
+
+def _sees(access: Access, storage: Obj, send: Send) -> bool:
+    """Whether it reaches the memory that this send has shared, on every machine."""
+    if access.shared.get(storage) is not send:
+        return False
+    process = access.process
+    takes_part = (
+        send.channel is None
+        or process is send.process
+        or any(wait.channel is send.channel for wait in process.all(Wait))
+    )
+    moves = (loss for loss in process.all(Unshare) if loss.index < access.index)
+    return takes_part and not any(storage in loss.lost for loss in moves)
 
 
 def _sent_last_pass(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
@@ -99,6 +115,6 @@ def _sent_last_pass(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send
                 for wait in write.process.all(Wait)
             )
             for read in () if acknowledged else reads:
-                if read.process is not write.process and read.shared.get(storage) is send:
+                if read.process is not write.process and _sees(read, storage, send):
                     yield storage, send, read
                     return

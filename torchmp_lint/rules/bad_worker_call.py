@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Launch
+from ..analysis.events import Launch, Send
 from ..analysis.timeline import Timeline
 from .catalogue import Fault, FixKind, rule
-from .traces import EVERYWHERE, started
+from .traces import EVERYWHERE, did, started
 
 
 @rule("TMP206", "bad-worker-call", fix=FixKind.COMMA)
@@ -14,7 +14,7 @@ def bad_worker_call(timeline: Timeline) -> Iterator[Fault]:
 
     The error is raised in the child, and the parent carries on. `mp.spawn` passes the rank first.
     `args=(x)` is not a tuple. `target=work(x)` does the work in the parent, and starts a process
-    that does nothing.
+    that does nothing. `pool.map` passes one argument, however many a tuple holds.
 
     ## Example
 
@@ -37,4 +37,14 @@ def bad_worker_call(timeline: Timeline) -> Iterator[Fault]:
                 EVERYWHERE,
                 "give `target` the function itself, and `args` a tuple that fits its parameters.",
                 launch=launch,
+            )
+    for task in timeline.all(Send):
+        if task.bad_call:
+            yield Fault(
+                task.call,
+                task.bad_call,
+                [did(task, "submits a task that will raise")],
+                EVERYWHERE,
+                "give the task the arguments that its function takes; `starmap` unpacks tuples.",
+                launch=task.launch,
             )

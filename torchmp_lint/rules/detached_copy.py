@@ -36,7 +36,8 @@ def detached_copy(timeline: Timeline) -> Iterator[Fault]:
 
     ## Silent when
 
-    Gradients or weights are handed back, sent or saved.
+    Gradients or weights are handed back, sent or saved. The worker's optimizer trains something
+    else.
     """
     for copy in timeline.all(Copy):
         if copy.share is None:
@@ -46,13 +47,17 @@ def detached_copy(timeline: Timeline) -> Iterator[Fault]:
             continue
         reshared = any(share.storages & clones for share in timeline.all(Share))
         for child, _ in timeline.workers:
-            if not reshared and (training := _training(child, clones)) is not None:
-                steps = [did(copy.share, "shares the model"), did(copy, "makes a private copy")]
-                steps[1 + (copy.process is not child) : 0] = lineage(child)
+            # Gradients may pass through a frozen copy, on their way to something else.
+            steps = child.all(Step)
+            if reshared or (steps and not any(e.storages & (clones | originals) for e in steps)):
+                continue
+            if (training := _training(child, clones)) is not None:
+                trace = [did(copy.share, "shares the model"), did(copy, "makes a private copy")]
+                trace[1 + (copy.process is not child) : 0] = lineage(child)
                 yield Fault(
                     copy.site,
                     "a worker trains this copy of a shared model, and nothing flows back",
-                    [*steps, did(training, "trains only the copy")],
+                    [*trace, did(training, "trains only the copy")],
                     f"{EVERYWHERE}, silently",
                     "hand the copy's gradients or weights to the shared model, "
                     "or train that itself.",

@@ -34,11 +34,12 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Fault]:
 
     ## Silent when
 
-    The worker seeds the generator. DataLoader seeds the global generators of its own workers.
+    The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
+    global generators of its own workers.
     """
     first: dict[tuple[Process, str | Obj], Draw] = {}
     for child, launch in timeline.workers:
-        seeded = {seed.source for seed in child.all(Seed)}
+        seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
         for draw in child.all(Draw):
             if draw.source not in seeded and _is_copied(timeline, draw, launch):
                 first.setdefault((child, draw.source), draw)
@@ -58,9 +59,16 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Fault]:
                 [Moment(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
-                f"{EVERYWHERE if generator else where_forked(timeline, child.launch)}, silently",
+                f"{EVERYWHERE if generator else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
             )
+
+
+def _where(timeline: Timeline, launch: Launch, source: str | Obj) -> str:
+    uses = (each for each in launch.process.events if isinstance(each, Draw | Seed))
+    may_be_unloaded = source == "numpy" and all(each.source != source for each in uses)
+    loaded = ", with NumPy 1 or once anything has imported `numpy.random`" * may_be_unloaded
+    return where_forked(timeline, launch) + loaded
 
 
 def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:

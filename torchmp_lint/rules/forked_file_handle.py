@@ -8,13 +8,16 @@ from ..analysis.timeline import Timeline
 from .catalogue import Fault, Moment, rule
 from .traces import did, forked, where_forked
 
+_OLD_HDF5 = ", with older builds of HDF5; where workers are spawned, the handle does not pickle"
+
 
 @rule("TMP504", "forked-file-handle", hides=("TMP202",))
 def forked_file_handle(timeline: Timeline) -> Iterator[Fault]:
     """Several forked workers read through one file handle that their parent opened.
 
     They share one file position, so one worker's seek moves another's read. Plain files return the
-    wrong records, and HDF5, zip and npz files report corruption.
+    wrong records, and zip and npz files report corruption. HDF5 files do so with older builds only:
+    h5py 3.16 reads them correctly. No handle can be pickled for a spawned worker.
 
     ## Example
 
@@ -55,7 +58,7 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Fault]:
                     forked(launch),
                     did(read, "reads wherever another worker left off"),
                 ],
-                where_forked(timeline, launch),
+                where_forked(timeline, launch) + _OLD_HDF5 * (handle.name == "h5py.File"),
                 "open the file in each worker, at its first use.",
                 about=frozenset({launch}),
             )

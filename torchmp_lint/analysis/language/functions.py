@@ -12,6 +12,7 @@ from ..library import optimizers
 from ..library.flags import flag
 from ..machine import Exit, Invocation, Machine
 from ..values import (
+    KEYWORDS,
     NONE,
     Const,
     Function,
@@ -135,7 +136,7 @@ def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> No
             continue
         if parameter.kind == "**":
             named = scope.attrs[name] = heap.mapping(m, kwargs)
-            named.exact = not given.open
+            named.exact, named.name = not given.open, KEYWORDS
             continue
         if parameter.kind == "positional" and args:
             value = args.pop(0)

@@ -209,6 +209,8 @@ def item(m: Machine, value: Value, index: Value) -> Value:
         return flags.get_variable(m, index, None)
     if value == External("sys.version_info") and index == Const(0):
         return attribute(m, value, "major")
+    if value == External("sys.path") and index == Const(0):
+        return Const(str(m.entry.path.parent))
     if isinstance(value, External):
         return m.data() if value.name == "sys.argv" else value
     if (

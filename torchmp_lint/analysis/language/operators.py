@@ -23,6 +23,7 @@ from ..machine import Machine
 from ..values import (
     CONTAINERS,
     FALSE,
+    KEYWORDS,
     SEQUENCES,
     SET,
     TRUE,
@@ -159,6 +160,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         return effects.compute(m, [left, right], differentiable=False)
     if normal == "==" and isinstance(left, Const) and not isinstance(right, Const):
         left, right = right, left
+    if normal == "in" and (given := _is_given(m, left, right)) is not None:
+        return Const(given != negated)
     operand = _constant(right)
     if operand is None:
         if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
@@ -168,6 +171,15 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         m, left, normal, operand.value, lambda each: _decide(m, normal, each, operand.value)
     )
     return boolean(m, (false, true) if negated else (true, false))
+
+
+def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:
+    """`name in kwargs`, where all the keywords of the call are known."""
+    if not (isinstance(name, Const) and isinstance(keywords, Obj) and keywords.name == KEYWORDS):
+        return None
+    found = keywords.items.get(name.value)
+    is_certain = keywords.exact and m.loops == keywords.loops and not isinstance(found, Choice)
+    return found is not None if is_certain else None
 
 
 def _constant(value: Value) -> Const | None:
@@ -183,6 +195,9 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return _certain(COMPARISONS[op](value.value, operand))
         except TypeError:
             return _either(Subject(m.tick()))
+    least = value.least if isinstance(value, Obj) else None
+    if op == "==" and least is not None and type(operand) is int and operand < least:
+        return _certain(False)
     if value == External("sys.version_info") and op in (">", ">=") and _is_old(operand):
         return _certain(True)
     if isinstance(value, External):

@@ -47,6 +47,7 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
     if value.kind is not Kind.DATA or value.held or value.state or value.attrs:
         return value
     own = m.new(Kind.DATA, value.name)
+    own.least = value.least
     own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
     return own
 

@@ -32,6 +32,8 @@ def _range(m: Machine, call: Invocation) -> Value:
     count = len(range(*bounds)) if sized else None
     counter = effects.derived(m, call.args)
     counter.name = "rank"
+    if len(call.args) == 2 and isinstance(call.args[0], Const) and type(bounds[0]) is int:
+        counter.least = bounds[0]
     if count == 0 and all(isinstance(each, Const) for each in call.args):
         return sequence(m, [])
     return many(m, counter, count or None)

@@ -26,7 +26,8 @@ def _is_constant(call: Invocation) -> bool:
 def _seed(m: Machine, call: Invocation) -> Value:
     library = call.name.partition(".")[0]
     for source in [library] if library in _LIBRARIES else _LIBRARIES:
-        m.emit(Seed(source, _is_constant(call)))
+        is_drawn = any(each.name == f"drawn from {source}" for each in objects(call.get(0, "seed")))
+        m.emit(Seed(source, _is_constant(call), is_drawn))
     return m.data()
 
 
@@ -65,7 +66,9 @@ def _draw(m: Machine, call: Invocation) -> Value:
     m.emit(Draw(generators[0] if generators else library, indirect=sampled))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])
-    return effects.compute(m, call.values, Kind.TENSOR if library == "torch" else Kind.DATA)
+    drawn = effects.compute(m, call.values, Kind.TENSOR if library == "torch" else Kind.DATA)
+    drawn.name = "" if generators else f"drawn from {library}"
+    return drawn
 
 
 @function(Meaning.CLOCK)

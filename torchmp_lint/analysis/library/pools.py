@@ -12,7 +12,7 @@ from ..events import Cuda, Form, Launch, Payload, Process, Seed, Send, Wait
 from ..heap import element, filling_loops, leaves, length, many, sequence
 from ..machine import Invocation, Machine
 from ..payloads import payload
-from ..values import NONE, Kind, Obj, Table, Value, known
+from ..values import NONE, Kind, Obj, Table, Value
 from . import effects, launching
 from .collections import one_of_many
 from .processes import in_thread
@@ -89,16 +89,16 @@ def _initialise(m: Machine, pool: _Pool) -> None:
         launching.call_target(m, pool.initializer, launching.arguments(m, pool.initargs, None))
 
 
-def _task_call(m: Machine, call: Invocation) -> tuple[Invocation, list[Obj]]:
+def _task_call(m: Machine, handle: Obj, call: Invocation) -> tuple[Invocation, list[Obj]]:
     """The call that one task makes, and the lists that a map takes its arguments from."""
     if call.name == "submit":
         return call.with_args(call.args[1:]), []
     if call.name.startswith("apply"):
         return launching.arguments(m, call.get(1, "args"), call.get(2, "kwds")), []
     given = call.get(1, "iterable") or m.unknown()
-    several = call.name == "map" and len(call.args) > 2 and known(call.args[2]) is None
+    several = call.name == "map" and len(call.args) > 1 and handle.name.endswith("Executor")
     sources = [m.as_list(each) for each in (call.args[1:] if several else [given])]
-    return Invocation([element(m, source) for source in sources]), sources
+    return Invocation([element(m, source) for source in sources], open=call.open), sources
 
 
 _TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_async submit"
@@ -109,10 +109,12 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     if handle not in m.notes(_Records).pools:
         return m.unknown()
     target = call.get(0, "func", "fn") or m.unknown()
-    planned, sources = _task_call(m, call)
+    planned, sources = _task_call(m, handle, call)
     pool, started = _start(m, handle)
     sent = launching.send(m, "task", [target, *planned.values], _task_cargo(call), m.site)
     sent.launch, sent.is_task = started, True
+    if not call.name.startswith("starmap") and not call.open:
+        sent.bad_call = launching.mismatch(target, planned)
     effects.share_by_pickling(m, sent.payload.objects, sent)
     process = launching.child(m, started, sent, length(sources[0]) if sources else 1)
     process.payload = payload(
@@ -218,7 +220,7 @@ def _thread_pool(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.THREAD_POOL, _TASKS)
 def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
-    planned, sources = _task_call(m, call)
+    planned, sources = _task_call(m, handle, call)
     target = call.get(0, "func", "fn") or m.unknown()
     result = in_thread(m, lambda: _run_task(m, call, planned, partial(m.invoke, target)))
     answer = many(m, result) if sources else result

@@ -19,7 +19,7 @@ def result_is_dropped(m: Machine) -> bool:
 def note_call(m: Machine, call: Invocation) -> None:
     given = objects(call.get(0))
     is_foreign_view = call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE)
-    if is_foreign_view or names.is_setting(call.name):
+    if is_foreign_view or names.is_setting(call.name) or call.last_name == "_new_shared":
         m.emit(Setting(call.name))
     elif call.name == "builtins.hash" and not _defines_hash(m):
         m.emit(Hashing())

@@ -84,7 +84,8 @@ def _new(m: Machine, call: Invocation) -> Value:
             tensor.state.pop("device", None)
         if call.last_name == "Tensor":
             tensor.size = product(call.args)
-    _finish(m, tensor, call)
+    if call.last_name != "from_numpy":
+        _finish(m, tensor, call)
     if call.last_name.startswith("rand"):
         draw(m, call, tensor)
     return tensor

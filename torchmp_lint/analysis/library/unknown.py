@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from ...knowledge import torch_api as api
-from ...knowledge.calls import BLOCKING_METHODS, CHANGING_METHODS, HARMLESS_METHODS, LOGGING_METHODS
-from ..events import FileRead, Opaque, Wait
-from ..heap import leaves, storages_in, worth_keeping
+from ...knowledge.calls import (
+    BLOCKING_METHODS,
+    CHANGING_METHODS,
+    HARMLESS_METHODS,
+    LOGGING_METHODS,
+    PREPARING_METHODS,
+)
+from ..events import FileRead, Opaque, Setting, Wait
+from ..heap import leaves, sequence, storages_in, worth_keeping
 from ..inheritance import PERHAPS, VALUES, changed
 from ..machine import Invocation, Machine
 from ..values import VAGUE, Const, Kind, Method, Obj, Value, objects
@@ -31,7 +37,19 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
     result.name = call.name
     if not plain or call.last_name[:1].isupper():
         result.held = worth_keeping(call.values)
+    if not call.last_name[:1].isupper():
+        # What a function makes of a tensor may be anything, and on any device.
+        result.held = [each for each in result.held if not _is_loose_tensor(each)]
     return result
+
+
+def _is_loose_tensor(value: Value) -> bool:
+    return all(
+        each.kind in (Kind.TENSOR, *VAGUE)
+        and "device" in each.state
+        and not any(map(effects.is_watched, each.aliases or (each,)))
+        for each in objects(value)
+    ) and bool(objects(value))
 
 
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
@@ -60,6 +78,11 @@ def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
 
 def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Value:
     name = call.name
+    if name == "_new_shared":
+        m.emit(Setting(name))
+    if (receiver.name, name) in PREPARING_METHODS and call.args:
+        m.emit(Opaque())
+        return call.args[0] if len(call.args) == 1 else sequence(m, call.args, Kind.TUPLE)
     if m.torch_imported and receiver.kind in VAGUE and (found := _torch_method(m, receiver, call)):
         return found
     if result_is_dropped(m) and name not in LOGGING_METHODS:
