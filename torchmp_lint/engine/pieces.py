@@ -13,8 +13,8 @@ from ..lowering.outline import Definition, Outline
 _IMPORT = re.compile(r"\n[ \t]*(?:from ([\w.]+) )?import\b *(\([^)]*\)|[^\n;]*)")
 _EXPORTS = re.compile(r"\n__all__ = [\[(][\w\s,'\"]*[\])]")
 _ALIAS = re.compile(r"(\w+)\s+as\s+(\w+)")
-_WORD = re.compile(r"\w+")
-_UNCALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))*(?![\w.(])")
+_WORD = re.compile(r"[^\W\d]\w*")
+_UNCALLED = re.compile(r"([^\W\d](?<![\w.].)\w*)(?:\.(\w+))*(?![\w.(])")
 _DECORATOR = re.compile(r"\n[ \t]*@\W*(\w+)(\.setter\n)?")
 _HEADER = re.compile(r"(?:^|def |class )\w+ ?\(?")
 # A call, an import, or a store into something else.

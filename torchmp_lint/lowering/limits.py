@@ -15,7 +15,7 @@ _STRING = r"""
     | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*'
 """
 _STRUCTURE = re.compile(
-    rf"{_STRING} | \#[^\n]* | \\\n | [][(){{}},;\n] | [-+*/%&|^@~.<>]"
+    rf"{_STRING} | \#[^\n]* | \\\n | ,[\d, ]* | [][(){{}};\n] | [-+*/%&|^@~.<>]"
     r"| \b(?:and|or|not|if|lambda)\b",
     re.VERBOSE | re.DOTALL,
 )
