@@ -181,19 +181,19 @@ def test_unknown_thing_that_a_module_shares_is_no_part_of_it(program, kept, mark
 
 @pytest.mark.parametrize(
     ("seed", "mark"),
-    [("numpy.random.randint(9999)", "# expect: TMP503"), ("rank", "")],
+    [("numpy.random.randint(9999)", "# expect: TMP503"), ("rank", ""), ("drawn", "")],
 )
 def test_seed_that_is_drawn_from_the_copied_generator(program, seed, mark):
     program(f"""
         import numpy
 
-        def work(rank):
+        def work(rank, drawn):
             numpy.random.seed({seed})  {mark}
             print(numpy.random.normal())
 
         if __name__ == "__main__":
             for rank in range(2):
-                mp.Process(target=work, args=(rank,)).start()
+                mp.Process(target=work, args=(rank, numpy.random.randint(9999))).start()
     """).assert_as_marked()
 
 
@@ -245,3 +245,84 @@ def test_loader_through_accelerate_from_a_folder_beside_the_script(program):
                     return self.noise.rand()  # expect: TMP503
         """,
     ).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("test", "forks"),
+    [
+        ("platform.system() == 'Linux'", False),
+        ("sys.platform.startswith('linux')", False),
+        ("sys.platform not in ('win32', 'darwin')", False),
+        ("os.name != 'nt'", False),
+        ("sys.platform == 'darwin'", True),
+        ("sys.platform.startswith('win')", True),
+    ],
+)
+def test_start_method_for_one_platform(program, test, forks):
+    program(f"""
+        import os, platform, sys
+
+        def work():
+            torch.zeros(1).cuda()
+
+        if __name__ == "__main__":
+            if {test}:
+                mp.set_start_method("spawn")
+            work()
+            mp.Process(target=work).start()  {"# expect: TMP102" * forks}
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("hidden", "mark"), [(128, "# expect: TMP104"), (32, "")])
+def test_hidden_weights_count_in_a_recurrent_layer(program, hidden, mark):
+    program(f"""
+        def work(shared):
+            nn.LSTMCell(4, {hidden}).load_state_dict(shared.state_dict())
+
+        if __name__ == "__main__":
+            shared = nn.LSTMCell(4, {hidden}).share_memory()
+            mp.Process(target=work, args=(shared,)).start()  {mark}
+    """).assert_as_marked()
+
+
+def test_waiting_for_room_is_no_wait_for_the_receiver(program):
+    program("""
+        def load(out):
+            for _ in range(3):
+                while out.full():
+                    time.sleep(0.1)
+                out.put(torch.ones(4))  # expect: TMP403
+
+        if __name__ == "__main__":
+            mp.Process(target=load, args=(mp.Queue(50),)).start()
+    """).assert_as_marked()
+
+
+def test_wrappers_of_an_environment_are_followed(program):
+    program("""
+        import gym, numpy
+
+        class Sticky(gym.Wrapper):
+            def step(self, action):
+                return numpy.random.uniform()  # expect: TMP503
+
+        class Outer(gym.Wrapper):
+            def step(self, action):
+                return self.env.step(action)
+
+        def work(env):
+            env.step(1)
+
+        if __name__ == "__main__":
+            for _ in range(3):
+                mp.Process(target=work, args=(Outer(Sticky(gym.make("CartPole-v1"))),)).start()
+    """).assert_as_marked()
+
+
+def test_mixture_of_tabs_and_spaces_that_python_allows(program):
+    made = program(
+        "def work():\n    if 1:\n\t    return 1, '''\n\t'''\n"
+        "mp.Process(target=work).start()  # expect: TMP201\n"
+    )
+    made.assert_as_marked()
+    assert "\n\t    return 1, '''\n\t'''\n" in made.fix()

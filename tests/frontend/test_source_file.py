@@ -118,6 +118,7 @@ def test_unreadable_scripts_say_why(data, reason, row):
         ("x = (1\n% 2\n!= 3)", "x = 1 % 2 != 3"),
         ("x = 1 \\\n% 2", "x = 1 % 2"),
         ("x = '''\n%kept\n'''", "x = '\\n%kept\\n'"),
+        ("print('size = %d' % n)\nd['a b'] = !ls", "print('size = %d' % n)\nd['a b'] = __"),
         ("x = a % b  # why?", "x = a % b"),
         ("\n%%capture\n%%time\nx", "x"),
         ("  !pwd\n  if x:\n      y\n  z", "pass\nif x:\n  y\nz"),

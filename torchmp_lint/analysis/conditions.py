@@ -62,6 +62,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
     "in": lambda item, container: item in container,
+    "startswith": str.startswith,
 }
 
 

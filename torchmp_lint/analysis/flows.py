@@ -47,7 +47,7 @@ def _lingers(process: Process, send: Send) -> bool:
     later = (
         wait
         for wait in process.all(Wait)
-        if wait.what not in ("a lock", "a DataLoader", "a thread")
+        if wait.what not in ("a lock", "a DataLoader", "a thread", "full")
         and not (wait.what == "a shared value" and wait.channel in counted)
     )
     return any(

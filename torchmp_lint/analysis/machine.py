@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from ..lowering import nodes as ir
 from .conditions import ALWAYS, IN_MAIN, Condition, Fact, Subject, compatible
 from .events import E, Form, Frame, Loop, Process, Read, Site, Thread
+from .platforms import subject_for
 from .project import Project, Unit
 from .store import Store, Writes
-from .values import NONE, Choice, Flag, Kind, Obj, Scope, Value, join, known, narrow
+from .values import NONE, Choice, External, Flag, Kind, Obj, Scope, Value, join, known, narrow
 
 _O = TypeVar("_O", bound=Obj)
 Arm = tuple[Condition, Callable[[], Value | None]]
@@ -147,7 +148,9 @@ class Machine(ABC):
 
     def subject(self, key: Hashable) -> Subject:
         """Stands for something that is the same throughout the program."""
-        return self._subjects.setdefault(key, Subject())
+        if key not in self._subjects:
+            self._subjects[key] = subject_for(key.name) if isinstance(key, External) else Subject()
+        return self._subjects[key]
 
     def tick(self) -> int:
         self.clock += 1

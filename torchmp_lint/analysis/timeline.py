@@ -12,6 +12,7 @@ from .conditions import Condition, compatible, older_than
 from .events import E, Event, Frame, Launch, Parallel, Process, Site, Start
 from .inheritance import CONTENTS
 from .order import may_precede
+from .platforms import holds_on_linux
 from .project import Unit
 from .races import Race, find_races
 from .values import Obj, objects
@@ -58,7 +59,10 @@ class Timeline:
         """The conditions under which these start methods may fork."""
         default = self.settings.default_start_method != "spawn"
         return [
-            c for c, start in starts if start is Start.FORK or (start is Start.DEFAULT and default)
+            condition
+            for condition, start in starts
+            if start is Start.FORK
+            or (start is Start.DEFAULT and default and holds_on_linux(condition))
         ]
 
     def spawns(self, starts: Starts, *, runtime: bool = False) -> list[Condition]:

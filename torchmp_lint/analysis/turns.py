@@ -8,13 +8,14 @@ from functools import lru_cache
 
 from ..lowering import nodes as ir
 from .conditions import compatible
-from .events import Access, Event, Loop, Peek, Process, Signal, Wait
+from .events import Access, E, Event, Loop, Peek, Process, Read, Share, Signal, Wait, Write
 from .order import (
     common_loops,
     may_precede,
 )
 from .values import Kind, Obj
 
+_SPIN = "a spin"
 _BETWEEN_THREADS = (Kind.THREAD_LOCK, Kind.THREAD_QUEUE)
 
 
@@ -41,17 +42,35 @@ def _waits(process: Process) -> list[Wait]:
     return [
         *direct,
         *_looks_at_values(process),
-        *(_as_wait(each, channel) for each in local for channel in relayed),
+        *(_recast(each, Wait(each.what, channel)) for each in local for channel in relayed),
     ]
 
 
 def _looks_at_values(process: Process) -> Iterator[Wait]:
     """Spinning on a shared value is a wait, and so is acting only if it has some value."""
-    working = {loop for access in process.all(Access) for loop in access.own_loops}
-    for peek in process.all(Peek):
-        is_spin = any(loop.is_while and loop not in working for loop in peek.own_loops[-1:])
-        if is_spin or any(isinstance(site.statement, ir.If) for site in peek.site.stack()):
-            yield _as_wait(peek, peek.value)
+    looks = [(peek, peek.value) for peek in process.all(Peek)] + _flags(process, Read)
+    flags = {event for event, _ in (*looks, *_flags(process, Write))}
+    working = {loop for each in process.all(Access) if each not in flags for loop in each.own_loops}
+    for look, value in looks:
+        is_spin = any(loop.is_while and loop not in working for loop in look.own_loops[-1:])
+        if is_spin or any(isinstance(site.statement, ir.If) for site in look.site.stack()):
+            yield _recast(look, Wait(_SPIN if is_spin else "a shared value", value))
+
+
+def _flags(process: Process, kind: type[Access]) -> list[tuple[Event, Obj]]:
+    """Its uses of shared tensors that belong to no model, and so may serve as a `Value` does."""
+    return [
+        (access, storage)
+        for access in process.all(kind)
+        for storage, share in access.shared.items()
+        if isinstance(share, Share) and storage.root.kind is Kind.TENSOR and not storage.trainable
+    ]
+
+
+@lru_cache(maxsize=16)
+def _signals(process: Process) -> list[Signal]:
+    written = (_recast(write, Signal(storage)) for write, storage in _flags(process, Write))
+    return [*process.all(Signal), *written]
 
 
 def _is_remote(wait: Wait) -> bool:
@@ -79,11 +98,11 @@ def _signals_in(process: Process, loop: Loop) -> bool:
     return any(loop in signal.loops for signal in process.all(Signal))
 
 
-def _as_wait(event: Event, channel: Obj | None) -> Wait:
-    wait = Wait("a message", channel)
+def _recast(event: Event, other: E) -> E:
+    """The other event, at the place of the first."""
     for each in fields(Event):
-        setattr(wait, each.name, getattr(event, each.name))
-    return wait
+        setattr(other, each.name, getattr(event, each.name))
+    return other
 
 
 def hands_over(first: Event, second: Event) -> bool:
@@ -93,7 +112,7 @@ def hands_over(first: Event, second: Event) -> bool:
     next_pass = begin is not None and begin.process is second.process and second.index < begin.index
     for wait in _waits(second.process):
         if may_precede(wait, second) if next_pass else _comes_before(wait, second):
-            signals = [each for each in first.process.all(Signal) if each.channel is wait.channel]
+            signals = [each for each in _signals(first.process) if each.channel is wait.channel]
             if signals and not any(may_precede(signal, first) for signal in signals):
                 return True
     return False
@@ -107,11 +126,11 @@ def _waits_its_turn(event: Event, peer: Process) -> bool:
     """Whether, in its loop, the last thing it did with the peer was to wait for it."""
     if not event.own_loops:
         return False
-    heard = {signal.channel for signal in peer.all(Signal)}
+    heard = {signal.channel for signal in _signals(peer)}
     told = {wait.channel for wait in _waits(peer)}
     exchanges: list[Wait | Signal] = [
         *(wait for wait in _waits(event.process) if wait.channel in heard),
-        *(signal for signal in event.process.all(Signal) if signal.channel in told),
+        *(signal for signal in _signals(event.process) if signal.channel in told),
     ]
     exchanges = [each for each in exchanges if common_loops(each.own_loops, event.own_loops)]
     before = [each for each in exchanges if _comes_before(each, event)]
@@ -121,12 +140,11 @@ def _waits_its_turn(event: Event, peer: Process) -> bool:
     # A note that is sent now and then, and that waits for no answer, ends no turn.
     asking = [e for e in exchanges if isinstance(e, Wait) or not _is_aside(e, event, exchanges)]
     last = max(before or asking, key=lambda each: each.index, default=None)
-    is_barrier = last is not None and last.channel in heard and last.channel in told
-    return (
-        isinstance(last, Wait)
-        and not is_barrier
-        and any(isinstance(each, Signal) for each in exchanges)
-    )
+    if not isinstance(last, Wait):
+        return False
+    # One value can say whose turn it is. Any other channel that works both ways is a barrier.
+    is_barrier = last.channel in heard and last.channel in told and last.what != _SPIN
+    return not is_barrier and any(isinstance(each, Signal) for each in exchanges)
 
 
 def _is_aside(signal: Signal, event: Event, exchanges: list[Wait | Signal]) -> bool:

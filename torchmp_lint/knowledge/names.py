@@ -181,6 +181,11 @@ def is_plain(name: str) -> bool:
     return name.partition(".")[0] in _PLAIN_LIBRARIES
 
 
+def is_wrapper(name: str) -> bool:
+    """Whether the class keeps its first argument as `env`."""
+    return name.startswith(("gym.", "gymnasium.")) and name.endswith("Wrapper")
+
+
 def sets_up_process(name: str) -> bool:
     return name.startswith(_PROCESS_SET_UP)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from .outline import Definition, Outline
 
 if TYPE_CHECKING:
     import libcst
+
+_MARGIN = re.compile(r"\n[ \t]*")
 
 
 def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) -> ir.Module:
@@ -37,7 +40,23 @@ def _lowered(code: str, outline: Outline, later: list[Definition]) -> ir.Module:
     starts, ends = [0, *(each.end for each in later)], [*(each.body for each in later), len(code)]
     skeleton = " pass".join(code[start:end] for start, end in zip(starts, ends, strict=True))
     lowering = Lowering(code, {each.start: postponed(each) for each in later})
-    return lowering.module(_parsed(skeleton), frozenset(outline.changing()))
+    try:
+        tree = _parsed(skeleton)
+    except ParseError:
+        if later or "\t" not in code or not outline.is_surely_valid:
+            raise
+        tree = _parsed(_without_tabs(code, outline))
+    return lowering.module(tree, frozenset(outline.changing()))
+
+
+def _without_tabs(code: str, outline: Outline) -> str:
+    """Python allows some mixtures of tabs and spaces that libcst does not."""
+
+    def expanded(margin: re.Match[str]) -> str:
+        is_in_string = outline.text[margin.start()] != "\n"
+        return margin[0] if is_in_string else margin[0].expandtabs()
+
+    return _MARGIN.sub(expanded, code)
 
 
 def _suite(code: str, function: Definition) -> libcst.BaseSuite:

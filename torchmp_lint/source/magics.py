@@ -21,7 +21,7 @@ _COMMAND = re.compile(
     rf"(?!(?:and|or|if|in|is|not)\b)(?:[\w~$]|\.\.|\./|/\w|--?[a-zA-Z]){_REST}",
     re.MULTILINE,
 )
-_CAPTURED = re.compile(rf"[\w.,()\[\]*'\" \t]+=[ \t]*([%!]{_REST})")
+_CAPTURED = re.compile(rf"""(?:[\w.,()\[\]* \t]|'[^'\n]*'|"[^"\n]*")+=[ \t]*([%!]{_REST})""")
 _MARGIN = re.compile(r"(?:[ \t]*\n)*([ \t]+)\S")
 _INDENT = re.compile(r"[ \t\f]*")
 

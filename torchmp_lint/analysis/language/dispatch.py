@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import PurePath
 
 from ...knowledge.calls import Meaning, meaning_of
-from ...knowledge.names import is_plain
+from ...knowledge.names import is_plain, is_wrapper
 from ..heap import worth_keeping
 from ..library import effects, outside, side_effects, unknown
 from ..library.registry import ANY_METHOD, FUNCTIONS, METHODS
@@ -85,6 +85,8 @@ def _method(m: Machine, receiver: Value, name: str, call: Invocation) -> Value:
         return m.data()
     if name == "__init__" and (receiver.kind, name) not in METHODS:
         receiver.held = [*receiver.held, *worth_keeping(call.values)]
+        if is_wrapper(receiver.name) and (inner := call.get(0, "env")) is not None:
+            m.set_attribute(receiver, "env", inner)
         return NONE
     handler = METHODS.get((receiver.kind, name)) or METHODS.get((receiver.kind, ANY_METHOD))
     if handler is not None:

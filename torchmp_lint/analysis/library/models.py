@@ -59,6 +59,8 @@ def _build(m: Machine, call: Invocation) -> Value:
 def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
     if (layer := _layer(model)) is not None:
         size = product([call.get(n, name) for n, name in enumerate(layer.sized_by)])
+        if size and "hidden_size" in layer.sized_by:
+            size = max(size, known(call.get(1, "hidden_size")) ** 2)
         kernel = known(call.get(2, "kernel_size")) if layer.kernel_dimensions else 1
         if size and type(kernel) is int:
             model.size = size * layer.gates * kernel**layer.kernel_dimensions

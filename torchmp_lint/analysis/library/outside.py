@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ...knowledge.calls import FILE_WRITING_METHODS, Meaning
+from ..conditions import Fact
 from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
 from ..heap import element, leaves, storages_in
 from ..machine import Invocation, Machine
 from ..payloads import payload
-from ..values import Const, Kind, Obj, Value, known, objects
+from ..values import FALSE, TRUE, Const, External, Kind, Obj, Value, join, known, objects
 from . import effects
 from .registry import ANY_METHOD, function, method
 from .tensors import placed
@@ -26,7 +27,8 @@ def _is_constant(call: Invocation) -> bool:
 def _seed(m: Machine, call: Invocation) -> Value:
     library = call.name.partition(".")[0]
     for source in [library] if library in _LIBRARIES else _LIBRARIES:
-        is_drawn = any(each.name == f"drawn from {source}" for each in objects(call.get(0, "seed")))
+        own = (each for each in objects(call.get(0, "seed")) if each.process is m.process)
+        is_drawn = any(each.name == f"drawn from {source}" for each in own)
         m.emit(Seed(source, _is_constant(call), is_drawn))
     return m.data()
 
@@ -75,6 +77,18 @@ def _draw(m: Machine, call: Invocation) -> Value:
 def _clock(m: Machine, call: Invocation) -> Value:
     m.emit(Clock())
     return m.new(Kind.DATA, call.name)
+
+
+@function(Meaning.PLATFORM)
+def _platform(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "system":
+        return External("platform.system()")
+    prefix = call.get(0)
+    if not isinstance(prefix, Const):
+        return m.data()
+    fact = Fact(m.subject(External("sys.platform")), "startswith", prefix.value, True)
+    arms = [(frozenset({fact}), TRUE), (frozenset({fact.negated()}), FALSE)]
+    return join(arms, m.tick()) or m.data()
 
 
 @function(Meaning.OPEN)

@@ -6,6 +6,7 @@ from ...knowledge.calls import Meaning
 from ..conditions import IN_MAIN, Condition, compatible
 from ..events import FixStartMethod, Form, SetStartMethod, Start
 from ..machine import Invocation, Machine
+from ..platforms import about_platform
 from ..values import (
     FALSE,
     NONE,
@@ -49,7 +50,8 @@ def starts(m: Machine, chosen: Value | None) -> list[tuple[Condition, Start]]:
             return Start.DEFAULT if method == NONE else Start.RUNTIME
         return _NAMED.get(known(method), Start.UNKNOWN)
 
-    return [(condition, start(method)) for condition, method in _methods(m, chosen)]
+    here = about_platform(m.path)
+    return [(condition | here, start(method)) for condition, method in _methods(m, chosen)]
 
 
 def comes_from_flag(m: Machine, chosen: Value | None) -> bool:
