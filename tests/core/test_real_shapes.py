@@ -326,3 +326,39 @@ def test_mixture_of_tabs_and_spaces_that_python_allows(program):
     )
     made.assert_as_marked()
     assert "\n\t    return 1, '''\n\t'''\n" in made.fix()
+
+
+@pytest.mark.parametrize(
+    ("acting", "publishing", "last"),
+    [
+        ("if value.value: break", "pass", "value.value = 1"),
+        ("if value.value > 3: jobs.put(1)", "jobs.get()", "pass"),
+        ("if value.value > 3: count.value += 1", "if count.value: value.value += 1", "pass"),
+        ("drain(jobs)", "pass", "jobs.put('stop')"),
+    ],
+    ids=["stop flag", "rollouts", "two counters", "commands"],
+)
+def test_looking_without_waiting_keeps_nothing_apart(program, acting, publishing, last):
+    program(f"""
+        def drain(jobs):
+            while True:
+                try:
+                    jobs.get_nowait()
+                except Exception:
+                    break
+
+        def act(net, value, count, jobs):
+            while True:
+                {acting}
+                net(torch.ones(1))
+
+        if __name__ == "__main__":
+            net = nn.Linear(1, 1).share_memory()
+            value, count, jobs = mp.Value("i"), mp.Value("i"), mp.Queue()
+            mp.Process(target=act, args=(net, value, count, jobs)).start()
+            for _ in range(100):
+                {publishing}
+                net.weight.data.add_(1)  # expect: TMP302
+                {"value.value += 1" * (last == "pass")}
+            {last}
+    """).assert_as_marked()

@@ -151,7 +151,9 @@ def _of_type(m: Machine, owner: Obj, name: str) -> Value:
         owner.cls is not None and owner.kind is Kind.MODEL
     ):
         return _guess(m, owner, name)
-    if owner.kind is Kind.DICT and owner.cls is None and name[0] != "_" and name not in _OF_DICTS:
+    # A test may have gone stale. Elsewhere it is likelier that a wrapper has been overlooked.
+    is_missing = owner.kind is Kind.DICT and name[0] != "_" and name not in _OF_DICTS
+    if is_missing and "test" in m.entry.path.name:
         m.exit = m.exit or Exit.RAISE
     return Method(owner, name)
 
