@@ -123,6 +123,8 @@ PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
 
 KEYWORDS = "**"
 """The name of the dictionary that a call makes for `**kwargs`."""
+NEVER_NONE = "never None"
+"""The name of data that is known to be something, as what a file gives is."""
 SET = "set"
 """The name of a set, whose kind is that of a list."""
 

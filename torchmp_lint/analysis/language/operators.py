@@ -24,6 +24,7 @@ from ..values import (
     CONTAINERS,
     FALSE,
     KEYWORDS,
+    NEVER_NONE,
     SEQUENCES,
     SET,
     TRUE,
@@ -195,6 +196,8 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return _certain(COMPARISONS[op](value.value, operand))
         except TypeError:
             return _either(Subject(m.tick()))
+    if operand is None and isinstance(value, Obj) and value.name == NEVER_NONE and op == "==":
+        return _certain(False)
     least = value.least if isinstance(value, Obj) else None
     if op == "==" and least is not None and type(operand) is int and operand < least:
         return _certain(False)

@@ -8,7 +8,19 @@ from ..events import Clock, Draw, Export, FileRead, FileWrite, Seed
 from ..heap import element, leaves, storages_in
 from ..machine import Invocation, Machine
 from ..payloads import payload
-from ..values import FALSE, TRUE, Const, External, Kind, Obj, Value, join, known, objects
+from ..values import (
+    FALSE,
+    NEVER_NONE,
+    TRUE,
+    Const,
+    External,
+    Kind,
+    Obj,
+    Value,
+    join,
+    known,
+    objects,
+)
 from . import effects
 from .registry import ANY_METHOD, function, method
 from .tensors import placed
@@ -128,7 +140,7 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
         m.set_state(handle, "closed", Const(True))
     elif call.name not in _QUIET_FILE_METHODS:
         m.emit(FileRead(handle))
-    return m.data()
+    return m.new(Kind.DATA, NEVER_NONE if call.name.startswith(("read", "__next__")) else "")
 
 
 def _is_repeatable(m: Machine, call: Invocation) -> bool:
