@@ -128,6 +128,10 @@ class Project:
         return path in self._files or (not path.startswith(self._inside) and os.path.isfile(path))
 
 
+def is_test_file(path: Path) -> bool:
+    return path.stem.startswith("test") or path.stem.endswith("_test")
+
+
 def _lowered(source: SourceFile, outline: Outline, lazily: bool) -> Unit | UnreadableError:
     try:
         return Unit(source, lower(source.code, outline, lazily=lazily))

@@ -44,6 +44,8 @@ def _comes_before(first: Event, second: Event) -> bool:
 
 def _turn(event: Event, other: Event, *, glancing: bool = False) -> Wait | None:
     """Its wait for the other's process, if in its loop that was the last thing between them."""
+    if not event.own_loops:
+        return None
 
     def waits(of: Exchanges) -> list[Wait]:
         return [*of.waits, *of.retries, *(of.glances if glancing else ())]

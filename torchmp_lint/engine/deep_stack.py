@@ -27,7 +27,7 @@ def run(work: Callable[[], _T]) -> _T:
     size = threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     # Syntax trees are many small objects that live long, which frequent collections only rescan.
-    gc.set_threshold(int(__import__("os").environ.get("G", 1000000)), 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     try:
         thread = threading.Thread(target=body, daemon=True)
         thread.start()

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..analysis.import_graph import ImportGraph
-from ..analysis.project import Project, Unit
+from ..analysis.project import Project, Unit, is_test_file
 from ..knowledge.launch_words import LAUNCH_CALLS, TELLING_NAMES
 from ..lowering import nodes as ir
 from ..lowering.outline import has_word
@@ -56,9 +56,8 @@ class Programs:
 
     def only_tests_launcher(self, entry: LibraryEntry) -> bool:
         """Whether it is a test that has no launch of its own."""
-        stem = entry.path.stem
         return (
-            (stem.startswith("test") or stem.endswith("_test"))
+            is_test_file(entry.path)
             and entry.function.name.startswith("test")
             and LAUNCH_CALLS.isdisjoint(self._project.outline(entry.path).calls(entry.function))
         )

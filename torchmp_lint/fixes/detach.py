@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..analysis.events import Send, Site
 from ..analysis.flows import may_outlast_sender
 from ..analysis.timeline import Timeline
-from ..analysis.values import Kind, alternatives, objects
+from ..analysis.values import Kind, Value, alternatives, objects
 from ..lowering import nodes as ir
 from ..rules.catalogue import Fault
 from .repair import Need, Repair, Scene, Withheld, body_of, one_by_one
@@ -17,9 +17,7 @@ def plan(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None
     assert isinstance(fault.event, Send)
     repair.message = "detach the tensor"
     carriers = [(node, value) for node, value, load in fault.event.cargo if load.non_leaves]
-    if not carriers or any(
-        len(objects(v, Kind.TENSOR)) < len(alternatives(v)) for _, v in carriers
-    ):
+    if not carriers or not all(_is_tensor(value) for _, value in carriers):
         raise Withheld("the tensor is inside another value; detach it where that is filled")
     if fault.event.how == "result" and len(scene.frames[body_of(fault.at.frame)]) > sum(
         frame.call is None for frame in scene.frames[body_of(fault.at.frame)]
@@ -40,17 +38,18 @@ def plan(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None
             repair.needs.append(Need(fault.at.unit, node.start, "torch"))
 
 
+def _is_tensor(value: Value) -> bool:
+    return len(objects(value, Kind.TENSOR)) == len(alternatives(value))
+
+
 def _is_always_tensor(scene: Scene, site: Site, node: ir.Expr) -> bool:
     """A sum that starts from zero is a number if there was nothing to add."""
     if isinstance(node, ir.Operation):
         return any(_is_always_tensor(scene, site, each) for each in node.operands)
     if isinstance(node, ir.Call):
         return not _may_be_number(site, node)
-    seen = (v for frame in scene.frames[body_of(site.frame)] for n, v in frame.seen if n is node)
-    kinds = [len(objects(value, Kind.TENSOR)) == len(alternatives(value)) for value in seen]
-    if not kinds or not all(kinds):
-        return False
-    if not isinstance(node, ir.Name):
+    seen = scene.values_at(site.frame, node)
+    if not isinstance(node, ir.Name) or not seen or not all(map(_is_tensor, seen)):
         return False
     body = site.frame.function.code if site.frame.function else site.unit.module.body
     stores = (

@@ -11,7 +11,7 @@ from ..analysis.events import Access, Event, Frame, Site
 from ..analysis.import_graph import ImportGraph
 from ..analysis.project import Project, Unit
 from ..analysis.timeline import Timeline
-from ..analysis.values import Obj
+from ..analysis.values import Obj, Value
 from ..lowering import nodes as ir
 from ..rules.catalogue import Fault
 
@@ -109,6 +109,11 @@ class Scene:
         """The program's own locks, inside which a fix may take the runtime's."""
         accesses = (each for timeline in self.timelines for each in timeline.all(Access))
         return {lock for access in accesses if access.shared for lock in access.locks}
+
+    def values_at(self, frame: Frame, node: ir.Expr) -> list[Value]:
+        """What an expression evaluates to, in every run of the frame's code."""
+        runs = self.frames[body_of(frame)]
+        return [value for run in runs for each, value in run.seen if each is node]
 
     def library_name(self, site: Site) -> str | None:
         """The library function that the call at a site always calls."""

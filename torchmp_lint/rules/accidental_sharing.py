@@ -79,10 +79,10 @@ def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send
         if not isinstance(send, Send) or not _sees(write, storage, send):
             continue
         for other in (*reads, write):
-            # It is then sent anew after each change, and read only in between.
-            if common_loops(send.own_loops, write.own_loops) and take_turns(write, other):
+            if not _sees(other, storage, send) or not may_follow(write, other, storage):
                 continue
-            if _sees(other, storage, send) and may_follow(write, other, storage):
+            # Taking turns, it is sent anew after each change, and read only in between.
+            if not (common_loops(send.own_loops, write.own_loops) and take_turns(write, other)):
                 yield storage, send, other
                 return
 

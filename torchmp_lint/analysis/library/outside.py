@@ -166,8 +166,9 @@ def _save(m: Machine, call: Invocation) -> Value:
     effects.compute(
         m, [*call.values, effects.parameter_view(m, storages)] if storages else call.values
     )
-    m.emit(Export(saved, to_file=not call.last_name.endswith("dumps")))
-    if not call.last_name.endswith("dumps"):
+    to_file = not call.last_name.endswith("dumps")
+    m.emit(Export(saved, to_file))
+    if to_file:
         m.emit(FileWrite())
     return m.data()
 

@@ -17,7 +17,7 @@ from ...analysis.events import (
     Seed,
     Write,
 )
-from ...analysis.project import Unit
+from ...analysis.project import Unit, is_test_file
 from ...analysis.timeline import Timeline
 from ...analysis.values import Class, Function, Scope
 from ...lowering import nodes as ir
@@ -95,7 +95,7 @@ def _functions_of(definition: Function | Class, *, whole: bool) -> list[Function
 
 def names_for_importers(scene: Scene, script: Unit) -> set[str]:
     names: set[str] = set()
-    if script.path.stem.startswith("test") or script.path.stem.endswith("_test"):
+    if is_test_file(script.path):
         # A test runner imports it.
         definitions = (
             each for each in script.module.body.statements if isinstance(each, DEFINITIONS)

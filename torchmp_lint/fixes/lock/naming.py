@@ -168,7 +168,7 @@ def _candidates(
         ranks = [_RANK[each.kind] for each in held if each.kind in _RANK and not each.member_of]
         if not ranks and (len(held) != 1 or held[0].cls is None):
             continue
-        others = [v for each in scene.frames[body_of(frame)] for n, v in each.seen if n is node]
+        others = scene.values_at(frame, node)
         if not ranks:
             yield from _attributes(text, held[0], [each for v in others for each in objects(v)], 2)
         elif not any(_has_no_tensors(each) for v in others for each in alternatives(v)):
