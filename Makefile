@@ -15,12 +15,13 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 demo: $(READY)
 	@PATH="$(BIN):$$PATH" sh docs/demo.sh
 
 docs: $(READY)
-	$(BIN)/python -m torchmp_lint.reporting.rule_pages docs/rules
+	$(BIN)/python -m torchmp_lint.frontends.output.rule_pages docs/rules
 
 # BENCH names the folders to measure: see docs/speed.md.
 bench: $(READY)

@@ -3,13 +3,22 @@
 The names listed here are the public API. Every module is private.
 """
 
-from ._version import __version__
-from .api import check, fix
-from .configuration import Options
-from .errors import UsageError, WriteError
-from .finding import Applicability, Edit, Excerpt, Finding, Fix, Location, Position, TraceStep
-from .outcome import Change, InternalError
-from .report import Report
+from .diagnostics.errors import UsageError, WriteError
+from .diagnostics.finding import (
+    Applicability,
+    Edit,
+    Excerpt,
+    Finding,
+    Fix,
+    Location,
+    Position,
+    TraceStep,
+)
+from .diagnostics.outcome import Change, InternalError
+from .diagnostics.report import Report
+from .diagnostics.version import __version__
+from .frontends.api import check, fix
+from .settings.validation import Options
 
 __all__ = [
     "Applicability",

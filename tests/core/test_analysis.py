@@ -5,9 +5,10 @@ import textwrap
 import pytest
 
 import torchmp_lint
-from torchmp_lint.analysis.library.registry import FUNCTIONS
-from torchmp_lint.engine import surveying
-from torchmp_lint.knowledge.calls import Meaning
+from torchmp_lint.interpreter import budget
+from torchmp_lint.models.registry import FUNCTIONS
+from torchmp_lint.models.tables.calls import Meaning
+from torchmp_lint.settings.launchers import Form
 
 PARTS = """
 import argparse, contextlib, dataclasses, functools, multiprocessing.pool, os, sys, threading
@@ -377,13 +378,13 @@ def test_deep_code_is_analysed_or_refused(program, line, readable):
 
 
 def test_every_meaning_has_a_handler_and_every_name_one_meaning():
-    assert set(FUNCTIONS) == set(Meaning)
+    assert set(FUNCTIONS) == {*Meaning, *Form}
     names = [name for meaning in Meaning for name in meaning.value.split()]
     assert len(names) == len(set(names))
 
 
 def test_program_past_its_budget_says_so_and_keeps_what_came_before(program, monkeypatch):
-    monkeypatch.setattr(surveying, "_MOST_BUDGET", 4_000)
+    monkeypatch.setattr(budget, "STEPS", 4_000)
     work = "    net = nn.Linear(1, 1)\n" + "    predict(net)\n" * 1_000
     made = program(
         PARTS.format(bump="", run="")

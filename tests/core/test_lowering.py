@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from torchmp_lint.lowering import lower, nodes
+from torchmp_lint.syntax import lower, nodes
 
 AWKWARD = """
 import a.b as c, d  # in ( "

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from torchmp_lint.cli import main
+from torchmp_lint.frontends.command import main
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from torchmp_lint.scopes import find_scopes
+from torchmp_lint.driver.projects import find_projects
 from torchmp_lint.source.file import SourceFile, UnreadableError
 from torchmp_lint.source.workspace import Workspace
 
@@ -15,7 +15,7 @@ def names(paths):
 
 
 def targets(*paths, force_exclude=False, **options):
-    scopes = find_scopes(paths, options, force_exclude=force_exclude)
+    scopes = find_projects(paths, options, force_exclude=force_exclude)
     return names(path for scope in scopes for path in scope.workspace.targets)
 
 
@@ -112,7 +112,7 @@ def test_a_nested_table_governs_its_own_folder(project):
     project.configure('extend-exclude = ["skipped.py"]', "inner")
     project.write("plain/pyproject.toml", "[project]\n")
     touch(project, "plain/skipped.py", "inner/a.py", "inner/skipped.py")
-    scopes = [(names(s.workspace.targets), s.settings.strict) for s in find_scopes(["."], {})]
+    scopes = [(names(s.workspace.targets), s.settings.strict) for s in find_projects(["."], {})]
     assert scopes == [(["plain/skipped.py"], True), (["inner/a.py"], False)]
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from torchmp_lint import Excerpt, Finding, Location, Position, TraceStep
-from torchmp_lint.reporting.concise import concise
-from torchmp_lint.reporting.full import full
-from torchmp_lint.reporting.github import github
-from torchmp_lint.reporting.printer import FORMATS
-from torchmp_lint.reporting.progress import progress_bar
-from torchmp_lint.reporting.terminal import Terminal
+from torchmp_lint.frontends.output.concise import concise
+from torchmp_lint.frontends.output.full import full
+from torchmp_lint.frontends.output.github import github
+from torchmp_lint.frontends.output.printer import FORMATS
+from torchmp_lint.frontends.output.progress import progress_bar
+from torchmp_lint.frontends.output.terminal import Terminal
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 

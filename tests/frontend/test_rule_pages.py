@@ -1,6 +1,6 @@
 """Rules, their pages and their fixtures are one set."""
 
-from torchmp_lint.reporting.rule_pages import documents
+from torchmp_lint.frontends.output.rule_pages import documents
 from torchmp_lint.rules import RULES
 
 

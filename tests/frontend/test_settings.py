@@ -5,9 +5,9 @@ from dataclasses import fields
 import pytest
 
 from torchmp_lint import Options
-from torchmp_lint.arguments import options_of, parse_arguments
-from torchmp_lint.scopes import find_scopes
-from torchmp_lint.settings import Settings
+from torchmp_lint.driver.projects import find_projects
+from torchmp_lint.frontends.arguments import options_of, parse_arguments
+from torchmp_lint.settings.schema import Settings
 
 RACE = [("TMP301", "worker.py", 9)]
 
@@ -26,11 +26,12 @@ SPELLINGS = {
     "fast-start = true": "--fast-start",
     'runtime-module = "app._mp"': "--runtime-module app._mp",
     "unsafe-fixes = true": "--unsafe-fixes",
+    'launchers = [{call = "app.Workers", form = "pool"}]': '--launchers {call="app.Workers",form="pool"}',
 }
 
 
 def settings(flags=""):
-    return find_scopes(["."], options_of(parse_arguments(flags.split())))[0].settings
+    return find_projects(["."], options_of(parse_arguments(flags.split())))[0].settings
 
 
 def test_every_setting_has_a_key_a_flag_a_keyword_and_a_row_in_the_docs(checkout):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from torchmp_lint.lowering import lower, nodes
+from torchmp_lint.syntax import lower, nodes
 
 AWKWARD = '''
 @decorated(

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from torchmp_lint.analysis.import_graph import ImportGraph
-from torchmp_lint.analysis.project import Project
-from torchmp_lint.engine import check
-from torchmp_lint.engine.programs import Programs
-from torchmp_lint.settings import Settings
-from torchmp_lint.shortcuts import Shortcut
+from torchmp_lint.driver.engine import check
+from torchmp_lint.driver.indexing import index_of
+from torchmp_lint.index.entry_points import EntryPoints
+from torchmp_lint.settings.schema import Settings
+from torchmp_lint.settings.shortcuts import Shortcut
 from torchmp_lint.source.workspace import Workspace
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -97,7 +96,7 @@ BROKEN = {
 
 def outcome(folder, shortcuts):
     workspace = replace(Workspace.around([folder]), shortcuts=shortcuts)
-    return check(workspace, Settings(), stories=True)
+    return check(workspace, Settings(), traces=True)
 
 
 def written(folder, files):
@@ -134,12 +133,12 @@ def test_a_broken_launcher_is_reported(how, call, tmp_path):
 
 def test_an_idle_script_is_not_run(tmp_path):
     scripts = {"idle": "import lib\nlib.idle()", "busy": "import lib\nlib.go(print)"}
-    project = Project(Workspace.around([written(tmp_path, scripts)]), Settings())
-    assert Programs(project, ImportGraph(project)).scripts() == [tmp_path / "busy.py"]
+    index = index_of(Workspace.around([written(tmp_path, scripts)]), Settings())
+    assert [each.path for each in EntryPoints(index).scripts()] == [tmp_path / "busy.py"]
 
 
 def test_a_project_without_launch_words_imports_no_analysis(tmp_path):
     (tmp_path / "main.py").write_text("import torch\nprint(torch.zeros(1))\n")
     probe = "import sys, torchmp_lint.cli as c; c.main(['.']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], cwd=tmp_path, text=True)
-    assert not {"libcst", "rich", "torchmp_lint.analysis"} & set(loaded.split())
+    assert not {"libcst", "rich", "torchmp_lint.interpreter"} & set(loaded.split())

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..analysis.project import Unit
-from ..knowledge.names import BRINGS_TORCH, RUNTIME
-from ..lowering import nodes as ir
-from ..settings import Settings
+from ..index.modules import Unit
+from ..models.tables.names import BRINGS_TORCH
+from ..settings.schema import RUNTIME, Settings
+from ..syntax import nodes as ir
 from .layout import line_end, whole_lines, with_comments
-from .repair import Need, Splice
+from .plan import Need, Splice
 
 
 def runtime_context(settings: Settings) -> str:

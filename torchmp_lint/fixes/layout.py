@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..analysis.project import Unit
-from ..lowering import nodes as ir
-from .repair import Repair, Splice, Withheld
+from ..index.modules import Unit
+from ..syntax import nodes as ir
+from .plan import Plan, Splice, Withheld
 
 
 def line_start(code: str, offset: int) -> int:
@@ -74,7 +74,7 @@ def with_comments(unit: Unit, statement: ir.Stmt) -> int:
     return start
 
 
-def indent(repair: Repair, unit: Unit, start: int, end: int, current: str, step: str) -> None:
+def indent(plan: Plan, unit: Unit, start: int, end: int, current: str, step: str) -> None:
     """Indent the lines from `start` through the one that holds `end`, but not those of strings."""
     code = unit.source.code
     if unit.source.cell_start(start) != unit.source.cell_start(end):
@@ -85,11 +85,11 @@ def indent(repair: Repair, unit: Unit, start: int, end: int, current: str, step:
         line = code[start:following]
         if line.strip() and not any(a < start < b for a, b in strings):
             at = start + len(line) - len(line.lstrip("\f"))
-            repair.insert(unit, at + len(current) * code.startswith(current, at), step)
+            plan.insert(unit, at + len(current) * code.startswith(current, at), step)
         start = following
 
 
-def wrap(repair: Repair, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> None:
+def wrap(plan: Plan, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> None:
     code, first, last = unit.source.code, statements[0], statements[-1]
     current, owner = indentation(code, first.start), first.block.owner
     step = current.removeprefix(indentation(code, owner.start)) if owner else ""
@@ -101,10 +101,10 @@ def wrap(repair: Repair, unit: Unit, statements: Sequence[ir.Stmt], header: str)
             + step
         )
         colon = len(code[: first.start].rstrip(" \t\\\n"))
-        repair.splices.append(
+        plan.splices.append(
             Splice(unit, colon, first.start, f"\n{current}{header}\n{current}{step}")
         )
         return
     start = with_comments(unit, first)
-    repair.insert(unit, start, f"{current}{header}\n")
-    indent(repair, unit, start, last.end, current, step)
+    plan.insert(unit, start, f"{current}{header}\n")
+    indent(plan, unit, start, last.end, current, step)

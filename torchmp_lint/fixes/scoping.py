@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..analysis.project import Unit
-from ..lowering import nodes as ir
+from ..index.modules import Unit
+from ..syntax import nodes as ir
 
 DEFINITIONS = (ir.FunctionDef, ir.ClassDef, ir.Import, ir.ImportFrom)
 

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.events import Form, Send, Site, Write
-from ..analysis.order import may_precede
-from ..analysis.timeline import Timeline
-from ..analysis.values import Bound, objects, storages_of
-from ..knowledge.names import RUNTIME
-from ..lowering import nodes as ir
-from .repair import Need, Problem, Repair, Scene, Withheld, attempt
-
-_LAZY = ("generator", "lazy")
-
-
-def plan(scene: Scene, problems: list[Problem]) -> Iterator[Repair]:
-    for problem in problems:
-        yield attempt([problem], _fill)
+from ..settings.launchers import Form
+from ..settings.schema import RUNTIME
+from ..syntax import nodes as ir
+from ..timeline.events import Send, Write
+from ..timeline.frames import Site
+from ..timeline.happens_before import may_precede
+from ..timeline.timeline import Timeline
+from ..timeline.values import Bound, objects, storages_of
+from .evidence import Evidence, FixRequest
+from .plan import Need, Plan, Withheld, attempt
 
 
-def _fill(repair: Repair) -> None:
-    repair.message = "hand the CUDA tensors over with share_cuda"
+def planner(evidence: Evidence, requests: list[FixRequest]) -> Iterator[Plan]:
+    for request in requests:
+        yield attempt([request], _fill)
+
+
+def _fill(plan: Plan) -> None:
+    plan.message = "hand the CUDA tensors over with share_cuda"
     sends = {
-        fault.event: timeline
-        for timeline, fault in repair.problems[0].occurrences
-        if isinstance(fault.event, Send)
+        violation.event: timeline
+        for timeline, violation in plan.requests[0].occurrences
+        if isinstance(violation.event, Send)
     }
     first = next(iter(sends))
     if all(map(_is_all_in_arguments, sends)):
@@ -34,7 +35,7 @@ def _fill(repair: Repair) -> None:
     else:
         site, nodes = first.site, [_process_itself(first)]
     written = any(_is_written(timeline, send) for send, timeline in sends.items())
-    _wrap(repair, site, nodes, ", writable=True)" if written else ")")
+    _wrap(plan, site, nodes, ", writable=True)" if written else ")")
 
 
 def _is_all_in_arguments(send: Send) -> bool:
@@ -42,9 +43,9 @@ def _is_all_in_arguments(send: Send) -> bool:
     return carried >= send.payload.on_cuda.keys()
 
 
-def _wrap(repair: Repair, site: Site, nodes: list[ir.Expr], closing: str) -> None:
+def _wrap(plan: Plan, site: Site, nodes: list[ir.Expr], closing: str) -> None:
     unit, opening = site.unit, f"{RUNTIME}.share_cuda("
-    repair.needs.append(Need(unit, nodes[0].start, RUNTIME))
+    plan.needs.append(Need(unit, nodes[0].start, RUNTIME))
     parent = _common_parent(site.node, nodes) if len(nodes) > 1 else None
     if isinstance(parent, ir.Display) and [nodes[0], nodes[-1]] == [
         parent.items[0],
@@ -52,10 +53,10 @@ def _wrap(repair: Repair, site: Site, nodes: list[ir.Expr], closing: str) -> Non
     ]:
         nodes = [parent]
     elif parent is not None:
-        repair.surround(unit, nodes[0], nodes[-1], "*" + opening, closing)
+        plan.surround(unit, nodes[0], nodes[-1], "*" + opening, closing)
         return
     for node in nodes:
-        repair.surround(unit, node, node, opening, closing)
+        plan.surround(unit, node, node, opening, closing)
 
 
 def _carriers(send: Send) -> Iterator[ir.Expr]:
@@ -64,7 +65,7 @@ def _carriers(send: Send) -> Iterator[ir.Expr]:
             continue
         if isinstance(value, Bound) and isinstance(node, ir.Attribute):
             yield node.value
-        elif not any(each.name in _LAZY for each in objects(value)):
+        elif not any(each.is_used_up for each in objects(value)):
             yield node
         else:
             # An iterator cannot be looked into without using it up, so what feeds it is wrapped.

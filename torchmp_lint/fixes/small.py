@@ -2,52 +2,55 @@
 
 from __future__ import annotations
 
-from ..analysis.events import Frame, Process, Send, Start, Unshare
-from ..analysis.timeline import Timeline
-from ..analysis.values import Bound, Function, Kind, Obj, objects, storages_of
-from ..knowledge.names import RUNTIME
-from ..lowering import nodes as ir
-from ..rules.catalogue import Fault
+from ..rules.catalogue import Violation
+from ..settings.launchers import Start
+from ..settings.schema import RUNTIME
+from ..syntax import nodes as ir
+from ..timeline.events import Process, Send, Unshare
+from ..timeline.frames import Frame
+from ..timeline.timeline import Timeline
+from ..timeline.values import Bound, Function, Kind, Obj, objects, storages_of
 from . import layout
+from .evidence import Evidence
 from .imports import runtime_context
-from .repair import Need, Repair, Scene, Splice, Withheld, one_by_one
+from .plan import Need, Plan, Splice, Withheld, one_by_one
 
 
 @one_by_one
-def same_context(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    assert fault.launch is not None
-    repair.message = "make it from the launch's context"
-    site, name = fault.at, scene.library_name(fault.at)
+def same_context(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+    assert violation.launch is not None
+    plan.message = "make it from the launch's context"
+    site, name = violation.at, evidence.library_name(violation.at)
     if name is None or not isinstance(site.node, ir.Call):
         raise Withheld("this line does not always make the same kind of object")
     func, member = site.node.func, name.rpartition(".")[2]
-    methods = {start for _, start in fault.launch.starts}
+    methods = {start for _, start in violation.launch.starts}
     # What spawn makes works under every start method.
     method = "forkserver" if methods == {Start.FORKSERVER} else "spawn"
     if Start.RUNTIME in methods:
-        repair.replace(site.unit, func, f"{runtime_context(scene.project.settings)}.{member}")
-        repair.needs.append(Need(site.unit, func.start, RUNTIME))
+        plan.replace(site.unit, func, f"{runtime_context(evidence.index.settings)}.{member}")
+        plan.needs.append(Need(site.unit, func.start, RUNTIME))
     elif isinstance(func, ir.Attribute) and isinstance(func.value, ir.Name):
-        repair.insert(site.unit, func.value.end, f'.get_context("{method}")')
+        plan.insert(site.unit, func.value.end, f'.get_context("{method}")')
     else:
-        repair.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
-        repair.needs.append(Need(site.unit, func.start, "multiprocessing"))
+        plan.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
+        plan.needs.append(Need(site.unit, func.start, "multiprocessing"))
 
 
 @one_by_one
-def comma(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    assert fault.launch is not None
-    repair.message = "make `args` a tuple"
-    unit, call = fault.at.unit, fault.at.node
-    arguments = call.args if isinstance(call, ir.Call) and fault.launch.lacks_comma else []
+def comma(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+    assert violation.launch is not None
+    plan.message = "make `args` a tuple"
+    unit, call = violation.at.unit, violation.at.node
+    arguments = call.args if isinstance(call, ir.Call) and violation.launch.lacks_comma else []
     for position, argument in enumerate(arguments):
         text = unit.text(argument.value)
         is_args = argument.keyword == "args" or (argument.keyword is None and position > 0)
         if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
-            workers = (child for child, launch in timeline.workers if launch is fault.launch)
+            workers = (child for child, launch in timeline.workers if launch is violation.launch)
             if any(map(_takes_any_number, workers)):
-                repair.doubt("the target may be meant to get the value's elements")
-            repair.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
+                plan.doubt("the target may be meant to get the value's elements")
+            plan.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
             return
     raise Withheld("only a missing comma can be added; what else is meant is not known")
 
@@ -58,58 +61,58 @@ def _takes_any_number(worker: Process) -> bool:
 
 
 @one_by_one
-def share_memory(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    repair.message = "move the model to shared memory"
-    repair.doubt("the parent and all workers would then train one model, and may need a lock")
+def share_memory(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+    plan.message = "move the model to shared memory"
+    plan.doubt("the parent and all workers would then train one model, and may need a lock")
     for send in timeline.all(Send):
-        for node, value, _ in send.cargo if send.launch is fault.launch else ():
+        for node, value, _ in send.cargo if send.launch is violation.launch else ():
             if objects(value, Kind.MODEL) and all(
-                each.root in fault.about for each in objects(value)
+                each.root in violation.about for each in objects(value)
             ):
-                repair.call_on(send.call.unit, node, "share_memory")
+                plan.call_on(send.call.unit, node, "share_memory")
                 return
     raise Withheld("the model is not itself an argument of the launch")
 
 
 @one_by_one
-def keep_sharing(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    assert isinstance(fault.event, Unshare)
-    repair.message = "keep the model in shared memory"
-    repair.doubt("other processes would then see the updates, and may need a lock")
-    unit, node = fault.at.unit, fault.at.node
-    sharers = {share.process for share in fault.event.lost.values()}
+def keep_sharing(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+    assert isinstance(violation.event, Unshare)
+    plan.message = "keep the model in shared memory"
+    plan.doubt("other processes would then see the updates, and may need a lock")
+    unit, node = violation.at.unit, violation.at.node
+    sharers = {share.process for share in violation.event.lost.values()}
     if isinstance(node, ir.Assign) and len(node.targets) == 1:
-        repair.splices.append(Splice(unit, node.targets[0].end, node.value.start, ".copy_("))
-        repair.insert(unit, node.value.end, ")")
+        plan.splices.append(Splice(unit, node.targets[0].end, node.value.start, ".copy_("))
+        plan.insert(unit, node.value.end, ")")
     elif (
         isinstance(node, ir.Call)
-        and not fault.event.sets_values
-        and sharers == {fault.event.process}
+        and not violation.event.sets_values
+        and sharers == {violation.event.process}
     ):
-        repair.call_on(fault.at.unit, node, "share_memory")
+        plan.call_on(violation.at.unit, node, "share_memory")
     else:
         raise Withheld("the model has to be converted in the parent, before it is shared")
 
 
 @one_by_one
-def clone(scene: Scene, repair: Repair, timeline: Timeline, fault: Fault) -> None:
-    send, write = fault.event, fault.races[0].write
+def clone(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+    send, write = violation.event, violation.races[0].write
     assert isinstance(send, Send)
-    repair.message = "work on a deep copy"
-    repair.doubt("a program that relies on the sharing would lose it")
-    storages = {each for each in write.storages if each.root in fault.about}
+    plan.message = "work on a deep copy"
+    plan.doubt("a program that relies on the sharing would lose it")
+    storages = {each for each in write.storages if each.root in violation.about}
     if send.process is write.process:
         for node, _, load in send.cargo:
             if not storages.isdisjoint(load.objects):
-                repair.surround(send.call.unit, node, node, "copy.deepcopy(", ")")
-                repair.needs.append(Need(send.call.unit, node.start, "copy"))
+                plan.surround(send.call.unit, node, node, "copy.deepcopy(", ")")
+                plan.needs.append(Need(send.call.unit, node.start, "copy"))
     else:
-        _copy_arguments(repair, write.site.stack()[0].frame, storages)
-    if not repair.splices:
+        _copy_arguments(plan, write.site.stack()[0].frame, storages)
+    if not plan.splices:
         raise Withheld("no one expression is seen to hold the tensor")
 
 
-def _copy_arguments(repair: Repair, frame: Frame, storages: set[Obj]) -> None:
+def _copy_arguments(plan: Plan, frame: Frame, storages: set[Obj]) -> None:
     body = frame.function.code.body if frame.function else None
     held = [
         str(name)
@@ -127,9 +130,9 @@ def _copy_arguments(repair: Repair, frame: Frame, storages: set[Obj]) -> None:
     names = ", ".join(held)
     copied = names if len(held) == 1 else f"({names})"
     indent = layout.indentation(frame.unit.source.code, first.start)
-    repair.insert(
+    plan.insert(
         frame.unit,
         layout.with_comments(frame.unit, first),
         f"{indent}{names} = copy.deepcopy({copied})\n",
     )
-    repair.needs.append(Need(frame.unit, first.start, "copy"))
+    plan.needs.append(Need(frame.unit, first.start, "copy"))

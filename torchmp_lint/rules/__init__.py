@@ -9,7 +9,7 @@ from .catalogue import REGISTERED, Rule
 
 __all__ = ["RULES", "Rule"]
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
 
 RULES: dict[str, Rule] = dict(sorted(REGISTERED.items()))

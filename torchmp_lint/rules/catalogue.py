@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from ..analysis.events import Event, Launch, Process, Site
-from ..analysis.races import Race
-from ..analysis.timeline import Timeline
+from ..timeline.events import Event, Launch, Process
+from ..timeline.frames import Site
+from ..timeline.races import Race
+from ..timeline.timeline import Timeline
 
 
 class FixKind(str, Enum):
@@ -28,7 +29,7 @@ class FixKind(str, Enum):
 
 
 @dataclass(frozen=True)
-class Moment:
+class TracePoint:
     """A step of a trace."""
 
     process: Process
@@ -38,10 +39,10 @@ class Moment:
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
+class Violation:
     at: Site
     message: str
-    trace: Sequence[Moment]
+    trace: Sequence[TracePoint]
     bites: str
     help: str
     near_miss: bool = False
@@ -52,7 +53,7 @@ class Fault:
     races: Sequence[Race] = ()
 
 
-Check = Callable[[Timeline], Iterator[Fault]]
+Check = Callable[[Timeline], Iterator[Violation]]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..lowering import limits
+from ..syntax import limits
 from .catalogue import REGISTERED, Rule
 
 UNREADABLE = REGISTERED["TMP001"] = Rule(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ..analysis.events import Event, Form, Launch, Process, Start
-from ..analysis.timeline import Timeline
-from .catalogue import Moment
+from ..settings.launchers import Form, Start
+from ..timeline.events import Event, Launch, Process
+from ..timeline.timeline import Timeline
+from .catalogue import TracePoint
 
 EVERYWHERE = "every platform and start method"
 USE_SPAWN = "start the worker from a spawn context, such as `torchmp_runtime.get_context()`"
@@ -16,8 +17,8 @@ _DESCRIPTIONS = {
 }
 
 
-def did(event: Event, note: str, role: str = "") -> Moment:
-    return Moment(event.process, event.site, note, role)
+def did(event: Event, note: str, role: str = "") -> TracePoint:
+    return TracePoint(event.process, event.site, note, role)
 
 
 def start_methods(launch: Launch) -> str:
@@ -25,16 +26,16 @@ def start_methods(launch: Launch) -> str:
     return " or ".join(dict.fromkeys(names))
 
 
-def started(launch: Launch, role: str = "start") -> Moment:
+def started(launch: Launch, role: str = "start") -> TracePoint:
     site = launch.site if launch.form is Form.LOADER else launch.handle.site
-    return Moment(launch.process, site, start_methods(launch), role)
+    return TracePoint(launch.process, site, start_methods(launch), role)
 
 
-def forked(launch: Launch) -> Moment:
+def forked(launch: Launch) -> TracePoint:
     return started(launch, "fork")
 
 
-def lineage(*processes: Process) -> list[Moment]:
+def lineage(*processes: Process) -> list[TracePoint]:
     """The launches that lead to these processes."""
     launches: dict[Launch, None] = {}
     for process in processes:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..settings import Settings
-from .patterns import Patterns
-from .project import holds_installed_packages, is_crowded
+from ..settings.patterns import Patterns
+from ..settings.schema import Settings
+from .roots import holds_installed_packages, is_crowded
 
 VENDOR_MARK = "torchmp-runtime.txt"
 """The file by which a vendored copy of the runtime is known."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..finding import Location, Position
+from ..diagnostics.finding import Location, Position
 
 
 class UnreadableError(Exception):

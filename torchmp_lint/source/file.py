@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..finding import Edit, Location, Position
+from ..diagnostics.finding import Edit, Location, Position
 from .errors import UnreadableError
-from .script import Script
+from .script import PythonFile
 from .text import normalised, splices
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class SourceFile:
         self.path = path
         self.data = data
         self.is_notebook = is_notebook(path)
-        self._stored: Script | Notebook
+        self._stored: PythonFile | Notebook
         if self.is_notebook:
             from .notebook import Notebook
 
@@ -58,7 +58,7 @@ class SourceFile:
             self.code, self._cells = _joined(self._stored.cells)
         else:
             self._check_size(len(data))
-            self._stored = Script(path, data)
+            self._stored = PythonFile(path, data)
             self.code = normalised(self._stored.text)
             self._cells = [_Cell(None, self._stored.text, 0, 0, len(self.code))]
 
@@ -108,7 +108,7 @@ class SourceFile:
         if not by_cell:
             return self
         changes = {n: splices(self._numbered[n].text, found) for n, found in by_cell.items()}
-        if isinstance(self._stored, Script):
+        if isinstance(self._stored, PythonFile):
             data = self._stored.spliced(changes[None])
         else:
             data = self._stored.spliced({n: found for n, found in changes.items() if n})

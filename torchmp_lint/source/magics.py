@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .landmarks import landmarks
+from .tokens import tokens
 
 # Cell magics that run their body as Python in the kernel.
 _PYTHON_BODIES = frozenset({"capture", "debug", "memit", "prun", "time", "timeit"})
@@ -72,7 +72,7 @@ def mask(cell: str) -> Masked | None:
 def _next_statement(cell: str, at: int) -> int:
     """Skip a logical line: inside brackets or a string, a leading `%` is no magic."""
     depth = 0
-    for token in landmarks(cell, at):
+    for token in tokens(cell, at):
         if token[0] in "([{":
             depth += 1
         elif token[0] in ")]}":

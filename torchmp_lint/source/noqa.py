@@ -7,9 +7,9 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from ..finding import Edit, Location
+from ..diagnostics.finding import Edit, Location
 from .file import SourceFile
-from .landmarks import landmarks
+from .tokens import tokens
 
 _CODE = re.compile(r"[A-Za-z]+[0-9]+")
 _DIRECTIVE = re.compile(
@@ -42,7 +42,7 @@ class Suppressions:
         # A backslash or a string joins lines into one, which has one place for a comment.
         self._line_ends: list[int] = []
         self._by_line: dict[int, list[Directive]] = {}
-        for token in landmarks(source.code):
+        for token in tokens(source.code):
             if token[0] == "\n":
                 self._line_ends.append(token.end())
             elif token[0].startswith("#"):

@@ -31,7 +31,7 @@ def encoded(text: str) -> bytes:
         return data
 
 
-class Script:
+class PythonFile:
     def __init__(self, path: Path, data: bytes) -> None:
         self._path = path
         self._bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""

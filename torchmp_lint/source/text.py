@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..finding import Edit, Position
+from ..diagnostics.finding import Edit, Position
 
 # Not `str.splitlines`, which also splits at form feeds and Unicode separators.
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")

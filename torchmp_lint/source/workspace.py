@@ -8,18 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..settings import Settings
-from ..shortcuts import Shortcut
+from ..settings.paths import absolute
+from ..settings.schema import Settings
+from ..settings.shortcuts import Shortcut
 from .discovery import discover
 from .file import SourceFile, UnreadableError
-from .project import project_root
+from .roots import project_root
 
 MAX_FILE_SIZE = 128 * 2**20
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    """Links are kept, so that a file is reported under the name that it was given by."""
-    return Path(os.path.abspath(path))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

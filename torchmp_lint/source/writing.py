@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import WriteError
-from ..outcome import Change
+from ..diagnostics.errors import WriteError
+from ..diagnostics.outcome import Change
 
 
 class _Staged(NamedTuple):

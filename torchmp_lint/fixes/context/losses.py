@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from ...analysis.events import (
+from ...interpreter.payloads import pickles_itself
+from ...models.tables.calls import LOGGING_METHODS
+from ...models.tables.names import (
+    is_handed_on,
+    is_not_sent_as_it_is,
+    sets_up_process,
+)
+from ...syntax import nodes as ir
+from ...timeline.events import (
     Clock,
     Draw,
     FileWrite,
@@ -15,25 +23,22 @@ from ...analysis.events import (
     Process,
     Send,
     Setting,
-    Site,
     Wait,
 )
-from ...analysis.payloads import pickles_itself
-from ...analysis.timeline import Timeline
-from ...analysis.values import Class, Function, Kind, Obj, objects
-from ...knowledge.calls import LOGGING_METHODS
-from ...knowledge.names import is_handed_on, is_lost_by_spawn, is_not_sent_as_it_is, sets_up_process
-from ...lowering import nodes as ir
+from ...timeline.facts import Trait
+from ...timeline.timeline import Timeline
+from ...timeline.values import Class, Function, Kind, Obj, objects
+from ..evidence import Evidence
 from ..guard import guard_all_work, hazards
 from ..guard.dependents import top_of
-from ..guard.script import Script
-from ..repair import Repair, Scene, Withheld, where
+from ..guard.top_level import TopLevel
+from ..plan import Plan, Withheld, where
 from ..scoping import bound_in
 
 _TIME_TO_START = 5.0
 
 
-def check_payload(repair: Repair, load: Payload, *, was_pickled: bool) -> None:
+def check_payload(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
     for each in load.unpicklable:
         if not isinstance(each, Function | Class):
             raise Withheld(
@@ -44,16 +49,16 @@ def check_payload(repair: Repair, load: Payload, *, was_pickled: bool) -> None:
             f"the worker is handed the tensor of {where(each.site)}, which has a grad_fn"
         )
     for unknown in () if was_pickled else load.unknown[:1]:
-        repair.doubt(
+        plan.doubt(
             f"the object of {where(unknown.site)} would have to be pickled, and is not known"
         )
     for each in () if was_pickled else filter(_may_change_on_the_way, load.objects):
-        repair.doubt(f"pickling may refuse or change the object of {where(each.site)}")
+        plan.doubt(f"pickling may refuse or change the object of {where(each.site)}")
 
 
 def _may_change_on_the_way(value: Obj) -> bool:
     if value.cls is None:
-        return is_not_sent_as_it_is(value.name)
+        return is_not_sent_as_it_is(value.maker)
     # Unpickling asks an empty object for `__setstate__`, which sends a wrapper round in circles.
     forwards = value.cls.find("__getattr__") and not value.cls.find("__setstate__")
     return pickles_itself(value) or (bool(forwards) and value.kind is not Kind.MODEL)
@@ -70,28 +75,20 @@ def check_siblings(send: Send) -> None:
             )
 
 
-def check_lost_calls(repair: Repair, timeline: Timeline) -> None:
-    for frame in timeline.frames_of(timeline.main):
-        for node, name in frame.library_calls.items():
-            if is_lost_by_spawn(name):
-                site = Site(frame, None, node)
-                repair.doubt(f"workers would not inherit what {where(site)} sets up")
-
-
-def check_settings(repair: Repair, timeline: Timeline, workers: list[Process]) -> None:
+def check_settings(plan: Plan, timeline: Timeline, workers: list[Process]) -> None:
     for setting in timeline.main.all(Setting):
-        if setting.at_import or is_handed_on(setting.name):
+        if (setting.at_import and setting.is_repeatable) or is_handed_on(setting.name):
             continue
         if not setting.name.startswith("logging.") or _may_log(timeline, workers):
-            repair.doubt(f"workers would not inherit what {where(setting.site)} sets up")
+            plan.doubt(f"workers would not inherit what {where(setting.site)} sets up")
     for worker in workers:
         for hashing in (each for each in worker.all(Hashing) if not each.is_order):
-            repair.doubt(f"each worker would compute other hashes at {where(hashing.site)}")
+            plan.doubt(f"each worker would compute other hashes at {where(hashing.site)}")
     ran = {frame.function for worker in workers for frame in timeline.frames_of(worker)}
     for event in (*timeline.main.all(Clock), *timeline.main.all(Draw)):
         for function in (site.frame.function for site in event.site.stack()):
-            if function and function in ran and "cache" in function.decorators:
-                repair.doubt(f"workers would not inherit what `{function.code.name}` has cached")
+            if function and function in ran and Trait.CACHED in function.traits:
+                plan.doubt(f"workers would not inherit what `{function.code.name}` has cached")
 
 
 def _may_log(timeline: Timeline, workers: list[Process]) -> bool:
@@ -103,17 +100,17 @@ def _may_log(timeline: Timeline, workers: list[Process]) -> bool:
     )
 
 
-def check_timeouts(repair: Repair, launch: Launch) -> None:
+def check_timeouts(plan: Plan, launch: Launch) -> None:
     """The first wait for a worker has to outlast its start, unless it is tried again."""
     waits = (each for each in launch.process.all(Wait) if each.index > launch.index)
     first = next((each for each in waits if each.channel or isinstance(each, Join)), None)
     if first is None or any(loop.is_while for loop in first.own_loops):
         return
     if first.seconds is not None and first.seconds < _TIME_TO_START:
-        repair.doubt(f"the timeout of {where(first.site)} could end before a worker has started")
+        plan.doubt(f"the timeout of {where(first.site)} could end before a worker has started")
 
 
-def check_global(repair: Repair, read: GlobalRead) -> None:
+def check_global(plan: Plan, read: GlobalRead) -> None:
     name = read.site.unit.text(read.site.node)
     if read.parent_only_assignment is not None or read.connection is not None:
         raise Withheld(
@@ -122,29 +119,29 @@ def check_global(repair: Repair, read: GlobalRead) -> None:
         )
     for change in (*read.assignments, *read.inner_changes):
         if not change.at_import:
-            repair.doubt(
-                f"a spawned worker would not see what {where(change.site)} does to `{name}`"
-            )
+            plan.doubt(f"a spawned worker would not see what {where(change.site)} does to `{name}`")
 
 
 def check_reimport(
-    scene: Scene, repair: Repair, timeline: Timeline, launches: list[Launch], workers: list[Process]
+    evidence: Evidence,
+    plan: Plan,
+    timeline: Timeline,
+    launches: list[Launch],
+    workers: list[Process],
 ) -> None:
     """A spawned worker imports the script, and all that the script imports, again."""
     if timeline.function is not None:
-        repair.doubt(
-            "the scripts that call this function are not known, and would need a main guard"
-        )
+        plan.doubt("the scripts that call this function are not known, and would need a main guard")
     guarded: set[ir.Stmt] = set()
     if timeline.function is None and not timeline.entry.source.is_notebook:
         unguarded = [each for each in timeline.main.all(Launch) if each.at_import]
         if not all(map(timeline.runs_on_reimport, unguarded)):
             raise Withheld("importing a module starts processes")
-        script = Script(timeline, timeline.main.children if unguarded else workers)
+        script = TopLevel(timeline, timeline.main.children if unguarded else workers)
         if reason := hazards.unrepeatable(script) or hazards.set_only_in_guard(script):
             raise Withheld(reason)
         if unguarded:
-            guarded = guard_all_work(scene, repair, script)
+            guarded = guard_all_work(evidence, plan, script)
     for event in timeline.main.events:
         if event.at_import and top_of(event) not in guarded:
             if isinstance(event, FileWrite):
@@ -152,9 +149,7 @@ def check_reimport(
                     f"each worker's import would write the file of {where(event.site)} again"
                 )
             if isinstance(event, Opaque | Wait) and not _is_declaration(event):
-                repair.doubt(
-                    f"each worker's import would make the call of {where(event.site)} again"
-                )
+                plan.doubt(f"each worker's import would make the call of {where(event.site)} again")
     _check_imported_globals(timeline, workers)
 
 

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from ...analysis.events import (
-    Form,
-    Launch,
-    MakePrimitive,
-    Payload,
-    Site,
-    Start,
-)
-from ...analysis.timeline import Timeline
-from ...analysis.values import Obj
-from ...knowledge.names import RUNTIME
-from ...lowering import nodes as ir
+from ...settings.launchers import Form, Start
+from ...settings.schema import RUNTIME
+from ...syntax import nodes as ir
+from ...timeline.events import Launch, MakePrimitive, Payload
+from ...timeline.frames import Site
+from ...timeline.timeline import Timeline
+from ...timeline.values import Obj
 from .. import layout
+from ..evidence import Evidence
 from ..imports import runtime_context
-from ..repair import Need, Repair, Scene, Withheld, where
+from ..plan import Need, Plan, Withheld, where
 
 _NOT_WRITTEN_OUT = "the call's arguments are not all written out"
 
@@ -31,37 +27,39 @@ def anchor_of(launch: Launch) -> Site:
     )
 
 
-def _use_context(scene: Scene, repair: Repair, site: Site, node: ir.Node, member: str = "") -> None:
-    context = runtime_context(scene.project.settings)
-    repair.replace(site.unit, node, f"{context}.{member}" if member else context)
-    repair.needs.append(Need(site.unit, node.start, RUNTIME))
+def _use_context(
+    evidence: Evidence, plan: Plan, site: Site, node: ir.Node, member: str = ""
+) -> None:
+    context = runtime_context(evidence.index.settings)
+    plan.replace(site.unit, node, f"{context}.{member}" if member else context)
+    plan.needs.append(Need(site.unit, node.start, RUNTIME))
 
 
-def _plain_call(scene: Scene, site: Site) -> tuple[ir.Call, str]:
-    name = scene.library_name(site)
+def _plain_call(evidence: Evidence, site: Site) -> tuple[ir.Call, str]:
+    name = evidence.library_name(site)
     if name is None or not isinstance(site.node, ir.Call):
         raise Withheld(f"what {where(site)} calls is not always the same library class")
     return site.node, name.rpartition(".")[2]
 
 
-def switch(scene: Scene, repair: Repair, launch: Launch, anchor: Site) -> None:
+def switch(evidence: Evidence, plan: Plan, launch: Launch, anchor: Site) -> None:
     if anchor is not launch.handle.site:
-        _use_context(scene, repair, anchor, anchor.node, "Process")
+        _use_context(evidence, plan, anchor, anchor.node, "Process")
         return
-    call, name = _plain_call(scene, anchor)
+    call, name = _plain_call(evidence, anchor)
     if launch.form is Form.LOADER:
-        _switch_loader(scene, repair, launch.handle, call)
+        _switch_loader(evidence, plan, launch.handle, call)
         return
     if launch.form is not Form.PROCESS and any(each.stars for each in call.args):
         raise Withheld(_NOT_WRITTEN_OUT)
     keyword, position = ("context", 4) if name == "Pool" else ("mp_context", 1)
     given = _argument(call, keyword, position) if launch.form is not Form.PROCESS else None
     if given is not None and name == "Pool":
-        _use_context(scene, repair, anchor, given)
+        _use_context(evidence, plan, anchor, given)
         return
-    _use_context(scene, repair, anchor, call.func, name)
+    _use_context(evidence, plan, anchor, call.func, name)
     if given is not None:
-        _use_context(scene, repair, anchor, given)
+        _use_context(evidence, plan, anchor, given)
 
 
 def _argument(call: ir.Call, keyword: str, position: int) -> ir.Expr | None:
@@ -86,29 +84,29 @@ def _has_workers(site: Site, call: ir.Call) -> str:
     return "" if isinstance(count, ir.Constant) else f"{text} > 0"
 
 
-def _switch_loader(scene: Scene, repair: Repair, loader: Obj, call: ir.Call) -> None:
+def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -> None:
     site, given = loader.site, _argument(call, "multiprocessing_context", 11)
     hidden = given is None and "multiprocessing_context" in loader.attrs
     if hidden or not loader.exact or any(each.stars == "*" for each in call.args):
         raise Withheld(_NOT_WRITTEN_OUT)
-    value = runtime_context(scene.project.settings)
+    value = runtime_context(evidence.index.settings)
     if test := _has_workers(site, call):
         value += f" if {test} else None"
-    repair.needs.append(Need(site.unit, call.start, RUNTIME))
+    plan.needs.append(Need(site.unit, call.start, RUNTIME))
     if given is not None:
-        repair.replace(site.unit, given, value)
+        plan.replace(site.unit, given, value)
         return
     code, last = site.unit.source.code, call.args[-1]
     own_line = not code[layout.line_start(code, last.start) : last.start].strip()
     gap = "\n" + layout.indentation(code, last.start) if own_line else " "
-    repair.insert(site.unit, last.end, f",{gap}multiprocessing_context={value}")
+    plan.insert(site.unit, last.end, f",{gap}multiprocessing_context={value}")
 
 
-def switch_primitives(scene: Scene, repair: Repair, timeline: Timeline, load: Payload) -> None:
+def switch_primitives(evidence: Evidence, plan: Plan, timeline: Timeline, load: Payload) -> None:
     for making in timeline.all(MakePrimitive):
         spawning = all(
             start in (Start.SPAWN, Start.FORKSERVER, Start.RUNTIME) for _, start in making.starts
         )
         if making.primitive in load.objects and not spawning:
-            call, name = _plain_call(scene, making.site)
-            _use_context(scene, repair, making.site, call.func, name)
+            call, name = _plain_call(evidence, making.site)
+            _use_context(evidence, plan, making.site, call.func, name)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from ...analysis.events import (
+from ...index.modules import Unit, is_test_file
+from ...settings.launchers import Form
+from ...source.file import UnreadableError
+from ...syntax import nodes as ir
+from ...timeline.events import (
     Assignment,
     Draw,
     Event,
-    Form,
     GlobalRead,
     Opaque,
     Payload,
@@ -17,12 +20,11 @@ from ...analysis.events import (
     Seed,
     Write,
 )
-from ...analysis.project import Unit, is_test_file
-from ...analysis.timeline import Timeline
-from ...analysis.values import Class, Function, Scope
-from ...lowering import nodes as ir
-from ...source.file import UnreadableError
-from ..repair import Scene, Withheld
+from ...timeline.facts import GlobalGenerator
+from ...timeline.timeline import Timeline
+from ...timeline.values import Class, Function, Scope
+from ..evidence import Evidence
+from ..plan import Withheld
 from ..scoping import DEFINITIONS, bound_in, free_names, through_functions
 
 _IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__getitems__")
@@ -93,7 +95,7 @@ def _functions_of(definition: Function | Class, *, whole: bool) -> list[Function
     return [each for each in methods if whole or each.code.name in _IMPLICIT_METHODS]
 
 
-def names_for_importers(scene: Scene, script: Unit) -> set[str]:
+def names_for_importers(evidence: Evidence, script: Unit) -> set[str]:
     names: set[str] = set()
     if is_test_file(script.path):
         # A test runner imports it.
@@ -103,9 +105,9 @@ def names_for_importers(scene: Scene, script: Unit) -> set[str]:
         names = {
             n for each in definitions for n in bound_in(each) if n.startswith(("test_", "Test"))
         }
-    _check_not_run(scene, script)
-    for path in sorted(scene.graph.importers(script.path) - {script.path}):
-        unit = scene.project.unit(path)
+    _check_not_run(evidence, script)
+    for path in sorted(evidence.index.graph.importers(script.path) - {script.path}):
+        unit = evidence.index.modules.unit(path)
         if unit is None:
             raise Withheld(f"{path.name} imports this script, and cannot be read")
         used = _names_used_by(unit, script)
@@ -115,9 +117,9 @@ def names_for_importers(scene: Scene, script: Unit) -> set[str]:
     return through_functions(script, names, classes=True)
 
 
-def _check_not_run(scene: Scene, script: Unit) -> None:
+def _check_not_run(evidence: Evidence, script: Unit) -> None:
     """`runpy` gives a script another `__name__`, unless it is told not to."""
-    workspace = scene.project.workspace
+    workspace = evidence.index.workspace
     for path in workspace.files:
         with suppress(UnreadableError):
             data = workspace.read(path)
@@ -177,7 +179,7 @@ def assigning_statements(timeline: Timeline, workers: list[Process]) -> set[ir.S
 
 def workers_draw(workers: list[Process]) -> bool:
     return any(
-        not draw.indirect and isinstance(draw.source, str)
+        not draw.indirect and isinstance(draw.source, GlobalGenerator)
         for worker in workers
         if worker.form is not Form.LOADER and not worker.all(Seed)
         for draw in worker.all(Draw)

@@ -5,16 +5,17 @@ Each function gives the reason, or "" if the hazard is absent.
 
 from __future__ import annotations
 
-from ...analysis.events import Assignment, Clock, Draw, Launch, Seed
-from ...analysis.values import Obj
-from ...lowering import nodes as ir
-from ..repair import where
+from ...syntax import nodes as ir
+from ...timeline.events import Assignment, Clock, Draw, Launch, Seed
+from ...timeline.facts import State
+from ...timeline.values import Obj
+from ..plan import where
 from ..scoping import bound_in
 from .dependents import global_reads
-from .script import Script
+from .top_level import TopLevel
 
 
-def lost_connection(script: Script) -> str:
+def lost_connection(script: TopLevel) -> str:
     for read in global_reads(script.workers):
         if read.connection is not None and not read.comes_along:
             return (
@@ -24,7 +25,7 @@ def lost_connection(script: Script) -> str:
     return ""
 
 
-def set_only_in_guard(script: Script) -> str:
+def set_only_in_guard(script: TopLevel) -> str:
     """It also covers paths of the worker that the analysis has not followed."""
     inside = set().union(*map(bound_in, script.guards))
     outside = set().union(*(bound_in(s) for s in script.statements if s not in script.guards))
@@ -33,7 +34,7 @@ def set_only_in_guard(script: Script) -> str:
     return f"a spawned worker would lose `{lost[0]}`; pass it as an argument first" if lost else ""
 
 
-def unrepeatable(script: Script) -> str:
+def unrepeatable(script: TopLevel) -> str:
     seeded: set[object] = set()
     for statement in script.statements:
         is_kept = statement in script.kept and not isinstance(statement, ir.Import | ir.ImportFrom)
@@ -50,10 +51,10 @@ def unrepeatable(script: Script) -> str:
 
 def _is_seeded(event: Clock | Draw, seeded: set[object]) -> bool:
     source = event.source if isinstance(event, Draw) else None
-    return source in seeded or (isinstance(source, Obj) and "seeded" in source.state)
+    return source in seeded or (isinstance(source, Obj) and State.SEEDED in source.state)
 
 
-def launch_is_needed(script: Script) -> str:
+def launch_is_needed(script: TopLevel) -> str:
     for launch in script.kept_events(Launch):
         place = where(launch.site.stack()[0])
         return (
@@ -63,7 +64,7 @@ def launch_is_needed(script: Script) -> str:
     return ""
 
 
-def changes_between_launches(script: Script) -> str:
+def changes_between_launches(script: TopLevel) -> str:
     earlier = script.before(script.launches[0]) if script.launches else []
     later = script.kept.difference(earlier)
     changed = set().union(*map(bound_in, earlier)) & set().union(*map(bound_in, later))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from ...analysis.project import Unit
-from ...lowering import nodes as ir
+from ...index.modules import Unit
+from ...syntax import nodes as ir
 from .. import layout
-from ..repair import Repair, Splice
+from ..plan import Plan, Splice
 
 _HEADER = 'if __name__ == "__main__":'
 _TESTS = ("__name__==__main__", "__main__==__name__")
@@ -21,7 +21,7 @@ def is_guard(unit: Unit, statement: ir.Stmt) -> bool:
 
 
 def guard(
-    repair: Repair, unit: Unit, work: Collection[ir.Stmt], inert: Collection[ir.Stmt] = ()
+    plan: Plan, unit: Unit, work: Collection[ir.Stmt], inert: Collection[ir.Stmt] = ()
 ) -> set[ir.Stmt]:
     """Guard the work, with the inert statements that lie within it. Returns all that it guards."""
     runs: list[list[ir.Stmt]] = [[]]
@@ -35,7 +35,7 @@ def guard(
         while run and run[-1] in inert:
             run.pop()
         if any(statement in work for statement in run):
-            _wrap(repair, unit, run)
+            _wrap(plan, unit, run)
             guarded.update(run)
     return guarded
 
@@ -49,7 +49,7 @@ def _can_join(unit: Unit, statement: ir.Stmt) -> bool:
     return is_bare and statement.orelse is None and step == layout.indent_step(unit)
 
 
-def _wrap(repair: Repair, unit: Unit, run: list[ir.Stmt]) -> None:
+def _wrap(plan: Plan, unit: Unit, run: list[ir.Stmt]) -> None:
     code, block, step = unit.source.code, unit.module.body, layout.indent_step(unit)
     first, last = layout.whole_lines(unit, block, *map(block.statements.index, (run[0], run[-1])))
     run = block.statements[first : last + 1]
@@ -58,13 +58,13 @@ def _wrap(repair: Repair, unit: Unit, run: list[ir.Stmt]) -> None:
     if guards and guards[0] is run[0]:
         start = layout.line_end(code, guards.pop(0).end)
     elif guards:
-        repair.insert(unit, start, f"if {unit.text(guards[0].test)}:\n")
+        plan.insert(unit, start, f"if {unit.text(guards[0].test)}:\n")
     else:
         quote = "'" if code.count("'") > code.count('"') else '"'
-        repair.insert(unit, start, _HEADER.replace('"', quote) + "\n")
+        plan.insert(unit, start, _HEADER.replace('"', quote) + "\n")
     for joined in guards:
         header = layout.line_start(code, joined.start)
-        layout.indent(repair, unit, start, header, "", step)
-        repair.splices.append(Splice(unit, header, layout.line_end(code, joined.test.end), ""))
+        layout.indent(plan, unit, start, header, "", step)
+        plan.splices.append(Splice(unit, header, layout.line_end(code, joined.test.end), ""))
         start = layout.line_end(code, joined.end)
-    layout.indent(repair, unit, start, run[-1].end, "", step)
+    layout.indent(plan, unit, start, run[-1].end, "", step)

@@ -4,48 +4,56 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...analysis.events import Access, Autograd, HandOver, Process, Send
-from ...analysis.races import holds_runtime_lock
-from ...analysis.timeline import Timeline
-from ...knowledge.names import RUNTIME
-from ...rules.catalogue import Fault
+from ...rules.catalogue import Violation
+from ...settings.schema import RUNTIME
+from ...timeline.events import Access, Autograd, HandOver, Process, Send
+from ...timeline.races import holds_runtime_lock
+from ...timeline.timeline import Timeline
 from .. import layout
-from ..repair import Need, Problem, Repair, Scene, Withheld, attempt, where
+from ..evidence import Evidence, FixRequest
+from ..plan import Need, Plan, Withheld, attempt, where
 from . import naming, spans
-from .pieces import Piece, pieces_of, roots
 from .regions import Region, arrange
+from .sections import CriticalSection, roots, sections_of
 
 
-def plan(scene: Scene, problems: list[Problem]) -> Iterator[Repair]:
+def planner(evidence: Evidence, requests: list[FixRequest]) -> Iterator[Plan]:
     timelines = dict.fromkeys(
-        timeline for problem in problems for timeline, _ in problem.occurrences
+        timeline for request in requests for timeline, _ in request.occurrences
     )
-    pieces = [piece for timeline in timelines for piece in _pieces(scene, timeline, problems)]
-    regions = arrange(scene, pieces)
+    sections = [
+        section for timeline in timelines for section in _sections(evidence, timeline, requests)
+    ]
+    regions = arrange(evidence, sections)
     # Findings that need the same edit are fixed together or not at all.
-    groups = [{problem} for problem in problems]
-    for linked in (*(piece.problems for piece in pieces), *map(_problems_of, regions)):
+    groups = [{request} for request in requests]
+    for linked in (*(section.requests for section in sections), *map(_requests_of, regions)):
         joined = [group for group in groups if group & linked]
         groups = [group for group in groups if not group & linked] + [set().union(*joined)] * bool(
             joined
         )
     for group in groups:
-        own = [problem for problem in problems if problem in group]
-        yield attempt(own, lambda repair: _fill(scene, repair, pieces, regions))
+        own = [request for request in requests if request in group]
+        yield attempt(own, lambda plan: _fill(evidence, plan, sections, regions))
 
 
-def _problems_of(region: Region) -> set[Problem]:
-    return set().union(*(piece.problems for piece in region.pieces))
+def _requests_of(region: Region) -> set[FixRequest]:
+    return set().union(*(section.requests for section in region.sections))
 
 
-def _models(problem: Problem, timeline: Timeline) -> set[object]:
+def _models(request: FixRequest, timeline: Timeline) -> set[object]:
     return {
-        model for each, fault in problem.occurrences if each is timeline for model in fault.about
+        model
+        for each, violation in request.occurrences
+        if each is timeline
+        for model in violation.about
     }
 
 
-def _pieces(scene: Scene, timeline: Timeline, problems: list[Problem]) -> Iterator[Piece]:
-    models = {problem: _models(problem, timeline) for problem in problems}
+def _sections(
+    evidence: Evidence, timeline: Timeline, requests: list[FixRequest]
+) -> Iterator[CriticalSection]:
+    models = {request: _models(request, timeline) for request in requests}
     concerned = set().union(*models.values())
     racing: dict[Process, set[Access]] = {}
     for race in timeline.races:
@@ -54,35 +62,39 @@ def _pieces(scene: Scene, timeline: Timeline, problems: list[Problem]) -> Iterat
                 if not holds_runtime_lock(access, race.storage):
                     racing.setdefault(access.process, set()).add(access)
     for process, accesses in racing.items():
-        for piece in pieces_of(scene, process, sorted(accesses, key=lambda each: each.index)):
-            touched = set().union(*map(roots, piece.accesses))
-            piece.problems = {problem for problem in problems if models[problem] & touched}
-            for problem in scene.suppressed:
-                if problem.code in ("TMP301", "TMP302") and _models(problem, timeline) & touched:
-                    piece.refusal = (
-                        f"the write at {where(problem.occurrences[0][1].at)} is suppressed"
+        for section in sections_of(
+            evidence, process, sorted(accesses, key=lambda each: each.index)
+        ):
+            touched = set().union(*map(roots, section.accesses))
+            section.requests = {request for request in requests if models[request] & touched}
+            for request in evidence.suppressed:
+                if request.code in ("TMP301", "TMP302") and _models(request, timeline) & touched:
+                    section.refusal = (
+                        f"the write at {where(request.occurrences[0][1].at)} is suppressed"
                     )
-            yield piece
+            yield section
 
 
-def _fill(scene: Scene, repair: Repair, pieces: list[Piece], regions: list[Region]) -> None:
-    repair.message = "lock each update and each concurrent read"
-    for piece in pieces:
-        if piece.refusal and piece.problems.intersection(repair.problems):
-            raise Withheld(piece.refusal)
+def _fill(
+    evidence: Evidence, plan: Plan, sections: list[CriticalSection], regions: list[Region]
+) -> None:
+    plan.message = "lock each update and each concurrent read"
+    for section in sections:
+        if section.refusal and section.requests.intersection(plan.requests):
+            raise Withheld(section.refusal)
     for region in regions:
-        if not _problems_of(region).intersection(repair.problems):
+        if not _requests_of(region).intersection(plan.requests):
             continue
         span = region.span
-        if reason := spans.obstacle(scene, span):
+        if reason := spans.obstacle(evidence, span):
             raise Withheld(reason)
-        repair.doubt(spans.doubt(scene, span))
-        for access in (each for piece in region.pieces for each in piece.accesses):
-            repair.doubt(_shared_gradients(access))
-        mode = "writing" if any(piece.writes for piece in region.pieces) else "reading"
-        header = f"with {RUNTIME}.{mode}({', '.join(naming.arguments(scene, region))}):"
-        layout.wrap(repair, span.unit, span.statements, header)
-        repair.needs.append(Need(span.unit, span.statements[0].start, RUNTIME))
+        plan.doubt(spans.doubt(evidence, span))
+        for access in (each for section in region.sections for each in section.accesses):
+            plan.doubt(_shared_gradients(access))
+        mode = "writing" if any(section.writes for section in region.sections) else "reading"
+        header = f"with {RUNTIME}.{mode}({', '.join(naming.arguments(evidence, region))}):"
+        layout.wrap(plan, span.unit, span.statements, header)
+        plan.needs.append(Need(span.unit, span.statements[0].start, RUNTIME))
 
 
 def _shared_gradients(access: Access) -> str:
@@ -96,9 +108,9 @@ def _shared_gradients(access: Access) -> str:
     return ""
 
 
-def covers_bare_cuda(timeline: Timeline, fault: Fault) -> bool:
+def covers_bare_cuda(timeline: Timeline, violation: Violation) -> bool:
     """Whether the fault sends CUDA tensors without `share_cuda`, and a runtime lock covers them."""
-    sent = fault.event.payload.on_cuda if isinstance(fault.event, Send) else {}
+    sent = violation.event.payload.on_cuda if isinstance(violation.event, Send) else {}
     return any(
         storage in sent and holds_runtime_lock(access, storage)
         for access in timeline.all(Access)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...analysis.events import Access, Frame, Step
-from ...analysis.payloads import has_memory
-from ...analysis.values import (
+from ...interpreter.payloads import has_memory
+from ...syntax import nodes as ir
+from ...timeline.events import Access, Step
+from ...timeline.frames import Frame
+from ...timeline.values import (
     CONTAINERS,
     External,
     Function,
@@ -18,8 +20,8 @@ from ...analysis.values import (
     objects,
     storages_of,
 )
-from ...lowering import nodes as ir
-from ..repair import Scene, Withheld, body_of, where
+from ..evidence import Evidence
+from ..plan import Withheld, where
 from ..scoping import bound_in, targets_in
 from .regions import Region
 
@@ -35,14 +37,14 @@ class _Candidate:
     rank: int
 
 
-def arguments(scene: Scene, region: Region) -> list[str]:
-    usable = _usable_nodes(scene, region)
+def arguments(evidence: Evidence, region: Region) -> list[str]:
+    usable = _usable_nodes(evidence, region)
     chosen: list[str] = []
-    for piece in region.pieces:
-        candidates = list(_candidates(scene, region, piece.sites[0].frame, usable))
-        for access in sorted(piece.accesses, key=lambda each: not isinstance(each, Step)):
+    for section in region.sections:
+        candidates = list(_candidates(evidence, region, section.sites[0].frame, usable))
+        for access in sorted(section.accesses, key=lambda each: not isinstance(each, Step)):
             if not _cover(access, candidates, chosen):
-                raise Withheld(f"no expression at {where(piece.sites[0])} names the shared model")
+                raise Withheld(f"no expression at {where(section.sites[0])} names the shared model")
     return chosen
 
 
@@ -66,7 +68,7 @@ def _cover(access: Access, candidates: list[_Candidate], chosen: list[str]) -> b
     return missing <= by_tensors
 
 
-def _usable_nodes(scene: Scene, region: Region) -> set[ir.Expr]:
+def _usable_nodes(evidence: Evidence, region: Region) -> set[ir.Expr]:
     """The paths in the region, such as `self.model`, that mean the same just before it."""
     span = region.span
     rebound = {span.unit.text(target) for each in span.statements for target in targets_in(each)}
@@ -95,7 +97,7 @@ def _usable_nodes(scene: Scene, region: Region) -> set[ir.Expr]:
         for node in _always_evaluated(statement)
         if isinstance(node, ir.Call | ir.Attribute)
     }
-    for frame in scene.frames[body_of(region.pieces[0].sites[0].frame)]:
+    for frame in evidence.runs_of(region.sections[0].sites[0].frame):
         for node, value in frame.seen:
             if node in usable and node not in dereferenced and not _is_lockable(value):
                 usable.discard(node)
@@ -129,7 +131,7 @@ def _is_surely_set(region: Region, parts: list[ir.Node]) -> bool:
     """For a path that the region uses only sometimes: evaluating it early must not raise."""
     if any(isinstance(part, ir.Subscript) for part in parts):
         return False
-    function = region.pieces[0].sites[0].frame.function
+    function = region.sections[0].sites[0].frame.function
     unset = set(function.code.names.bound if function else region.span.unit.module.names.bound)
     unset -= {parameter.name for parameter in function.code.parameters} if function else set()
     statement: ir.Stmt | None = region.span.statements[0]
@@ -154,21 +156,17 @@ def _is_lockable(value: Value) -> bool:
 
 
 def _candidates(
-    scene: Scene, region: Region, frame: Frame, usable: set[ir.Expr]
+    evidence: Evidence, region: Region, frame: Frame, usable: set[ir.Expr]
 ) -> Iterator[_Candidate]:
     for node, value in frame.seen:
         held = objects(value)
-        if (
-            node not in usable
-            or not held
-            or any(each.name in ("generator", "lazy") for each in held)
-        ):
+        if node not in usable or not held or any(each.is_used_up for each in held):
             continue
         text = region.span.unit.text(node)
         ranks = [_RANK[each.kind] for each in held if each.kind in _RANK and not each.member_of]
         if not ranks and (len(held) != 1 or held[0].cls is None):
             continue
-        others = scene.values_at(frame, node)
+        others = evidence.values_at(frame, node)
         if not ranks:
             yield from _attributes(text, held[0], [each for v in others for each in objects(v)], 2)
         elif not any(_has_no_tensors(each) for v in others for each in alternatives(v)):
@@ -196,7 +194,7 @@ def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterato
             continue
         if value.kind is Kind.MODEL:
             yield _Candidate(f"{text}.{name}", storages_of(value), _HELD)
-        elif value.kind in _RANK and value.name not in ("generator", "lazy"):
+        elif value.kind in _RANK and not value.is_used_up:
             yield _Candidate(f"{text}.{name}", storages_of(value), _RANK[value.kind])
         elif value.kind is Kind.INSTANCE and depth > 1:
             yield from _attributes(

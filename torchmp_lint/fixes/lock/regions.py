@@ -1,57 +1,58 @@
-"""Arranges pieces into regions that neither overlap nor nest, even through calls."""
+"""Arranges critical sections into regions that neither overlap nor nest, even through calls."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..repair import Scene, body_of, where
+from ..evidence import Evidence
+from ..plan import where
 from . import spans
-from .pieces import Piece
+from .sections import CriticalSection
 
 
 @dataclass(eq=False)
 class Region:
     span: spans.Span
-    pieces: list[Piece]
+    sections: list[CriticalSection]
 
 
-def arrange(scene: Scene, pieces: list[Piece]) -> list[Region]:
+def arrange(evidence: Evidence, sections: list[CriticalSection]) -> list[Region]:
     """Two locks taken in opposite orders deadlock, so an inner one merges into the outer."""
     while True:
-        regions = _merged([piece for piece in pieces if not piece.refusal])
+        regions = _merged([section for section in sections if not section.refusal])
         inner = next(
-            (region for region in regions if _runs_inside_another(scene, region, regions)), None
+            (region for region in regions if _runs_inside_another(evidence, region, regions)), None
         )
         if inner is None:
             return regions
-        for piece in inner.pieces:
-            _move_out(piece, regions)
+        for section in inner.sections:
+            _move_out(section, regions)
 
 
-def _merged(pieces: list[Piece]) -> list[Region]:
+def _merged(sections: list[CriticalSection]) -> list[Region]:
     regions: list[Region] = []
-    for piece in pieces:
-        region = Region(piece.span, [piece])
+    for section in sections:
+        region = Region(section.span, [section])
         while (
             other := next((r for r in regions if r.span.nested & region.span.nested), None)
         ) is not None:
             regions.remove(other)
             span = spans.around(region.span.unit, [*region.span.statements, *other.span.statements])
-            region = Region(span, [*other.pieces, *region.pieces])
+            region = Region(span, [*other.sections, *region.sections])
         regions.append(region)
     return regions
 
 
-def _runs_inside_another(scene: Scene, region: Region, regions: list[Region]) -> bool:
-    frames = scene.frames.get(body_of(region.pieces[0].sites[0].frame), [])
+def _runs_inside_another(evidence: Evidence, region: Region, regions: list[Region]) -> bool:
+    frames = evidence.runs_of(region.sections[0].sites[0].frame)
     calls = [frame.call for frame in frames if frame.call is not None]
     return any(other.span.entry(call) for call in calls for other in regions)
 
 
-def _move_out(piece: Piece, regions: list[Region]) -> None:
-    call = piece.sites[0].frame.call
+def _move_out(section: CriticalSection, regions: list[Region]) -> None:
+    call = section.sites[0].frame.call
     entries = (region.span.entry(call) for region in regions if call is not None)
     if (entry := next(filter(None, entries), None)) is not None:
-        piece.sites = [entry]
-    elif not piece.lift():
-        piece.refusal = f"a lock at {where(piece.sites[0])} would nest inside another"
+        section.sites = [entry]
+    elif not section.lift():
+        section.refusal = f"a lock at {where(section.sites[0])} would nest inside another"

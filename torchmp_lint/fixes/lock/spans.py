@@ -6,24 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...analysis.events import (
-    Access,
-    Event,
-    Launch,
-    Loop,
-    Opaque,
-    Peek,
-    Send,
-    Site,
-    Sleep,
-    Wait,
-    Write,
-)
-from ...analysis.project import Unit
-from ...analysis.values import Kind
-from ...lowering import nodes as ir
+from ...index.modules import Unit
+from ...syntax import nodes as ir
+from ...timeline.events import Access, Event, Launch, Opaque, Peek, Send, Sleep, Wait, Write
+from ...timeline.frames import Loop, Site
+from ...timeline.values import Kind
+from ..evidence import Evidence
 from ..layout import whole_lines
-from ..repair import Scene, where
+from ..plan import where
 
 _LONG_SLEEP = 1.0
 
@@ -49,8 +39,8 @@ class Span:
         """Where the calls that lead to a site pass through this span."""
         return next((each for each in site.stack() if each.statement in self.nested), None)
 
-    def events(self, scene: Scene) -> list[Event]:
-        found = {event for each in self.nested for event in scene.during.get(each, ())}
+    def events(self, evidence: Evidence) -> list[Event]:
+        found = {event for each in self.nested for event in evidence.events_during(self.unit, each)}
         return sorted(
             found, key=lambda event: (event.site.unit.path, event.site.node.start, event.index)
         )
@@ -85,7 +75,7 @@ def span_of(sites: Sequence[Site]) -> Span:
     return around(sites[0].unit, [site.statement for site in sites if site.statement is not None])
 
 
-def obstacle(scene: Scene, span: Span) -> str:
+def obstacle(evidence: Evidence, span: Span) -> str:
     """Why a lock over the span could hang the program, or keep the other workers out."""
     nodes = (node for each in span.statements for node in ir.walk(each, into_functions=False))
     if any(isinstance(node, ir.Yield) for node in nodes):
@@ -93,7 +83,7 @@ def obstacle(scene: Scene, span: Span) -> str:
     for spin in (each for each in span.nested if isinstance(each, ir.While)):
         if all(isinstance(each, ir.Pass | ir.Jump) for each in spin.body.statements):
             return "the lock would be held while a loop waits for something to happen"
-    events = span.events(scene)
+    events = span.events(evidence)
     working = {loop for each in events if isinstance(each, Access) for loop in each.own_loops}
     for event in events:
         if isinstance(event, Wait | Launch | Send):
@@ -103,7 +93,7 @@ def obstacle(scene: Scene, span: Span) -> str:
             for loop in event.own_loops
         ):
             return f"the lock would be held while {where(event.site)} waits for something to happen"
-        if isinstance(event, Peek) and event.value in scene.held_over_shared_tensors:
+        if isinstance(event, Peek) and _is_held_over_shared_tensors(event):
             return f"the lock could deadlock with that of the value at {where(event.site)}"
         if any(lock.kind is Kind.RUNTIME_LOCK for lock in event.locks):
             return f"the lock would nest with one that is held at {where(event.site)}"
@@ -126,8 +116,8 @@ def _may_poll(loop: Loop, *, is_working: bool) -> bool:
     return not is_working and any(isinstance(each, ir.Jump) for each in ir.walk(statement.body))
 
 
-def doubt(scene: Scene, span: Span) -> str:
-    calls = (event for event in span.events(scene) if isinstance(event, Opaque))
+def doubt(evidence: Evidence, span: Span) -> str:
+    calls = (event for event in span.events(evidence) if isinstance(event, Opaque))
     return next(
         (
             f"the lock would be held over the call of {where(c.site)}, which is not known"
@@ -137,8 +127,17 @@ def doubt(scene: Scene, span: Span) -> str:
     )
 
 
-def is_brief(scene: Scene, span: Span, *, may_sleep: bool = False) -> bool:
+def is_brief(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> bool:
     """Whether it is fit to be locked as a whole when its parts would also do."""
-    sleeps = (event.seconds for event in span.events(scene) if isinstance(event, Sleep))
+    sleeps = (event.seconds for event in span.events(evidence) if isinstance(event, Sleep))
     slow = any(seconds is None or seconds >= _LONG_SLEEP for seconds in sleeps)
-    return not ((slow and not may_sleep) or obstacle(scene, span) or doubt(scene, span))
+    return not ((slow and not may_sleep) or obstacle(evidence, span) or doubt(evidence, span))
+
+
+def _is_held_over_shared_tensors(peek: Peek) -> bool:
+    """Then a fix may take the runtime's lock inside that of the value."""
+    main = peek.process
+    while main.parent is not None:
+        main = main.parent
+    accesses = (each for process in main.family() for each in process.all(Access))
+    return any(each.shared and peek.value in each.locks for each in accesses)

@@ -1,0 +1,92 @@
+"""What the linter tells its callers: findings, with their traces and fixes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+
+@dataclass(frozen=True, order=True)
+class Position:
+    """A 1-based row and a 1-based column, counted in characters."""
+
+    row: int
+    column: int
+
+
+@dataclass(frozen=True)
+class Location:
+    """A stretch of one file. `end` is exclusive; in a notebook, rows count within `cell`."""
+
+    path: Path
+    cell: int | None
+    start: Position
+    end: Position
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A piece of the program, with its text on one line."""
+
+    location: Location
+    text: str
+
+
+@dataclass(frozen=True)
+class TraceStep:
+    """One thing that one process does on the way to a fault."""
+
+    process: int
+    """Equal for the steps of one process; the main process is 0."""
+    role: str
+    """A word for who acts: `parent`, `child`, `fork`, ..."""
+    calls: tuple[Excerpt, ...]
+    """The calls that lead to the step, outermost first. The last is the step itself."""
+    note: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replaces the text at `location` with `content`."""
+
+    location: Location
+    content: str
+
+
+class Applicability(Enum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits, perhaps in several files, that apply whole or not at all."""
+
+    message: str
+    applicability: Applicability
+    edits: tuple[Edit, ...]
+    needs_runtime: bool
+    """Whether the edited program imports the runtime."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    name: str
+    message: str
+    location: Location
+    trace: tuple[TraceStep, ...] = ()
+    bites: str = ""
+    """Where the fault shows: platforms, versions, hardware."""
+    help: str = ""
+    fix: Fix | None = None
+    fix_note: str = ""
+    """Why the rule's fix is withheld or unsafe here."""
+    near_miss: bool = False
+    """The program works today, and is one edit from this fault."""
+
+
+def file_order(finding: Finding) -> tuple[object, ...]:
+    where = finding.location
+    return where.path, where.cell or 0, where.start, finding.code

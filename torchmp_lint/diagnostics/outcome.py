@@ -1,0 +1,60 @@
+"""What one pass over a project yields, before any of it is printed or written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .finding import Excerpt, Finding
+
+
+@dataclass(frozen=True)
+class Activity:
+    """One line of a process's trace."""
+
+    at: Excerpt
+    what: str
+
+
+@dataclass(frozen=True)
+class ProcessTrace:
+    number: int
+    parent: int | None
+    title: str
+    activities: tuple[Activity, ...]
+
+
+@dataclass(frozen=True)
+class ProgramTrace:
+    """The processes of one script, or of one library function that nothing calls."""
+
+    path: Path
+    function: str | None
+    processes: tuple[ProcessTrace, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    before: bytes
+    after: bytes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...] = ()
+    """What remains, in file order. Near misses are here too, marked as such."""
+    launches: int = 0
+    cut_short: tuple[Path, ...] = ()
+    """Programs whose analysis ran out of budget."""
+    traces: tuple[ProgramTrace, ...] = ()
+    fixed: tuple[Finding, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+
+class InternalError(Exception):
+    """A fault in the linter, met while it worked on `path`. The cause is chained."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path

@@ -1,0 +1,1 @@
+"""Chooses programs, runs them, filters their findings and verifies fixes."""

@@ -1,0 +1,40 @@
+"""Checks a workspace."""
+
+from __future__ import annotations
+
+from ..diagnostics.outcome import Outcome
+from ..settings.schema import Settings
+from ..source.workspace import Workspace
+from . import findings
+from .analyser import Analyser
+from .findings import Merged, Wanted
+from .indexing import index_of
+from .scheduling import Progress, Survey, survey
+
+
+def check(
+    workspace: Workspace,
+    settings: Settings,
+    wanted: Wanted,
+    plan_fixes: bool,
+    traces: bool,
+    progress: Progress | None,
+) -> Outcome:
+    analyser = Analyser(index_of(workspace, settings), traces=traces, for_fixes=plan_fixes)
+    surveyed = survey(analyser, progress)
+    found = findings.merged(surveyed, wanted)
+    if plan_fixes and any(each.is_wanted and each.rule.fix for each in found):
+        from . import planning
+
+        planning.attach(planning.planned_fixes(surveyed, found))
+    return outcome(surveyed, found)
+
+
+def outcome(surveyed: Survey, found: list[Merged]) -> Outcome:
+    results = surveyed.results
+    return Outcome(
+        findings=tuple(each.finding for each in found if each.is_wanted),
+        launches=len(set().union(*(each.launches for each in results))),
+        cut_short=tuple(dict.fromkeys(each.program.path for each in results if each.cut_short)),
+        traces=tuple(each.trace for each in results if each.trace),
+    )

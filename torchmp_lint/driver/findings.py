@@ -1,0 +1,73 @@
+"""Merges the programs' results into one list of findings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..diagnostics.finding import Finding, Location, file_order
+from ..index.entry_points import Program
+from ..rules import RULES
+from ..rules.catalogue import Rule
+from ..rules.linter_rules import UNREADABLE
+from ..source.file import SourceFile, UnreadableError
+from .scheduling import Survey
+
+Wanted = Callable[[Finding, SourceFile | None], bool]
+
+
+@dataclass
+class Merged:
+    """One finding, with each program that reaches it."""
+
+    finding: Finding
+    programs: list[Program]
+    is_wanted: bool
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.finding.code]
+
+
+def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
+    """All that the survey shows, each once, in file order."""
+    targets = survey.index.workspace.targets
+    grouped: dict[tuple[str, Location], list[tuple[Finding, Program]]] = {}
+    for result in survey.results:
+        for each in result.findings:
+            grouped.setdefault((each.code, each.location), []).append((each, result.program))
+    found: list[tuple[Finding, list[Program]]] = []
+    for group in grouped.values():
+        group = [each for each in group if not each[0].near_miss] or group
+        # Another program may reach the same place without touching a target.
+        if finding := next((each for each, _ in group if _touches(each, targets)), None):
+            found.append((finding, list(dict.fromkeys(program for _, program in group))))
+    unreadable = survey.index.modules.unreadable
+    found += [(_unreadable(error), []) for path, error in unreadable.items() if path in targets]
+    return [
+        Merged(finding, programs, wanted(finding, _source(survey, finding.location.path)))
+        for finding, programs in sorted(found, key=lambda each: file_order(each[0]))
+    ]
+
+
+def _touches(finding: Finding, targets: frozenset[Path]) -> bool:
+    places = (call.location for step in finding.trace for call in step.calls)
+    return finding.location.path in targets or any(place.path in targets for place in places)
+
+
+def _source(survey: Survey, path: Path) -> SourceFile | None:
+    try:
+        return survey.index.workspace.load(path)
+    except UnreadableError:
+        return None
+
+
+def _unreadable(error: UnreadableError) -> Finding:
+    return Finding(
+        UNREADABLE.code,
+        UNREADABLE.name,
+        f"this file is not checked: {error.reason}",
+        error.location,
+        help="mend the file, or exclude it.",
+    )

@@ -1,0 +1,25 @@
+"""Gives the index what it has to know of libraries."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..index.gate import Gate
+from ..models.tables.launchers import LAUNCHERS
+from ..settings.schema import Settings
+from ..source.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ..index.project import Index
+
+
+def gate_for(settings: Settings) -> Gate:
+    return Gate(LAUNCHERS, settings)
+
+
+def index_of(workspace: Workspace, settings: Settings) -> Index:
+    # A project that the gate turns away never needs the rest.
+    from ..index.project import Index
+    from ..models.tables.names import DESCRIBED
+
+    return Index(workspace, settings, gate_for(settings), DESCRIBED)

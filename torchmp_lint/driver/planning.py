@@ -1,0 +1,119 @@
+"""Asks the fixes about the findings, and turns their splices into edits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+from ..diagnostics.finding import Applicability, Edit, Fix
+from ..fixes import PLANNERS
+from ..fixes.evidence import Evidence, FixRequest
+from ..fixes.imports import import_splices, may_load_torch_early
+from ..fixes.plan import Plan, Splice
+from ..index.modules import CodeId
+from ..rules.catalogue import FixKind, Violation
+from ..settings.schema import RUNTIME, Settings
+from ..timeline.timeline import Timeline
+from .analyser import blaming
+from .findings import Merged
+from .scheduling import Survey
+
+
+@dataclass(eq=False)
+class PlannedFix:
+    """A plan, with the fix that it comes to, or why it comes to none."""
+
+    kind: FixKind
+    found: list[Merged]
+    plan: Plan
+    fix: Fix | None
+    note: str
+
+
+def planned_fixes(survey: Survey, found: list[Merged]) -> list[PlannedFix]:
+    strict = survey.index.settings.strict
+    fixable = [
+        e for e in found if e.programs and e.rule.fix and (strict or not e.finding.near_miss)
+    ]
+    requests = {FixRequest(each.rule.code, occurrences(survey, each)): each for each in fixable}
+    suppressed = [request for request, each in requests.items() if not each.is_wanted]
+    evidence = Evidence(survey.index, partial(_timelines_running, survey), suppressed)
+    planned = []
+    for kind, planner in PLANNERS.items():
+        own = [key for key, each in requests.items() if each.is_wanted and each.rule.fix == kind]
+        if own:
+            with blaming(requests[own[0]].finding.location.path):
+                planned += [
+                    _planned_fix(survey, kind, [requests[each] for each in plan.requests], plan)
+                    for plan in planner(evidence, own)
+                ]
+    return planned
+
+
+def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violation]]:
+    """The violations behind a finding."""
+    finding = merged.finding
+    return [
+        (analysis.timeline, violation)
+        for analysis in map(survey.analyser.analysis, merged.programs)
+        for violation in analysis.violations.get((finding.code, finding.location), ())
+        if violation.near_miss == finding.near_miss
+    ]
+
+
+def _timelines_running(survey: Survey, code: CodeId) -> list[Timeline]:
+    return [
+        survey.analyser.analysis(result.program).timeline
+        for result in survey.results
+        if code in result.reached and (result.launches or result.findings)
+    ]
+
+
+def _planned_fix(survey: Survey, kind: FixKind, found: list[Merged], plan: Plan) -> PlannedFix:
+    workspace = survey.index.workspace
+    outside = sorted(
+        {each.unit.path.name for each in plan.splices if each.unit.path not in workspace.targets}
+    )
+    if outside:
+        plan.withheld = f"it needs an edit in {outside[0]}, which is not under the paths given"
+    elif not plan.withheld and (not plan.splices or conflict([plan])):
+        plan.withheld = "the programs that reach this line need different edits"
+    if plan.withheld:
+        return PlannedFix(kind, found, plan, None, plan.withheld)
+    for timeline, _ in (each for request in plan.requests for each in request.occurrences):
+        if timeline.cut_short:
+            plan.doubt(f"the analysis of {timeline.entry.path.name} was cut short")
+    for need in filter(may_load_torch_early, plan.needs):
+        plan.doubt(f"{need.unit.path.name} would import torch before it sets up the environment")
+    fix = Fix(
+        plan.message,
+        Applicability.UNSAFE if plan.unsafe else Applicability.SAFE,
+        tuple(edits([plan], survey.index.settings)),
+        any(need.module == RUNTIME for need in plan.needs),
+    )
+    return PlannedFix(kind, found, plan, fix, plan.unsafe)
+
+
+def _splices(plans: Iterable[Plan]) -> list[Splice]:
+    """Fixes that make the same edit, such as guarding one script, make it once."""
+    return list(dict.fromkeys(splice for plan in plans for splice in plan.splices))
+
+
+def conflict(plans: Iterable[Plan]) -> bool:
+    ordered = sorted(_splices(plans), key=lambda each: (each.unit.path, each.start, each.end))
+    return any(a.unit is b.unit and b.start < a.end for a, b in pairwise(ordered))
+
+
+def edits(plans: list[Plan], settings: Settings) -> list[Edit]:
+    needs = [need for plan in plans for need in plan.needs]
+    splices = [*import_splices(needs, settings), *_splices(plans)]
+    splices.sort(key=lambda each: (each.unit.path, each.start, each.end))
+    return [Edit(each.unit.source.location(each.start, each.end), each.text) for each in splices]
+
+
+def attach(fixes: list[PlannedFix]) -> None:
+    for planned in fixes:
+        for merged in planned.found:
+            merged.finding = replace(merged.finding, fix=planned.fix, fix_note=planned.note)

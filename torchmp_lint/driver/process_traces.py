@@ -1,0 +1,86 @@
+"""What `--show-processes` tells: each process, and what it does, in order."""
+
+from __future__ import annotations
+
+from ..diagnostics.outcome import Activity, ProcessTrace, ProgramTrace
+from ..rules.traces import start_methods
+from ..timeline import events as e
+from ..timeline.happens_before import multiplying_loops
+from ..timeline.timeline import Timeline
+from ..timeline.values import LOCKS, Bound, Function, Kind
+from .results import excerpt
+
+
+def program_trace(timeline: Timeline) -> ProgramTrace:
+    processes = tuple(
+        ProcessTrace(p.number, p.parent.number if p.parent else None, _title(p), _activities(p))
+        for p in timeline.processes
+    )
+    return ProgramTrace(timeline.entry.path, timeline.function, processes)
+
+
+def _title(process: e.Process) -> str:
+    if process.launch is None:
+        return "main process"
+    target = process.target.function if isinstance(process.target, Bound) else process.target
+    running = f" running {target.code.name}" if isinstance(target, Function) else ""
+    number = "several at once" if multiplying_loops(process) else "one at a time"
+    unresolved = "" if process.resolved else ", target not resolved"
+    name = process.launch.launcher.name
+    return f"{name}{running} ({start_methods(process.launch)}, {number}{unresolved})"
+
+
+def _activities(process: e.Process) -> tuple[Activity, ...]:
+    told = ((event.site, _describe(event)) for event in process.events)
+    return tuple(dict.fromkeys(Activity(excerpt(site), what) for site, what in told if what))
+
+
+def _describe(event: e.Event) -> str:
+    match event:
+        case e.Launch():
+            numbers = [str(p.number) for p in event.process.children if p.launch is event]
+            return (
+                f"starts process {', '.join(numbers)}"
+                if numbers
+                else f"starts a {event.launcher.name}"
+            )
+        case e.Access():
+            return _describe_access(event)
+        case e.Send() if event.is_task or event.channel:
+            return "submits a task" if event.is_task else "sends to another process"
+        case e.Join():
+            return (
+                "waits for workers to end"
+                if any(event in p.joins for p in event.process.children)
+                else ""
+            )
+        case e.Wait(channel=channel) if channel and channel.kind not in LOCKS:
+            return f"waits on another process ({event.until.value})"
+        case e.Cuda():
+            return event.what
+        case e.Parallel():
+            return f"uses the thread pool: {event.what}"
+        case e.Unshare():
+            return f"leaves shared memory by {event.what}"
+    return _PLAIN.get(type(event), "")
+
+
+_PLAIN: dict[type, str] = {
+    e.Autograd: "runs autograd",
+    e.Share: "moves tensors to shared memory",
+    e.Copy: "deep-copies a model",
+    e.SetStartMethod: "sets the start method",
+}
+
+
+def _describe_access(access: e.Access) -> str:
+    shared = any(isinstance(share, e.Share) for share in access.shared.values())
+    locked = (
+        ", under a lock" if any(lock.kind is not Kind.THREAD_LOCK for lock in access.locks) else ""
+    )
+    if isinstance(access, e.Step):
+        return f"steps {'shared' if shared else 'its own'} parameters{locked}"
+    if not shared or (isinstance(access, e.Read) and access.is_alias):
+        return ""
+    verb = {e.Read: "reads", e.Write: "writes", e.HandOver: "sets the gradients of"}[type(access)]
+    return f"{verb} shared tensors{locked}"

@@ -1,0 +1,88 @@
+"""Turns one program's Timeline into its result, which is plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..diagnostics.finding import Excerpt, Finding, TraceStep
+from ..diagnostics.outcome import ProgramTrace
+from ..index.entry_points import Program
+from ..index.modules import CodeId
+from ..rules import RULES
+from ..rules.catalogue import Rule, TracePoint, Violation
+from ..syntax import nodes as ir
+from ..timeline.frames import Site
+from ..timeline.timeline import Timeline
+
+_EXCERPT_WIDTH = 60
+
+
+@dataclass(frozen=True)
+class Result:
+    """It depends on nothing but the program, its `inputs`, its `unresolved` and the settings."""
+
+    program: Program
+    findings: tuple[Finding, ...]
+    """Without fixes. One place may have several, by different paths."""
+    launches: frozenset[tuple[Path, int]]
+    reached: frozenset[CodeId]
+    cut_short: bool
+    trace: ProgramTrace | None
+    """Set if it was asked for, and the program starts a process."""
+    inputs: Mapping[Path, bytes | None]
+    """The contents of the files that it read. None for one that could not be read."""
+    unresolved: frozenset[str]
+    """The imports that it did not find."""
+
+
+def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
+    found = [
+        (rule, violation)
+        for rule in RULES.values()
+        for violation in (rule.check(timeline) if rule.check else ())
+        # What was skipped may have held the lock, the seed or the copy that makes it right.
+        if not timeline.is_past_budget(violation.at)
+    ]
+    hidden = {
+        (code, thing)
+        for rule, violation in found
+        if not violation.near_miss
+        for code in rule.hides
+        for thing in violation.about
+    }
+    return [
+        (rule, violation)
+        for rule, violation in found
+        if not any((rule.code, thing) in hidden for thing in violation.about)
+    ]
+
+
+def excerpt(site: Site) -> Excerpt:
+    node, source = site.node, site.unit.source
+    end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
+    text = " ".join(source.code[node.start : min(end, node.start + 1000)].split())
+    if len(text) > _EXCERPT_WIDTH:
+        text = text[: _EXCERPT_WIDTH - 3] + "..."
+    return Excerpt(source.location(node.start, end), text)
+
+
+def _step(point: TracePoint) -> TraceStep:
+    role = point.role or ("child" if point.process.launch else "parent")
+    return TraceStep(
+        point.process.number, role, tuple(map(excerpt, point.site.stack())), point.note
+    )
+
+
+def finding_of(rule: Rule, violation: Violation) -> Finding:
+    return Finding(
+        rule.code,
+        rule.name,
+        violation.message,
+        excerpt(violation.at).location,
+        tuple(map(_step, violation.trace)),
+        violation.bites,
+        violation.help,
+        near_miss=violation.near_miss,
+    )

@@ -1,0 +1,82 @@
+"""What a planner can find out about the project, beyond the violations that it is given."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ..index.modules import TOP_LEVEL, CodeId, Unit
+from ..index.project import Index
+from ..rules.catalogue import Violation
+from ..syntax import nodes as ir
+from ..timeline.events import Event
+from ..timeline.frames import Frame, Site
+from ..timeline.timeline import Timeline
+from ..timeline.values import Value
+
+
+@dataclass(eq=False)
+class FixRequest:
+    """One finding, with each program and path by which it is reached."""
+
+    code: str
+    occurrences: Sequence[tuple[Timeline, Violation]]
+
+
+class Evidence:
+    """An edit changes every program that runs the code, so it answers for all of them."""
+
+    def __init__(
+        self,
+        index: Index,
+        timelines_running: Callable[[CodeId], list[Timeline]],
+        suppressed: list[FixRequest],
+    ) -> None:
+        self.index, self.suppressed = index, suppressed
+        self.timelines_running = cache(timelines_running)
+        self._frames = cache(_frames_by_code)
+        self._during = cache(_events_by_statement)
+
+    def runs_of(self, frame: Frame) -> list[Frame]:
+        """Every run of the frame's function, or of its file's top level."""
+        code = frame.code_id
+        return [run for each in self.timelines_running(code) for run in self._frames(each)[code]]
+
+    def events_during(self, unit: Unit, statement: ir.Stmt) -> list[Event]:
+        """What happens while a statement runs, its calls included."""
+        owner = statement.block.owner
+        while owner is not None and not isinstance(owner, ir.FunctionDef):
+            owner = owner.block.owner
+        timelines = self.timelines_running(
+            CodeId(unit.path, owner.code.start if owner else TOP_LEVEL)
+        )
+        return [event for each in timelines for event in self._during(each).get(statement, ())]
+
+    def values_at(self, frame: Frame, node: ir.Expr) -> list[Value]:
+        """What an expression evaluates to, in every run of the frame's code."""
+        return [value for run in self.runs_of(frame) for each, value in run.seen if each is node]
+
+    def library_name(self, site: Site) -> str | None:
+        """The library function that the call at a site always calls."""
+        if not isinstance(site.node, ir.Call):
+            return None
+        calls = (run.library_calls for run in self.runs_of(site.frame) or [site.frame])
+        names = {each[site.node] for each in calls if site.node in each}
+        return names.pop() if len(names) == 1 else None
+
+
+def _frames_by_code(timeline: Timeline) -> dict[CodeId, list[Frame]]:
+    found: dict[CodeId, list[Frame]] = defaultdict(list)
+    for frame in timeline.frames:
+        found[frame.code_id].append(frame)
+    return found
+
+
+def _events_by_statement(timeline: Timeline) -> dict[ir.Stmt | None, list[Event]]:
+    found: dict[ir.Stmt | None, list[Event]] = defaultdict(list)
+    for event in timeline.all(Event):
+        for site in event.site.stack():
+            found[site.statement].append(event)
+    return found

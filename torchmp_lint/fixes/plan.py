@@ -1,0 +1,98 @@
+"""What a planner answers: splices, and how far they can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..index.modules import Unit
+from ..rules.catalogue import Violation
+from ..syntax import nodes as ir
+from ..timeline.frames import Site
+from ..timeline.timeline import Timeline
+from .evidence import Evidence, FixRequest
+
+
+class Splice(NamedTuple):
+    unit: Unit
+    start: int
+    end: int
+    text: str
+
+
+class Need(NamedTuple):
+    """A module that the code at an offset has to have imported."""
+
+    unit: Unit
+    offset: int
+    module: str
+
+
+@dataclass(eq=False)
+class Plan:
+    requests: list[FixRequest]
+    message: str = ""
+    splices: list[Splice] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    unsafe: str = ""
+    """Why it cannot be shown to be safe."""
+    withheld: str = ""
+    examined: set[ir.Node] = field(default_factory=set)
+    """What a planner has dealt with for an earlier occurrence."""
+
+    def replace(self, unit: Unit, node: ir.Node, text: str) -> None:
+        self.splices.append(Splice(unit, node.start, node.end, text))
+
+    def insert(self, unit: Unit, offset: int, text: str) -> None:
+        self.splices.append(Splice(unit, offset, offset, text))
+
+    def surround(self, unit: Unit, first: ir.Node, last: ir.Node, before: str, after: str) -> None:
+        self.insert(unit, first.start, before)
+        self.insert(unit, last.end, after)
+
+    def call_on(self, unit: Unit, node: ir.Expr, method: str) -> None:
+        if isinstance(node, ir.Name | ir.Attribute | ir.Subscript | ir.Call):
+            self.insert(unit, node.end, f".{method}()")
+        else:
+            self.surround(unit, node, node, "(", f").{method}()")
+
+    def doubt(self, reason: str) -> None:
+        self.unsafe = self.unsafe or reason
+
+
+class Withheld(Exception):
+    """No edit can be shown to remove the fault. The message says why."""
+
+
+def where(site: Site) -> str:
+    location = site.unit.source.location(site.node.start, site.node.start)
+    cell = f"cell {location.cell}:" if location.cell else ""
+    return f"{site.unit.path.name}:{cell}{location.start.row}"
+
+
+Planner = Callable[[Evidence, list[FixRequest]], Iterator[Plan]]
+
+
+def attempt(requests: list[FixRequest], fill: Callable[[Plan], None]) -> Plan:
+    plan = Plan(requests)
+    try:
+        fill(plan)
+    except Withheld as reason:
+        return Plan(requests, withheld=str(reason))
+    return plan
+
+
+def one_by_one(fill: Callable[[Evidence, Plan, Timeline, Violation], None]) -> Planner:
+    """A planner for a fix that deals with each finding on its own."""
+
+    def planner(evidence: Evidence, requests: list[FixRequest]) -> Iterator[Plan]:
+        for request in requests:
+
+            def fill_all(plan: Plan, request: FixRequest = request) -> None:
+                for timeline, violation in request.occurrences:
+                    fill(evidence, plan, timeline, violation)
+
+            yield attempt([request], fill_all)
+
+    return planner

@@ -1,0 +1,149 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import NoReturn
+
+from ..diagnostics.errors import UsageError
+from ..diagnostics.version import __version__
+from ..settings.pyproject import parse_toml
+from ..settings.spelling import suggestion
+from ..settings.validation import Options
+from .output.printer import FORMATS
+from .output.summary import Mode
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser, words = _parser(), list(argv)
+    # Intermixed parsing loses track of `--` before Python 3.13.
+    end = words.index("--") if "--" in words else len(words)
+    arguments, unknown = parser.parse_known_intermixed_args(words[:end])
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        flags = re.findall(r"--[a-z-]+[a-z]", parser.format_help())
+        parser.error(f"unknown option {flag}{suggestion(flag, flags, '--help lists the options')}")
+    arguments.paths += words[end + 1 :]
+
+    if arguments.add_noqa and (arguments.fix or arguments.diff):
+        parser.error("--add-noqa cannot be combined with --fix or --diff")
+    if arguments.statistics and arguments.output_format in ("github", "sarif"):
+        parser.error(f"--statistics has no {arguments.output_format} form")
+    if arguments.stdin_filename and not arguments.paths:
+        arguments.paths = ["-"]
+    if (arguments.stdin_filename or "-" in arguments.paths) and arguments.paths != ["-"]:
+        parser.error("standard input cannot be checked together with other paths")
+    modes = {Mode.DIFF: arguments.diff, Mode.FIX: arguments.fix, Mode.ADD_NOQA: arguments.add_noqa}
+    arguments.mode = next((mode for mode, chosen in modes.items() if chosen), Mode.CHECK)
+    return arguments
+
+
+def options_of(arguments: argparse.Namespace) -> dict[str, object]:
+    """The settings that were given as flags."""
+    given = {name: getattr(arguments, name) for name in Options.__annotations__}
+    if given["per_file_ignores"] is not None:
+        given["per_file_ignores"] = _rules_by_pattern(given["per_file_ignores"])
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _rows(text: str) -> object:
+    try:
+        return parse_toml(f"rows = [{text}]")["rows"]
+    except ValueError:
+        example = '{call = "mypackage.run", form = "call", ...}'
+        raise argparse.ArgumentTypeError(f"expected TOML inline tables, as {example}") from None
+
+
+def _rules_by_pattern(items: Sequence[str]) -> dict[str, list[str]]:
+    """Reads ruff's `a.py:X,a.py:Y` as well as flake8's `a.py:X,Y`."""
+    table: dict[str, list[str]] = {}
+    pattern = ""
+    for item in items:
+        named, _, rule = item.rpartition(":")
+        if not (pattern := named or pattern):
+            raise UsageError(f"per-file-ignores: expected PATTERN:RULE, not {item!r}")
+        table.setdefault(pattern, []).append(rule.strip())
+    return table
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="torchmp-lint",
+        usage="%(prog)s [OPTIONS] [PATHS]",
+        description="Find and repair the hangs, zeroed weights and races of PyTorch with"
+        " multiprocessing.",
+        epilog="Exit status: 0 clean or all fixed, 1 findings remain, 2 usage or internal error.",
+        allow_abbrev=False,
+        # Measuring the terminal would import shutil and three compressors on every run.
+        formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=34),
+    )
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATHS", help="files and folders (default: .), or - for stdin")
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+
+    add = parser.add_argument_group("changing files").add_argument
+    switch = partial(add, action="store_true")
+    switch("--fix", help="apply the safe fixes")
+    switch("--diff", help="print what --fix would change, and write nothing")
+    switch("--require-runtime", help="withhold fixes whose runtime the project does not provide")
+    switch("--add-noqa", help="suppress every present finding with a noqa comment")
+
+    add = parser.add_argument_group("input and output").add_argument
+    switch = partial(add, action="store_true")
+    add(
+        "--output-format",
+        choices=FORMATS,
+        default="full",
+        metavar="FORMAT",
+        help=", ".join(FORMATS),
+    )
+    switch("--statistics", help="count the findings of each rule instead of listing them")
+    switch("--show-processes", help="print each process and what it does, in order")
+    switch("-q", "--quiet", help="leave out the summary")
+    switch("--exit-zero", help="exit 0 even if findings remain")
+    switch("--isolated", help="ignore pyproject.toml")
+    switch("--force-exclude", help="apply exclusions also to the paths named")
+    add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
+
+    add = parser.add_argument_group("settings, overriding [tool.torchmp-lint]").add_argument
+    listed = partial(add, action="extend", type=_items)
+    listed("--select", metavar="RULES", help="codes, prefixes or names to report (default: all)")
+    listed("--ignore", metavar="RULES", help="codes, prefixes or names not to report")
+    listed("--per-file-ignores", metavar="PATTERN:RULES", help="rules that are off in some files")
+    listed("--exclude", metavar="PATTERNS", help="files to skip, in place of the default ones")
+    listed("--extend-exclude", metavar="PATTERNS", help="further files to skip")
+    listed("--src", metavar="FOLDERS", help="further import roots")
+    add("--default-start-method", metavar="METHOD", help="any (the default), fork or spawn")
+    add("--runtime-module", metavar="MODULE", help="the name that fixes import the runtime by")
+    add(
+        "--launchers",
+        metavar="ROWS",
+        action="extend",
+        type=_rows,
+        help="TOML inline tables that describe launchers",
+    )
+    toggle = partial(add, action=argparse.BooleanOptionalAction)
+    toggle("--hogwild", help="unlocked updates of shared models are intended")
+    toggle("--strict", help="report near misses too")
+    toggle("--fast-start", help="the context fix asks for get_context(fast=True)")
+    toggle("--unsafe-fixes", help="also apply fixes that may change what a program does")
+
+    add = (
+        parser.add_argument_group("instead of checking").add_mutually_exclusive_group().add_argument
+    )
+    add("--explain", metavar="RULE", help="print a rule's page")
+    add("--list-rules", action="store_true", help="print the table of rules")
+    add("--vendor-runtime", metavar="DIR", help="copy the runtime into the project as package DIR")
+    return parser

@@ -1,0 +1,128 @@
+"""Chooses the programs: scripts, and functions that lead to a launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import filterfalse, takewhile
+from pathlib import Path
+
+from ..settings.shortcuts import Shortcut
+from ..syntax import nodes as ir
+from ..syntax.outline import has_word
+from .callers import Callers
+from .liveness import Liveness
+from .modules import TOP_LEVEL, Unit
+from .project import Index
+
+_CALL = re.compile(r"(?<!import )[($]")
+_MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
+
+
+@dataclass(frozen=True)
+class Program:
+    """A script's top level, or a function that is called with unknown arguments."""
+
+    path: Path
+    function: str | None = None
+    owner: str | None = None
+    """The class of a method."""
+    offset: int = TOP_LEVEL
+    """Where the function's name is."""
+
+
+class EntryPoints:
+    """Those from which both a launch and a target can be reached."""
+
+    def __init__(self, index: Index) -> None:
+        self._index, self._outline = index, index.modules.outline
+        workspace, graph = index.workspace, index.graph
+        suspects = list(index.gate.suspects(workspace))
+        gated = suspects if Shortcut.GATE in workspace.shortcuts else workspace.files
+        self._files = graph.reaching(gated)
+        if len(workspace.targets) < len(workspace.files):
+            self._files &= graph.reaching(workspace.targets)
+        within = graph.imported_by(self._files)
+        # A file may take `multiprocessing` from another, and so launch without naming it.
+        near = within & set(gated).union(*map(graph.importers, gated))
+        self._callers = Callers(index, {path: self._launch_calls(path) for path in near}, within)
+        for path in workspace.targets.intersection(suspects):
+            if self._must_be_valid(path) and not index.modules.is_surely_valid(path):
+                index.modules.unit(path)  # This notes the error, even if no program runs the file.
+
+    def scripts(self) -> list[Program]:
+        """Those of them that are `is_script` are to be run."""
+        found = [path for path in sorted(self._files) if self._may_be_started(path)]
+        if Shortcut.IDLE_SCRIPTS in self._index.workspace.shortcuts:
+            found = list(filterfalse(Liveness(self._index).is_idle, found))
+        return list(map(Program, found))
+
+    def functions(self) -> list[Program]:
+        """With callers before their callees, as far as names tell."""
+        found = self._callers.found
+        callers = [each for each in found if each.path in self._files]
+        callers.sort(key=lambda each: (-found[each], each.path, each.function.start))
+        return [
+            Program(path, each.name, each.parent.name if each.parent else None, each.start)
+            for path, each in callers
+        ]
+
+    def _launch_calls(self, path: Path) -> set[str]:
+        """Less the names that the file only takes from unrelated libraries, as `psutil.Process`."""
+        gate, outline = self._index.gate, self._outline(path)
+        related = {each.call.partition(".")[0] for each in gate.launchers}
+        unrelated = {
+            each.module
+            for each in outline.imports
+            if each.module.partition(".")[0] not in related
+            and not self._index.graph.may_be_local(each.module)
+        }
+        return {
+            name
+            for name in gate.calls_in(outline.code)
+            if not (uses := outline.code.count(f"{name}("))
+            or uses > sum(outline.code.count(f"{module}.{name}(") for module in unrelated)
+        }
+
+    def _may_be_started(self, path: Path) -> bool:
+        """A package's inner module is not a program, unless its top level acts like one."""
+        if self._callers.is_reached_on_import(path) or path.name == "__main__.py":
+            return True
+        if self._is_inner(path) and not self._holds(path, _MAIN_GUARD.search):
+            return False
+        return bool(_CALL.search(self._outline(path).top_level))
+
+    def _must_be_valid(self, path: Path) -> bool:
+        names = self._index.gate.names
+        return not self._is_inner(path) or self._holds(
+            path, lambda text: any(has_word(text, name) for name in names)
+        )
+
+    def _holds(self, path: Path, test: Callable[[str], object]) -> bool:
+        """Whether the code passes a test, prose aside. Most files fail before that is masked."""
+        outline = self._outline(path)
+        return bool(test(outline.code) and test(outline.text))
+
+    def _is_inner(self, path: Path) -> bool:
+        """Whether it belongs to a package, and imports from that package."""
+        packages = [
+            *takewhile(lambda each: self._index.resolver.is_package(str(each)), path.parents)
+        ]
+        own = {"", *(each.name for each in packages[-1:])}
+        imported = (each.module.partition(".")[0] for each in self._outline(path).imports)
+        return (
+            path.name == "__init__.py" and bool(self._outline(path).code)
+        ) or not own.isdisjoint(imported)
+
+
+def is_script(unit: Unit) -> bool:
+    """Whether its top level calls anything."""
+    statements = (
+        s for s in unit.module.body.statements if not isinstance(s, ir.FunctionDef | ir.ClassDef)
+    )
+    return any(
+        isinstance(node, ir.Call)
+        for each in statements
+        for node in ir.walk(each, into_functions=False)
+    )

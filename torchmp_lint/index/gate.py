@@ -1,0 +1,77 @@
+"""Tells from a file's bytes whether it can start a process. It imports nothing of the analysis."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ..settings.launchers import Launcher
+from ..settings.schema import RUNTIME, Settings
+from ..source.errors import UnreadableError
+from ..source.workspace import Workspace
+
+_Clause = tuple[bytes, ...]
+"""Words that a file has to hold all of."""
+
+_START_METHOD_CALLS = frozenset({"set_start_method", "get_context"})
+# Nearly every project names these, so a launcher of theirs is known by its own name.
+_COMMON_PACKAGES = ("torch", "concurrent")
+
+
+class Gate:
+    """All that it knows comes from the launchers' rows."""
+
+    def __init__(self, built_in: Sequence[Launcher], settings: Settings) -> None:
+        self.launchers = (*built_in, *settings.launchers)
+        self.calls = frozenset(each.name for each in self.launchers)
+        """The last names of the calls that launch."""
+        self.names = self.calls | _START_METHOD_CALLS
+        """A program that uses none of these gives no rule anything to report."""
+        own = (
+            _words(f"{kind} {each.name}")
+            for each in settings.launchers
+            for kind in ("def", "class")
+        )
+        rows = (clause for each in self.launchers for clause in _clauses(each))
+        self._clauses = dict.fromkeys([*rows, *own, _words(RUNTIME)])
+
+    def suspects(self, workspace: Workspace) -> Iterator[Path]:
+        """The files that may name a launcher, or cannot be read."""
+        for path in workspace.files:
+            try:
+                if _holds(workspace.read(path), self._clauses):
+                    yield path
+            except UnreadableError:
+                yield path
+
+    def calls_in(self, code: str) -> set[str]:
+        """Those of `calls` that can be launches in a suspect, or in a file that imports one."""
+        data = code.encode(errors="replace")
+        return {
+            each.name
+            for each in self.launchers
+            if not _is_in_general_module(each) or _holds(data, _clauses(each))
+        }
+
+
+def _holds(data: bytes, clauses: Iterable[_Clause]) -> bool:
+    return any(all(word in data for word in clause) for clause in clauses)
+
+
+def _words(*words: str) -> _Clause:
+    return tuple(word.encode() for word in words)
+
+
+def _is_in_general_module(launcher: Launcher) -> bool:
+    """As `os.fork` is: neither the module's name nor its own says much alone."""
+    package = launcher.call.partition(".")[0]
+    return package in sys.stdlib_module_names and package not in ("multiprocessing", "concurrent")
+
+
+def _clauses(launcher: Launcher) -> list[_Clause]:
+    package, name = launcher.call.partition(".")[0], launcher.name
+    if _is_in_general_module(launcher):
+        by_name = _words(f"from {package} import", name)
+        return [_words(launcher.call), by_name, _words(f"import {package} as", f".{name}")]
+    return [_words(name if package in _COMMON_PACKAGES else package)]

@@ -1,0 +1,117 @@
+"""Shows that a script is idle: no code that it could run names a launch.
+
+A function or class can run only if running code holds its name, or holds its module as a value.
+Names are compared without regard to scope, which errs towards more.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict, deque
+from pathlib import Path
+
+from .fragments import Fragment, Fragments
+from .project import Index
+
+
+class Liveness:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._fragments: dict[str, Fragments] = {}
+
+    def is_idle(self, script: Path) -> bool:
+        search = _Search(self, script)
+        # The outline of a broken file cannot be trusted, and its error is to be reported.
+        return not search.finds_launch() and all(
+            self.index.modules.is_surely_valid(Path(each)) for each in search.files
+        )
+
+    def fragments(self, location: str) -> Fragments:
+        if location not in self._fragments:
+            outline = self.index.modules.outline(Path(location))
+            self._fragments[location] = Fragments(outline, self.index.graph.may_be_local)
+        return self._fragments[location]
+
+
+class _Trigger:
+    """Holds fragments back until a word turns up in live code."""
+
+    def __init__(self, live: list[tuple[str, Fragment]]) -> None:
+        self.seen: set[str] = set()
+        self._live = live
+        self._waiting: dict[str, list[tuple[str, Fragment]]] = defaultdict(list)
+
+    def hold(self, word: str, location: str, fragment: Fragment) -> None:
+        (self._live if word in self.seen else self._waiting[word]).append((location, fragment))
+
+    def see(self, words: frozenset[str]) -> frozenset[str]:
+        """Returns those that are new."""
+        fresh = words - self.seen
+        self.seen |= fresh
+        for word in sorted(self._waiting.keys() & fresh):
+            self._live += self._waiting.pop(word)
+        return fresh
+
+
+class _Search:
+    def __init__(self, liveness: Liveness, script: Path) -> None:
+        self._liveness, self._index, self._script = liveness, liveness.index, script
+        self.files: set[str] = set()
+        self._unread: deque[str] = deque()
+        self._packages: set[str] = set()
+        self._members: dict[str, list[str]] = defaultdict(list)
+        """For each word not yet seen, the packages that have a module of that name."""
+        self._live: list[tuple[str, Fragment]] = []
+        self._names, self._values = _Trigger(self._live), _Trigger(self._live)
+
+    def finds_launch(self) -> bool:
+        self._add_file(str(self._script))
+        while self._live or self._unread:
+            # Most searches that find a launch end early, so a file is read as late as can be.
+            if not self._live:
+                self._read(self._unread.popleft())
+            location, fragment = self._live.pop()
+            if fragment.hides_imports or not self._index.gate.names.isdisjoint(fragment.words):
+                return True
+            self._values.see(fragment.values)
+            for word in sorted(self._names.see(fragment.words) & self._members.keys()):
+                for package in self._members.pop(word):
+                    self._load_member(package, word)
+            for statement in fragment.imports:
+                roots = self._index.resolver.roots(self._script)
+                for each in self._index.graph.loaded(statement, Path(location), roots):
+                    self._load(each)
+        # A package as a value gives away modules that nothing names.
+        return not self._values.seen.isdisjoint(map(os.path.basename, self._packages))
+
+    def _load(self, location: str) -> None:
+        if location.endswith(".py"):
+            self._add_file(location)
+        package = location.removesuffix(f"{os.sep}__init__.py")
+        if not package.endswith(".py") and package not in self._packages:
+            self._packages.add(package)
+            # The analysis finds `package.module` even if no statement imports it.
+            for word in sorted(self._index.graph.members(package)):
+                if word in self._names.seen:
+                    self._load_member(package, word)
+                else:
+                    self._members[word].append(package)
+
+    def _load_member(self, package: str, word: str) -> None:
+        if location := self._index.resolver.member(package, word):
+            self._load(location)
+
+    def _add_file(self, location: str) -> None:
+        if location not in self.files:
+            self.files.add(location)
+            self._unread.append(location)
+
+    def _read(self, location: str) -> None:
+        fragments = self._liveness.fragments(location)
+        self._live.append((location, fragments.on_import))
+        self._values.hold(Path(location).stem, location, fragments.whole)
+        for name, fragment in fragments.named:
+            self._names.hold(name, location, fragment)
+        for old, new in fragments.aliases:
+            self._names.hold(new, location, Fragment(f"{old}()", None))
+            self._values.hold(new, location, Fragment(old, None))

@@ -1,0 +1,93 @@
+"""The project's files as modules: outlined, or parsed and lowered, on demand."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from ..settings.shortcuts import Shortcut
+from ..source.errors import UnreadableError
+from ..source.file import SourceFile
+from ..source.workspace import Workspace
+from ..syntax import nodes as ir
+from ..syntax.errors import ParseError
+from ..syntax.outline import Outline
+from ..syntax.parsing import lower
+
+TOP_LEVEL = -1
+"""Where a function is known by the offset of its name, this stands for the module itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """A file, parsed and lowered."""
+
+    source: SourceFile
+    module: ir.Module
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    def text(self, node: ir.Node) -> str:
+        return self.source.code[node.start : node.end]
+
+
+class Modules:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.unreadable: dict[Path, UnreadableError] = {}
+        self._units = cast(
+            "dict[tuple[Path, bytes], Unit | UnreadableError]", workspace.cache.setdefault(Unit, {})
+        )
+        self._outlines = cast("dict[bytes, Outline]", workspace.cache.setdefault(Outline, {}))
+
+    def outline(self, path: Path) -> Outline:
+        """That of a file which cannot be read is empty."""
+        try:
+            source = self.workspace.load(path)
+        except UnreadableError:
+            return Outline("")
+        if source.data not in self._outlines:
+            self._outlines[source.data] = Outline(source.code)
+        return self._outlines[source.data]
+
+    def is_surely_valid(self, path: Path) -> bool:
+        outline = self.outline(path)
+        return bool(outline.code) and outline.is_surely_valid
+
+    def unit(self, path: Path) -> Unit | None:
+        """The lowered file. None, with the reason kept in `unreadable`, if that cannot be had."""
+        try:
+            source = self.workspace.load(path)
+        except UnreadableError as error:
+            self.unreadable[path] = error
+            return None
+        key = (path, source.data)
+        if key not in self._units:
+            lazily = Shortcut.LAZY_BODIES in self.workspace.shortcuts
+            self._units[key] = _lowered(source, self.outline(path), lazily)
+        found = self._units[key]
+        if isinstance(found, UnreadableError):
+            self.unreadable[path] = found
+            return None
+        return found
+
+
+def is_test_file(path: Path) -> bool:
+    return path.stem.startswith("test") or path.stem.endswith("_test")
+
+
+def _lowered(source: SourceFile, outline: Outline, lazily: bool) -> Unit | UnreadableError:
+    try:
+        return Unit(source, lower(source.code, outline, lazily=lazily))
+    except ParseError as error:
+        return UnreadableError(error.reason, source.location(error.offset, error.offset))
+
+
+class CodeId(NamedTuple):
+    """Names a function, or a file's top level."""
+
+    path: Path
+    offset: int

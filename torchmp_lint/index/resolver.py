@@ -1,0 +1,115 @@
+"""Finds the file that an import loads. The interpreter and the import graph both ask here."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence, Set
+from pathlib import Path
+
+from ..settings.schema import Settings
+from ..source.workspace import Workspace
+
+
+class Resolver:
+    """A location is a module's file, or the folder of a namespace package."""
+
+    def __init__(self, workspace: Workspace, settings: Settings, described: Set[str]) -> None:
+        """`described` are the libraries that are never read, even if the project has a copy."""
+        self._root, self._src, self.described = workspace.root, settings.src, described
+        self._inside = os.path.join(workspace.root, "")
+        self._files = {str(path) for path in workspace.files}
+        self._folders = _folders_of(self._files)
+        self._roots: dict[Path, list[str]] = {}
+
+    def roots(self, entry: Path) -> list[str]:
+        """Where a program that starts in this file finds its imports, in order."""
+        if entry.parent not in self._roots:
+            self._roots[entry.parent] = self._roots_around(entry)
+        return self._roots[entry.parent]
+
+    def _roots_around(self, entry: Path) -> list[str]:
+        root = self._root
+        above = [folder for folder in entry.parents if folder.is_relative_to(root)]
+        found = [entry.parent, *self._src, *above, *(folder / "src" for folder in above)]
+        while self.is_package(str(root)) and root != root.parent:
+            root = root.parent
+            found.append(root)
+        return [str(folder) for folder in dict.fromkeys(found)]
+
+    def resolve(self, module: str, importer: Path, roots: Sequence[str]) -> list[str]:
+        """The location of each part of a module's name, as far as the project has them.
+
+        `.` alone is the importer's package. None is found for a library's module.
+        """
+        parts = [part for part in module.split(".") if part]
+        if level := len(module) - len(module.lstrip(".")):
+            if level > len(importer.parents):
+                return []
+            folder = str(importer.parents[level - 1])
+            if parts:
+                return self.descend(folder, parts)
+            return [os.path.join(folder, "__init__.py") if self.is_package(folder) else folder]
+        top = self._top_level(parts[0], roots)
+        if top is None and parts[0] not in sys.stdlib_module_names:
+            # The program must put the importer's own folder on the path in some way of its own.
+            top = self._top_level(parts[0], [str(importer.parent)])
+        if top is None:
+            return []
+        found = self.descend(top, parts)
+        # A folder of data may have the name of an installed library.
+        is_data = not found[0].endswith(".py") and len(found) == 1 < len(parts)
+        return [] if is_data else found
+
+    def _top_level(self, name: str, roots: Sequence[str]) -> str | None:
+        """The root that has a top-level module."""
+        if name in self.described:
+            return None
+        standard = name in sys.stdlib_module_names
+        namespace = None
+        for root in roots:
+            # A package's own `queue.py` is not what its modules mean by `import queue`.
+            if standard and self.is_package(root):
+                continue
+            if (found := self.member(root, name)) is not None:
+                if found.endswith(".py"):
+                    return root
+                namespace = namespace or root
+        return None if standard else namespace
+
+    def descend(self, folder: str, parts: Sequence[str]) -> list[str]:
+        found: list[str] = []
+        for part in parts:
+            if (location := self.member(folder, part)) is None:
+                break
+            found.append(location)
+            folder = f"{folder}{os.sep}{part}"
+        return found
+
+    def member(self, folder: str, name: str) -> str | None:
+        base = f"{folder}{os.sep}{name}"
+        for candidate in (f"{base}{os.sep}__init__.py", f"{base}.py"):
+            if self._exists(candidate):
+                return candidate
+        return base if base in self._folders else None
+
+    def is_package(self, folder: str) -> bool:
+        return self._exists(f"{folder}{os.sep}__init__.py")
+
+    def _exists(self, path: str) -> bool:
+        return path in self._files or (not path.startswith(self._inside) and os.path.isfile(path))
+
+
+def package_folder(location: str) -> str | None:
+    """The folder of a package's submodules. None for any other module."""
+    folder = location.removesuffix(f"{os.sep}__init__.py")
+    return None if folder.endswith((".py", ".ipynb")) else folder
+
+
+def _folders_of(files: set[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in files:
+        while (parent := os.path.dirname(path)) not in folders and parent != path:
+            folders.add(parent)
+            path = parent
+    return folders

@@ -1,0 +1,85 @@
+"""Running alternatives from one state, and merging their ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..timeline.path_conditions import Condition, compatible
+from ..timeline.values import NONE, Choice, Obj, Value, join
+from .control import Exit
+from .machine import Machine
+from .store import Writes
+
+Arm = tuple[Condition, Callable[[], Value | None]]
+
+
+@dataclass(slots=True)
+class _Outcome:
+    predicates: Condition
+    exit: Exit | None
+    value: Value | None
+    locks: frozenset[Obj]
+    writes: Writes
+
+
+def on_each(m: Machine, value: Value, act: Callable[[Value], Value | None]) -> Value:
+    """Act on each thing that the value may be, under the condition that it is that."""
+    if not isinstance(value, Choice):
+        return act(value) or NONE
+    arms: list[Arm] = [
+        (condition, _applied(act, option))
+        for condition, option in value.options
+        if compatible(condition, m.here.path)
+    ]
+    path = m.here.path
+    result = branch(m, arms) if arms else m.unknown()
+    m.here.path = path
+    return result or NONE
+
+
+def branch(m: Machine, arms: Sequence[Arm]) -> Value | None:
+    """Run each arm from the present state, and go on from the merger of their ends."""
+    outer, locks = m.here.path, m.here.locks
+    if len(arms) == 1:
+        m.here.path = outer | arms[0][0]
+        return arms[0][1]()
+    outcomes = []
+    for predicates, run in arms:
+        m.here.path, m.here.locks, m.here.exit = outer | predicates, locks, None
+        m.store.checkpoint(m.tick())
+        value = run()
+        writes = m.store.rollback()
+        outcomes.append(_Outcome(m.here.path - outer, m.here.exit, value, m.here.locks, writes))
+    _merge(m, [o for o in outcomes if o.exit is None or o.exit < Exit.RAISE])
+    live = [outcome for outcome in outcomes if outcome.exit is None]
+    if not live:
+        m.here.path, m.here.exit = outer, min(o.exit for o in outcomes if o.exit is not None)
+        m.here.locks = locks.intersection(*(outcome.locks for outcome in outcomes))
+        return None
+    m.here.path = outer | frozenset.intersection(*(outcome.predicates for outcome in live))
+    m.here.exit = None
+    # A lock taken under a condition counts as held until some arm releases it.
+    kept = locks.intersection(*(outcome.locks for outcome in live))
+    m.here.locks = kept.union(*(outcome.locks - locks for outcome in live))
+    if len(live) == 1:
+        return live[0].value
+    return join(((o.predicates, o.value) for o in live if o.value is not None), m.tick())
+
+
+def _merge(m: Machine, outcomes: list[_Outcome]) -> None:
+    slots = {slot: write for outcome in outcomes for slot, write in outcome.writes.items()}
+    for slot, (owner, table, key, value) in slots.items():
+        if len(outcomes) > 1:
+            old = table.get(key)
+            ends = (
+                (o.predicates, o.writes[slot].value if slot in o.writes else old) for o in outcomes
+            )
+            value = join(
+                ((predicates, end) for predicates, end in ends if end is not None), m.tick()
+            )
+        m.store.set(owner, table, key, value)
+
+
+def _applied(act: Callable[[Value], Value | None], value: Value) -> Callable[[], Value]:
+    return lambda: act(value) or NONE

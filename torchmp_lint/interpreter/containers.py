@@ -1,0 +1,179 @@
+"""Indexing, slicing and storing into lists, tuples and dictionaries."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+
+from ..timeline.facts import Item, State, Tag, Whole
+from ..timeline.frames import Loop
+from ..timeline.path_conditions import ALWAYS, compared
+from ..timeline.values import (
+    ANY_KEY,
+    Choice,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    is_plain,
+    join,
+    known,
+    narrow,
+    objects,
+    without,
+)
+from . import dataflow, heap
+from .heap import element, entries, many, sequence
+from .inheritance import assign, changed, observe
+from .machine import Machine
+from .payloads import payload
+
+
+def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
+    """The value as one pass of a loop sees it: plain data differs from pass to pass."""
+    if isinstance(value, Choice) and all(map(_is_number, alternatives(value))):
+        value = m.new(Kind.DATA, tag=Tag.COUNTER)
+    if not isinstance(value, Obj):
+        return value
+    if value.kind is Kind.TUPLE and value.exact:
+        return sequence(m, [one_of_many(m, v, loop) for v in value.items.values()], Kind.TUPLE)
+    if value.kind is not Kind.DATA or value.held or value.state or value.attrs:
+        return value
+    own = m.new(Kind.DATA, value.maker, value.tag)
+    own.least, own.drawn_from = value.least, value.drawn_from
+    own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
+    return own
+
+
+def _is_number(value: Value) -> bool:
+    return isinstance(known(value), int | float)
+
+
+def key_of(index: Value) -> Hashable:
+    return index.value if isinstance(index, Const) else ANY_KEY
+
+
+def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
+    """`container[index]`, or None if nothing that is known can be there."""
+    key = (
+        known(index)
+        if isinstance(index, Flag) and known(index) in container.items
+        else key_of(index)
+    )
+    if container.kind is not Kind.DICT and type(key) is int and container.exact:
+        key = key + len(container.items) if key < 0 else key
+    found: Value | None
+    if (
+        key is not ANY_KEY
+        and (container.exact or container.kind is Kind.DICT)
+        and key in container.items
+    ):
+        found = narrow(container.items[key], m.here.path)
+    else:
+        found = _pick(m, container, index)
+    if found is not None:
+        by_key = container.kind is Kind.DICT and key is not ANY_KEY
+        observe(m, container, Item(key) if by_key else Whole.CONTENTS, found)
+    return found
+
+
+def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
+    candidates = entries(m, container)
+    if isinstance(index, Const) and container.kind is Kind.DICT:
+        candidates = [(key, value) for key, value in candidates if key is ANY_KEY]
+    if container.kind is Kind.DICT and container.process is not m.here.process:
+        candidates = [(key, _as_own_cache(m, value)) for key, value in candidates]
+    filled = heap.filling_loops(container)
+    choosers = [each for each in dataflow.derived(m, [index]).origin if isinstance(each, Loop)]
+    for loop in choosers:
+        m.store.update(loop, mirrors=loop.mirrors | filled)
+    if choosers and len(candidates) > 1 and not all(is_plain(value) for _, value in candidates):
+        reached = Counter(each for _, v in candidates for each in payload(m, [v]).objects)
+        unique = {each for each, count in reached.items() if count == 1}
+        for loop in choosers:
+            m.store.update(loop, picks=loop.picks | unique)
+    if isinstance(index, Const):
+        for loop in filled:
+            m.store.update(loop, picked_apart=True)
+    if not isinstance(index, Obj):
+        return join(((ALWAYS, value) for _, value in candidates), m.tick())
+    if index.index_of is not None and holds_parameters(m, container):
+        m.store.update(index.index_of, over_parameters=True)
+    arms = (
+        (frozenset({compared(index, "==", key, True)}) if container.exact else ALWAYS, value)
+        for key, value in candidates
+    )
+    return join(arms, m.tick())
+
+
+def _as_own_cache(m: Machine, value: Value) -> Value:
+    """A worker that fills a cache itself is taken not to ask for its parent's CUDA entries."""
+    if not any(each.process is m.here.process for each in objects(value)):
+        return value
+    return without(
+        value,
+        lambda v: (
+            isinstance(v, Obj) and v.process is not m.here.process and State.DEVICE in v.state
+        ),
+    )
+
+
+def holds_parameters(m: Machine, value: Value) -> bool:
+    pieces = (e for e in heap.leaves(m, [value], 2) if e.kind is Kind.TENSOR or e.aliases)
+    return any(
+        storage.root.kind is Kind.MODEL or storage.trainable
+        for each in pieces
+        if each.kind is not Kind.OPTIMIZER
+        for storage in each.aliases or (each,)
+    )
+
+
+def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
+    key = key_of(index)
+    if key is not ANY_KEY and (
+        container.kind is Kind.DICT or (container.exact and key in container.items)
+    ):
+        assign(m, container, container.items, key, value)
+        return
+    if container.kind is Kind.DICT:
+        heap.any_entry(m, container, value)
+    else:
+        heap.append(m, container, value, ())
+    changed(m, container, Whole.CONTENTS)
+
+
+def as_slice(index: Obj) -> slice | None:
+    """The slice that it is, if its bounds are constants."""
+    bounds = [each.value for each in index.items.values() if isinstance(each, Const)]
+    is_whole = len(bounds) == 3 and all(n is None or type(n) is int for n in bounds)
+    return slice(*bounds) if index.tag is Tag.SLICE and is_whole and bounds[2] != 0 else None
+
+
+def slice_of(m: Machine, container: Obj, bounds: Obj) -> Obj:
+    if container.exact and (cut := as_slice(bounds)) is not None:
+        return sequence(m, [value for _, value in entries(m, container)][cut], container.kind)
+    return many(m, element(m, container), None, heap.filling_loops(container))
+
+
+def or_else(m: Machine, value: Value, otherwise: Value) -> Value:
+    """The value, or the other on the paths where it was never set."""
+    if not isinstance(value, Choice):
+        return value
+    predicates = value.options[0][0] - m.here.path if len(value.options) == 1 else ALWAYS
+    unset = frozenset(predicate.negated() for predicate in predicates if len(predicates) == 1)
+    return join([*value.options, (unset, otherwise)], m.tick()) or value
+
+
+def dict_view(m: Machine, source: Obj, view: str) -> Obj:
+    """The result of `keys`, `values` or `items`."""
+    listed = m.new(Kind.LIST)
+    for key, value in entries(m, source):
+        name = m.data() if key is ANY_KEY else Const(key)
+        entry = {"keys": name, "values": value}.get(view) or sequence(m, [name, value], Kind.TUPLE)
+        heap.append(m, listed, entry, (source.repeats or {}).get(key))
+    if not source.exact and ANY_KEY not in source.items:
+        heap.append(m, listed, m.unknown(), ())
+    observe(m, source, Whole.CONTENTS, listed)
+    return listed

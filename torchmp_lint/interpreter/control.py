@@ -1,0 +1,47 @@
+"""Where the code that is being run has got to, and what holds there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from ..syntax import nodes as ir
+from ..timeline.events import Process, Read
+from ..timeline.frames import Frame, Loop, Site, Thread
+from ..timeline.path_conditions import ALWAYS, Condition
+from ..timeline.values import NOTHING, Obj, Value
+
+
+class Exit(IntEnum):
+    """Why the current path has stopped, from the nearest resumption to the farthest."""
+
+    LOOP = 1
+    RETURN = 2
+    RAISE = 3
+    PROCESS = 4
+
+
+@dataclass(slots=True)
+class Control:
+    """A child process starts with one of its own."""
+
+    process: Process
+    frame: Frame
+    node: ir.Node
+    path: Condition = ALWAYS
+    exit: Exit | None = None
+    loops: tuple[Loop, ...] = ()
+    locks: frozenset[Obj] = NOTHING
+    thread: Thread | None = None
+    active: list[tuple[ir.Code, Value | None]] = field(default_factory=list)
+    """The functions on the call stack, each with its receiver."""
+    last_return: Site | None = None
+    importing: bool = False
+    catching: bool = False
+    """Whether a handler would catch a RuntimeError."""
+    grad_enabled: bool = True
+    forwards: tuple[Read, ...] = ()
+    """The forward passes that are under way."""
+    stepping: Callable[[], None] | None = None
+    """Inside an optimizer's own `step`, records a write as the step of its caller."""

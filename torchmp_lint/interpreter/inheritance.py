@@ -1,0 +1,102 @@
+"""Watches the state that a worker finds in place, rather than being handed it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from ..timeline.events import Assignment, DatasetChange, GlobalRead, Process, Share
+from ..timeline.facts import Assigned, Item, State, Whole
+from ..timeline.values import (
+    Class,
+    Const,
+    External,
+    Function,
+    Kind,
+    Mark,
+    Obj,
+    Scope,
+    Table,
+    Value,
+    marks,
+)
+from .machine import Machine
+from .payloads import payload
+
+
+@dataclass
+class _Seen:
+    reads: set[tuple[Process, Obj, Hashable]] = field(default_factory=set)
+
+
+@dataclass
+class Persistent:
+    """For each object that persistent workers have a copy of, their DataLoaders."""
+
+    loaders: dict[Obj, list[Obj]] = field(default_factory=dict)
+
+
+def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | None) -> None:
+    """A store that the program itself makes."""
+    if m.here.process is m.main and isinstance(value, Const) and table.get(key) == value:
+        return
+    m.store.set(owner, table, key, value)
+    if table is owner.items:
+        changed(m, owner, Whole.CONTENTS)
+    changed(m, owner, key if table is owner.attrs else Item(key))
+
+
+def changed(m: Machine, owner: Obj, key: Hashable) -> None:
+    if owner.namespace_of is not None:
+        _write_through(m, owner, owner.namespace_of, key)
+    if owner.at_import and not m.here.importing and owner.kind is not Kind.SCOPE:
+        m.set_state(owner, Assigned(key), Mark(m.emit(Assignment(owner, key))))
+    for loader in m.notes(Persistent).loaders.get(owner, ()) if key != Whole.PERHAPS else ():
+        m.emit(DatasetChange(loader, owner, key))
+
+
+def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> None:
+    name = key.key if isinstance(key, Item) else None
+    if isinstance(name, str) and name in namespace.items:
+        m.set_attribute(owner, name, namespace.items[name])
+    else:
+        changed(m, owner, Whole.PERHAPS)
+
+
+def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:
+    """Record a worker's first look at a global, or at a part of something that one holds."""
+    if m.here.process is m.main or not owner.at_import or m.here.importing:
+        return
+    seen = m.notes(_Seen).reads
+    if (m.here.process, owner, key) in seen:
+        return
+    seen.add((m.here.process, owner, key))
+    assignments = _assignments(m, owner, [Assigned(key)])
+    if any(event.process is m.here.process for event in assignments):
+        return
+    if owner.kind is not Kind.MODULE and (
+        not assignments or owner in m.here.process.payload.objects
+    ):
+        return
+    reached = payload(m, [value])
+    unnamed = _assignments(m, owner, [Assigned(Whole.PERHAPS)]) if _is_data(value) else []
+    read = GlobalRead(owner, key, value, assignments, unnamed, reached, [])
+    for each in reached.objects:
+        shares = marks(each.state.get(State.SHARED), m.here.path)
+        if any(
+            isinstance(event, Share) and event.process is not m.here.process for event in shares
+        ):
+            read.shared.append(each)
+        for change in _assignments(m, each, list(each.state)):
+            if change.process is not m.here.process:
+                (assignments if change.key == Whole.VALUES else read.inner_changes).append(change)
+    m.emit(read)
+
+
+def _is_data(value: Value) -> bool:
+    return not isinstance(value, External | Function | Class | Scope)
+
+
+def _assignments(m: Machine, owner: Obj, keys: list[Hashable]) -> list[Assignment]:
+    found = (event for key in keys for event in marks(owner.state.get(key), m.here.path))
+    return [event for event in found if isinstance(event, Assignment)]

@@ -1,0 +1,107 @@
+"""Defining the project's own classes, and making instances of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...syntax import nodes as ir
+from ...timeline.facts import Tag
+from ...timeline.values import (
+    Class,
+    Const,
+    External,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    alternatives,
+)
+from ..invocation import Invocation
+from ..machine import Machine
+from ..symbols import flag
+from .functions import new_scope
+
+_NEUTRAL_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol")
+
+
+def define(m: Machine, node: ir.ClassDef) -> Class:
+    bases = [
+        (argument, base)
+        for argument in node.bases
+        if argument.keyword is None
+        for base in alternatives(m.evaluate(argument.value))[:1]
+    ]
+    m.here.node = node
+    cls = m.make(Class, Kind.CLASS)
+    cls.name = node.name
+    cls.node, cls.is_local = node, m.here.frame.function is not None
+    inherited = [each for _, base in bases if isinstance(base, Class) for each in base.mro]
+    # Keeping the last of each gives C3's order for all but contrived hierarchies.
+    cls.mro = [cls, *reversed(dict.fromkeys(reversed(inherited)))]
+    for argument, base in bases:
+        _inherit(m, cls, base, argument)
+    outer = m.here.frame.scope
+    m.here.frame.scope = body = new_scope(m, Kind.CLASS, outer, ir.Names())
+    m.execute(node.body)
+    m.here.frame.scope, m.here.frame.statement = outer, node
+    cls.attrs.update(body.attrs)
+    for member in cls.attrs.values():
+        for function in alternatives(member):
+            if isinstance(function, Function) and function.owner is None:
+                m.store.update(function, owner=cls)
+    if cls.instance_kind is Kind.UNKNOWN and cls.find("forward") is not None:
+        cls.instance_kind = Kind.MODEL
+    if cls.library_base == External("typing.NamedTuple"):
+        cls.fields, cls.instance_kind = node.fields, Kind.TUPLE
+    return cls
+
+
+def _inherit(m: Machine, cls: Class, base: Value, argument: ir.Argument) -> None:
+    if cls.instance_kind not in (Kind.INSTANCE, Kind.UNKNOWN, Kind.DATA):
+        return
+    if isinstance(base, Class):
+        cls.fields = cls.fields or base.fields
+        if base.instance_kind is not Kind.INSTANCE:
+            cls.instance_kind, cls.library_base = base.instance_kind, base.library_base
+            cls.base_site = base.base_site
+    elif not isinstance(base, External):
+        cls.instance_kind = Kind.UNKNOWN
+    elif base.name not in _NEUTRAL_BASES:
+        cls.library_base, cls.base_site = base, m.site.at(argument.value)
+        cls.instance_kind = m.library.instance_kind(base)
+
+
+def instantiate(m: Machine, cls: Class, call: Invocation) -> Value:
+    base = cls.library_base
+    made = m.new(cls.instance_kind, base.name if base else "")
+    made.cls = cls
+    if base is not None:
+        m.library.special(m, made, "__new__", replace(call, context=base.context))
+    if cls.fields is not None and cls.find("__init__") is None:
+        _fill_fields(m, made, cls.fields, call)
+    elif cls.find("__init__") is not None:
+        m.invoke(m.attribute(made, "__init__"), call)
+    else:
+        m.invoke(Method(made, "__init__"), call)
+    return made
+
+
+def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> None:
+    assert made.cls is not None
+    for position, name in enumerate(fields):
+        value = call.get(position, name) or _field_default(m, made.cls.find(name), call.open)
+        made.attrs[name] = value
+        if made.kind is Kind.TUPLE:
+            made.items[position] = value
+    if made.cls.find("__post_init__") is not None:
+        m.call_method(made, "__post_init__")
+
+
+def _field_default(m: Machine, declared: Value | None, may_be_given: bool) -> Value:
+    if isinstance(declared, Obj) and declared.tag is Tag.FIELD:
+        factory = declared.attrs.get("default_factory")
+        declared = m.call(factory) if factory else declared.attrs.get("default")
+    if may_be_given and isinstance(declared, Const):
+        return flag(m, declared)
+    return declared or m.unknown()

@@ -1,0 +1,143 @@
+"""Defining and calling the project's own functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...syntax import nodes as ir
+from ...timeline.events import Opaque
+from ...timeline.facts import Tag, Trait
+from ...timeline.frames import Frame
+from ...timeline.values import NONE, Const, Function, Kind, Obj, Scope, Value, join
+from .. import budget, heap
+from ..control import Exit
+from ..invocation import Invocation
+from ..machine import Machine
+from ..symbols import flag
+from . import memoisation
+
+_MAX_DEPTH = 60
+_MAX_RECURSION = 3
+
+
+@dataclass
+class Generators:
+    """Their bodies run when they are first iterated."""
+
+    pending: dict[Obj, Callable[[Callable[[Value], None]], Value]] = field(default_factory=dict)
+
+
+def define(m: Machine, code: ir.Code) -> Function:
+    defaults = {p.name: m.evaluate(p.default) for p in code.parameters if p.default is not None}
+    scope = m.here.frame.scope
+    while scope.kind is Kind.CLASS and scope.parent is not None:
+        scope = scope.parent
+    is_local = scope.kind is not Kind.MODULE or code.name == "<lambda>"
+    return Function(code, scope, defaults, m.site.at(code), is_local, m.at_import)
+
+
+def new_scope(m: Machine, kind: Kind, parent: Scope, names: ir.Names) -> Scope:
+    scope = m.make(Scope, kind)
+    scope.unit, scope.parent, scope.names, scope.at_import = parent.unit, parent, names, False
+    return scope
+
+
+def call(m: Machine, function: Function, given: Invocation, receiver: Value | None) -> Value:
+    if receiver is not None:
+        given = given.with_args([receiver, *given.args])
+    elif function.owner is not None and given.args and Trait.STATIC_METHOD not in function.traits:
+        receiver = given.args[0]
+    if function.code.names.yields:
+        generator = m.new(Kind.ITERATOR)
+        m.notes(Generators).pending[generator] = lambda on_yield: _run(
+            m, function, given, receiver, on_yield
+        )
+        return generator
+    run = partial(_run, m, function, given, receiver, None)
+    if isinstance(receiver, Obj) and (
+        result := m.library.run_override(m, receiver, function.code.name, run)
+    ):
+        return result
+    return memoisation.follow(m, function.code, given.values, run)
+
+
+def _run(
+    m: Machine,
+    function: Function,
+    given: Invocation,
+    receiver: Value | None,
+    on_yield: Callable[[Value], None] | None,
+) -> Value:
+    code = function.code
+    if not _may_enter(m, code, receiver):
+        m.emit(Opaque())
+        return m.unknown()
+    scope = new_scope(m, Kind.SCOPE, function.scope, code.names)
+    _bind(m, function, given, scope)
+    caller = None if m.here.frame.is_root else m.site
+    frame = Frame(scope.unit, scope, caller, function, receiver, on_yield=on_yield)
+    frame.arguments = dict(scope.attrs)
+    m.frames.append(frame)
+    saved = m.here.frame, m.here.node, m.here.path, m.here.grad_enabled
+    m.here.frame = frame
+    m.here.grad_enabled &= Trait.NO_GRAD not in function.traits
+    m.here.active.append((code, receiver))
+    if isinstance(code.body, ir.Block):
+        m.execute(code.body)
+        if m.here.exit is None:
+            frame.results.append((m.here.path, NONE))
+    else:
+        frame.results.append((m.here.path, m.evaluate(code.body)))
+    m.here.active.pop()
+    m.here.frame, m.here.node, m.here.path = saved[:3]
+    if Trait.NO_GRAD in function.traits:
+        m.here.grad_enabled = saved[3]
+    if m.here.exit is not Exit.PROCESS:
+        m.here.exit = None
+    if len(frame.results) == 1:
+        return frame.results[0][1]
+    return (
+        join(((path - m.here.path, value) for path, value in frame.results), m.tick())
+        or m.unknown()
+    )
+
+
+def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
+    if m.clock - m.budget.start > 3 * budget.STEPS or len(m.here.active) > _MAX_DEPTH:
+        m.budget.cut_at = m.budget.cut_at or m.clock
+        return False
+    receivers = [earlier for running, earlier in m.here.active if running is code]
+    if receiver is None:
+        return len(receivers) < _MAX_RECURSION - 1
+    return len(receivers) < _MAX_RECURSION and receiver not in receivers
+
+
+def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> None:
+    args, kwargs = list(given.args), dict(given.kwargs)
+    for parameter in function.code.parameters:
+        name, value = parameter.name, None
+        if parameter.kind == "*":
+            rest = heap.sequence(m, args, Kind.TUPLE)
+            if given.open:
+                heap.append(m, rest, m.unknown(), ())
+            scope.attrs[name], args = rest, []
+            continue
+        if parameter.kind == "**":
+            named = scope.attrs[name] = heap.mapping(m, kwargs)
+            named.exact, named.tag = not given.open, Tag.KEYWORDS
+            continue
+        if parameter.kind == "positional" and args:
+            value = args.pop(0)
+        value = value or kwargs.pop(name, None)
+        scope.attrs[name] = value or _default(m, function.defaults.get(name), given.open)
+
+
+def _default(m: Machine, default: Value | None, may_be_given: bool) -> Value:
+    if default is None or (may_be_given and default == NONE):
+        return m.unknown()
+    # A count that is one by default is there to be raised.
+    if may_be_given and default == Const(1):
+        return m.data()
+    return flag(m, default) if may_be_given and isinstance(default, Const) else default

@@ -1,0 +1,132 @@
+"""Importing: project modules are run, and all others are known by name."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ...index.modules import Unit
+from ...settings.schema import RUNTIME
+from ...syntax import nodes as ir
+from ...timeline.frames import Frame
+from ...timeline.values import Const, External, Kind, Scope, Value, known, objects
+from ..machine import Machine
+
+
+def new_module(m: Machine, unit: Unit, name: Value) -> Scope:
+    module = m.make(Scope, Kind.MODULE)
+    module.unit, module.names, module.at_import, module.loops = unit, unit.module.names, True, ()
+    module.attrs.update({"__name__": name, "__file__": Const(str(unit.path))})
+    m.imports.changing |= unit.module.changing
+    return module
+
+
+def run_module(m: Machine, module: Scope) -> None:
+    saved = m.here.frame, m.here.node, m.here.path
+    m.here.frame = Frame(module.unit, module, None if m.here.frame.is_root else m.site)
+    m.frames.append(m.here.frame)
+    m.execute(module.unit.module.body)
+    m.here.frame, m.here.node, m.here.path = saved
+    m.here.exit = None
+
+
+def load(m: Machine, location: str) -> Value:
+    """The module in a file, or the namespace package in a folder. Each is run once."""
+    if location in m.imports.modules:
+        return m.imports.modules[location]
+    if _is_runtime(m, location):
+        return m.library.module(m, RUNTIME)
+    is_file = location.endswith((".py", ".ipynb")) or location == str(m.entry.path)
+    if is_file:
+        m.imports.files.add(Path(location))
+    unit = m.index.modules.unit(Path(location)) if is_file else m.entry
+    if unit is None:
+        return m.unknown()
+    module = m.imports.modules[location] = new_module(m, unit, Const(Path(location).stem))
+    if not is_file or location.endswith("__init__.py"):
+        module.folder = os.path.dirname(location) if is_file else location
+    if is_file:
+        saved = m.here.importing, m.here.catching
+        m.here.importing, m.here.catching = True, False
+        run_module(m, module)
+        m.here.importing, m.here.catching = saved
+    return module
+
+
+def _is_runtime(m: Machine, location: str) -> bool:
+    vendored = m.index.settings.runtime_module.replace(".", os.sep)
+    endings = (os.path.join(os.sep + name, "__init__.py") for name in (vendored, RUNTIME))
+    return location.endswith(tuple(endings))
+
+
+def by_name(m: Machine, name: str) -> Value:
+    """Import a module. A relative name has leading dots."""
+    if name == m.index.settings.runtime_module:
+        return m.library.module(m, RUNTIME)
+    found = m.index.resolver.resolve(name, m.here.frame.unit.path, m.imports.roots)
+    parts = name.lstrip(".").split(".")
+    if len(found) < len(parts):
+        m.imports.unresolved.add(name)
+    if not found:
+        return m.unknown() if name.startswith(".") else m.library.module(m, name)
+    module = load(m, found[0])
+    for position, part in enumerate(parts[1:], 1):
+        if not isinstance(module, Scope):
+            module = m.attribute(module, part)
+        else:
+            module = load(m, found[position]) if position < len(found) else m.unknown()
+    return module
+
+
+def _submodule(m: Machine, package: Scope, name: str) -> Value | None:
+    location = m.index.resolver.member(package.folder, name) if package.folder else None
+    return None if location is None else load(m, location)
+
+
+def member(m: Machine, module: Scope, name: str, defined: Value | None) -> Value | None:
+    """What a module has under a name, given what its own statements have put there."""
+    return defined or _submodule(m, module, name) or from_star_imports(m, module, name)
+
+
+def from_star_imports(m: Machine, module: Scope, name: str) -> Value | None:
+    found = (m.library.member(each, name, if_known=True) for each in module.star_imports)
+    return next(filter(None, found), None)
+
+
+def bindings(m: Machine, node: ir.Import | ir.ImportFrom) -> dict[str, Value]:
+    """Carry out an import statement, and return the names that it binds."""
+    if isinstance(node, ir.Import):
+        bound = {}
+        for alias in node.aliases:
+            module = by_name(m, alias.name)
+            first = alias.name.partition(".")[0]
+            if alias.asname is None and first != alias.name:
+                is_library = isinstance(module, External) and module.name != RUNTIME
+                module = m.library.module(m, first) if is_library else by_name(m, first)
+            bound[alias.asname or first] = module
+        return bound
+    module = by_name(m, "." * node.level + node.module)
+    if node.aliases:
+        return {
+            alias.asname or alias.name: m.attribute(module, alias.name) for alias in node.aliases
+        }
+    return _everything(m, module)
+
+
+def _everything(m: Machine, module: Value) -> dict[str, Value]:
+    importer = m.here.frame.scope
+    if isinstance(module, External):
+        importer.star_imports += (module.name,)
+    if not isinstance(module, Scope):
+        return {}
+    importer.star_imports += module.star_imports
+    listed = [
+        known(v) for each in objects(module.attrs.get("__all__")) for v in each.items.values()
+    ]
+    if listed and all(isinstance(name, str) for name in listed):
+        return {name: m.attribute(module, name) for name in listed}
+    return {
+        name: value
+        for name, value in module.attrs.items()
+        if isinstance(name, str) and not name.startswith("_")
+    }

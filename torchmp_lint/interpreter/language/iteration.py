@@ -1,0 +1,158 @@
+"""Iterating. A loop's body is run once for all passes, or once for each distinct object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ...settings.launchers import Form
+from ...timeline.facts import State, Whole
+from ...timeline.frames import Loop
+from ...timeline.values import (
+    NOTHING,
+    SEQUENCES,
+    VAGUE,
+    Choice,
+    Const,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    is_plain,
+    objects,
+)
+from .. import containers, dataflow, heap
+from ..branching import on_each
+from ..inheritance import observe
+from ..invocation import Invocation
+from ..machine import Machine
+from .functions import Generators
+
+_MAX_UNROLLED = 8
+_MAX_UNROLLED_NAMES = 4
+_MAX_UNROLLED_DEPTH = 3
+
+
+def as_list(m: Machine, value: Value) -> Obj:
+    if isinstance(value, Choice):
+        return _merged(m, objects(on_each(m, value, lambda option: as_list(m, option))))
+    if not isinstance(value, Obj):
+        return heap.many(m, m.data())
+    if value.cls is not None and value.cls.find("__iter__") is not None:
+        return _user_iterator(m, value)
+    if isinstance(listed := m.library.special(m, value, "__iter__", Invocation()), Obj):
+        return listed
+    if value.kind is Kind.DICT:
+        return containers.dict_view(m, value, "keys")
+    if value.kind in SEQUENCES or (value.kind is Kind.MODEL and value.items):
+        observe(m, value, Whole.CONTENTS, value)
+        return value
+    if value.kind is Kind.ITERATOR:
+        return _drain(m, value)
+    return _of_vague(m, value) if value.kind in VAGUE else heap.many(m, m.data())
+
+
+def _merged(m: Machine, lists: list[Obj]) -> Obj:
+    lists = [each for each in lists if each.kind not in VAGUE and each.items]
+    if len(lists) == 1:
+        return lists[0]
+    if lists and all(each.exact and len(each.items) == len(lists[0].items) for each in lists):
+        columns = zip(*(each.items.values() for each in lists), strict=True)
+        return heap.sequence(m, map(m.any_of, columns))
+    filled = NOTHING.union(*map(heap.filling_loops, lists))
+    return heap.many(m, m.any_of(heap.element(m, each) for each in lists), None, filled)
+
+
+def _user_iterator(m: Machine, value: Obj) -> Obj:
+    def produce(iterator: Value) -> Value:
+        if isinstance(iterator, Obj) and iterator.cls is not None:
+            return heap.many(m, m.call_method(iterator, "__next__"))
+        return as_list(m, iterator)
+
+    return as_list(m, on_each(m, m.call_method(value, "__iter__"), produce))
+
+
+def _drain(m: Machine, generator: Obj) -> Obj:
+    run = m.notes(Generators).pending.pop(generator, None)
+    if run is None:
+        return as_list(m, generator.held[0] if generator.held else m.unknown())
+    produced = m.new(Kind.LIST)
+    run(lambda value: heap.append(m, produced, value))
+    produced.exact = False
+    m.store.update(generator, held=[produced])
+    return produced
+
+
+def _of_vague(m: Machine, value: Obj) -> Obj:
+    """Its elements are unknown, but the same ones each time."""
+    if isinstance(listed := value.state.get(State.ELEMENTS), Obj):
+        return listed
+    source = Loop(m.tick(), m.site)
+    element = dataflow.derived(m, [value], value.kind)
+    if value.kind is Kind.UNKNOWN and m.here.process.form is Form.LOADER:
+        # Another library's stream may shard itself.
+        m.here.process.reads_foreign_stream = True
+    element.loops, element.process = (*value.loops, source), value.process
+    if State.DEVICE in value.state:
+        element.state[State.DEVICE] = value.state[State.DEVICE]
+    listed = heap.many(m, element, None, [source])
+    if value.kind is Kind.UNKNOWN:
+        m.store.remember(value, value.state, State.ELEMENTS, listed)
+    return listed
+
+
+def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
+    """Run a loop over the source, at the present site."""
+    site = m.site
+    # A pool's results are gone through while its other tasks still run.
+    tasks = objects(source, Kind.TASK)
+    items = as_list(m, tasks[0].attrs["answer"] if tasks else source)
+    repeats = items.repeats or {}
+    entries = heap.entries(m, items)
+    if not entries and items.exact and items.kind is Kind.TUPLE:
+        return
+    passes: list[tuple[Value, int | None, frozenset[Loop]]]
+    if _worth_unrolling(m, [value for _, value in entries]):
+        passes = [
+            (value, _count(repeats[key]), _with_mirrors(repeats[key]))
+            if key in repeats
+            else (value, 1, NOTHING)
+            for key, value in entries
+        ]
+    else:
+        passes = [(heap.element(m, items), heap.length(items) or None, heap.filling_loops(items))]
+    for value, count, mirrors in passes:
+        loop = Loop(m.tick(), site, count, mirrors)
+        loop.over_parameters = any(containers.holds_parameters(m, each) for each in (value, source))
+        m.here.node = site.node
+        with repeating(m, loop):
+            for task in tasks:
+                m.call_method(task, "result")
+            body(value if count == 1 else containers.one_of_many(m, value, loop))
+
+
+def _count(loops: tuple[Loop, ...]) -> int | None:
+    return loops[0].count if len(loops) == 1 else None
+
+
+def _with_mirrors(loops: tuple[Loop, ...]) -> frozenset[Loop]:
+    return frozenset(loops).union(*(loop.mirrors for loop in loops))
+
+
+def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
+    if len(values) < 2 or sum(loop.count == 1 for loop in m.here.loops) >= _MAX_UNROLLED_DEPTH:
+        return False
+    if all(isinstance(value, Const) and isinstance(value.value, str) for value in values):
+        return len(values) <= _MAX_UNROLLED_NAMES
+    distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]
+    return len(values) <= _MAX_UNROLLED and bool(distinct)
+
+
+@contextmanager
+def repeating(m: Machine, loop: Loop) -> Iterator[None]:
+    outer, path = m.here.loops, m.here.path
+    m.here.loops = (*outer, loop)
+    yield
+    m.here.loops, m.here.path = outer, path
+    # The loop may make no pass, so what follows it is reached however the body ends.
+    m.here.exit = None

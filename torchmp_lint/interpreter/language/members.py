@@ -1,0 +1,256 @@
+"""Attributes and subscripts: getting and setting them."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable
+from pathlib import PurePath
+
+from ...timeline.events import Export
+from ...timeline.facts import Item, State, Tag, Trait, Whole, Widened
+from ...timeline.values import (
+    ANY_KEY,
+    CONTAINERS,
+    VAGUE,
+    Bound,
+    Choice,
+    Class,
+    Const,
+    External,
+    Flag,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Scope,
+    Value,
+    alternatives,
+    is_plain,
+    known,
+    narrow,
+    not_none,
+)
+from .. import containers
+from ..branching import on_each
+from ..inheritance import assign, changed, observe
+from ..invocation import Invocation
+from ..machine import Machine
+from ..payloads import payload
+from . import imports
+
+_OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
+
+
+def load(m: Machine, owner: Obj, name: str) -> Value | None:
+    """A variable or an attribute, as it is on this path."""
+    value = owner.attrs.get(name)
+    if value is None or (value := narrow(value, m.here.path)) is None:
+        return None
+    if owner.at_import:
+        observe(m, owner, name, value)
+    # A loop's body is run once, so a constant that the program changes anywhere is not certain.
+    if m.here.loops and name in m.imports.changing and owner.born < m.here.loops[-1].born:
+        is_local = owner.kind is Kind.SCOPE and owner is m.here.frame.scope
+        if isinstance(value, Const) and not is_local:
+            return m.store.remember(
+                owner, owner.state, Widened(name, value), Flag(value.value, owner.born)
+            )
+    return value
+
+
+def attribute(m: Machine, value: Value, name: str) -> Value:
+    if isinstance(value, External):
+        return m.library.attribute(m, value, name) or m.unknown()
+    if isinstance(value, Choice):
+        return on_each(m, not_none(value), lambda option: attribute(m, option, name))
+    if isinstance(value, Const | Flag):
+        return _of_constant(m, value, name)
+    if isinstance(value, Function):
+        return (value.members and load(m, value.members, name)) or m.data()
+    if not isinstance(value, Obj):
+        return m.unknown()
+    if name == "__dict__":
+        return m.call(External("builtins.vars"), value)
+    if isinstance(value, Scope):
+        return imports.member(m, value, name, load(m, value, name)) or m.unknown()
+    if isinstance(value, Class):
+        return _of_class(m, value, name)
+    if value.kind is Kind.SUPER:
+        return _of_super(m, value, name)
+    return _of_object(m, value, name)
+
+
+def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
+    plain = known(value)
+    if isinstance(plain, PurePath) and name in ("parent", "parents"):
+        return Const(plain.parent if name == "parent" else tuple(plain.parents))
+    if isinstance(plain, str) and name == "type":
+        return Const(plain.partition(":")[0]) if isinstance(value, Const) else value
+    return Method(value, name)
+
+
+def _bind(m: Machine, found: Value, receiver: Obj) -> Value:
+    if isinstance(found, Choice):
+        return on_each(m, found, lambda option: _bind(m, option, receiver))
+    if not isinstance(found, Function) or Trait.STATIC_METHOD in found.traits:
+        return found
+    if Trait.CLASS_METHOD in found.traits:
+        return Bound(found, receiver if isinstance(receiver, Class) else receiver.cls or receiver)
+    if isinstance(receiver, Class):
+        return found
+    bound = Bound(found, receiver)
+    return m.call(bound) if Trait.PROPERTY in found.traits else bound
+
+
+def _in_class(m: Machine, cls: Class, name: str) -> Value | None:
+    holder = next((each for each in cls.mro if name in each.attrs), None)
+    return None if holder is None else load(m, holder, name)
+
+
+def _of_class(m: Machine, cls: Class, name: str) -> Value:
+    if (found := _in_class(m, cls, name)) is not None:
+        return _bind(m, found, cls)
+    if name == "apply" and cls.library_base == External("torch.autograd.Function"):
+        return External("torch.apply")
+    return m.data() if name.startswith("__") else _guess(m, cls, name)
+
+
+def _of_super(m: Machine, proxy: Obj, name: str) -> Value:
+    receiver = proxy.held[0]
+    if not isinstance(receiver, Obj):
+        return m.unknown()
+    cls = receiver if isinstance(receiver, Class) else receiver.cls
+    if cls is not None and (found := cls.find(name, after=proxy.cls)) is not None:
+        return _bind(m, found, receiver)
+    return Method(receiver, name)
+
+
+def _of_object(m: Machine, owner: Obj, name: str) -> Value:
+    found = load(m, owner, name)
+    overrides = (owner.cls and owner.cls.find(name)) or m.library.has_method(owner.kind, name)
+    if overrides and isinstance(found, Choice) and len(found.options) == 1:
+        # It is set on one path only, and on the other the class has it.
+        return containers.or_else(m, found, _of_type(m, owner, name))
+    return found or _of_type(m, owner, name)
+
+
+def _of_type(m: Machine, owner: Obj, name: str) -> Value:
+    if owner.cls is not None:
+        if (found := _in_class(m, owner.cls, name)) is not None:
+            return _bind(m, found, owner)
+        if name == "__class__":
+            return owner.cls
+    if m.library.has_method(owner.kind, name):
+        return Method(owner, name)
+    if (found := m.library.attribute(m, owner, name)) is not None:
+        return found
+    if owner.cls is not None and (fallback := owner.cls.find("__getattr__")) is not None:
+        return m.call(_bind(m, fallback, owner), Const(name))
+    if owner.kind in (*VAGUE, Kind.INSTANCE) or (
+        owner.cls is not None and owner.kind is Kind.MODEL
+    ):
+        return _guess(m, owner, name)
+    if owner.kind is Kind.DICT and name in owner.items and name not in _OF_DICTS:
+        # On a plain dict this would raise, so a wrapper such as EasyDict has been overlooked.
+        return item(m, owner, Const(name))
+    return Method(owner, name)
+
+
+def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
+    """A member that was never seen set. It stays the same one, so that tests of it agree."""
+    member = m.new(Kind.DATA if owner.kind is Kind.DATA else Kind.UNKNOWN)
+    member.born, member.process, member.loops = owner.born, owner.process, owner.loops
+    member.origin, member.graph, member.at_import = owner.origin, owner.graph, owner.at_import
+    member.member_of = (owner, key if isinstance(key, str) else "__getitem__")
+    if key == "data" and State.DEVICE in owner.state:
+        member.state[State.DEVICE] = owner.state[State.DEVICE]
+    m.store.remember(owner, owner.attrs if isinstance(key, str) else owner.items, key, member)
+    return member
+
+
+def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
+    if isinstance(target, Choice):
+        on_each(m, target, lambda option: set_attribute(m, option, name, value))
+    elif isinstance(target, Function):
+        members = target.members or _members_of(m, target)
+        assign(m, members, members.attrs, name, value)
+    elif isinstance(target, Obj) and target.cls and (setter := target.cls.find(f"{name}.setter")):
+        m.call(setter, target, value)
+    elif _special(m, target, "__setattr__", Const(name), value) is None and isinstance(target, Obj):
+        assign(m, target, target.attrs, name, value)
+
+
+def _members_of(m: Machine, function: Function) -> Obj:
+    members = m.data()
+    members.born, members.at_import = 0, False
+    m.store.update(function, members=members)
+    return members
+
+
+def _special(m: Machine, receiver: Value, name: str, *args: Value) -> Value | None:
+    if not isinstance(receiver, Obj | External):
+        return None
+    return m.library.special(m, receiver, name, Invocation(list(args)))
+
+
+def item(m: Machine, value: Value, index: Value) -> Value:
+    if isinstance(value, Choice):
+        return on_each(m, not_none(value), lambda option: item(m, option, index))
+    if isinstance(value, Const):
+        return _item_of_constant(value.value, index) or m.data()
+    if isinstance(value, Class):
+        return value
+    if isinstance(value, Obj) and value.cls and value.cls.find("__getitem__") is not None:
+        return m.call_method(value, "__getitem__", index)
+    if (found := _special(m, value, "__getitem__", index)) is not None:
+        return found
+    if isinstance(value, Obj) and value.kind in VAGUE:
+        return _item_of_vague(m, value, index)
+    if isinstance(value, Obj) and value.kind in (*CONTAINERS, Kind.MODEL):
+        return _item_of_container(m, value, index)
+    return m.data()
+
+
+def _item_of_constant(whole: object, index: Value) -> Value | None:
+    if isinstance(whole, tuple) and known(index) in range(len(whole)):
+        return Const(whole[known(index)])
+    if isinstance(whole, str) and isinstance(index, Obj) and (cut := containers.as_slice(index)):
+        return Const(whole[cut])
+    return None
+
+
+def _item_of_container(m: Machine, owner: Obj, index: Value) -> Value:
+    if isinstance(index, Obj) and index.tag is Tag.SLICE:
+        return owner if owner.kind is Kind.MODEL else containers.slice_of(m, owner, index)
+    if isinstance(index, Choice):
+        return on_each(m, index, lambda option: _item_of_container(m, owner, option))
+    return containers.lookup(m, owner, index) or m.unknown()
+
+
+def _item_of_vague(m: Machine, owner: Obj, index: Value) -> Value:
+    key = Item(index.value) if isinstance(index, Const) else ANY_KEY
+    if key is ANY_KEY and owner.kind is Kind.UNKNOWN:
+        return containers.lookup(m, m.as_list(owner), index) or m.unknown()
+    found = owner.items.get(key)
+    result = (narrow(found, m.here.path) if found else None) or _guess(m, owner, key)
+    is_tensor = State.DEVICE in owner.state and owner.tag is not Tag.CHECKPOINT
+    if is_tensor and isinstance(result, Obj) and result.member_of:
+        m.set_state(result, State.DEVICE, owner.state[State.DEVICE])
+    return result
+
+
+def set_item(m: Machine, target: Value, index: Value, value: Value) -> None:
+    if isinstance(target, Choice):
+        on_each(m, target, lambda option: set_item(m, option, index, value))
+    elif isinstance(target, Obj) and target.cls and target.cls.find("__setitem__") is not None:
+        m.call_method(target, "__setitem__", index, value)
+    elif _special(m, target, "__setitem__", index, value) or not isinstance(target, Obj):
+        return
+    elif target.kind in CONTAINERS:
+        containers.store(m, target, index, value)
+    elif target.kind in VAGUE and isinstance(index, Const):
+        assign(m, target, target.items, Item(index.value), value)
+    elif target.kind in VAGUE:
+        changed(m, target, Whole.CONTENTS)
+        if not all(map(is_plain, alternatives(value))):
+            m.emit(Export(payload(m, [value])))

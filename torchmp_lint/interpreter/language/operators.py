@@ -1,0 +1,293 @@
+"""Truth, comparison and arithmetic."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from ...timeline.facts import Tag
+from ...timeline.path_conditions import (
+    ALWAYS,
+    COMPARISONS,
+    Condition,
+    Subject,
+    compared,
+    compatible,
+    truth_of,
+    with_consequences,
+)
+from ...timeline.platforms import subject_for
+from ...timeline.values import (
+    CONTAINERS,
+    FALSE,
+    SEQUENCES,
+    TRUE,
+    VAGUE,
+    Choice,
+    Const,
+    External,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    join,
+    known,
+    objects,
+    options,
+)
+from .. import dataflow, heap
+from ..branching import on_each
+from ..machine import Machine
+from ..symbols import text_from
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+}
+# Each comparison as one of three, and whether it is that one's negation.
+_NORMAL = {
+    "==": ("==", False),
+    "is": ("==", False),
+    "!=": ("==", True),
+    "is not": ("==", True),
+    ">": (">", False),
+    "<=": (">", True),
+    ">=": (">=", False),
+    "<": (">=", True),
+    "in": ("in", False),
+    "not in": ("in", True),
+}
+_OLDEST_PYTHON = (3, 10)
+_LARGE = 2**40
+
+Split = tuple[Condition | None, Condition | None]
+"""What holds if a test is true and what if it is false. None where it cannot be."""
+
+
+def test(m: Machine, value: Value) -> Split:
+    return _split(m, value, "", None, lambda option: _truth(m, option))
+
+
+def _split(
+    m: Machine, value: Value, op: str, operand: object, decide: Callable[[Value], Split]
+) -> Split:
+    sides: tuple[list[Condition], list[Condition]] = ([], [])
+    for condition, option in options(value):
+        for side, predicates in zip(sides, decide(option), strict=True):
+            if predicates is None or not compatible(predicates, condition):
+                continue
+            whole = with_consequences(predicates | condition, m.here.path)
+            if whole is not None and compatible(whole, m.here.path):
+                side.append(whole)
+    true, false = (frozenset.intersection(*side) if side else None for side in sides)
+    if true is None and false is None:
+        return _either(Subject(m.tick()))
+    if not isinstance(value, Choice) or true is None or false is None:
+        return true, false
+    if not compatible(true, false):
+        return true, false
+    # Nothing else tells the two sides apart, so that the next test of it would agree.
+    own = compared(value.subject, op, operand, True)
+    true, false = true | {own}, false | {own.negated()}
+    return true if compatible(true, m.here.path) else None, false if compatible(
+        false, m.here.path
+    ) else None
+
+
+def define_by_parts(whole: Choice, parts: list[Split], truth: bool) -> None:
+    """Note that it has this truth if all the parts have, as `a and b` has."""
+    enough = ALWAYS
+    for true, false in parts:
+        if true is None or false is None or compatible(true, false):
+            return
+        enough |= true if truth else false
+    whole.subject.excludes = {compared(whole.subject, "", None, not truth): enough}
+
+
+def _certain(answer: object) -> Split:
+    return (ALWAYS, None) if answer else (None, ALWAYS)
+
+
+def _either(subject: Subject, op: str = "", operand: object = None) -> Split:
+    predicate = compared(subject, op, operand, True)
+    return frozenset({predicate}), frozenset({predicate.negated()})
+
+
+def _truth(m: Machine, value: Value) -> Split:
+    if isinstance(value, Const):
+        return _certain(value.value)
+    if isinstance(value, External):
+        return (
+            _certain(False)
+            if value.name == "typing.TYPE_CHECKING"
+            else _either(subject_for(value.name))
+        )
+    if isinstance(value, Flag) or (isinstance(value, Obj) and value.kind in VAGUE):
+        return _either(value)
+    if isinstance(value, Obj):
+        if value.kind is Kind.TUPLE and value.exact:
+            return _certain(value.items)
+        sized = value.cls is not None and any(map(value.cls.find, ("__len__", "__bool__")))
+        if sized or value.kind in (*CONTAINERS, Kind.TENSOR, Kind.PROXY):
+            dataflow.read(m, [value])
+            return _either(Subject(m.tick()))
+    return _certain(True)
+
+
+def boolean(m: Machine, split: Split) -> Value:
+    true, false = split
+    if true is None or false is None:
+        return FALSE if true is None else TRUE
+    return join([(true, TRUE), (false, FALSE)], m.tick()) or m.data()
+
+
+def negation(m: Machine, value: Value) -> Value:
+    true, false = test(m, value)
+    return boolean(m, (false, true))
+
+
+def is_comparison(op: str) -> bool:
+    return op in _NORMAL
+
+
+def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
+    normal, negated = _NORMAL[op]
+    if not op.startswith("is") and (objects(left, Kind.TENSOR) or objects(right, Kind.TENSOR)):
+        return dataflow.compute(m, [left, right], differentiable=False)
+    if normal == "==" and isinstance(left, Const) and not isinstance(right, Const):
+        left, right = right, left
+    if normal == "in" and (given := _is_given(m, left, right)) is not None:
+        return Const(given != negated)
+    operand = _constant(right)
+    if operand is None:
+        if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
+            return Const(not negated)
+        return dataflow.derived(m, [left, right])
+    true, false = _split(
+        m, left, normal, operand.value, lambda each: _decide(m, normal, each, operand.value)
+    )
+    return boolean(m, (false, true) if negated else (true, false))
+
+
+def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:
+    """`name in kwargs`, where all the keywords of the call are known."""
+    if not (isinstance(name, Const) and isinstance(keywords, Obj) and keywords.tag is Tag.KEYWORDS):
+        return None
+    found = keywords.items.get(name.value)
+    is_certain = keywords.exact and m.here.loops == keywords.loops and not isinstance(found, Choice)
+    return found is not None if is_certain else None
+
+
+def _constant(value: Value) -> Const | None:
+    if isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact:
+        items = list(value.items.values())
+        return Const(tuple(map(known, items))) if all(isinstance(i, Const) for i in items) else None
+    return value if isinstance(value, Const) else None
+
+
+def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
+    if isinstance(value, Const):
+        try:
+            return _certain(COMPARISONS[op](value.value, operand))
+        except TypeError:
+            return _either(Subject(m.tick()))
+    if operand is None and isinstance(value, Obj) and value.tag is Tag.NEVER_NONE and op == "==":
+        return _certain(False)
+    least = value.least if isinstance(value, Obj) else None
+    if op == "==" and least is not None and type(operand) is int and operand < least:
+        return _certain(False)
+    if value == External("sys.version_info") and op in (">", ">=") and _is_old(operand):
+        return _certain(True)
+    if isinstance(value, External):
+        return _certain(False) if operand is None else _either(subject_for(value.name), op, operand)
+    if isinstance(value, Flag) or (
+        isinstance(value, Obj) and value.kind in VAGUE and not value.cls
+    ):
+        if op == "==" and type(operand) is bool:
+            return truth_of(value, operand), truth_of(value, not operand)
+        return _either(value, op, operand)
+    return _certain(False) if operand is None else _either(Subject(m.tick()))
+
+
+def _is_old(version: object) -> bool:
+    numbers = isinstance(version, tuple) and all(type(part) is int for part in version)
+    return numbers and isinstance(version, tuple) and version < _OLDEST_PYTHON
+
+
+def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
+    left, right = operands[0], operands[-1]
+    if all(isinstance(each, Const | Flag) for each in operands) and (
+        folded := _fold(m, op, operands)
+    ):
+        return folded
+    if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
+        return text
+    if isinstance(left, Obj) and left.tag is Tag.SET:
+        return m.new(Kind.DATA, tag=Tag.SET)
+    if (
+        isinstance(left, Obj)
+        and left.kind in CONTAINERS
+        and (joined := _combine(m, op, left, right))
+    ):
+        return joined
+    if any(objects(each, Kind.TENSOR) for each in operands):
+        return m.library.operate(m, operands)
+    if len(operands) == 2 and _has_known_options(left) and known(right) is not None:
+        return on_each(m, left, lambda each: arithmetic(m, op, [each, right]))
+    if len(operands) == 2 and _has_known_options(right) and known(left) is not None:
+        return on_each(m, right, lambda each: arithmetic(m, op, [left, each]))
+    return dataflow.compute(m, operands, Kind.DATA)
+
+
+def _has_known_options(value: Value) -> bool:
+    return isinstance(value, Choice) and all(
+        known(each) is not None for each in alternatives(value)
+    )
+
+
+def _fold(m: Machine, op: str, operands: list[Value]) -> Value | None:
+    values = [known(each) for each in operands]
+    if len(values) == 1:
+        values.insert(0, 0)
+    numbers = [value for value in values if isinstance(value, int | float)]
+    textual = op in ("+", "/") and all(isinstance(value, str | PurePath) for value in values)
+    if op not in _ARITHMETIC or not (textual or len(numbers) == 2):
+        return None
+    if any(abs(number) > _LARGE for number in numbers) or (op == "**" and abs(values[1]) > 64):
+        return None
+    if textual and sum(len(str(value)) for value in values) > 1000:
+        return None
+    try:
+        result = _ARITHMETIC[op](*values)
+    except (TypeError, ArithmeticError):
+        return None
+    return (
+        Const(result)
+        if all(isinstance(each, Const) for each in operands)
+        else Flag(result, m.tick())
+    )
+
+
+def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:
+    made = m.new(left.kind)
+    if op == "|" and left.kind is Kind.DICT:
+        heap.update(m, made, left)
+        heap.update(m, made, right)
+    elif op == "+" and left.kind in SEQUENCES:
+        heap.extend(m, made, left)
+        heap.extend(m, made, m.as_list(right))
+    elif op == "*" and left.kind in SEQUENCES and left.items:
+        times = known(right)
+        count = times * len(left.items) if type(times) is int and times > 0 else None
+        return heap.many(m, heap.element(m, left), count)
+    else:
+        return None
+    return made

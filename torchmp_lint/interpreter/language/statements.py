@@ -1,0 +1,388 @@
+"""Running statements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ...syntax import nodes as ir
+from ...timeline.events import Wait
+from ...timeline.facts import Trait, Whole
+from ...timeline.frames import Loop
+from ...timeline.path_conditions import ALWAYS, IN_MAIN, Subject, compared
+from ...timeline.values import (
+    NONE,
+    VAGUE,
+    Choice,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    objects,
+)
+from .. import heap
+from ..branching import Arm, branch, on_each
+from ..control import Exit
+from ..inheritance import changed
+from ..invocation import Invocation
+from ..library import Body
+from ..machine import Machine
+from . import classes, functions, imports, iteration, operators, variables
+from .expressions import either, evaluate
+
+_N = TypeVar("_N", bound=ir.Stmt)
+_HANDLERS: dict[type, Callable[[Machine, Any], None]] = {}
+_EXITS = {"return": Exit.RETURN, "raise": Exit.RAISE, "break": Exit.LOOP, "continue": Exit.LOOP}
+_CATCH_RUNTIME_ERROR = ("RuntimeError", "Exception", "BaseException")
+
+
+def execute(m: Machine, statements: Sequence[ir.Stmt]) -> None:
+    for position, statement in enumerate(statements):
+        m.clock += 1
+        m.here.frame.statement = m.here.node = statement
+        if isinstance(statement, ir.If) and _leaves_early(statement.body) != _leaves_early(
+            statement.orelse
+        ):
+            # What follows an early return is the other arm, and its effects are as conditional.
+            _if(m, statement, statements[position + 1 :])
+            return
+        _HANDLERS[type(statement)](m, statement)
+        if m.here.exit is not None:
+            return
+
+
+def _leaves_early(block: ir.Block | None) -> bool:
+    last = block.statements[-1] if block else None
+    return isinstance(last, ir.Jump) and last.kind != "raise"
+
+
+def _on(*kinds: type[_N]) -> Callable[[Callable[[Machine, _N], None]], None]:
+    return lambda handler: _HANDLERS.update(dict.fromkeys(kinds, handler))
+
+
+def _block(m: Machine, block: ir.Block | None) -> None:
+    if block is not None and m.here.exit is None:
+        execute(m, block.statements)
+
+
+@_on(ir.Pass)
+def _pass(m: Machine, node: ir.Pass) -> None:
+    pass
+
+
+@_on(ir.Evaluate)
+def _evaluate(m: Machine, node: ir.Evaluate) -> None:
+    evaluate(m, node.value)
+
+
+@_on(ir.Assert)
+def _assert(m: Machine, node: ir.Assert) -> None:
+    evaluate(m, node.test)
+
+
+@_on(ir.Assign)
+def _assign(m: Machine, node: ir.Assign) -> None:
+    value = evaluate(m, node.value)
+    for target in node.targets:
+        variables.assign_to(m, target, value)
+
+
+@_on(ir.AugAssign)
+def _augmented(m: Machine, node: ir.AugAssign) -> None:
+    current, value = evaluate(m, node.target), evaluate(m, node.value)
+    m.here.node = node
+
+    def apply(target: Value) -> Value:
+        if isinstance(target, Obj) and target.kind is Kind.TENSOR:
+            m.library.special(m, target, "__iadd__", Invocation([value]))
+            return target
+        if isinstance(target, Obj) and target.kind is Kind.LIST and node.op == "+":
+            heap.extend(m, target, m.as_list(value))
+            changed(m, target, Whole.CONTENTS)
+            return target
+        return operators.arithmetic(m, node.op, [target, value])
+
+    in_place = objects(current, Kind.TENSOR, Kind.LIST)
+    result = on_each(m, current, apply) if in_place else apply(current)
+    if len(in_place) < len(alternatives(current)) and not any(
+        each.gradient_of for each in in_place
+    ):
+        variables.assign_to(m, node.target, result)
+
+
+@_on(ir.Delete)
+def _delete(m: Machine, node: ir.Delete) -> None:
+    for target in node.target.items if isinstance(node.target, ir.Display) else [node.target]:
+        if isinstance(target, ir.Name):
+            variables.set_name(m, target.id, None)
+        elif isinstance(target, ir.Attribute):
+            for owner in objects(evaluate(m, target.value)):
+                m.store.set(owner, owner.attrs, target.name, None)
+
+
+@_on(ir.Jump)
+def _jump(m: Machine, node: ir.Jump) -> None:
+    value = evaluate(m, node.value) if node.value else NONE
+    if node.kind == "return":
+        m.here.frame.results.append((m.here.path, value))
+        m.here.last_return = m.site.at(node)
+    m.here.exit = m.here.exit or _EXITS[node.kind]
+
+
+@_on(ir.Import, ir.ImportFrom)
+def _import(m: Machine, node: Any) -> None:
+    for name, value in imports.bindings(m, node).items():
+        scope = variables.home_of(m, name)
+        m.store.set(scope, scope.attrs, name, value)
+        if IN_MAIN in m.here.path:
+            changed(m, scope, name)
+
+
+def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
+    test = evaluate(m, node.test)
+    if m.here.exit is not None:
+        return
+    m.here.node = node.test
+    arms: list[Arm] = []
+    for truth, predicates in zip((True, False), operators.test(m, test), strict=True):
+
+        def arm(truth: bool = truth) -> None:
+            variables.refine(m, node.test, truth)
+            _block(m, node.body if truth else node.orelse)
+            if m.here.exit is None:
+                execute(m, rest)
+
+        if predicates is not None and not m.library.run_if_forked(m, predicates, arm):
+            arms.append((predicates, arm))
+    if arms:
+        branch(m, arms)
+
+
+_HANDLERS[ir.If] = _if
+
+
+@_on(ir.While)
+def _while(m: Machine, node: ir.While) -> None:
+    variables.forget_constants(m, node.rebinds)
+    before = len(m.here.process.events)
+    loop = Loop(m.tick(), m.site, is_while=True)
+    with iteration.repeating(m, loop):
+        predicates, otherwise = operators.test(m, evaluate(m, node.test))
+        loop.endless = otherwise is None and not _may_leave(node.body)
+        polls = [each for each in m.here.process.events[before:] if isinstance(each, Wait)]
+        loop.polls = bool(polls)
+        if predicates is not None:
+            m.here.path |= predicates
+            _block(m, node.body)
+    m.here.frame.statement = m.here.node = node
+    m.library.finish_polling(m, polls)
+    _maybe(m, node.orelse)
+
+
+def _may_leave(body: ir.Block, *, inner: bool = False) -> bool:
+    """Whether a `return`, or a `break` that is not an inner loop's, is in a loop's body."""
+    for statement in body.statements:
+        if isinstance(statement, ir.Jump) and statement.kind in (
+            "return",
+            *(() if inner else ("break",)),
+        ):
+            return True
+        nested = inner or isinstance(statement, ir.For | ir.While)
+        if any(_may_leave(block, inner=nested) for block in ir.blocks_of(statement)):
+            return True
+    return False
+
+
+@_on(ir.For)
+def _for(m: Machine, node: ir.For) -> None:
+    source = evaluate(m, node.iterable)
+    variables.forget_constants(m, node.rebinds)
+
+    def body(value: Value) -> None:
+        m.here.frame.statement = node
+        variables.assign_to(m, node.target, value)
+        _block(m, node.body)
+
+    m.here.node = node.iterable
+    iteration.for_each(m, source, body)
+    _maybe(m, node.orelse)
+
+
+def _maybe(m: Machine, block: ir.Block | None) -> None:
+    if block is not None:
+        either(m, operators.test(m, m.data()), lambda: _block(m, block), lambda: None)
+
+
+@_on(ir.With)
+def _with(m: Machine, node: ir.With) -> None:
+    def enter(position: int) -> None:
+        if position == len(node.items):
+            _block(m, node.body)
+            return
+        item = node.items[position]
+
+        def body(value: Value) -> None:
+            if item.target is not None:
+                variables.assign_to(m, item.target, value)
+            enter(position + 1)
+
+        manager = evaluate(m, item.manager)
+        m.here.node = item.manager
+        _manage(m, manager, body)
+
+    enter(0)
+
+
+def _manage(m: Machine, manager: Value, body: Body) -> None:
+    if isinstance(manager, Choice):
+        # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
+        handled = [each for each in objects(manager) if m.library.manages(each.kind) or each.cls]
+        manager = handled[0] if handled else manager
+    if not isinstance(manager, Obj):
+        body(manager)
+    elif manager.cls is not None and manager.cls.find("__enter__") is not None:
+        site = m.site
+        body(m.call_method(manager, "__enter__"))
+        ending, m.here.exit = m.here.exit, None
+        m.here.frame.statement, m.here.node = site.statement, site.node
+        m.call_method(manager, "__exit__")
+        m.here.exit = ending
+    elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
+        _manage_by_generator(m, run, body)
+    elif m.library.manages(manager.kind):
+        m.library.manage(m, manager, body)
+    else:
+        body(manager)
+
+
+def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -> None:
+    home = m.here.frame
+    endings: list[Exit | None] = []
+
+    def on_yield(value: Value) -> None:
+        inner, m.here.frame = m.here.frame, home
+        body(value)
+        endings.append(m.here.exit)
+        m.here.frame, m.here.exit = inner, None
+
+    run(on_yield)
+    if not endings:
+        body(m.unknown())
+    elif None not in endings:
+        m.here.exit = endings[0]
+
+
+@_on(ir.Try)
+def _try(m: Machine, node: ir.Try) -> None:
+    catching, locks, path = m.here.catching, m.here.locks, m.here.path
+    m.here.catching |= any(_catches_runtime_error(handler) for handler in node.handlers)
+    _block(m, node.body)
+    m.here.catching = catching
+    ending, m.here.exit = m.here.exit, None
+    if ending is not None:
+        m.here.path = path
+
+    def completed() -> None:
+        m.here.exit = ending
+        _block(m, node.orelse)
+
+    def handled(handler: ir.Case) -> Callable[[], None]:
+        def run() -> None:
+            m.here.locks = locks
+            _run_case(m, handler, m.data())
+
+        return run
+
+    imports_only = all(isinstance(each, ir.Import | ir.ImportFrom) for each in node.body.statements)
+    # Imports are taken to succeed, so that a fallback does not hide what they bring.
+    handlers = [] if imports_only else [handled(handler) for handler in node.handlers]
+    branch(m, _exclusive(m, [completed, *handlers]))
+    ending, m.here.exit = m.here.exit, None
+    _block(m, node.final)
+    m.here.exit = m.here.exit or ending
+
+
+def _catches_runtime_error(handler: ir.Case) -> bool:
+    names = (
+        (each.id for each in ir.walk(handler.test) if isinstance(each, ir.Name))
+        if handler.test
+        else None
+    )
+    return names is None or any(name in _CATCH_RUNTIME_ERROR for name in names)
+
+
+def _run_case(m: Machine, case: ir.Case, captured: Value) -> None:
+    for name in case.captures:
+        variables.set_name(m, name, captured)
+    _block(m, case.body)
+
+
+def _exclusive(m: Machine, runs: list[Callable[[], None]]) -> list[Arm]:
+    if len(runs) == 1:
+        return [(ALWAYS, runs[0])]
+    subject = Subject(m.tick())
+    return [(frozenset({compared(subject, "==", n, True)}), run) for n, run in enumerate(runs)]
+
+
+@_on(ir.Match)
+def _match(m: Machine, node: ir.Match) -> None:
+    subject = evaluate(m, node.subject)
+
+    def attempt(position: int) -> None:
+        if position == len(node.cases):
+            return
+        case = node.cases[position]
+        test = (
+            operators.compare(m, "==", subject, evaluate(m, case.test)) if case.test else m.data()
+        )
+        split = operators.test(m, test)
+        either(m, split, lambda: _run_case(m, case, m.unknown()), lambda: attempt(position + 1))
+
+    attempt(0)
+
+
+def _decorated(m: Machine, node: ir.FunctionDef | ir.ClassDef, value: Value) -> Value:
+    for expression in reversed(node.decorators):
+        decorator = evaluate(m, expression)
+        m.here.node = expression
+        result = m.call(decorator, value)
+        # A decorator that is not understood is taken to leave what the function does alone.
+        if isinstance(result, Obj) and result.kind in VAGUE and result.cls is None:
+            if isinstance(value, Function):
+                m.store.update(value, traits=value.traits | {Trait.OTHER_SIGNATURE})
+        else:
+            value = result
+    return value
+
+
+@_on(ir.FunctionDef)
+def _function(m: Machine, node: ir.FunctionDef) -> None:
+    function, name = functions.define(m, node.code), node.code.name
+    match node.decorators:
+        case [ir.Attribute(name="setter" | "deleter" as role)]:
+            variables.set_name(m, f"{name}.{role}", function)
+        case _:
+            decorated = _decorated(m, node, function)
+            m.here.node = node.code
+            variables.set_name(m, name, _as_launcher(m, name) or decorated)
+
+
+@_on(ir.ClassDef)
+def _class(m: Machine, node: ir.ClassDef) -> None:
+    cls = _decorated(m, node, classes.define(m, node))
+    variables.set_name(m, node.name, _as_launcher(m, node.name) or cls)
+
+
+def _as_launcher(m: Machine, name: str) -> Value | None:
+    """A row of the settings stands in for the project's own definition that it names."""
+    frame = m.here.frame
+    for launcher in m.index.settings.launchers if frame.scope.kind is Kind.MODULE else ():
+        package = launcher.call.split(".")[:-1]
+        parts = frame.unit.path.with_suffix("").parts
+        # A package's `__init__.py` may take the name from any module inside it.
+        is_inside = any(list(parts[n : n + len(package)]) == package for n in range(len(parts)))
+        if launcher.name == name and is_inside:
+            return External(launcher.call)
+    return None

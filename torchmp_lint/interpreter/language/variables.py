@@ -1,0 +1,138 @@
+"""Names: looking them up, and assigning to targets."""
+
+from __future__ import annotations
+
+import builtins
+
+from ...syntax import nodes as ir
+from ...timeline.values import (
+    VAGUE,
+    Choice,
+    Const,
+    Flag,
+    Obj,
+    Scope,
+    Value,
+    alternatives,
+    not_none,
+    without,
+)
+from .. import heap
+from ..branching import on_each
+from ..inheritance import assign
+from ..machine import Machine
+from . import imports, members
+
+_BUILTINS = frozenset(dir(builtins)) | {"exit", "quit"}
+
+
+def look_up(m: Machine, name: str) -> Value:
+    scope = m.here.frame.scope
+    while True:
+        if name in scope.attrs and (value := members.load(m, scope, name)) is not None:
+            return value
+        if scope.parent is None:
+            break
+        if name in scope.names.bound:
+            return m.unknown()
+        scope = scope.parent
+    found = imports.from_star_imports(m, scope, name) if scope.star_imports else None
+    if found is None and name in _BUILTINS:
+        found = m.library.member("builtins", name)
+    return found or m.unknown()
+
+
+def home_of(m: Machine, name: str) -> Scope:
+    """The scope that an assignment to the name changes."""
+    scope = m.here.frame.scope
+    is_global = name in scope.names.globals
+    if is_global or name in scope.names.nonlocals:
+        while scope.parent is not None:
+            scope = scope.parent
+            if not is_global and name in scope.names.bound:
+                break
+    return scope
+
+
+def set_name(m: Machine, name: str, value: Value | None) -> None:
+    scope = home_of(m, name)
+    assign(m, scope, scope.attrs, name, value)
+
+
+def assign_to(m: Machine, target: ir.Expr, value: Value) -> None:
+    if isinstance(target, ir.Name):
+        m.here.node = target
+        set_name(m, target.id, value)
+    elif isinstance(target, ir.Attribute):
+        owner = m.evaluate(target.value)
+        m.here.node = m.here.frame.statement or target
+        members.set_attribute(m, owner, target.name, value)
+    elif isinstance(target, ir.Subscript):
+        owner, index = m.evaluate(target.value), m.evaluate(target.index)
+        m.here.node = m.here.frame.statement or target
+        members.set_item(m, owner, index, value)
+    elif isinstance(target, ir.Starred):
+        assign_to(m, target.value, value)
+    elif isinstance(target, ir.Display):
+        _unpack(m, target.items, value)
+
+
+def _unpack(m: Machine, targets: list[ir.Expr], value: Value) -> None:
+    if isinstance(value, Choice):
+        on_each(m, value, lambda option: _unpack(m, targets, option))
+        return
+    if isinstance(value, Obj) and value.kind in VAGUE and value.cls is None:
+        for position, target in enumerate(targets):
+            assign_to(m, target, members.item(m, value, Const(position)))
+        return
+    items = m.as_list(value)
+    values = [each for _, each in heap.entries(m, items)]
+    star = next((n for n, target in enumerate(targets) if isinstance(target, ir.Starred)), None)
+    if items.exact and star is not None and len(values) >= len(targets) - 1:
+        end = len(values) - (len(targets) - star - 1)
+        values[star:end] = [heap.sequence(m, values[star:end])]
+    elif not items.exact or len(values) != len(targets):
+        for loop in heap.filling_loops(items):
+            m.store.update(loop, picked_apart=True)
+        values = [items if n == star else heap.element(m, items) for n in range(len(targets))]
+    for target, each in zip(targets, values, strict=True):
+        assign_to(m, target, each)
+
+
+def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
+    """Before a loop: a later pass sees other values in the variables that the loop sets."""
+    for name in sorted(rebound):
+        scope = home_of(m, name)
+        value = scope.attrs.get(name)
+        if value is not None and any(
+            isinstance(each, Const | Flag) for each in alternatives(value)
+        ):
+            kept = [each for each in alternatives(value) if not isinstance(each, Const | Flag)]
+            m.store.set(scope, scope.attrs, name, m.any_of([*kept, m.data()]))
+
+
+def with_truth(value: Value, truth: bool) -> Value:
+    """The value without the constants that do not have this truth."""
+    return without(value, lambda each: isinstance(each, Const) and bool(each.value) != truth)
+
+
+def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
+    """Narrow a local variable by what a test of it, such as `x is None`, has shown."""
+    match test:
+        case ir.Operation(op="not", operands=[inner]):
+            refine(m, inner, not truth)
+        case ir.Name(id=name) if (value := m.here.frame.scope.attrs.get(name)) is not None:
+            _narrow_to(m, name, value, with_truth(value, truth))
+        case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
+            if truth != (test.op == "is"):
+                rule_out_none(m, name)
+
+
+def rule_out_none(m: Machine, name: str) -> None:
+    if (value := m.here.frame.scope.attrs.get(name)) is not None:
+        _narrow_to(m, name, value, not_none(value))
+
+
+def _narrow_to(m: Machine, name: str, value: Value, narrowed: Value) -> None:
+    if narrowed is not value:
+        m.store.set(m.here.frame.scope, m.here.frame.scope.attrs, name, narrowed)

@@ -1,0 +1,133 @@
+"""All that pickling some values would take along to another process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ..syntax import nodes as ir
+from ..timeline.events import Cuda, Payload
+from ..timeline.facts import State, Tag
+from ..timeline.values import (
+    VAGUE,
+    Bound,
+    Choice,
+    Class,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    alternatives,
+    marks,
+    narrow,
+    objects,
+)
+from .machine import Machine
+
+_NEVER_PICKLED = (
+    Kind.THREAD_LOCK,
+    Kind.THREAD_QUEUE,
+    Kind.FILE,
+    Kind.ITERATOR,
+    Kind.THREAD,
+    Kind.POOL,
+    Kind.THREAD_POOL,
+    Kind.MANAGER,
+)
+_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK)
+
+
+def payload(m: Machine, values: Iterable[Value]) -> Payload:
+    found = Payload()
+    seen: set[Value] = set()
+    # The flag says that something on the way decides for itself how it is pickled.
+    pending = [(value, False) for value in values]
+    viewed: list[Obj] = []
+    while pending or viewed:
+        # A view takes its storage along, but not that tensor's graph.
+        only_storage = not pending
+        value, custom = pending.pop() if pending else (viewed.pop(), False)
+        if value in seen:
+            continue
+        if only_storage and isinstance(value, Obj):
+            seen.add(value)
+            _add_object(m, found, value, custom)
+            continue
+        seen.add(value)
+        inner: Iterable[Value] = ()
+        if isinstance(value, Choice):
+            inner = alternatives(narrow(value, m.here.path))
+        elif isinstance(value, Bound | Method):
+            inner = [value.receiver]
+        elif isinstance(value, Function | Class):
+            found.definitions.append(value)
+            if value.is_local and not custom:
+                found.unpicklable.append(value)
+            inner = _captured(value)
+        elif isinstance(value, Obj) and value.kind not in _NOT_LOOKED_INTO:
+            _add_object(m, found, value, custom)
+            found.non_leaves += [value] if value.kind is Kind.TENSOR and value.graph else []
+            inner = _contents(value)
+            viewed += sorted(value.aliases or (), key=lambda each: each.born) * (
+                value.tag is not Tag.ARRAY
+            )
+            custom = custom or pickles_itself(value)
+        pending += [(each, custom) for each in inner]
+    return found
+
+
+def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
+    found.objects.append(value)
+    spent = State.STARTED in value.state or value.tag is Tag.GENERATOR
+    if (spent or value.kind in _NEVER_PICKLED) and not custom:
+        found.unpicklable.append(value)
+    elif value.kind is Kind.UNKNOWN or State.WRAPPED in value.state:
+        found.unknown.append(value)
+    if State.HANDED_OVER not in value.state and has_memory(value):
+        for moved in marks(value.state.get(State.DEVICE), m.here.path):
+            if isinstance(moved, Cuda):
+                found.on_cuda.setdefault(value, moved)
+
+
+def has_memory(value: Obj) -> bool:
+    """False for a model whose tensors, if it has any, are all in parts that are known."""
+    if value.tag is not Tag.COMPOSITE or value.aliases:
+        return True
+    members = (each for v in (*value.attrs.values(), *value.items.values()) for each in objects(v))
+    return any(each.kind is Kind.UNKNOWN and each.owner and not each.member_of for each in members)
+
+
+def _contents(value: Obj) -> Iterator[Value]:
+    if value.kind in VAGUE:
+        # Attributes that were only ever read off it are guesses, not contents.
+        stored = [*value.attrs.values(), *value.items.values()]
+        yield from (v for v in stored if not isinstance(v, Obj) or v.member_of is None)
+    else:
+        yield from value.attrs.values()
+        yield from value.items.values()
+    for held in value.held:
+        # Whatever is given a generator uses it up.
+        is_generator = isinstance(held, Obj) and held.tag is Tag.GENERATOR
+        yield from held.items.values() if isinstance(held, Obj) and is_generator else [held]
+    if value.cls is not None:
+        yield value.cls
+
+
+def pickles_itself(value: Obj) -> bool:
+    if value.cls is None:
+        return value.kind is Kind.UNKNOWN
+    hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
+    return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in hooks)
+
+
+def _captured(definition: Function | Class) -> list[Value]:
+    """The values of enclosing calls that a local function uses."""
+    if not isinstance(definition, Function) or not definition.is_local:
+        return []
+    used = {node.id for node in ir.walk(definition.code) if isinstance(node, ir.Name)}
+    found = list(definition.defaults.values())
+    scope = definition.scope
+    while scope.parent is not None:
+        found += [scope.attrs[name] for name in sorted(used) if name in scope.attrs]
+        scope = scope.parent
+    return found

@@ -1,0 +1,83 @@
+"""Runs one program: a script, or a function with unknown arguments."""
+
+from __future__ import annotations
+
+from ..index.entry_points import Program
+from ..index.modules import Unit
+from ..index.project import Index
+from ..syntax import nodes as ir
+from ..timeline.path_conditions import IN_MAIN
+from ..timeline.timeline import Timeline
+from ..timeline.values import Class, Const, Kind, Obj, Value, alternatives, objects
+from .invocation import Invocation
+from .language import dispatch, expressions, imports, iteration, members, statements
+from .library import Library
+from .machine import Machine
+from .symbols import by_main
+
+
+class _Interpreter(Machine):
+    def evaluate(self, node: ir.Expr) -> Value:
+        return expressions.evaluate(self, node)
+
+    def execute(self, block: ir.Block) -> None:
+        statements.execute(self, block.statements)
+
+    def invoke(self, callee: Value, call: Invocation) -> Value:
+        return dispatch.invoke(self, callee, call)
+
+    def attribute(self, value: Value, name: str) -> Value:
+        return members.attribute(self, value, name)
+
+    def set_attribute(self, target: Value, name: str, value: Value) -> None:
+        members.set_attribute(self, target, name, value)
+
+    def as_list(self, value: Value) -> Obj:
+        return iteration.as_list(self, value)
+
+    def import_module(self, name: str) -> Value:
+        return imports.by_name(self, name)
+
+
+def run(index: Index, library: Library, program: Program, unit: Unit) -> Timeline:
+    m = _Interpreter(index, library, unit)
+    if program.function is None:
+        _run_script(m)
+    else:
+        _run_function(m, program.owner, program.function)
+    return Timeline(
+        unit,
+        ".".join(filter(None, (program.owner, program.function))) or None,
+        m.main,
+        m.frames,
+        index.settings,
+        m.budget.cut_at,
+        m.imports.has_torch,
+        frozenset({unit.path, *m.imports.files}),
+        frozenset(m.imports.unresolved),
+    )
+
+
+def _run_script(m: Machine) -> None:
+    # Spawn imports neither a notebook nor a package's `__main__.py` again.
+    path = m.entry.path
+    is_package_main = path.name == "__main__.py" and m.index.resolver.is_package(str(path.parent))
+    if m.entry.source.is_notebook or is_package_main:
+        m.here.path = frozenset({IN_MAIN})
+    name = by_main(m, Const("__main__"), Const("__mp_main__"))
+    imports.run_module(m, imports.new_module(m, m.entry, name))
+
+
+def _run_function(m: Machine, owner: str | None, name: str) -> None:
+    """Call a function, or a method of a new instance of `owner`, as a library's user might."""
+    m.here.path = frozenset({IN_MAIN})
+    holder = imports.load(m, str(m.entry.path))
+    if owner is not None:
+        classes = [
+            each for each in alternatives(m.attribute(holder, owner)) if isinstance(each, Class)
+        ]
+        holder = m.invoke(classes[0], Invocation(open=True)) if classes else m.unknown()
+    if name != "__init__":
+        result = m.invoke(m.attribute(holder, name), Invocation(open=True))
+        for generator in objects(result, Kind.ITERATOR):
+            m.as_list(generator)

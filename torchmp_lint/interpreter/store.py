@@ -1,0 +1,100 @@
+"""The one way to change an object that other code can see, so that each change can be undone."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..timeline.frames import Loop
+from ..timeline.values import Function, Obj, Table, Value
+
+
+class Written(NamedTuple):
+    owner: Obj
+    table: Table
+    key: Hashable
+    value: Value | None
+
+
+Writes = dict[tuple[int, Hashable], Written]
+
+
+class Store:
+    """Tables follow the path: a branch or a child process takes its writes to them back.
+
+    Fields, and entries that are only remembered, hold on every path once they are written.
+    """
+
+    def __init__(self) -> None:
+        self._trail: list[Written] = []
+        self._checkpoints: list[tuple[int, int]] = []
+        self._horizon = 0
+        self.journal = Journal()
+
+    def set(self, owner: Obj, table: Table, key: Hashable, value: Value | None) -> None:
+        """Set or, with None, remove an entry in one of `owner`'s tables."""
+        # An object made since the last checkpoint has no earlier state to go back to.
+        if owner.born < self._horizon:
+            self._trail.append(Written(owner, table, key, table.get(key)))
+        if owner.process.is_shared:
+            self.journal.note(owner, table, key)
+        _put(table, key, value)
+
+    def remember(self, owner: Obj, table: Table, key: Hashable, value: Value) -> Value:
+        """As `setdefault`: the entry counts as having been there all along."""
+        if key not in table and owner.process.is_shared:
+            self.journal.note(owner, table, key)
+        return table.setdefault(key, value)
+
+    def forget(self, owner: Obj, table: Table, key: Hashable) -> None:
+        """Remove an entry that was only remembered."""
+        if owner.process.is_shared:
+            self.journal.note(owner, table, key)
+        del table[key]
+
+    def update(self, owner: Obj | Function | Loop, /, **fields: object) -> None:
+        for name, value in fields.items():
+            if owner.process.is_shared:
+                self.journal.note_field(owner, name)
+            setattr(owner, name, value)
+
+    def checkpoint(self, now: int) -> None:
+        self._checkpoints.append((len(self._trail), self._horizon))
+        self._horizon = now
+
+    def rollback(self) -> Writes:
+        """Go back to the last checkpoint, and return what had been written since."""
+        length, self._horizon = self._checkpoints.pop()
+        if length == len(self._trail):
+            return {}
+        undone = self._trail[length:]
+        del self._trail[length:]
+        writes = {
+            (id(table), key): Written(owner, table, key, table.get(key))
+            for owner, table, key, _ in undone
+        }
+        for _, table, key, old in reversed(undone):
+            _put(table, key, old)
+        return writes
+
+
+class Journal:
+    """What the objects that programs share were like before one program changed them."""
+
+    def __init__(self) -> None:
+        self.entries: Writes = {}
+        self.fields: dict[tuple[Obj | Function | Loop, str], object] = {}
+
+    def note(self, owner: Obj, table: Table, key: Hashable) -> None:
+        if (id(table), key) not in self.entries:
+            self.entries[id(table), key] = Written(owner, table, key, table.get(key))
+
+    def note_field(self, owner: Obj | Function | Loop, name: str) -> None:
+        self.fields.setdefault((owner, name), getattr(owner, name))
+
+
+def _put(table: Table, key: Hashable, value: Value | None) -> None:
+    if value is None:
+        table.pop(key, None)
+    else:
+        table[key] = value

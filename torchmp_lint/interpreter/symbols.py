@@ -1,0 +1,37 @@
+"""Values that depend on how the program is run."""
+
+from __future__ import annotations
+
+from ..timeline.path_conditions import IN_MAIN
+from ..timeline.values import Const, External, Flag, Value, join, known
+from .branching import on_each
+from .machine import Machine
+
+
+def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Value:
+    """A setting that has this value unless the user gives another."""
+    if default is None:
+        return m.data()
+
+    def soften(value: Value) -> Value:
+        plain = known(value)
+        if isinstance(plain, str) and plain.isdigit() and convert == External("builtins.int"):
+            plain = int(plain)
+        return m.data() if plain is None else Flag(plain)
+
+    return on_each(m, default, soften)
+
+
+def by_main(m: Machine, in_main: Value, on_import: Value) -> Value:
+    """One value in the main process, and another where a spawned worker imports the script."""
+    arms = [(frozenset({IN_MAIN}), in_main), (frozenset({IN_MAIN.negated()}), on_import)]
+    return join(arms, m.tick()) or in_main
+
+
+def text_from(m: Machine, parts: list[Value]) -> Value | None:
+    """A string made of these parts, if it is constant or names a CUDA device."""
+    if all(isinstance(part, Const) for part in parts):
+        text = "".join(str(known(part)) for part in parts)
+        return Const(text) if len(text) < 1000 else None
+    head = known(parts[0])
+    return Flag("cuda", m.tick()) if isinstance(head, str) and head.startswith("cuda") else None

@@ -1,0 +1,1 @@
+"""What libraries mean: rows of data in `tables`, and handlers for the calls that need code."""

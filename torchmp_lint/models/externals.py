@@ -1,0 +1,51 @@
+"""The attributes and items of a library's modules and globals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..interpreter.machine import Machine
+from ..timeline.events import Setting
+from ..timeline.facts import LibraryGlobal
+from ..timeline.values import NONE, Const, External, Value, known
+from .python import flags
+from .tables import names
+
+_ENVIRON = External("os.environ")
+
+
+def attribute(m: Machine, owner: External, name: str) -> Value:
+    dotted = names.member(owner.name, name)
+    if dotted in names.CONSTANTS:
+        return Const(names.CONSTANTS[dotted])
+    defined = m.setting(LibraryGlobal(dotted)) if owner.name in names.HOLD_FLAGS else None
+    return defined or External(dotted, owner.context)
+
+
+def _set_attribute(m: Machine, owner: External, name: Value, value: Value) -> Value:
+    m.emit(Setting(names.member(owner.name, known(name))))
+    return NONE
+
+
+def _item(m: Machine, owner: External, index: Value) -> Value:
+    if owner == _ENVIRON:
+        return flags.get_variable(m, index, None)
+    if owner.name == "sys.version_info" and index == Const(0):
+        return attribute(m, owner, "major")
+    if owner.name == "sys.path" and index == Const(0):
+        return Const(str(m.entry.path.parent))
+    # Anything else is taken for a generic type.
+    return m.data() if owner.name == "sys.argv" else owner
+
+
+def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:
+    if owner == _ENVIRON:
+        flags.set_variable(m, known(index), value)
+    return NONE
+
+
+SPECIAL_METHODS: dict[str, Callable[..., Value]] = {
+    "__setattr__": _set_attribute,
+    "__getitem__": _item,
+    "__setitem__": _set_item,
+}

@@ -1,0 +1,1 @@
+"""Models of launchers, and of what processes synchronise and communicate with."""

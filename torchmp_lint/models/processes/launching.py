@@ -1,0 +1,244 @@
+"""What every launch form has in common: the launch, what is sent, and running the child."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ...interpreter.heap import length, spread, spread_keywords
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.payloads import payload
+from ...settings.launchers import Form, Pickler, Start
+from ...syntax import nodes as ir
+from ...timeline.events import Event, Join, Launch, Payload, Process, Route, Send, WaitFor
+from ...timeline.facts import ProcessState, Tag, Trait
+from ...timeline.frames import Loop, Site
+from ...timeline.values import (
+    NONE,
+    SEQUENCES,
+    VAGUE,
+    Bound,
+    Const,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    marks,
+)
+from ..tables.names import is_harmless
+from ..torch import memory
+from .arguments import Arguments
+from .start_methods import comes_from_flag, fix_default, starts
+
+_MAX_DEPTH = 3
+_MAX_RERUNS = 2
+
+Cargo = Sequence[tuple[ir.Expr, Value]]
+
+
+@dataclass
+class Children:
+    count: int = 0
+    by_handle: dict[Obj, list[Process]] = field(default_factory=dict)
+    bodies: dict[Process, Callable[[], None]] = field(default_factory=dict)
+    stale: dict[Process, bool] = field(default_factory=dict)
+    """Children that read a channel before something of interest was put on it."""
+    reruns: dict[Process, int] = field(default_factory=dict)
+
+
+def launch(
+    m: Machine, given: Arguments, handle: Obj, count: int | None, method: Value | None = None
+) -> Launch:
+    """`method` is a context or the name of a start method, chosen apart from these arguments."""
+    launcher = given.launcher
+    method = method or given.get(launcher.context)
+    if method in (None, NONE):
+        is_default = launcher.start is Start.DEFAULT
+        method = given.call.context if is_default else Const(launcher.start.value)
+    event = m.emit(Launch(launcher, handle, starts(m, method), comes_from_flag(m, method)))
+    event.count, event.daemon = count, known(given.get(launcher.daemon)) is True
+    is_standard = launcher.pickler is Pickler.MULTIPROCESSING
+    if is_standard and any(start is not Start.RUNTIME for _, start in event.starts):
+        fix_default(m)
+    return event
+
+
+def cargo_of(call: Invocation) -> Cargo:
+    return [pair for argument, value in call.written for pair in opened(argument.value, value)]
+
+
+def opened(node: ir.Expr, value: Value) -> Cargo:
+    """An expression with its value or, for a literal container, each of its elements."""
+    inner: list[ir.Expr] = []
+    if isinstance(node, ir.Display):
+        inner = node.items
+    elif isinstance(node, ir.DictDisplay) and None not in node.keys:
+        inner = node.values
+    if (
+        inner
+        and isinstance(value, Obj)
+        and len(inner) == len(value.items) == length(value)
+        and not any(isinstance(each, ir.Starred) for each in inner)
+    ):
+        return [
+            pair for each in zip(inner, value.items.values(), strict=True) for pair in opened(*each)
+        ]
+    return [(node, value)]
+
+
+def send(m: Machine, route: Route, values: Iterable[Value], cargo: Cargo, call: Site) -> Send:
+    loads = [(node, value, payload(m, [value])) for node, value in cargo]
+    return m.emit(Send(route, payload(m, values), loads, call))
+
+
+def send_arguments(
+    m: Machine, started: Launch, values: Iterable[Value], cargo: Cargo, call: Site
+) -> Payload:
+    sent = send(m, Route.ARGUMENTS, values, cargo, call)
+    sent.launch, sent.pickler = started, started.launcher.pickler
+    pickling = {Start.SPAWN, Start.FORKSERVER}
+    if m.index.settings.default_start_method != "fork":
+        pickling.add(Start.DEFAULT)
+    if started.form is not Form.LOADER and any(start in pickling for _, start in started.starts):
+        memory.share_by_pickling(m, sent.payload.objects, sent)
+    return sent.payload
+
+
+def child(m: Machine, started: Launch, begin: Event, count: int | None = 1) -> Process:
+    """Add a process, or `count` like it, to the timeline."""
+    worker_loop = None if count == 1 else Loop(m.tick(), m.site, count)
+    loops = (*m.here.loops, worker_loop) if worker_loop else m.here.loops
+    children = m.notes(Children)
+    children.count += 1
+    process = Process(children.count, started, begin, loops, worker_loop)
+    m.here.process.children.append(process)
+    children.by_handle.setdefault(started.handle, []).append(process)
+    return process
+
+
+def rank(m: Machine, process: Process) -> Value:
+    """The number by which one of several workers knows itself."""
+    if process.worker_loop is None:
+        return Const(0)
+    number = m.new(Kind.DATA, tag=Tag.COUNTER)
+    number.index_of, number.origin = process.worker_loop, frozenset({process.worker_loop})
+    return number
+
+
+def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
+    assert process.launch is not None
+    methods = {start for _, start in process.launch.starts}
+    path = m.here.path
+
+    def as_child() -> None:
+        with m.inside(process, path):
+            if methods <= {Start.SPAWN, Start.FORKSERVER}:
+                m.configure(ProcessState.START_METHOD, Const("spawn"))
+                m.here.grad_enabled = True
+                choices = marks(m.setting(ProcessState.SHARING_BY_NAME), path)
+                if not any(each.at_import for each in choices):
+                    m.configure(ProcessState.SHARING_BY_NAME, None)
+            body()
+
+    depth, ancestor = 0, process.parent
+    while ancestor is not None:
+        depth, ancestor = depth + 1, ancestor.parent
+    if depth <= _MAX_DEPTH:
+        m.notes(Children).bodies[process] = as_child
+        as_child()
+        refresh(m)
+
+
+def refresh(m: Machine) -> None:
+    """Run again the children that have since been sent something."""
+    children = m.notes(Children)
+    for process in [each for each in children.stale if each.parent is m.here.process]:
+        if children.stale.pop(process, None) is None:
+            continue
+        children.reruns[process] = children.reruns.get(process, 0) + 1
+        if children.reruns[process] <= _MAX_RERUNS and process in children.bodies:
+            process.events.clear()
+            process.children.clear()
+            children.bodies[process]()
+
+
+def call_target(m: Machine, target: Value, call: Invocation) -> Value:
+    m.here.process.target = m.here.process.target or target
+    m.here.process.resolved &= is_resolved(target)
+    return m.invoke(target, call)
+
+
+def is_resolved(target: Value) -> bool:
+    for option in alternatives(target):
+        if isinstance(option, External) and not is_harmless(option.name):
+            return False
+        if isinstance(option, Obj) and option.kind is Kind.PARTIAL:
+            return is_resolved(option.attrs["func"])
+        if isinstance(option, Obj) and option.kind in VAGUE and option.cls is None:
+            return False
+    return True
+
+
+def seconds(value: Value | None) -> float | None:
+    return number if type(number := known(value)) in (int, float) else None
+
+
+def join(
+    m: Machine, processes: Iterable[Process], until: WaitFor, timeout: Value | None = None
+) -> None:
+    timed = timeout not in (None, NONE)
+    event = m.emit(Join(until, timed=timed, seconds=seconds(timeout)))
+    polling = timed and any(isinstance(loop.site.statement, ir.While) for loop in event.own_loops)
+    for process in () if polling else processes:
+        if process.parent is m.here.process:
+            process.joins.append(event)
+
+
+def started_by(m: Machine, handle: Obj) -> list[Process]:
+    return m.notes(Children).by_handle.get(handle, [])
+
+
+def arguments(m: Machine, args: Value | None, kwargs: Value | None) -> Invocation:
+    """The call `target(*args, **kwargs)`."""
+    call = Invocation()
+    if args is not None:
+        spread(m, call, args)
+    if kwargs is not None and kwargs != NONE:
+        spread_keywords(m, call, kwargs)
+    return call
+
+
+def mismatch(target: Value, call: Invocation) -> str:
+    """Why a function certainly cannot take these arguments."""
+    function = target.function if isinstance(target, Bound) else target
+    if not isinstance(function, Function) or call.open or Trait.OTHER_SIGNATURE in function.traits:
+        return ""
+    parameters = function.code.parameters
+    kinds = {parameter.kind for parameter in parameters}
+    positional = [p.name for p in parameters if p.kind == "positional"]
+    given = len(call.args) + isinstance(target, Bound)
+    name = f"`{function.code.name}`"
+    if given > len(positional) and "*" not in kinds:
+        return f"{name} takes {len(positional)} positional arguments and is given {given}"
+    for keyword in call.kwargs:
+        if keyword in positional[:given]:
+            return f"{name} is given `{keyword}` twice"
+        if "**" not in kinds and all(keyword != p.name for p in parameters):
+            return f"{name} has no parameter `{keyword}`"
+    for p in parameters:
+        filled = p.name in positional[:given] or p.name in call.kwargs or p.default is not None
+        if p.kind in ("positional", "keyword") and not filled:
+            return f"{name} is not given its parameter `{p.name}`"
+    return ""
+
+
+def not_a_sequence(args: Value | None) -> bool:
+    """Whether `args=` is certainly one value where a tuple was meant."""
+    if isinstance(args, Obj):
+        iterable = (*SEQUENCES, *VAGUE, Kind.ITERATOR, Kind.INSTANCE)
+        return args.kind not in iterable or args.tag is Tag.COUNTER
+    return isinstance(args, Function | Bound) or known(args) is not None

@@ -1,0 +1,122 @@
+"""Contexts and the default start method, a property of the whole program at each moment."""
+
+from __future__ import annotations
+
+from ...interpreter.branching import on_each
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.symbols import by_main
+from ...settings.launchers import Start
+from ...timeline.events import FixStartMethod, SetStartMethod
+from ...timeline.facts import ProcessState
+from ...timeline.path_conditions import Condition, compatible
+from ...timeline.platforms import about_platform
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    External,
+    Mark,
+    Value,
+    known,
+    marks,
+    options,
+)
+from ..registry import function
+from ..tables.calls import Meaning
+
+RUNTIME_CONTEXT = Const(Start.RUNTIME)
+_NAMED = {start.value: start for start in (Start.FORK, Start.SPAWN, Start.FORKSERVER)} | {
+    Start.PLATFORM.value: Start.DEFAULT
+}
+
+
+def _default(m: Machine) -> Value:
+    return m.setting(ProcessState.START_METHOD) or NONE
+
+
+def _methods(m: Machine, chosen: Value | None) -> list[tuple[Condition, Value]]:
+    found: list[tuple[Condition, Value]] = []
+    for condition, option in options(chosen or NONE):
+        if isinstance(option, External) and option.name == "multiprocessing":
+            found += [(condition | inner, each) for inner, each in _methods(m, option.context)]
+        elif option == NONE:
+            found += [(condition | inner, each) for inner, each in options(_default(m))]
+        else:
+            found.append((condition, option))
+    return [
+        (condition, option) for condition, option in found if compatible(condition, m.here.path)
+    ]
+
+
+def starts(m: Machine, chosen: Value | None) -> list[tuple[Condition, Start]]:
+    """How processes start, given a context, a method's name or, with None, the default."""
+
+    def start(method: Value) -> Start:
+        if method in (NONE, RUNTIME_CONTEXT):
+            return Start.DEFAULT if method == NONE else Start.RUNTIME
+        return _NAMED.get(known(method), Start.UNKNOWN)
+
+    here = about_platform(m.here.path)
+    return [(condition | here, start(method)) for condition, method in _methods(m, chosen)]
+
+
+def comes_from_flag(m: Machine, chosen: Value | None) -> bool:
+    methods = [method for _, method in _methods(m, chosen)]
+    return len(set(methods)) > 1 or any(not isinstance(method, Const) for method in methods)
+
+
+def fix_default(m: Machine) -> None:
+    """From here on `set_start_method` raises, unless it is forced."""
+    if m.setting(ProcessState.START_METHOD_FIXED) is None:
+        m.configure(ProcessState.START_METHOD_FIXED, Mark(m.emit(FixStartMethod())))
+
+
+@function(Meaning.GET_CONTEXT)
+def _get_context(m: Machine, call: Invocation) -> Value:
+    method = call.get(0, "method") or NONE
+    if method == NONE:
+        fix_default(m)
+        method = call.context or _default(m)
+    return External("multiprocessing", method)
+
+
+@function(Meaning.SET_START_METHOD)
+def _set_start_method(m: Machine, call: Invocation) -> None:
+    forced = call.get(1, "force") not in (None, FALSE)
+    tolerated = (
+        forced or m.here.catching or m.setting(ProcessState.START_METHOD_CHECKED) is not None
+    )
+    fixed_by = next(marks(m.setting(ProcessState.START_METHOD_FIXED), m.here.path), None)
+    event = m.emit(SetStartMethod(tolerated, fixed_by))
+    # A second call that is caught changes nothing.
+    if (
+        forced
+        or not isinstance(m.setting(ProcessState.START_METHOD_FIXED), Mark)
+        or not m.here.catching
+    ):
+        m.configure(ProcessState.START_METHOD, call.get(0, "method") or m.data())
+        m.configure(ProcessState.START_METHOD_FIXED, Mark(event))
+
+
+@function(Meaning.GET_START_METHOD)
+def _get_start_method(m: Machine, call: Invocation) -> Value:
+    if call.context is not None:
+        return call.context
+    if call.get(0, "allow_none") not in (None, FALSE):
+        m.configure(ProcessState.START_METHOD_CHECKED, TRUE)
+        return _default(m)
+    fix_default(m)
+    return on_each(m, _default(m), lambda method: Const("fork") if method == NONE else method)
+
+
+@function(Meaning.CURRENT_PROCESS)
+def _current_process(m: Machine, call: Invocation) -> Value:
+    """Asking whether this is the main process is as good a guard as asking for `__name__`."""
+    if call.last_name == "parent_process":
+        return by_main(m, NONE, TRUE) if m.here.process is m.main else m.data()
+    process = m.data()
+    if m.here.process is m.main:
+        process.attrs["name"] = by_main(m, Const("MainProcess"), Const("SpawnProcess-1"))
+    return process

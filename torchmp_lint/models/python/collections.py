@@ -1,0 +1,131 @@
+"""Lists, tuples and dictionaries."""
+
+from __future__ import annotations
+
+from ...interpreter import heap
+from ...interpreter.containers import dict_view, lookup, or_else, store
+from ...interpreter.heap import element, entries
+from ...interpreter.inheritance import assign, changed
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.facts import Item, Tag, Whole
+from ...timeline.values import (
+    CONTAINERS,
+    NONE,
+    Const,
+    Kind,
+    Obj,
+    Value,
+    objects,
+)
+from ..registry import ANY_METHOD, function, method
+from ..tables.calls import Meaning
+
+
+@method(Kind.LIST, "append add appendleft insert")
+def _append(m: Machine, target: Obj, call: Invocation) -> None:
+    heap.append(
+        m,
+        target,
+        call.args[-1] if call.args else m.unknown(),
+        () if call.name == "insert" else None,
+    )
+    changed(m, target, Whole.CONTENTS)
+
+
+@method(Kind.LIST, "extend update")
+def _extend(m: Machine, target: Obj, call: Invocation) -> None:
+    heap.extend(m, target, m.as_list(call.get(0) or m.unknown()))
+    changed(m, target, Whole.CONTENTS)
+
+
+@method(Kind.LIST, "pop popleft remove clear sort reverse")
+def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
+    m.store.update(target, exact=False)
+    for loop in m.here.loops:
+        if loop not in target.loops:
+            m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(target))
+    changed(m, target, Whole.CONTENTS)
+    return element(m, target)
+
+
+@method(CONTAINERS, "copy")
+def _copy(m: Machine, source: Obj, call: Invocation) -> Value:
+    copy = m.new(source.kind)
+    if source.kind is Kind.DICT:
+        heap.update(m, copy, source)
+    else:
+        heap.extend(m, copy, source)
+    return copy
+
+
+@method(Kind.DICT, "get pop setdefault")
+def _get(m: Machine, target: Obj, call: Invocation) -> Value:
+    index, default = call.get(0) or m.unknown(), call.get(1, "default") or NONE
+    found = lookup(m, target, index)
+    if isinstance(index, Const) and index.value in target.items and found is not None:
+        if call.name == "pop":
+            assign(m, target, target.items, index.value, None)
+        return or_else(m, found, default)
+    if call.name == "setdefault":
+        store(m, target, index, default)
+    if found is None and not target.exact:
+        return m.unknown()
+    return default if found is None else m.any_of([found, default])
+
+
+@method(Kind.DICT, "update __init__")
+def _update(m: Machine, target: Obj, call: Invocation) -> None:
+    for source in call.args:
+        if objects(source, Kind.DICT) or not objects(source):
+            heap.update(m, target, source)
+        else:
+            _update_from_pairs(m, target, m.as_list(source))
+    heap.update(m, target, heap.mapping(m, call.kwargs))
+    for key in (
+        *call.kwargs,
+        *(k for source in call.args for d in objects(source, Kind.DICT) for k in d.items),
+    ):
+        changed(m, target, Item(key))
+    if call.open:
+        m.store.update(target, exact=False)
+    changed(m, target, Whole.CONTENTS)
+
+
+def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
+    for _, pair in entries(m, pairs):
+        both = m.as_list(pair)
+        if both.exact and len(both.items) == 2:
+            store(m, target, both.items[0], both.items[1])
+        else:
+            heap.any_entry(m, target, m.unknown())
+
+
+@method(CONTAINERS, ANY_METHOD)
+def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
+    return m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
+
+
+@function(Meaning.SEQUENCE)
+def _sequence(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.TUPLE if call.last_name == "tuple" else Kind.LIST)
+    if call.args:
+        heap.extend(m, made, m.as_list(call.args[0]))
+    made.exact &= call.last_name in ("list", "tuple")
+    made.tag = Tag.SET if call.last_name.endswith("set") else None
+    return made
+
+
+@function(Meaning.MAPPING)
+def _mapping(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.DICT)
+    if call.last_name == "defaultdict":
+        heap.any_entry(m, made, m.call(call.args[0]) if call.args else m.data())
+    else:
+        _update(m, made, call)
+    return made
+
+
+@method(Kind.DICT, "keys values items")
+def _view(m: Machine, source: Obj, call: Invocation) -> Value:
+    return dict_view(m, source, call.name)

@@ -1,0 +1,101 @@
+"""Opening, reading and writing files."""
+
+from __future__ import annotations
+
+from ...interpreter import dataflow
+from ...interpreter.heap import storages_in
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.payloads import payload
+from ...timeline.events import Export, FileRead, FileWrite
+from ...timeline.facts import Tag
+from ...timeline.values import Kind, Obj, Value, known
+from ..registry import ANY_METHOD, function, method, special
+from ..tables.calls import FILE_WRITING_METHODS, Meaning
+from ..torch import memory
+from ..torch.tensors import placed
+
+_TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
+_QUIET_FILE_METHODS = ("close", "flush", "fileno", "keys", "namelist", "infolist", "getnames")
+
+
+@function(Meaning.OPEN)
+def _open(m: Machine, call: Invocation) -> Value:
+    if call.name == "numpy.load":
+        archive = str(known(call.get(0, "file"))).endswith(".npz")
+        is_mapped = known(call.get(1, "mmap_mode")) not in (None, "r")
+        return (
+            m.new(Kind.FILE, call.name) if archive else m.new(Kind.DATA, "numpy.memmap" * is_mapped)
+        )
+    return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
+
+
+def path_method(m: Machine, call: Invocation) -> Obj | None:
+    """What a method of a plain value does to files. Returns the handle, if it opens one."""
+    if call.name in FILE_WRITING_METHODS or (call.name == "mkdir" and not _is_repeatable(m, call)):
+        m.emit(FileWrite())
+    return _handle(m, call, call.get(0, "mode")) if call.name == "open" else None
+
+
+def _handle(m: Machine, call: Invocation, mode: Value | None) -> Obj:
+    if mode is not None and (known(mode) is None or set(str(known(mode))) & set("wax+")):
+        m.emit(FileWrite())
+    return m.new(Kind.FILE, call.name, _TAGS.get(call.name))
+
+
+@method(Kind.FILE, ANY_METHOD)
+def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if handle.tag is Tag.MEMORY_MAP:
+        # Its readers have no position to share.
+        return m.data()
+    if call.name == "get" and handle.tag is Tag.HDF5:
+        return handle
+    if call.name.startswith("write"):
+        m.emit(FileWrite())
+    elif call.name not in _QUIET_FILE_METHODS:
+        m.emit(FileRead(handle))
+    return m.new(
+        Kind.DATA, tag=Tag.NEVER_NONE if call.name.startswith(("read", "__next__")) else None
+    )
+
+
+@special(Kind.FILE, "__iter__ __getitem__")
+def _read(m: Machine, handle: Obj, call: Invocation) -> Value | None:
+    m.emit(FileRead(handle))
+    # A dataset in an HDF5 file reads through the file's handle.
+    return handle if handle.tag is Tag.HDF5 and isinstance(known(call.get(0)), str) else None
+
+
+def _is_repeatable(m: Machine, call: Invocation) -> bool:
+    """Whether doing it again changes nothing: appending to a log, or making a missing folder."""
+    if call.name.startswith("logging"):
+        mode = call.get(1 if "Handler" in call.name else None, "filemode", "mode")
+        return known(mode) in (None, "a")
+    is_checked = call.last_name in ("mkdir", "makedirs") and bool(m.here.path or m.here.catching)
+    return is_checked or known(call.get(None, "exist_ok")) is True
+
+
+@function(Meaning.WRITE_FILES)
+def _write_files(m: Machine, call: Invocation) -> Value:
+    if not _is_repeatable(m, call):
+        m.emit(FileWrite())
+    return m.unknown() if call.last_name[:1].isupper() else m.data()
+
+
+@function(Meaning.SAVE)
+def _save(m: Machine, call: Invocation) -> Value:
+    saved = payload(m, call.values)
+    storages = storages_in(m, saved.objects)
+    dataflow.compute(
+        m, [*call.values, memory.parameter_view(m, storages)] if storages else call.values
+    )
+    to_file = not call.last_name.endswith("dumps")
+    m.emit(Export(saved, to_file))
+    if to_file:
+        m.emit(FileWrite())
+    return m.data()
+
+
+@function(Meaning.LOAD)
+def _load(m: Machine, call: Invocation) -> Value:
+    return placed(m, m.new(Kind.DATA, call.name, Tag.CHECKPOINT), call.get(1, "map_location"))

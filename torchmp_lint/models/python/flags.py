@@ -1,0 +1,188 @@
+"""Where settings come from: command-line flags, the environment and paths."""
+
+from __future__ import annotations
+
+import os
+from pathlib import PurePath
+
+from ...interpreter import dataflow
+from ...interpreter.heap import entries, leaves, sequence
+from ...interpreter.inheritance import changed, observe
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.symbols import flag
+from ...timeline.facts import EnvironmentVariable, LibraryGlobal, ProcessState, Trait, Whole
+from ...timeline.path_conditions import Subject, truth_of
+from ...timeline.values import (
+    NONE,
+    Const,
+    Flag,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    join,
+    known,
+    objects,
+)
+from ..registry import ANY_METHOD, function, method
+from ..tables.calls import Meaning
+from ..tables.torch_api import THREAD_VARIABLES
+
+_SWITCHES = {"store_true": False, "store_false": True}
+
+
+def _destination(call: Invocation) -> str | None:
+    names = [name for each in call.args if isinstance(name := known(each), str)]
+    long = [name for name in names if name.startswith("--") or not name.startswith("-")]
+    name = known(call.get(None, "dest")) or next(iter(long or names), None)
+    return name.lstrip("-").replace("-", "_") if isinstance(name, str) else None
+
+
+@function(Meaning.PARSER)
+def _parser(m: Machine, call: Invocation) -> Value:
+    parser = m.new(Kind.PARSER)
+    for parent in leaves(m, [call.get(None, "parents") or NONE]):
+        parser.items.update(parent.items)
+    return parser
+
+
+@method(Kind.PARSER, "add_argument")
+def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
+    default, action = call.get(None, "default"), known(call.get(None, "action"))
+    if default is None and action in _SWITCHES:
+        default = Const(_SWITCHES[action])
+    if (name := _destination(call)) is not None:
+        m.store.set(parser, parser.items, name, flag(m, default, call.get(None, "type")))
+    changed(m, parser, Whole.CONTENTS)
+    return m.data()
+
+
+@method(Kind.PARSER, "set_defaults")
+def _set_defaults(m: Machine, parser: Obj, call: Invocation) -> None:
+    for name, value in call.kwargs.items():
+        if isinstance(value, Const):
+            value = flag(m, value)
+        elif name in parser.items:
+            # Each subcommand sets its own function, and one run takes one of them.
+            chosen = Subject()
+            arms = [(truth_of(chosen), value), (truth_of(chosen, False), parser.items[name])]
+            value = join(arms, m.tick()) or value
+        m.store.set(parser, parser.items, name, value)
+
+
+@method(Kind.PARSER, "parse_args parse_known_args")
+def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
+    namespace = m.new(Kind.DATA, "argparse.Namespace")
+    namespace.attrs.update(entries(m, parser))
+    observe(m, parser, Whole.CONTENTS, namespace)
+    for given in objects(call.get(1, "namespace")):
+        for name, value in namespace.attrs.items():
+            m.set_attribute(given, str(name), value)
+        namespace = given
+    return (
+        namespace if call.name == "parse_args" else sequence(m, [namespace, m.data()], Kind.TUPLE)
+    )
+
+
+@method(Kind.PARSER, ANY_METHOD)
+def _same_parser(m: Machine, parser: Obj, call: Invocation) -> Value:
+    """Groups and subcommands all end up in the one namespace."""
+    return parser
+
+
+@function(Meaning.CLICK_OPTION)
+def _click_option(m: Machine, call: Invocation) -> Value:
+    option = m.new(Kind.OPTION)
+    if (name := _destination(call)) is not None:
+        option.items[name] = flag(m, call.get(None, "default"))
+    return option
+
+
+@method(Kind.OPTION, "__call__")
+def _apply_option(m: Machine, option: Obj, call: Invocation) -> Value | None:
+    for command in call.args:
+        if isinstance(command, Function):
+            given = {str(name): value for name, value in option.items.items()}
+            m.store.update(command, defaults={**command.defaults, **given})
+            m.store.update(command, traits=command.traits | {Trait.OTHER_SIGNATURE})
+    return call.get(0)
+
+
+@function(Meaning.ABSL_FLAG)
+def _define_flag(m: Machine, call: Invocation) -> Value:
+    name = f"absl.flags.FLAGS.{known(call.get(0, 'name'))}"
+    m.configure(LibraryGlobal(name), flag(m, call.get(1, "default")))
+    return m.data()
+
+
+def get_variable(m: Machine, name: Value, default: Value | None) -> Value:
+    key = EnvironmentVariable(known(name))
+    return m.setting(key) or m.singleton(key, flag(m, default))
+
+
+def set_variable(m: Machine, name: object, value: Value) -> None:
+    m.configure(EnvironmentVariable(name), value)
+    if name in THREAD_VARIABLES and not m.imports.has_torch:
+        count = known(value)
+        m.configure(ProcessState.THREADS, Const(int(count)) if str(count).isdigit() else m.data())
+
+
+@function(Meaning.GET_ENVIRONMENT)
+def _getenv(m: Machine, call: Invocation) -> Value:
+    return get_variable(m, call.get(0, "key") or NONE, call.get(1, "default"))
+
+
+@function(Meaning.SET_ENVIRONMENT)
+def _setenv(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "setdefault":
+        set_variable(m, known(call.get(0)), call.get(1) or m.data())
+    else:
+        given = [pair for each in objects(call.get(0), Kind.DICT) for pair in entries(m, each)]
+        for name, value in (*given, *call.kwargs.items()):
+            set_variable(m, name, value)
+    return m.data()
+
+
+@function(Meaning.CPU_COUNT)
+def _cpu_count(m: Machine, call: Invocation) -> Value:
+    return Flag(8)
+
+
+@function(Meaning.EXTEND_PATH)
+def _extend_path(m: Machine, call: Invocation) -> None:
+    given = call.args[-1:]
+    for each in [v for s in objects(call.get(0), Kind.LIST) for v in s.items.values()] or given:
+        if isinstance(folder := known(each), str | PurePath):
+            # A relative folder is meant from where the script is run: beside it, or at the root.
+            bases = (m.entry.path.parent, m.index.workspace.root)
+            found = [os.path.normpath(base / folder) for base in bases]
+            m.imports.roots = (
+                [*found, *m.imports.roots]
+                if call.last_name == "insert"
+                else [*m.imports.roots, *found]
+            )
+
+
+@function(Meaning.PATH_FUNCTION)
+def _path_function(m: Machine, call: Invocation) -> Value:
+    parts = [known(each) for each in call.args]
+    if call.last_name == "str" and len(parts) == 1 and parts[0] is not None:
+        return (
+            Const(str(parts[0]))
+            if isinstance(call.args[0], Const)
+            else Flag(str(parts[0]), m.tick())
+        )
+    texts = [str(part) for part in parts if isinstance(part, str | PurePath)]
+    if (
+        not texts
+        or len(texts) < len(parts)
+        or not all(isinstance(each, Const) for each in call.args)
+    ):
+        return dataflow.compute(m, call.args, Kind.DATA)
+    joined = os.path.join(*texts)
+    if call.last_name == "Path":
+        return Const(PurePath(joined))
+    return Const(
+        os.path.dirname(joined) if call.last_name == "dirname" else os.path.normpath(joined)
+    )

@@ -1,0 +1,139 @@
+"""The builtins that go through other values: `range`, `zip`, `map` and their like."""
+
+from __future__ import annotations
+
+from ...interpreter import dataflow, heap
+from ...interpreter.containers import one_of_many
+from ...interpreter.heap import element, entries, many, sequence
+from ...interpreter.inheritance import observe
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.events import Wait, WaitFor
+from ...timeline.facts import Tag, Whole
+from ...timeline.frames import Loop
+from ...timeline.values import CONTAINERS, NOTHING, Const, Flag, Kind, Obj, Value
+from ..registry import function, method
+from ..tables.calls import Meaning
+
+
+@function(Meaning.RANGE)
+def _range(m: Machine, call: Invocation) -> Value:
+    bounds = [m.presumed(each) for each in call.args]
+    sized = (
+        0 < len(bounds) < 4
+        and all(type(n) is int and abs(n) < 2**31 for n in bounds)
+        and bounds[2:] != [0]
+    )
+    count = len(range(*bounds)) if sized else None
+    counter = dataflow.derived(m, call.args)
+    counter.tag = Tag.COUNTER
+    if len(call.args) == 2 and isinstance(call.args[0], Const) and type(bounds[0]) is int:
+        counter.least = bounds[0]
+    if count == 0 and all(isinstance(each, Const) for each in call.args):
+        return sequence(m, [])
+    return many(m, counter, count or None)
+
+
+@function(Meaning.LEN)
+def _len(m: Machine, call: Invocation) -> Value:
+    given = call.get(0)
+    if isinstance(given, Obj) and given.kind in CONTAINERS:
+        observe(m, given, Whole.CONTENTS, given)
+        if count := heap.length(given):
+            return Flag(count, m.tick())
+    return m.data()
+
+
+@function(Meaning.ITER, Meaning.FILTER)
+def _iter(m: Machine, call: Invocation) -> Value:
+    source = m.as_list(call.get(1 if call.last_name == "filter" else 0) or m.unknown())
+    if call.last_name == "iter" and len(call.args) == 2:
+        return many(m, m.call(call.args[0]))
+    made = m.new(Kind.LIST, tag=source.tag)
+    heap.extend(m, made, source)
+    made.exact &= call.last_name == "iter"
+    return made
+
+
+@function(Meaning.NEXT)
+def _next(m: Machine, call: Invocation) -> Value:
+    return _advance(m, m.as_list(call.get(0) or m.unknown()), call)
+
+
+@method(Kind.LIST, "next __next__")
+def _advance(m: Machine, source: Obj, call: Invocation) -> Value:
+    if source.tag is Tag.BATCHES:
+        m.emit(Wait(WaitFor.BATCH))
+    for loop in m.here.loops:
+        if loop not in source.loops:
+            m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(source))
+    return element(m, source)
+
+
+@function(Meaning.ENUMERATE)
+def _enumerate(m: Machine, call: Invocation) -> Value:
+    source = m.as_list(call.get(0, "iterable") or m.unknown())
+    made = m.new(Kind.LIST)
+    for key, value in entries(m, source):
+        exact = source.exact and len(call.values) == 1
+        number = Const(key) if exact else m.new(Kind.DATA, tag=Tag.COUNTER)
+        heap.append(
+            m, made, sequence(m, [number, value], Kind.TUPLE), (source.repeats or {}).get(key)
+        )
+    made.exact, made.length = source.exact, source.length
+    return made
+
+
+@function(Meaning.ZIP)
+def _zip(m: Machine, call: Invocation) -> Obj:
+    sources = [m.as_list(each) for each in call.args]
+    if call.open:
+        # `zip(*rows)` turns rows into columns.
+        rows = [row for row in sources if row.exact]
+        if len(rows) != 1:
+            return many(m, many(m, m.any_of(element(m, source) for source in sources)))
+        filled = frozenset(
+            loop for cell in heap.leaves(m, rows) for loop in cell.loops if loop not in m.here.loops
+        )
+        return sequence(m, [many(m, cell, None, filled) for _, cell in entries(m, rows[0])])
+    if sources and all(source.exact for source in sources) and call.last_name == "zip":
+        columns = [[value for _, value in entries(m, source)] for source in sources]
+        return sequence(m, [sequence(m, row, Kind.TUPLE) for row in zip(*columns, strict=False)])
+    counts = [count for source in sources if (count := heap.length(source))]
+    row = sequence(m, [element(m, source) for source in sources], Kind.TUPLE)
+    filled = NOTHING.union(*map(heap.filling_loops, sources))
+    return many(m, row, min(counts) if counts and call.last_name == "zip" else None, filled)
+
+
+@function(Meaning.CHAIN)
+def _chain(m: Machine, call: Invocation) -> Value:
+    made = m.new(Kind.LIST)
+    for each in call.args:
+        heap.extend(m, made, m.as_list(each))
+    return made
+
+
+@function(Meaning.REPEAT)
+def _repeat(m: Machine, call: Invocation) -> Value:
+    return many(m, call.get(0) or m.unknown())
+
+
+@function(Meaning.MAP)
+def _map(m: Machine, call: Invocation) -> Value:
+    sources = [m.as_list(each) for each in call.args[1:]]
+    loop = Loop(m.tick(), m.site, heap.length(sources[0]) if sources else None)
+    loop.mirrors = NOTHING.union(*map(heap.filling_loops, sources))
+    outer, m.here.loops = m.here.loops, (*m.here.loops, loop)
+    arguments = [one_of_many(m, element(m, source), loop) for source in sources]
+    result = m.call(call.get(0) or m.unknown(), *arguments)
+    m.here.loops = outer
+    return many(m, result, loop.count, [loop])
+
+
+@function(Meaning.REDUCE)
+def _reduce(m: Machine, call: Invocation) -> Value:
+    values = m.as_list(call.get(0) or m.unknown())
+    tensors = call.last_name == "sum" and any(
+        v.kind is Kind.TENSOR for v in heap.leaves(m, [values])
+    )
+    return dataflow.compute(m, [values], Kind.TENSOR if tensors else Kind.DATA)

@@ -1,0 +1,303 @@
+"""Builtins and standard helpers that work on objects and functions themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...interpreter import dataflow
+from ...interpreter.branching import on_each
+from ...interpreter.heap import entries, leaves, mapping
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.facts import Tag, Trait
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    VAGUE,
+    Choice,
+    Class,
+    Const,
+    External,
+    Flag,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
+from ..registry import function, method
+from ..tables.calls import Meaning
+
+_NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "int": int,
+    "float": float,
+    "bool": bool,
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "round": round,
+}
+_LIBRARY_TYPES = {
+    "torch.nn.Module": Kind.MODEL,
+    "torch.Tensor": Kind.TENSOR,
+    "torch.optim.Optimizer": Kind.OPTIMIZER,
+    "builtins.dict": Kind.DICT,
+}
+_TRAITS = {
+    "staticmethod": Trait.STATIC_METHOD,
+    "classmethod": Trait.CLASS_METHOD,
+    "property": Trait.PROPERTY,
+    "cached_property": Trait.PROPERTY,
+}
+_CERTAIN_KINDS = (*_LIBRARY_TYPES.values(), Kind.LIST, Kind.TUPLE)
+
+
+@function(Meaning.SUPER)
+def _super(m: Machine, call: Invocation) -> Value:
+    owner = call.get(0) or (m.here.frame.function.owner if m.here.frame.function else None)
+    receiver = call.get(1) or m.here.frame.receiver
+    if not isinstance(owner, Class) or receiver is None:
+        return m.unknown()
+    proxy = m.new(Kind.SUPER)
+    proxy.cls, proxy.held = owner, [receiver]
+    return proxy
+
+
+@function(Meaning.GETATTR)
+def _getattr(m: Machine, call: Invocation) -> Value:
+    owner, default = call.get(0) or m.unknown(), call.get(2)
+
+    def get(name: Value) -> Value:
+        if not isinstance(known(name), str):
+            layers = objects(owner, Kind.MODEL)
+            return m.any_of(layer for model in layers for _, layer in entries(m, model))
+        if default is not None and _has(owner, known(name)) is False:
+            return default
+        return m.attribute(owner, known(name))
+
+    return on_each(m, call.get(1) or NONE, get)
+
+
+def _has(owner: Value, name: str) -> bool | None:
+    if not isinstance(owner, Obj):
+        return None
+    found = owner.attrs.get(name) or (owner.cls.find(name) if owner.cls else None)
+    if found is not None:
+        return (
+            None
+            if isinstance(found, Choice) or (isinstance(found, Obj) and found.member_of)
+            else True
+        )
+    dynamic = owner.cls is None or owner.cls.find("__getattr__") is not None
+    return False if owner.kind is Kind.INSTANCE and owner.exact and not dynamic else None
+
+
+@function(Meaning.HASATTR)
+def _hasattr(m: Machine, call: Invocation) -> Value:
+    has = _has(call.get(0) or NONE, str(known(call.get(1))))
+    return m.data() if has is None or (m.here.loops and not has) else Const(has)
+
+
+@function(Meaning.SETATTR)
+def _setattr(m: Machine, call: Invocation) -> None:
+    if len(call.args) != 3:
+        return
+    owner, name, value = call.args
+    if isinstance(name, Const) and isinstance(name.value, str):
+        m.set_attribute(owner, name.value, value)
+        return
+    for each in objects(owner):
+        m.store.update(each, exact=False)
+        # Any attribute may have been replaced, so none is certain any more.
+        for key, old in list(each.attrs.items()):
+            if isinstance(old, Const):
+                m.store.set(each, each.attrs, key, Flag(old.value, m.tick()))
+        if each.kind is Kind.MODEL:
+            m.call_method(each, "append", value)
+
+
+@function(Meaning.ISINSTANCE)
+def _isinstance(m: Machine, call: Invocation) -> Value:
+    wanted = call.get(1) or NONE
+    classes = [v for t in objects(wanted, Kind.TUPLE) for _, v in entries(m, t)] or [wanted]
+
+    def decide(value: Value) -> Value:
+        answers = {_is_instance(value, cls) for cls in classes}
+        return TRUE if True in answers else m.data() if None in answers else FALSE
+
+    return on_each(m, call.get(0) or m.unknown(), decide)
+
+
+def _is_instance(value: Value, cls: Value) -> bool | None:
+    if isinstance(value, Const) and isinstance(cls, External) and cls.name.startswith("builtins."):
+        return any(f"builtins.{base.__name__}" == cls.name for base in type(value.value).__mro__)
+    if value == NONE:
+        return False
+    if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
+        return None
+    if isinstance(cls, Class):
+        return None if value.aliases else value.cls is not None and cls in value.cls.mro
+    if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
+        if cls.name in _LIBRARY_TYPES:
+            return value.kind is _LIBRARY_TYPES[cls.name]
+        if cls.name in ("builtins.list", "builtins.tuple", "builtins.str", "builtins.int"):
+            return None if value.kind in (Kind.LIST, Kind.TUPLE) else False
+    return None
+
+
+@function(Meaning.TYPE)
+def _type(m: Machine, call: Invocation) -> Value:
+    return m.any_of(each.cls or m.data() for each in objects(call.get(0)))
+
+
+@function(Meaning.VARS)
+def _vars(m: Machine, call: Invocation) -> Value:
+    found = m.new(Kind.DICT)
+    found.exact = False
+    module = m.here.frame.scope
+    while module.parent is not None:
+        module = module.parent
+    for owner in [module] if call.last_name == "globals" else objects(call.get(0)):
+        found.items.update(owner.attrs)
+        found.namespace_of = owner
+    return found
+
+
+@function(Meaning.NUMBER)
+def _number(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "bool" and call.args and not objects(call.args[0], Kind.TENSOR):
+        return call.args[0]
+    numbers = [known(each) for each in call.args]
+    if numbers and None not in numbers and not call.kwargs:
+        try:
+            result = _NUMBER_FUNCTIONS[call.last_name](*numbers)
+        except (TypeError, ValueError, OverflowError):
+            return m.data()
+        if all(isinstance(each, Const) for each in call.args):
+            return Const(result)
+        return call.args[0] if numbers == [result] else Flag(result, m.tick())
+    if len(call.args) == 1 and call.last_name in ("min", "max"):
+        return m.any_of(
+            [*leaves(m, [m.as_list(call.args[0])], 1), dataflow.compute(m, call.args, Kind.DATA)]
+        )
+    if call.last_name == "int" and len(call.args) == 1 and isinstance(call.args[0], Choice):
+        return on_each(m, call.args[0], lambda each: _number(m, call.with_args([each])))
+    return dataflow.compute(
+        m, call.args, Kind.DATA, differentiable=call.last_name in ("abs", "min", "max")
+    )
+
+
+@function(Meaning.PARTIAL)
+def _partial(m: Machine, call: Invocation) -> Value:
+    partial = m.new(Kind.PARTIAL)
+    partial.attrs["func"] = call.get(0) or m.unknown()
+    partial.attrs["keywords"] = mapping(m, call.kwargs)
+    partial.held, partial.exact = call.args[1:], not call.open
+    return partial
+
+
+@method(Kind.PARTIAL, "__call__")
+def _call_partial(m: Machine, partial: Obj, call: Invocation) -> Value:
+    keywords = {
+        str(k): v for each in objects(partial.attrs["keywords"]) for k, v in each.items.items()
+    }
+    whole = Invocation(
+        [*partial.held, *call.args], keywords | call.kwargs, call.open or not partial.exact
+    )
+    whole.written = call.written
+    return m.invoke(partial.attrs["func"], whole)
+
+
+@function(Meaning.FIRST_ARGUMENT)
+def _first_argument(m: Machine, call: Invocation) -> Value:
+    return call.get(0, "iterable") or m.new(Kind.DATA, call.name)
+
+
+@function(Meaning.NULL_CONTEXT)
+def _null_context(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.DATA, call.name)
+
+
+@function(Meaning.RUN_MAIN)
+def _run_main(m: Machine, call: Invocation) -> Value:
+    for main in alternatives(call.get(0, "main", "component")):
+        if isinstance(main, Function):
+            m.invoke(main, Invocation(open=True))
+    return m.data()
+
+
+@function(Meaning.METHOD_KIND)
+def _method_kind(m: Machine, call: Invocation) -> Value | None:
+    for each in call.args[:1]:
+        if isinstance(each, Function) and call.last_name in _TRAITS:
+            m.store.update(each, traits=each.traits | {_TRAITS[call.last_name]})
+    return call.get(0)
+
+
+@function(Meaning.CACHE)
+def _cache(m: Machine, call: Invocation) -> Value:
+    cached = call.get(0)
+    if not isinstance(cached, Function):
+        return External(call.name)
+    m.store.update(cached, traits=cached.traits | {Trait.CACHED})
+    return cached
+
+
+@function(Meaning.WRAPS)
+def _wraps(m: Machine, call: Invocation) -> Value:
+    decorator = m.new(Kind.WRAPS)
+    decorator.held = call.args[:1]
+    return decorator
+
+
+@method(Kind.WRAPS, "__call__")
+def _take_name(m: Machine, decorator: Obj, call: Invocation) -> Value | None:
+    """The wrapper takes the wrapped function's name, and pickle finds it by that."""
+    for wrapper, wrapped in zip(call.args, decorator.held, strict=False):
+        if isinstance(wrapper, Function):
+            m.store.update(wrapper, is_local=isinstance(wrapped, Function) and wrapped.is_local)
+    return call.get(0)
+
+
+@function(Meaning.DATACLASS)
+def _dataclass(m: Machine, call: Invocation) -> Value:
+    cls = call.get(0)
+    if not isinstance(cls, Class):
+        return External(call.name)
+    nodes = [each.node for each in reversed(cls.mro) if each.node is not None]
+    m.store.update(cls, fields=list(dict.fromkeys(name for node in nodes for name in node.fields)))
+    return cls
+
+
+@function(Meaning.FIELD)
+def _field(m: Machine, call: Invocation) -> Value:
+    field = m.new(Kind.DATA, tag=Tag.FIELD)
+    field.attrs.update(call.kwargs.items())
+    return field
+
+
+@function(Meaning.NAMED_TUPLE)
+def _named_tuple(m: Machine, call: Invocation) -> Value:
+    cls = m.make(Class, Kind.CLASS)
+    cls.mro, cls.instance_kind = [cls], Kind.TUPLE
+    names = call.get(1, "field_names") or NONE
+    listed = [str(known(v)) for each in objects(names) for v in each.items.values()]
+    cls.fields = listed or str(known(names)).replace(",", " ").split()
+    return cls
+
+
+@function(Meaning.NAMESPACE)
+def _namespace(m: Machine, call: Invocation) -> Value:
+    namespace = m.new(Kind.DATA, call.name)
+    namespace.attrs.update(call.kwargs.items())
+    return namespace
+
+
+@function(Meaning.IMPORT_MODULE)
+def _import_module(m: Machine, call: Invocation) -> Value:
+    name = known(call.get(0, "name"))
+    return m.import_module(name) if isinstance(name, str) and name[:1].isalpha() else m.unknown()

@@ -1,0 +1,225 @@
+"""What calling a library function means. Each member lists the names that have its meaning."""
+
+from __future__ import annotations
+
+from enum import Enum
+from functools import cache
+
+from .torch_api import LAYERS, OPTIMIZER_STATE
+
+
+def _in(module: str, names: str) -> str:
+    return " ".join(f"{module}.{name}" for name in names.split()) + " "
+
+
+class Meaning(Enum):
+    # Processes and threads. What starts processes is in `launchers`.
+    WAIT_FOR_FORK = "os.wait os.waitpid"
+    WAIT_FOR_TASKS = "concurrent.futures.wait concurrent.futures.as_completed"
+    THREAD = "threading.Thread"
+    THREAD_POOL = "concurrent.futures.ThreadPoolExecutor multiprocessing.ThreadPool"
+    GET_CONTEXT = "multiprocessing.get_context"
+    SET_START_METHOD = "multiprocessing.set_start_method"
+    GET_START_METHOD = "multiprocessing.get_start_method"
+    CURRENT_PROCESS = "multiprocessing.current_process multiprocessing.parent_process"
+    EXIT = "sys.exit os._exit builtins.exit builtins.quit"
+
+    # Talking between them
+    LOCK = _in("multiprocessing", "Lock RLock Semaphore BoundedSemaphore Condition")
+    FILE_LOCK = "filelock.FileLock fasteners.InterProcessLock"
+    THREAD_LOCK = _in("threading", "Lock RLock Semaphore Condition Event Barrier")
+    QUEUE = _in("multiprocessing", "Queue SimpleQueue JoinableQueue")
+    THREAD_QUEUE = _in("queue", "Queue LifoQueue PriorityQueue SimpleQueue")
+    PIPE = "multiprocessing.Pipe"
+    SIGNAL = "multiprocessing.Event multiprocessing.Barrier"
+    SHARED_VALUE = _in("multiprocessing", "Value Array RawValue RawArray")
+    SHARING_STRATEGY = "multiprocessing.set_sharing_strategy"
+    BLOCK = "builtins.input multiprocessing.wait os.system sys.stdin.* torch.distributed.*"
+    SLEEP = "time.sleep"
+
+    # The runtime
+    RUNTIME_CONTEXT = "torchmp_runtime.get_context"
+    RUNTIME_LOCK = "torchmp_runtime.reading torchmp_runtime.writing"
+    SHARE_CUDA = "torchmp_runtime.share_cuda"
+
+    # Models and training
+    LAYER = _in("torch.nn", " ".join(LAYERS)) + "torch.nn.Module"
+    MODULE_LIST = _in("torch.nn", "Sequential ModuleList ModuleDict ParameterList ParameterDict")
+    MODEL_WRAPPER = (
+        _in(
+            "torch.nn", "DataParallel DistributedDataParallel utils.weight_norm utils.spectral_norm"
+        )
+        + "torch.compile torch.jit.script torch.jit.trace"
+    )
+    READY_MODEL = "torchvision.models.* timm.create_model torch.hub.load torch.jit.load"
+    PARAMETER = "torch.nn.Parameter"
+    OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE))
+    SCHEDULER = "torch.optim.lr_scheduler.*"
+    AUTOGRAD = _in("torch.autograd", "backward grad gradcheck functional.*")
+    GRAD_MODE = _in("torch", "no_grad inference_mode enable_grad set_grad_enabled")
+    CLIP_GRADIENTS = _in("torch.nn.utils", "clip_grad_norm_ clip_grad_norm clip_grad_value_")
+    REBIND_PARAMETERS = "torch.nn.utils.vector_to_parameters"
+    SAVE = "torch.save pickle.dump pickle.dumps cloudpickle.dumps numpy.save numpy.savez"
+    LOAD = "torch.load"
+    DEEP_COPY = "copy.deepcopy"
+    SHALLOW_COPY = "copy.copy"
+
+    # Tensors
+    FILLED_TENSOR = _in("torch", "zeros ones full empty rand randn randint")
+    NEW_TENSOR = _in(
+        "torch",
+        """tensor as_tensor from_numpy arange linspace eye randperm Tensor FloatTensor LongTensor
+        zeros_like ones_like empty_like full_like rand_like randn_like""",
+    )
+    SAME_TENSOR = "torch.autograd.Variable"
+    WRITE_FIRST = "torch.nn.init.* torch._foreach_add_ torch._foreach_mul_ torch._foreach_copy_"
+    CONVOLUTION = _in(
+        "torch.nn.functional", "conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
+    )
+    TENSOR_FUNCTION = "torch.*"
+    TENSOR_QUERY = _in("torch", "equal allclose distributions.* utils.* amp.*")
+    TENSOR_METADATA = (
+        _in("torch", "is_tensor is_floating_point is_complex numel Size typename") + "builtins.id"
+    )
+
+    # Devices and threads
+    DEVICE = "torch.device"
+    CUDA_PROBE = "torch.cuda.is_available torch.accelerator.is_available"
+    CUDA_HARMLESS = _in(
+        "torch.cuda",
+        """device_count is_initialized empty_cache manual_seed manual_seed_all seed seed_all amp.*
+        nvtx.* get_arch_list""",
+    )
+    CUDA_USE = "torch.cuda.*"
+    DEFAULT_DEVICE = "torch.set_default_device"
+    SET_THREADS = "torch.set_num_threads"
+
+    # Data loading
+    DATASET_WRAPPER = _in(
+        "torch.utils.data", "TensorDataset Subset ConcatDataset ChainDataset random_split"
+    )
+    WORKER_INFO = "torch.utils.data.get_worker_info"
+    TRANSFORM_CHAIN = _in("torchvision.transforms", "Compose Lambda v2.Compose v2.Lambda")
+    TRAINER = "lightning.Trainer"
+
+    # Randomness, time and files
+    SEED = "torch.manual_seed torch.seed numpy.random.seed random.seed"
+    SEED_ALL = "lightning.seed_everything transformers.set_seed"
+    GENERATOR = "torch.Generator random.Random " + _in(
+        "numpy.random", "default_rng RandomState Generator"
+    )
+    DRAW = "numpy.random.* random.* " + _in("torch", "normal bernoulli multinomial poisson")
+    CLOCK = (
+        _in("time", "time time_ns perf_counter monotonic strftime localtime ctime")
+        + _in("datetime", "datetime.now datetime.utcnow datetime.today date.today")
+        + "os.getpid os.urandom uuid.* secrets.* tempfile.*"
+    )
+    OPEN = "builtins.open h5py.File zipfile.ZipFile tarfile.open gzip.open numpy.load lmdb.open"
+    WRITE_FILES = (
+        _in("os", "remove unlink rename replace rmdir mkdir makedirs")
+        + _in("shutil", "rmtree copy copy2 copyfile copytree move")
+        + _in("logging", "basicConfig FileHandler")
+        + "cv2.imwrite matplotlib.pyplot.savefig torchvision.utils.save_image "
+        + "numpy.savetxt torch.utils.tensorboard.* tensorboardX.SummaryWriter wandb.init"
+    )
+
+    # Flags
+    PARSER = "argparse.ArgumentParser"
+    CLICK_OPTION = "click.option"
+    ABSL_FLAG = _in("absl.flags", "DEFINE_integer DEFINE_string DEFINE_bool DEFINE_enum")
+    GET_ENVIRONMENT = "os.getenv os.environ.get"
+    SET_ENVIRONMENT = "os.environ.setdefault os.environ.update"
+    CPU_COUNT = "os.cpu_count multiprocessing.cpu_count"
+    PLATFORM = "platform.system sys.platform.startswith"
+    EXTEND_PATH = "sys.path.append sys.path.insert sys.path.extend"
+    PATH_FUNCTION = (
+        _in("os.path", "join dirname abspath realpath normpath") + "pathlib.Path builtins.str"
+    )
+
+    # The language
+    SUPER = "builtins.super"
+    GETATTR = "builtins.getattr"
+    SETATTR = "builtins.setattr"
+    HASATTR = "builtins.hasattr"
+    ISINSTANCE = "builtins.isinstance"
+    TYPE = "builtins.type"
+    VARS = "builtins.vars builtins.globals"
+    LEN = "builtins.len"
+    NUMBER = _in("builtins", "int float bool min max abs round")
+    RANGE = "builtins.range tqdm.trange"
+    SEQUENCE = _in("builtins", "list tuple set sorted reversed frozenset") + "collections.deque"
+    MAPPING = "builtins.dict collections.OrderedDict collections.defaultdict"
+    NAMESPACE = "types.SimpleNamespace argparse.Namespace"
+    NAMED_TUPLE = "collections.namedtuple"
+    ITER = "builtins.iter itertools.cycle itertools.islice"
+    NEXT = "builtins.next"
+    ENUMERATE = "builtins.enumerate"
+    ZIP = "builtins.zip itertools.zip_longest itertools.product"
+    CHAIN = "itertools.chain"
+    REPEAT = "itertools.repeat"
+    MAP = "builtins.map"
+    FILTER = "builtins.filter"
+    REDUCE = _in("builtins", "sum any all")
+    PARTIAL = "functools.partial"
+    FIRST_ARGUMENT = (
+        "tqdm.tqdm tqdm.tqdm_notebook rich.progress.track contextlib.closing asyncio.run"
+    )
+    RUN_MAIN = "absl.app.run fire.Fire typer.run"
+    METHOD_KIND = (
+        _in("builtins", "staticmethod classmethod property")
+        + "functools.cached_property contextlib.contextmanager"
+    )
+    CACHE = "functools.cache functools.lru_cache"
+    WRAPS = "functools.wraps"
+    DATACLASS = "dataclasses.dataclass attr.s attr.define attrs.define"
+    FIELD = "dataclasses.field"
+    NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress"
+    IMPORT_MODULE = "importlib.import_module"
+
+
+_MEANINGS = {name: meaning for meaning in Meaning for name in meaning.value.split()}
+
+
+def is_listed(name: str) -> bool:
+    return name in _MEANINGS
+
+
+@cache
+def meaning_of(name: str) -> Meaning | None:
+    """The meaning of the name itself, or else of the longest `prefix.*` that it matches."""
+    if name in _MEANINGS:
+        return _MEANINGS[name]
+    module, _, last = name.rpartition(".")
+    if module == "torch.nn" and last[:1].isupper():
+        return Meaning.LAYER
+    while module:
+        if meaning := _MEANINGS.get(f"{module}.*"):
+            return meaning
+        module = module.rpartition(".")[0]
+    return None
+
+
+# On a value of unknown type, these may wait for another process, and those do not.
+BLOCKING_METHODS = frozenset({"get", "join", "wait", "recv", "acquire", "result", "is_alive"})
+LOGGING_METHODS = frozenset({"debug", "info", "warning", "error", "exception", "add_scalar"})
+HARMLESS_METHODS = LOGGING_METHODS | frozenset(
+    """
+    append extend format items keys values split strip startswith endswith replace lower upper
+    astype add_scalars set_postfix set_description
+    """.split()
+)
+# And these change it.
+CHANGING_METHODS = frozenset({"update", "append", "extend", "merge_from_file", "merge_from_list"})
+# These write files, on a path, a table or an image.
+FILE_WRITING_METHODS = frozenset(
+    "write_text write_bytes touch unlink rmdir to_csv to_json to_pickle tofile save savefig".split()
+)
+# These hand back what they are given, in wrappers that act alike.
+PREPARING_METHODS = frozenset(
+    {
+        ("accelerate.Accelerator", "prepare"),
+        ("accelerate.Accelerator", "prepare_data_loader"),
+        ("lightning.Fabric", "setup_dataloaders"),
+        ("lightning.fabric.Fabric", "setup_dataloaders"),
+    }
+)

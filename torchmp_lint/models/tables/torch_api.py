@@ -1,0 +1,131 @@
+"""Facts about torch's layers, optimizers and tensor methods."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# An operation on more elements than this runs on the OpenMP thread pool.
+PARALLEL_ABOVE = 32_768
+# Sharing and deep copying move a storage as bytes, four to a float.
+STORAGE_COPY_ABOVE = PARALLEL_ABOVE // 4
+ANY_SIZE = -1
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Layer:
+    sized_by: tuple[str, ...] = ()
+    """The leading arguments, whose product is the size of the layer's largest tensor."""
+    gates: int = 1
+    kernel_dimensions: int = 0
+    """Above zero for a convolution, which uses the thread pool at any size."""
+    writes_in_training: bool = False
+
+
+def _convolution(dimensions: int) -> Layer:
+    return Layer(("in_channels", "out_channels"), kernel_dimensions=dimensions)
+
+
+def _recurrent(gates: int) -> Layer:
+    return Layer(("input_size", "hidden_size"), gates=gates)
+
+
+_NORM = Layer(writes_in_training=True)
+
+# Layers with parameters. Any other `torch.nn` class is taken to have none.
+LAYERS = {
+    "Linear": Layer(("in_features", "out_features")),
+    "Bilinear": Layer(("in1_features", "in2_features", "out_features")),
+    "Embedding": Layer(("num_embeddings", "embedding_dim")),
+    "EmbeddingBag": Layer(("num_embeddings", "embedding_dim")),
+    **{f"Conv{kind}{n}d": _convolution(n) for kind in ("", "Transpose") for n in (1, 2, 3)},
+    **{
+        f"{name}{cell}": _recurrent(gates)
+        for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4))
+        for cell in ("", "Cell")
+    },
+    **{f"BatchNorm{n}d": _NORM for n in (1, 2, 3)},
+    "SyncBatchNorm": _NORM,
+    **dict.fromkeys(
+        """LayerNorm GroupNorm RMSNorm PReLU LazyLinear MultiheadAttention Transformer
+        TransformerEncoder TransformerDecoder TransformerEncoderLayer TransformerDecoderLayer
+        """.split(),
+        Layer(),
+    ),
+}
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+# The per-parameter state of each optimizer. SGD has some only with momentum.
+OPTIMIZER_STATE: dict[str, tuple[str, ...]] = {
+    "Optimizer": (),
+    "SGD": (),
+    "LBFGS": (),
+    "Adam": _MOMENTS,
+    "AdamW": _MOMENTS,
+    "NAdam": _MOMENTS,
+    "RAdam": _MOMENTS,
+    "SparseAdam": _MOMENTS,
+    "Adamax": ("exp_avg", "exp_inf"),
+    "Adadelta": ("square_avg", "acc_delta"),
+    "Adafactor": ("row_var", "col_var"),
+    "Adagrad": ("sum",),
+    "ASGD": ("ax",),
+    "RMSprop": ("square_avg",),
+    "Rprop": ("prev", "step_size"),
+    "Muon": ("momentum_buffer",),
+}
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Their `step()` asks whether an accelerator is there, even for CPU parameters.
+PROBING_OPTIMIZERS = _names("Adam AdamW NAdam RAdam Adamax Adadelta Adafactor ASGD RMSprop Rprop")
+
+CASTS = {"double": "float64", "half": "float16", "bfloat16": "bfloat16", "float": "float32"}
+DTYPES = CASTS | {name: name for name in CASTS.values()} | {"channels_last": "channels_last"}
+
+VIEW_METHODS = _names(
+    """detach view view_as reshape flatten squeeze unsqueeze t transpose permute narrow select
+    expand expand_as contiguous numpy diagonal chunk split unbind"""
+)
+VIEW_ATTRIBUTES = _names("data T mT real")
+PLAIN_RESULT_METHODS = _names("item tolist equal allclose")
+METADATA = _names(
+    """shape dtype ndim requires_grad is_leaf is_cuda grad_fn layout size dim numel nelement stride
+    is_shared is_contiguous is_floating_point element_size data_ptr register_hook retain_grad"""
+)
+FRESH_TENSOR_METHODS = _names("new new_zeros new_ones new_full new_empty new_tensor")
+RANDOM_FILLS = _names("normal_ uniform_ bernoulli_ random_ exponential_")
+# Their results have no gradient.
+UNDIFFERENTIATED = _names(
+    """argmax argmin argsort long int bool eq ne gt lt ge le any all isfinite isnan multinomial
+    nonzero"""
+)
+
+# Names that show a value of unknown type to be a tensor.
+TENSOR_METHODS = (
+    VIEW_METHODS - {"split", "select"}
+    | PLAIN_RESULT_METHODS
+    | UNDIFFERENTIATED
+    | _names("size dim numel sum mean max min pow abs sqrt exp log clamp gather clone float double")
+)
+MODEL_METHODS = _names(
+    "share_memory parameters named_parameters state_dict load_state_dict named_modules"
+)
+LAYER_TENSORS = ("weight", "bias", "running_", "in_proj_")
+LAYER_SETTINGS = _names(
+    """training in_features out_features in_channels out_channels kernel_size stride padding
+    hidden_size input_size num_layers embedding_dim num_embeddings num_features"""
+)
+# They read no parameter's contents.
+QUIET_MODEL_METHODS = _names(
+    """zero_grad register_forward_hook register_forward_pre_hook register_full_backward_hook
+    flatten_parameters extra_repr"""
+)
+
+
+# They allocate a storage in shared memory, whichever storage class they are called on.
+SHARED_ALLOCATORS = _names("_new_shared _new_shared_fd_cpu _new_shared_filename_cpu")

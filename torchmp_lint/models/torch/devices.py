@@ -1,0 +1,120 @@
+"""CUDA, and the size of torch's thread pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...interpreter.branching import on_each
+from ...interpreter.dataflow import compute
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.events import Cuda
+from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
+from ...timeline.path_conditions import ALWAYS
+from ...timeline.values import (
+    FALSE,
+    Const,
+    External,
+    Flag,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    join,
+    known,
+    options,
+)
+from ..registry import function
+from ..tables.calls import Meaning
+from ..tables.torch_api import DTYPES
+
+CUDA, CPU = Const("cuda"), Const("cpu")
+_HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2)
+
+
+def is_cuda(device: Value) -> bool:
+    if isinstance(device, Obj):
+        return device.index_of is not None and device.tag is Tag.COUNTER
+    value = known(device)
+    return value.startswith("cuda") if isinstance(value, str) else type(value) is int and value >= 0
+
+
+def dtype_of(value: Value | None) -> str | None:
+    return DTYPES.get(value.name.removeprefix("torch.")) if isinstance(value, External) else None
+
+
+def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | None]) -> Value:
+    """Call `settle` for each device that is meant, with the record of the move if it is CUDA."""
+
+    def on(option: Value) -> Value | None:
+        if isinstance(option, Obj) and option.kind in (Kind.TENSOR, Kind.MODEL):
+            return place(m, device_name(m, option), settle)
+        return settle(
+            Mark(m.emit(Cuda("puts tensors on CUDA", uses=True))) if is_cuda(option) else None
+        )
+
+    return on_each(m, device, on)
+
+
+def device_name(m: Machine, tensor: Obj) -> Value:
+    """The value of `tensor.device`. What has not been seen to move is taken to be on the CPU."""
+    device = m.state(tensor, State.DEVICE)
+    if device is None or isinstance(device, Mark):
+        return CPU if device is None else CUDA
+    arms = [*((condition, CUDA) for condition, _ in options(device)), (ALWAYS, CPU)]
+    return join(arms, m.tick()) or CUDA
+
+
+def is_on_cuda(m: Machine, tensor: Obj) -> Value:
+    return on_each(m, device_name(m, tensor), lambda device: Const(device == CUDA))
+
+
+@function(Meaning.DEVICE)
+def _device(m: Machine, call: Invocation) -> Value:
+    def named(option: Value) -> Value:
+        return CUDA if is_cuda(option) and not isinstance(known(option), str) else option
+
+    return on_each(m, call.get(0, "type", "device") or m.data(), named)
+
+
+@function(Meaning.CUDA_PROBE)
+def _is_available(m: Machine, call: Invocation) -> Value:
+    if known(m.setting(EnvironmentVariable("CUDA_VISIBLE_DEVICES"))) in ("", "-1"):
+        return FALSE
+    if known(m.setting(EnvironmentVariable("PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
+        m.emit(Cuda("initialises CUDA", uses=False))
+    return _HAS_CUDA
+
+
+@function(Meaning.CUDA_HARMLESS)
+def _harmless(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "device_count":
+        return _DEVICE_COUNT
+    return m.data()
+
+
+@function(Meaning.CUDA_USE)
+def _use(m: Machine, call: Invocation) -> Value:
+    moved = Mark(m.emit(Cuda("uses CUDA", uses=True)))
+    if call.last_name == "current_device":
+        return CUDA
+    if not call.last_name.endswith("Tensor"):
+        return m.data()
+    tensor = compute(m, call.values)
+    tensor.state[State.DEVICE] = moved
+    return tensor
+
+
+@function(Meaning.DEFAULT_DEVICE)
+def _set_default_device(m: Machine, call: Invocation) -> None:
+    m.configure(ProcessState.DEFAULT_DEVICE, call.get(0, "device"))
+
+
+def chosen_device(m: Machine, call: Invocation) -> Value | None:
+    """Where a call that makes tensors puts them."""
+    return call.get(None, "device") or m.setting(ProcessState.DEFAULT_DEVICE)
+
+
+@function(Meaning.SET_THREADS)
+def _set_threads(m: Machine, call: Invocation) -> None:
+    m.configure(ProcessState.THREADS, call.get(0) or m.data())

@@ -1,0 +1,201 @@
+"""`DataLoader`: iterating over one starts its workers, which run the dataset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...interpreter import dataflow
+from ...interpreter.branching import on_each
+from ...interpreter.heap import element, entries, leaves, many, worth_keeping
+from ...interpreter.inheritance import Persistent
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.payloads import payload
+from ...settings.launchers import Form
+from ...timeline.events import Cuda, Opaque, Wait, WaitFor, WorkerInfo
+from ...timeline.facts import ProcessState, State, Tag
+from ...timeline.path_conditions import compared, compatible
+from ...timeline.values import (
+    NONE,
+    Bound,
+    Const,
+    Flag,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
+from ..processes import launching
+from ..processes.arguments import Arguments
+from ..registry import ANY_METHOD, function, method, special
+from ..tables.calls import Meaning
+
+_OPTIONS = ("collate_fn", "pin_memory", "persistent_workers")
+
+
+@dataclass
+class _Records:
+    cargo: dict[Obj, launching.Cargo] = field(default_factory=dict)
+
+
+@function(Form.LOADER)
+def _build(m: Machine, call: Invocation) -> Value:
+    loader = m.new(Kind.LOADER, call.name)
+    m.notes(_Records).cargo[loader] = launching.cargo_of(call)
+    _initialise(m, loader, call)
+    return loader
+
+
+@method(Kind.LOADER, "__init__")
+def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
+    given = Arguments.of(m, loader.maker, call)
+    row = given.launcher
+    for name in (row.target, row.workers, row.initializer, row.context, *_OPTIONS):
+        if (value := given.get(name)) is not None:
+            m.store.set(loader, loader.attrs, name, value)
+    if call.open:
+        m.store.update(loader, exact=False)
+    if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
+        for copied in payload(m, [loader.attrs.get(row.target, NONE)]).objects:
+            m.notes(Persistent).loaders.setdefault(copied, []).append(loader)
+
+
+@special(Kind.LOADER, "__iter__")
+@method(Kind.LOADER, "__iter__")
+def _batches(m: Machine, loader: Obj, call: Invocation) -> Obj:
+    workers = m.library.launchers[loader.maker].workers
+    on_each(m, loader.attrs.get(workers, NONE), lambda count: _iterate(m, loader, count))
+    result = many(m, m.data())
+    result.tag = Tag.BATCHES
+    return result
+
+
+def _iterate(m: Machine, loader: Obj, workers: Value) -> None:
+    count, path = known(workers), m.here.path
+    if type(count) is not int or count < 1:
+        m.emit(Opaque())
+        return
+    # There are workers only where a test of their number says so too.
+    tests = (("", None, True), (">", 0, True), (">=", 1, True), ("==", 0, False))
+    predicates = (
+        frozenset(compared(workers, *test) for test in tests) if isinstance(workers, Flag) else path
+    )
+    if compatible(predicates, path):
+        m.here.path = path | predicates
+        _start(m, loader, count)
+        m.here.path = path
+
+
+def _start(m: Machine, loader: Obj, count: int) -> None:
+    given = Arguments.of(m, loader.maker, Invocation(open=True))
+    row = given.launcher
+    started = launching.launch(m, given, loader, count, loader.attrs.get(row.context))
+    dataset, collate, initialise = (
+        loader.attrs.get(name, NONE) for name in (row.target, "collate_fn", row.initializer)
+    )
+    cargo = m.notes(_Records).cargo.get(loader, ())
+    sent = launching.send_arguments(m, started, [dataset, collate, initialise], cargo, loader.site)
+    process = launching.child(m, started, started, count)
+    process.payload = sent
+
+    def body() -> None:
+        m.configure(ProcessState.THREADS, Const(1))
+        m.configure(ProcessState.DATASET, dataset)
+        if initialise != NONE:
+            m.call(initialise, launching.rank(m, process))
+        sample = on_each(m, dataset, lambda each: fetch(m, each, 0))
+        if collate != NONE:
+            m.call(collate, many(m, sample))
+
+    launching.run(m, process, body)
+    if known(loader.attrs.get("pin_memory")) is True:
+        m.emit(Cuda("initialises CUDA to pin memory", uses=False))
+    m.emit(Wait(WaitFor.BATCH))
+
+
+def fetch(m: Machine, dataset: Value, depth: int) -> Value:
+    """Get one sample."""
+    if not isinstance(dataset, Obj) or depth > 4:
+        return m.data()
+    if dataset.cls is not None:
+        hooks = ["__getitem__", "__iter__"]
+        for hook in reversed(hooks) if dataset.maker.endswith("IterableDataset") else hooks:
+            if dataset.cls.find(hook) is not None:
+                m.here.process.target = m.here.process.target or m.attribute(dataset, hook)
+                if hook == "__iter__":
+                    return element(m, m.as_list(dataset))
+                return m.call_method(dataset, hook, m.data())
+    # A library's dataset: it reads the datasets and calls the transforms that it was given.
+    samples: list[Value] = [m.data()]
+    for held in dataset.held:
+        for part in [
+            *leaves(m, [held]),
+            *(v for v in alternatives(held) if isinstance(v, Function | Bound)),
+        ]:
+            samples.append(_use(m, part, depth))
+    return m.any_of(samples)
+
+
+def _use(m: Machine, part: Value, depth: int) -> Value:
+    if not isinstance(part, Obj) or part.kind in (Kind.TRANSFORM, Kind.PARTIAL):
+        return m.call(part, m.data())
+    if part.kind is Kind.TENSOR or State.DEVICE in part.state:
+        return dataflow.compute(m, [part])
+    if part.cls is not None and part.cls.find("__call__") is not None:
+        return m.call(part, m.data())
+    return fetch(m, part, depth + 1)
+
+
+@function(Meaning.DATASET_WRAPPER)
+def _wrapper(m: Machine, call: Invocation) -> Value:
+    dataset = m.new(Kind.DATASET, call.name)
+    _keep(m, dataset, call)
+    return many(m, dataset) if call.last_name == "random_split" else dataset
+
+
+@method(Kind.DATASET, "__init__")
+def _keep(m: Machine, dataset: Obj, call: Invocation) -> None:
+    m.store.update(dataset, held=worth_keeping(call.values))
+
+
+@special(Kind.DATASET, "__getitem__")
+@method(Kind.DATASET, "__getitem__")
+def _get_item(m: Machine, dataset: Obj, call: Invocation) -> Value:
+    plain = m.new(Kind.DATASET)
+    plain.held = dataset.held
+    return fetch(m, plain, 1)
+
+
+@function(Meaning.TRANSFORM_CHAIN)
+def _transform(m: Machine, call: Invocation) -> Value:
+    transform = m.new(Kind.TRANSFORM, call.name)
+    transform.held = call.values
+    return transform
+
+
+@method(Kind.TRANSFORM, "__call__")
+def _apply(m: Machine, transform: Obj, call: Invocation) -> Value:
+    value = call.get(0) or m.data()
+    for held in transform.held:
+        lists = objects(held, Kind.LIST, Kind.TUPLE)
+        for step in [each for steps in lists for _, each in entries(m, steps)] if lists else [held]:
+            value = m.call(step, value)
+    return value
+
+
+@function(Meaning.WORKER_INFO)
+def _worker_info(m: Machine, call: Invocation) -> Value:
+    m.emit(WorkerInfo())
+    info = m.data()
+    if m.here.process.form is Form.LOADER:
+        info.attrs["dataset"] = m.setting(ProcessState.DATASET) or m.data()
+        info.attrs["id"] = info.attrs["seed"] = launching.rank(m, m.here.process)
+    return info
+
+
+@method((Kind.LOADER, Kind.DATASET, Kind.TRANSFORM), ANY_METHOD)
+def _any_method(m: Machine, receiver: Obj, call: Invocation) -> Value:
+    return m.data()

@@ -1,0 +1,355 @@
+"""`torch.nn.Module`: building, running, moving and sharing models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...interpreter import containers, dataflow
+from ...interpreter.containers import dict_view
+from ...interpreter.heap import (
+    any_entry,
+    append,
+    entries,
+    leaves,
+    many,
+    parts,
+    sequence,
+    storages_in,
+    update,
+)
+from ...interpreter.inheritance import assign, changed
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.events import Draw, Opaque, Read
+from ...timeline.facts import GlobalGenerator, State, Tag, Whole
+from ...timeline.values import (
+    CONTAINERS,
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    known,
+    objects,
+)
+from ..registry import ANY_METHOD, attributes, function, method, special
+from ..tables import torch_api as api
+from ..tables.calls import Meaning
+from . import memory
+from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
+from .tensors import product, set_trainable
+
+
+def is_opaque(model: Obj) -> bool:
+    """Whether it has layers that the analysis has not seen built."""
+    return not model.maker.startswith("torch.nn.")
+
+
+def _layer(model: Obj) -> api.Layer | None:
+    return api.LAYERS.get(model.maker.rpartition(".")[2])
+
+
+@function(Meaning.LAYER, Meaning.MODULE_LIST, Meaning.READY_MODEL)
+def _build(m: Machine, call: Invocation) -> Value:
+    model = m.new(Kind.MODEL, call.name)
+    _classify(m, model, call)
+    _initialise(m, model, call)
+    return model
+
+
+@special(Kind.MODEL, "__new__")
+def _classify(m: Machine, model: Obj, call: Invocation) -> None:
+    library, _, name = model.maker.rpartition(".")
+    if library == "torch.nn" and name not in api.LAYERS:
+        model.tag = Tag.COMPOSITE
+
+
+@special(Kind.MODEL, "__setattr__")
+def _set_attribute(m: Machine, model: Obj, call: Invocation) -> Value:
+    assign(m, model, model.attrs, known(call.args[0]), call.args[1])
+    memory.adopt(m, model, call.args[1])
+    return NONE
+
+
+@special(Kind.MODEL, "__setitem__")
+def _set_item(m: Machine, model: Obj, call: Invocation) -> Value:
+    containers.store(m, model, *call.args)
+    memory.adopt(m, model, call.args[1])
+    return NONE
+
+
+@special(Kind.MODEL, "__getitem__")
+def _unknown_layer(m: Machine, model: Obj, call: Invocation) -> Value | None:
+    return None if model.items else m.attribute(model, "[]")
+
+
+@special(Kind.MODEL, "__iter__")
+def _keys(m: Machine, model: Obj, call: Invocation) -> Value | None:
+    return dict_view(m, model, "keys") if model.maker.endswith("Dict") else None
+
+
+@method(Kind.MODEL, "__init__")
+def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
+    if (layer := _layer(model)) is not None:
+        size = product([call.get(n, name) for n, name in enumerate(layer.sized_by)])
+        if size and "hidden_size" in layer.sized_by:
+            size = max(size, known(call.get(1, "hidden_size")) ** 2)
+        kernel = known(call.get(2, "kernel_size")) if layer.kernel_dimensions else 1
+        if size and type(kernel) is int:
+            model.size = size * layer.gates * kernel**layer.kernel_dimensions
+    if layer is not None or is_opaque(model):
+        m.emit(Draw(GlobalGenerator.TORCH, indirect=True))
+    for argument in call.args:
+        for given in objects(argument):
+            if given.kind is Kind.DICT:
+                update(m, model, given)
+            elif given.kind in CONTAINERS:
+                _extend(m, model, call.with_args([given]))
+            elif given.kind is Kind.MODEL:
+                append(m, model, given)
+        memory.adopt(m, model, argument)
+    if (device := chosen_device(m, call)) is not None:
+        _move_to(m, model, device)
+
+
+@method(Kind.MODEL, "append extend insert")
+def _extend(m: Machine, model: Obj, call: Invocation) -> Value:
+    for member in leaves(m, call.args):
+        append(m, model, member)
+        memory.adopt(m, model, member)
+    return model
+
+
+@method(Kind.MODEL, "add_module register_module register_buffer register_parameter")
+def _register(m: Machine, model: Obj, call: Invocation) -> None:
+    name, value = known(call.get(0, "name")), call.get(1, "module", "tensor", "param")
+    if value is None:
+        return
+    for member in objects(value, Kind.TENSOR):
+        m.store.update(member, registered=True)
+    if isinstance(name, str) and model.cls is not None:
+        m.set_attribute(model, name, value)
+    else:
+        _extend(m, model, call.with_args([value]))
+
+
+@function(Meaning.MODEL_WRAPPER)
+def _wrap(m: Machine, call: Invocation) -> Value:
+    inner = call.get(0, "module", "model") or m.data()
+    if call.last_name == "DistributedDataParallel":
+        # Its ranks keep their parameters equal by themselves.
+        for storage in storages_in(m, [inner]):
+            m.set_state(storage, State.SHARED, None)
+    if call.last_name != "DataParallel":
+        for model in objects(inner, Kind.MODEL):
+            m.set_state(model, State.WRAPPED, TRUE)
+    return inner
+
+
+@attributes(Kind.MODEL)
+def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
+    if name == "module":
+        return model
+    if name in api.LAYER_SETTINGS:
+        return m.data()
+    if name == "device":
+        return device_name(m, model)
+    if name == "is_cuda":
+        return is_on_cuda(m, model)
+    if name.startswith(api.LAYER_TENSORS) and (model.cls is None or _layer(model)):
+        tensor = memory.parameter_view(m, model.aliases or frozenset({model}))
+        # A layer's size is that of its weight.
+        tensor.size = tensor.size if "weight" in name else None
+        return tensor
+    if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
+        return None
+    # A layer, a method or a setting: whichever it is, using it may touch any of the model.
+    member = m.new(Kind.MODEL, model.maker)
+    member.aliases, member.member_of = parts(m, model), (model, name)
+    return member
+
+
+@method(Kind.MODEL, "__call__")
+def _call(m: Machine, model: Obj, call: Invocation) -> Value:
+    if model.cls is not None and model.cls.find("forward") is not None:
+        return run_forward(m, model, call, lambda: m.invoke(m.attribute(model, "forward"), call))
+    return _forward(m, model, call)
+
+
+@method(Kind.MODEL, "forward")
+def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
+    def run() -> Value:
+        layer = _layer(model)
+        if layer is not None and layer.kernel_dimensions:
+            memory.parallel(m, "a convolution", [model], api.ANY_SIZE)
+        elif layer is not None:
+            memory.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
+        inputs = call.args[:1]
+        for _, member in entries(m, model):
+            inputs = [m.call(member, *inputs)]
+        return dataflow.compute(
+            m, [*call.values, *inputs], Kind.DATA if is_opaque(model) else Kind.TENSOR
+        )
+
+    if model.member_of is not None and not model.maker.startswith(("torch.", "torchvision.")):
+        # It may be any method of the model, not just a layer.
+        m.emit(Opaque())
+    return run_forward(m, model, call, run)
+
+
+def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Value]) -> Value:
+    """One read covers all that a model's layers do within the call."""
+    outer = m.here.forwards
+    reading = next((forward for forward in outer if model in forward.storages), None)
+    if reading is None:
+        storages = parts(m, model)
+        inputs = dataflow.derived(m, call.values).origin
+        reading = Read(storages, inputs, is_forward=True)
+        reading.updates_statistics = any(_updates_statistics(m, each) for each in storages)
+        m.here.forwards = (*outer, dataflow.access(m, reading))
+    device = dataflow.device_of(m, model.aliases or [model])
+    result = run()
+    m.here.forwards = outer
+    learns = _layer(model) is not None or is_opaque(model)
+    for output in leaves(m, [result]) if learns else ():
+        m.store.update(output, origin=output.origin | {reading})
+        if m.here.grad_enabled and State.FROZEN not in model.state:
+            m.store.update(output, graph=output.graph | {reading})
+        if device is not None:
+            m.set_state(output, State.DEVICE, device)
+    return result
+
+
+def _updates_statistics(m: Machine, storage: Obj) -> bool:
+    if storage.kind is not Kind.MODEL or m.state(storage, State.TRAINING) == FALSE:
+        return False
+    layer = _layer(storage)
+    return is_opaque(storage) or (layer is not None and layer.writes_in_training)
+
+
+@method(Kind.MODEL, "train eval")
+def _set_mode(m: Machine, model: Obj, call: Invocation) -> Value:
+    mode = FALSE if call.name == "eval" else call.get(0, "mode") or TRUE
+    changed(m, model.root, Whole.PERHAPS)
+    for part in parts(m, model):
+        m.set_state(part, State.TRAINING, mode)
+    return model
+
+
+@method(Kind.MODEL, "requires_grad_")
+def _requires_grad(m: Machine, model: Obj, call: Invocation) -> Value:
+    set_trainable(m, model, call.get(0, "requires_grad"))
+    return model
+
+
+@method(Kind.MODEL, "share_memory")
+def _share(m: Machine, model: Obj, call: Invocation) -> Value:
+    memory.share(m, parts(m, model, registered_only=True))
+    return model
+
+
+def _alias(m: Machine, model: Obj, *, trainable: bool) -> Obj:
+    storages = parts(m, model, registered_only=True)
+    tensor = memory.parameter_view(m, storages, trainable=trainable)
+    tensor.origin = frozenset({dataflow.access(m, Read(storages, is_alias=True))})
+    return tensor
+
+
+@method(Kind.MODEL, "parameters named_parameters buffers named_buffers")
+def _parameters(m: Machine, model: Obj, call: Invocation) -> Value:
+    tensor = _alias(m, model, trainable=call.name.endswith("parameters"))
+    named = call.name.startswith("named")
+    parameters = many(m, sequence(m, [m.data(), tensor], Kind.TUPLE) if named else tensor)
+    parameters.tag = Tag.GENERATOR
+    return parameters
+
+
+@method(Kind.MODEL, "modules children named_modules named_children")
+def _modules(m: Machine, model: Obj, call: Invocation) -> Value:
+    layer = m.new(Kind.MODEL, "torch.nn.Module")
+    layer.aliases = parts(m, model, registered_only=True)
+    named = call.name.startswith("named")
+    return many(m, sequence(m, [m.data(), layer], Kind.TUPLE) if named else layer)
+
+
+@method(Kind.MODEL, "apply")
+def _apply(m: Machine, model: Obj, call: Invocation) -> Value:
+    for _, layer in entries(m, m.as_list(m.call_method(model, "modules"))):
+        m.call(call.get(0, "fn") or m.data(), layer)
+    return model
+
+
+@method(Kind.MODEL, "state_dict")
+def _state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
+    state = m.new(Kind.DICT)
+    any_entry(m, state, _alias(m, model, trainable=False))
+    return state
+
+
+@method(Kind.MODEL, "load_state_dict")
+def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
+    storages = parts(m, model, registered_only=True)
+    if known(call.get(2, "assign")) is True:
+        memory.replace_storage(m, storages, "`assign=True`")
+    else:
+        memory.write(m, memory.parameter_view(m, storages), call.values)
+    return m.data()
+
+
+@function(Meaning.REBIND_PARAMETERS)
+def _vector_to_parameters(m: Machine, call: Invocation) -> None:
+    tensors = leaves(m, call.args[1:])
+    memory.replace_storage(m, dataflow.tensor_storages(m, tensors), "`vector_to_parameters`")
+
+
+@method(Kind.MODEL, "to cuda cpu type to_empty " + " ".join(api.CASTS))
+def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
+    changed(m, model.root, Whole.PERHAPS)
+    storages = parts(m, model, registered_only=True)
+    for dtype in (api.CASTS.get(call.name), *map(dtype_of, call.values)):
+        if dtype is not None:
+            cast = [s for s in storages if (known(m.state(s, State.DTYPE)) or "float32") != dtype]
+            memory.replace_storage(m, cast, "the cast", sets_values=False)
+            for each in cast:
+                m.set_state(each, State.DTYPE, Const(dtype))
+    if call.name == "to_empty":
+        memory.replace_storage(m, storages, "`to_empty`", sets_values=False)
+    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
+    if device is not None and call.name != "type" and not dtype_of(device):
+        _move_to(m, model, device)
+    return model
+
+
+def _move_to(m: Machine, model: Obj, device: Value) -> None:
+    def settle(moved: Mark | None) -> None:
+        storages = parts(m, model, registered_only=True)
+        if moved is not None:
+            arriving = [each for each in storages if m.state(each, State.DEVICE) is None]
+            memory.replace_storage(m, arriving, "the move to CUDA", sets_values=False)
+        for each in storages:
+            if moved is not None or State.DEVICE in each.state:
+                m.set_state(each, State.DEVICE, moved)
+
+    place(m, device, settle)
+
+
+@method(Kind.MODEL, " ".join(api.QUIET_MODEL_METHODS))
+def _quiet(m: Machine, model: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@method(Kind.MODEL, "keys values items")
+def _view(m: Machine, model: Obj, call: Invocation) -> Value:
+    return dict_view(m, model, call.name) if model.items else m.unknown()
+
+
+@method(Kind.MODEL, ANY_METHOD)
+def _any_method(m: Machine, model: Obj, call: Invocation) -> Value:
+    if model.aliases is not None and call.name.endswith("_"):
+        memory.write(m, memory.parameter_view(m, model.aliases), call.values)
+        return model
+    m.emit(Opaque())
+    return m.unknown()

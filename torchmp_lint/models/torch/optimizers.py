@@ -1,0 +1,166 @@
+"""`torch.optim`. An optimizer belongs to whatever supplied its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...interpreter import dataflow
+from ...interpreter.heap import any_entry, element, leaves, many, mapping, worth_keeping
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...settings.launchers import Start
+from ...timeline.events import Cuda, Event, Send, Step
+from ...timeline.facts import ProcessState, State
+from ...timeline.values import (
+    ANY_KEY,
+    NONE,
+    NOTHING,
+    TRUE,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
+from ..registry import ANY_METHOD, attributes, function, method
+from ..tables import torch_api as api
+from ..tables.calls import Meaning
+from . import memory
+
+
+@function(Meaning.OPTIMIZER)
+def _build(m: Machine, call: Invocation) -> Value:
+    optimizer = m.new(Kind.OPTIMIZER, call.name)
+    _initialise(m, optimizer, call)
+    return optimizer
+
+
+@method(Kind.OPTIMIZER, "__init__ add_param_group")
+def _initialise(m: Machine, optimizer: Obj, call: Invocation) -> None:
+    given = call.get(0, "params", "param_group")
+    if given is not None and call.name != "add_param_group":
+        given = m.as_list(given)
+    take_parameters(m, optimizer, [given] if given else [])
+    if known(call.get(2, "momentum")) and optimizer.maker.endswith("SGD"):
+        m.set_state(optimizer, State.MOMENTUM, TRUE)
+
+
+def take_parameters(m: Machine, optimizer: Obj, values: list[Value]) -> None:
+    tensors = [each for each in leaves(m, values) if each.kind is Kind.TENSOR]
+    for tensor in tensors:
+        m.store.update(tensor, trainable=True)
+    taken = dataflow.tensor_storages(m, tensors)
+    m.store.update(optimizer, aliases=taken | (optimizer.aliases or NOTHING))
+
+
+@attributes(Kind.OPTIMIZER)
+def _attribute(m: Machine, optimizer: Obj, name: str) -> Value | None:
+    if name == "param_groups":
+        tensor = memory.parameter_view(m, optimizer.aliases or frozenset())
+        group = mapping(m, {"params": many(m, tensor)})
+        any_entry(m, group, m.data())
+        return many(m, group)
+    if name == "state":
+        # The state exists from the start, whichever branch or process first asks for it.
+        state, one = m.new(Kind.DICT), m.new(Kind.DICT)
+        any_entry(m, state, one)
+        state.born = one.born = optimizer.born
+        one.exact = False
+        return m.store.remember(optimizer, optimizer.attrs, "state", state)
+    return m.data() if name == "defaults" else None
+
+
+@method(Kind.OPTIMIZER, "share_memory")
+def _share(m: Machine, optimizer: Obj, call: Invocation) -> None:
+    m.set_state(optimizer, State.OPTIMIZER_STATE_SHARED, TRUE)
+
+
+@method(Kind.OPTIMIZER, "step")
+def _step(m: Machine, optimizer: Obj, call: Invocation) -> Value:
+    def run() -> Value:
+        for closure in call.values[:1]:
+            record, m.here.stepping = m.here.stepping, None
+            if closure != NONE:
+                m.call(closure)
+            m.here.stepping = record
+        if optimizer.maker.rpartition(".")[2] in api.PROBING_OPTIMIZERS:
+            m.emit(Cuda("initialises CUDA, even for CPU parameters", uses=False))
+        if m.here.stepping is not None:
+            m.here.stepping()
+        return m.data()
+
+    return stepping(m, optimizer, run)
+
+
+def stepping(m: Machine, optimizer: Obj, run: Callable[[], Value]) -> Value:
+    """Run a `step` method. All its writes are one step, at the line of the outermost call."""
+    if m.here.stepping is not None:
+        return run()
+    site, loops, path = m.site, m.here.loops, m.here.path
+    storages = optimizer.aliases or frozenset()
+    recorded = False
+
+    def record() -> None:
+        nonlocal recorded
+        if not recorded:
+            recorded = True
+            dataflow.device_of(m, storages)
+            memory.parallel(m, "a step", storages)
+            step = Step(storages, optimizer=optimizer, private_state=_private_state(m, optimizer))
+            dataflow.access(m, step)
+            step.site, step.loops, step.path = site, loops, path
+
+    m.here.stepping = record
+    result = run()
+    m.here.stepping = None
+    record()
+    return result
+
+
+def _always_shares(cause: Event) -> bool:
+    """Arguments are shared by pickling only if the worker is not forked."""
+    if not isinstance(cause, Send) or cause.launch is None or cause.is_task:
+        return True
+    return all(start in (Start.SPAWN, Start.FORKSERVER) for _, start in cause.launch.starts)
+
+
+def _private_state(m: Machine, optimizer: Obj) -> str:
+    keys = api.OPTIMIZER_STATE.get(optimizer.maker.rpartition(".")[2], ())
+    if State.MOMENTUM in optimizer.state:
+        keys = ("momentum_buffer",)
+    moments = alternatives(m.setting(ProcessState.UNKNOWN_SHARED_AT))
+    if State.OPTIMIZER_STATE_SHARED in optimizer.state or any(
+        (known(each) or 0) > optimizer.born for each in moments
+    ):
+        return ""
+    states = [
+        one for state in objects(optimizer.attrs.get("state")) for one in objects(element(m, state))
+    ]
+    shared = {
+        key
+        for one in states
+        for key, value in one.items.items()
+        if any(map(_always_shares, dataflow.sharing(m, objects(value)).values()))
+        or not objects(value, Kind.TENSOR)
+    }
+    if any(objects(one.items.get("step"), Kind.TENSOR) for one in states):
+        keys += ("step",)
+    return next((key for key in keys if key not in shared and ANY_KEY not in shared), "")
+
+
+@method(Kind.OPTIMIZER, ANY_METHOD)
+def _any_method(m: Machine, optimizer: Obj, call: Invocation) -> Value:
+    return m.data()
+
+
+@function(Meaning.SCHEDULER)
+def _scheduler(m: Machine, call: Invocation) -> Value:
+    scheduler = m.new(Kind.DATA, call.name)
+    scheduler.held = worth_keeping(call.values)
+    return scheduler
+
+
+@function(Meaning.CLIP_GRADIENTS)
+def _clip(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.TENSOR)

@@ -1,0 +1,385 @@
+"""Tensors: making them, computing with them, and autograd."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+from ...interpreter import dataflow
+from ...interpreter.dataflow import compute
+from ...interpreter.heap import leaves, many, parts
+from ...interpreter.invocation import Invocation
+from ...interpreter.library import Body
+from ...interpreter.machine import Machine
+from ...timeline.events import Autograd, Draw, HandOver
+from ...timeline.facts import GlobalGenerator, State, Tag, Trait
+from ...timeline.frames import Loop
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    NOTHING,
+    SEQUENCES,
+    TRUE,
+    Const,
+    External,
+    Function,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    known,
+    objects,
+)
+from ..registry import ANY_METHOD, attributes, context, function, method, special
+from ..tables import torch_api as api
+from ..tables.calls import Meaning
+from . import memory
+from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
+from .memory import view
+
+
+def placed(m: Machine, tensor: Obj, device: Value | None) -> Obj:
+    if device is not None:
+        place(m, device, lambda moved: m.set_state(tensor, State.DEVICE, moved))
+    return tensor
+
+
+def _finish(m: Machine, tensor: Obj, call: Invocation) -> Obj:
+    tensor.trainable = known(call.get(None, "requires_grad")) is True
+    return placed(m, tensor, chosen_device(m, call))
+
+
+def draw(m: Machine, call: Invocation, drawn: Obj | None = None) -> None:
+    generators = objects(call.get(None, "generator"), Kind.GENERATOR)
+    # A fork does not copy CUDA's generators.
+    on_cuda = drawn is not None and isinstance(m.state(drawn, State.DEVICE), Mark)
+    indirect = on_cuda or not call.name.startswith("torch")
+    m.emit(Draw(generators[0] if generators else GlobalGenerator.TORCH, indirect))
+
+
+@function(Meaning.FILLED_TENSOR)
+def _filled(m: Machine, call: Invocation) -> Value:
+    shapes = [s for arg in (*call.args, call.get(None, "size")) for s in objects(arg, *SEQUENCES)]
+    shape = list(shapes[0].items.values()) if shapes else call.args
+    tensor = m.new(Kind.TENSOR)
+    if not call.open and (not shapes or shapes[0].exact):
+        tensor.size = product(shape)
+    _finish(m, tensor, call)
+    if call.last_name.startswith("rand"):
+        draw(m, call, tensor)
+    elif call.last_name != "empty":
+        memory.parallel(m, "a fill", [tensor])
+    return tensor
+
+
+def product(values: list[Value] | list[Value | None]) -> int | None:
+    factors = [known(value) for value in values]
+    return math.prod(factors) if factors and all(type(f) is int for f in factors) else None
+
+
+@function(Meaning.NEW_TENSOR)
+def _new(m: Machine, call: Invocation) -> Value:
+    if (over := _over_storage(m, call)) is not None:
+        return over
+    if call.last_name.endswith("_like"):
+        tensor = m.new(Kind.TENSOR)
+        for like in objects(call.get(0)):
+            tensor.size = like.size
+            if State.DEVICE in like.state:
+                tensor.state[State.DEVICE] = like.state[State.DEVICE]
+    else:
+        tensor = compute(m, call.args, differentiable=False)
+        if call.last_name not in ("tensor", "as_tensor"):
+            tensor.state.pop(State.DEVICE, None)
+        if call.last_name == "Tensor":
+            tensor.size = product(call.args)
+    if call.last_name != "from_numpy":
+        _finish(m, tensor, call)
+    if call.last_name.startswith("rand"):
+        draw(m, call, tensor)
+    return tensor
+
+
+def shared_storage(m: Machine, call: Invocation) -> Obj:
+    storage = m.new(Kind.TENSOR, call.name, Tag.STORAGE)
+    memory.share(m, frozenset({storage}))
+    return storage
+
+
+def _over_storage(m: Machine, call: Invocation) -> Obj | None:
+    """The tensor that a constructor lays over a storage that it is given."""
+    for storage in objects(call.get(0), Kind.TENSOR):
+        if storage.tag is Tag.STORAGE:
+            tensor = m.new(Kind.TENSOR)
+            tensor.state.update(storage.state)
+            return tensor
+    return None
+
+
+@function(Meaning.SAME_TENSOR)
+def _same(m: Machine, call: Invocation) -> Value:
+    return call.get(0, "data") or m.data()
+
+
+@function(Meaning.PARAMETER)
+def _parameter(m: Machine, call: Invocation) -> Value:
+    tensor = m.new(Kind.TENSOR)
+    for data in objects(call.get(0, "data")):
+        tensor.size = data.size
+        tensor.state.update(data.state)
+    tensor.trainable = known(call.get(1, "requires_grad")) is not False
+    tensor.registered = True
+    return tensor
+
+
+@function(Meaning.TENSOR_FUNCTION)
+def _function(m: Machine, call: Invocation) -> Value:
+    if call.last_name in api.SHARED_ALLOCATORS:
+        return shared_storage(m, call)
+    if call.last_name.endswith("Tensor") and (over := _over_storage(m, call)) is not None:
+        return over
+    if call.last_name.endswith("_") and call.args:
+        return _write_first(m, call) or m.data()
+    for out in objects(call.get(None, "out"), Kind.TENSOR):
+        memory.write(m, out, call.args)
+        return out
+    operands = leaves(m, call.values, 2)
+    if not any(each.kind is Kind.TENSOR for each in operands):
+        return dataflow.derived(m, operands)
+    memory.parallel(m, "an operation", operands)
+    result = compute(m, call.values, differentiable=call.last_name not in api.UNDIFFERENTIATED)
+    return placed(m, result, call.get(None, "device"))
+
+
+@function(Meaning.TENSOR_QUERY)
+def _query(m: Machine, call: Invocation) -> Value:
+    result = compute(m, call.values, Kind.DATA)
+    result.maker = call.name
+    return result
+
+
+@function(Meaning.TENSOR_METADATA)
+def _metadata(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "is_tensor":
+        return m.call(External("builtins.isinstance"), *call.args[:1], External("torch.Tensor"))
+    return m.data()
+
+
+@function(Meaning.CONVOLUTION)
+def _convolution(m: Machine, call: Invocation) -> Value:
+    result = compute(m, call.values)
+    memory.parallel(m, "a convolution", [result], api.ANY_SIZE)
+    return result
+
+
+@function(Meaning.WRITE_FIRST)
+def _write_first(m: Machine, call: Invocation) -> Value | None:
+    for target in leaves(m, call.args[:1]):
+        if target.kind is Kind.TENSOR:
+            is_random = any(word in call.last_name for word in ("normal", "uniform"))
+            memory.write(m, target, call.args[1:], serial=is_random)
+    return call.get(0) or m.data()
+
+
+@function(Meaning.AUTOGRAD)
+def _autograd(m: Machine, call: Invocation) -> Value:
+    backward(m, call.values)
+    return (
+        dataflow.derived(m, call.values) if call.get(None, "create_graph") else _gradient(m, call)
+    )
+
+
+def _gradient(m: Machine, call: Invocation) -> Obj:
+    gradients = dataflow.derived(m, call.values, Kind.TENSOR)
+    gradients.graph = NOTHING
+    return gradients
+
+
+def backward(m: Machine, values: list[Value]) -> None:
+    m.emit(Autograd(NOTHING.union(*(each.graph for each in leaves(m, values)))))
+
+
+@function(Meaning.GRAD_MODE)
+def _grad_mode(m: Machine, call: Invocation) -> Value:
+    mode = m.new(Kind.GRAD_MODE)
+    argument = call.get(0, "mode")
+    enabled = call.last_name == "enable_grad"
+    if call.last_name == "set_grad_enabled":
+        enabled = known(argument) is not False
+    mode.attrs["enabled"] = Const(enabled)
+    mode.attrs["previous"] = Const(m.here.grad_enabled)
+    if call.last_name == "set_grad_enabled":
+        m.here.grad_enabled = enabled
+    elif argument is not None and not isinstance(argument, Const):
+        return m.call(mode, argument)
+    return mode
+
+
+@context(Kind.GRAD_MODE)
+def _with_grad_mode(m: Machine, mode: Obj, body: Body) -> None:
+    m.here.grad_enabled = known(mode.attrs["enabled"])
+    body(mode)
+    m.here.grad_enabled = known(mode.attrs["previous"])
+
+
+@method(Kind.GRAD_MODE, "__call__")
+def _decorate(m: Machine, mode: Obj, call: Invocation) -> Value | None:
+    for each in call.args:
+        if isinstance(each, Function) and mode.attrs["enabled"] == FALSE:
+            m.store.update(each, traits=each.traits | {Trait.NO_GRAD})
+    return call.get(0)
+
+
+@attributes(Kind.TENSOR)
+def _attribute(m: Machine, tensor: Obj, name: str) -> Value | None:
+    if name in api.VIEW_ATTRIBUTES:
+        return view(m, tensor, detached=name == "data")
+    if name in ("grad", "_grad"):
+        gradient = m.new(Kind.TENSOR)
+        gradient.origin = tensor.origin
+        gradient.gradient_of, gradient.size = parts(m, tensor), tensor.size
+        if State.DEVICE in tensor.state:
+            gradient.state[State.DEVICE] = tensor.state[State.DEVICE]
+        return m.any_of([gradient, Const(None)])
+    if name == "device":
+        return device_name(m, tensor)
+    if name == "is_cuda":
+        return is_on_cuda(m, tensor)
+    return m.data() if name in api.METADATA else None
+
+
+@special(Kind.TENSOR, "__setattr__")
+def set_attribute(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    name, value = known(call.args[0]), call.args[1]
+    if name in ("grad", "_grad") and value != Const(None):
+        dataflow.access(m, HandOver(parts(m, tensor), dataflow.derived(m, [value]).origin))
+    elif name == "data":
+        # `p.data += x` stores the same tensor back.
+        if not any(each.aliases == parts(m, tensor) for each in objects(value)):
+            compute(m, [value])
+            memory.replace_storage(m, parts(m, tensor), "`.data =`")
+    elif name == "requires_grad":
+        set_trainable(m, tensor, value)
+    return NONE
+
+
+def set_trainable(m: Machine, tensor: Obj, value: Value | None) -> None:
+    m.store.update(tensor, trainable=value is None or known(value) is not False)
+    for storage in parts(m, tensor) if tensor.registered or tensor.kind is Kind.MODEL else ():
+        m.set_state(storage, State.FROZEN, None if tensor.trainable else TRUE)
+
+
+@special(Kind.TENSOR, "__iter__")
+def _rows(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    row = view(m, tensor)
+    row.size = None
+    return many(m, row)
+
+
+@special(Kind.TENSOR, "__iadd__")
+def _update_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    memory.write(m, tensor, call.args)
+    return tensor
+
+
+@special(Kind.TENSOR, "__setitem__")
+def _set_item(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    memory.write(m, _item(m, tensor, call), call.args[1:])
+    return NONE
+
+
+@special(Kind.TENSOR, "__getitem__")
+def _item(m: Machine, tensor: Obj, call: Invocation) -> Obj:
+    dataflow.device_of(m, [tensor])
+    result = view(m, tensor)
+    result.size, result.part = None, tensor.part or _part(m, call.args[0])
+    return result
+
+
+def _part(m: Machine, key: Value) -> Hashable:
+    """What tells this slice from another worker's: a loop's variable, or a constant."""
+    loops = [o for o in dataflow.derived(m, [key]).origin if isinstance(o, Loop)]
+    if loops:
+        return min(loops, key=lambda loop: loop.born)
+    if isinstance(key, Obj) and key.kind is Kind.TUPLE:
+        bounds = tuple(known(each) for each in key.items.values())
+        return bounds if any(bound is not None for bound in bounds) else None
+    return (key.value,) if isinstance(key, Const) and type(key.value) is int else None
+
+
+@method(Kind.TENSOR, "backward")
+def _backward(m: Machine, tensor: Obj, call: Invocation) -> None:
+    backward(m, [compute(m, [tensor])])
+
+
+@method(Kind.TENSOR, "share_memory_")
+def _share(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    memory.share(m, parts(m, tensor))
+    return tensor
+
+
+@method(Kind.TENSOR, "requires_grad_")
+def _requires_grad(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    set_trainable(m, tensor, call.get(0, "requires_grad"))
+    return tensor
+
+
+@method(Kind.TENSOR, "detach_")
+def _detach_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    m.store.update(tensor, graph=NOTHING)
+    return tensor
+
+
+@method(Kind.TENSOR, "to cuda cpu")
+def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
+    if device is None or dtype_of(device):
+        return compute(m, [tensor], tensor.kind)
+
+    def settle(moved: Mark | None) -> Value:
+        if moved is None and m.state(tensor, State.DEVICE) is None:
+            return tensor
+        result = compute(m, [tensor], tensor.kind)
+        result.size = tensor.size
+        m.set_state(result, State.DEVICE, moved)
+        return result
+
+    return place(m, device, settle)
+
+
+@method(Kind.TENSOR, ANY_METHOD)
+def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    name = call.name
+    if name in api.METADATA:
+        return m.data()
+    if name in api.VIEW_METHODS:
+        result = view(m, tensor, detached=name in ("detach", "numpy"))
+        if name == "numpy" and not dataflow.tensor_storages(m, [tensor]):
+            result = compute(m, [tensor], Kind.DATA, differentiable=False)
+        if name == "numpy":
+            result.tag, result.size = Tag.ARRAY, tensor.size
+        return result
+    if name in api.SHARED_ALLOCATORS:
+        return shared_storage(m, call)
+    if name in ("new", "set_") and (over := _over_storage(m, call)) is not None:
+        if name == "set_":
+            m.set_state(tensor, State.SHARED, over.state.get(State.SHARED))
+        return over if name == "new" else tensor
+    if name in api.FRESH_TENSOR_METHODS:
+        fresh = m.new(Kind.TENSOR)
+        fresh.state.update({k: v for k, v in tensor.state.items() if k is State.DEVICE})
+        return fresh
+    if name.endswith("_") and not name.startswith("_"):
+        if name in api.RANDOM_FILLS:
+            draw(m, call)
+        memory.write(m, tensor, call.values, serial=name in api.RANDOM_FILLS)
+        return tensor
+    if name in api.PLAIN_RESULT_METHODS:
+        return compute(m, [tensor, *call.values], Kind.DATA, differentiable=False)
+    if name == "multinomial":
+        draw(m, call)
+    memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
+    result = compute(m, [tensor, *call.values], differentiable=name not in api.UNDIFFERENTIATED)
+    if name == "clone":
+        result.size = tensor.size
+    return result

@@ -1,0 +1,221 @@
+"""Calls that cannot be resolved. They are harmless, unless torch's own names say what they are."""
+
+from __future__ import annotations
+
+from ..interpreter import dataflow
+from ..interpreter.heap import leaves, sequence, storages_in, worth_keeping
+from ..interpreter.inheritance import changed
+from ..interpreter.invocation import Invocation
+from ..interpreter.library import Body
+from ..interpreter.machine import Machine
+from ..timeline.events import FileRead, Opaque, Wait, WaitFor
+from ..timeline.facts import ProcessState, State, Whole
+from ..timeline.values import NONE, VAGUE, Const, Kind, Method, Obj, Value, known, objects
+from .processes import channels, launching
+from .python import files
+from .registry import attributes, context, special
+from .side_effects import result_is_dropped
+from .tables import torch_api as api
+from .tables.calls import (
+    BLOCKING_METHODS,
+    CHANGING_METHODS,
+    HARMLESS_METHODS,
+    LOGGING_METHODS,
+    PREPARING_METHODS,
+)
+from .tables.names import is_wrapper
+from .torch import devices, memory, optimizers, tensors
+
+_OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
+_MOVES = ("to", "cuda", "cpu")
+
+
+def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
+    """A call of code outside the project. Its result may keep what it was given."""
+    given = leaves(m, call.values)
+    if plain:
+        result = dataflow.compute(m, call.values, Kind.DATA)
+        for handle in given:
+            if handle.kind is Kind.FILE:
+                m.emit(FileRead(handle))
+    else:
+        m.emit(Opaque(storages_in(m, given)))
+        result = dataflow.derived(m, given, Kind.UNKNOWN)
+    result.maker = call.name
+    if not plain or call.last_name[:1].isupper():
+        result.held = worth_keeping(call.values)
+    if not call.last_name[:1].isupper():
+        # What a function makes of a tensor may be anything, and on any device.
+        result.held = [each for each in result.held if not _is_loose_tensor(each)]
+    return result
+
+
+def _is_loose_tensor(value: Value) -> bool:
+    return all(
+        each.kind in (Kind.TENSOR, *VAGUE)
+        and State.DEVICE in each.state
+        and not any(map(dataflow.is_watched, each.aliases or (each,)))
+        for each in objects(value)
+    ) and bool(objects(value))
+
+
+def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
+    if callee.member_of is not None:
+        receiver, name = callee.member_of
+        if isinstance(receiver, Obj):
+            call.name = name
+            return call_method(m, receiver, call, callee)
+    if callee.kind is Kind.DATA:
+        return dataflow.compute(m, [callee, *call.values], Kind.DATA)
+    call.name = ""
+    result = call_outside(m, call, plain=False)
+    _as_part_of_model(m, callee, result)
+    return result
+
+
+def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
+    """Something that a model holds, and that is called, is a layer."""
+    for output in objects(result):
+        if State.DEVICE in callee.state:
+            output.state[State.DEVICE] = callee.state[State.DEVICE]
+        if callee.owner is not None:
+            layer = dataflow.compute(m, [memory.parameter_view(m, frozenset({callee.owner}))])
+            output.origin, output.graph = output.origin | layer.origin, output.graph | layer.graph
+
+
+def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Value:
+    name = call.name
+    if (receiver.maker, name) in PREPARING_METHODS and call.args:
+        m.emit(Opaque())
+        return call.args[0] if len(call.args) == 1 else sequence(m, call.args, Kind.TUPLE)
+    if (
+        m.imports.has_torch
+        and receiver.kind in VAGUE
+        and (found := _torch_method(m, receiver, call))
+    ):
+        return found
+    if result_is_dropped(m) and name not in LOGGING_METHODS:
+        changed(m, receiver, Whole.VALUES if name in CHANGING_METHODS else Whole.PERHAPS)
+    if receiver.kind is Kind.DATA and name in BLOCKING_METHODS and not call.args:
+        m.emit(Wait(_waited_for(name)))
+    if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
+        if (handle := files.path_method(m, call)) is not None:
+            return handle
+        if name == "step":
+            _step_through(m, call)
+        elif name == "sample" and receiver.maker.startswith("torch.distributions"):
+            tensors.draw(m, call)
+            return dataflow.compute(m, [receiver], differentiable=False)
+        return dataflow.compute(m, [receiver, *call.values], Kind.DATA)
+    if name == "get_lock":
+        return receiver
+    if name == "acquire":
+        return channels.acquire(m, receiver)
+    if name == "release":
+        channels.release(m, receiver)
+        return m.data()
+    if name in BLOCKING_METHODS and not call.args:
+        # It may be a handle that the analysis has lost track of.
+        if name in ("join", "result"):
+            launching.join(m, m.here.process.children, _waited_for(name))
+        else:
+            m.emit(Wait(_waited_for(name)))
+        return m.unknown()
+    result = call_outside(m, call, plain=False)
+    for each in objects(result):
+        each.origin, each.graph = each.origin | receiver.origin, each.graph | receiver.graph
+    if name == "step":
+        _step_through(m, call)
+    _as_part_of_model(m, member if member.owner else receiver, result)
+    return result
+
+
+def _waited_for(method: str) -> WaitFor:
+    return {"join": WaitFor.EXIT, "result": WaitFor.RESULT}.get(method, WaitFor.OTHER)
+
+
+def initialise(m: Machine, receiver: Obj, call: Invocation) -> Value:
+    """The `__init__` of a base class that is not known. It may keep what it is given."""
+    m.store.update(receiver, held=[*receiver.held, *worth_keeping(call.values)])
+    if is_wrapper(receiver.maker) and (inner := call.get(0, "env")) is not None:
+        m.set_attribute(receiver, "env", inner)
+    return NONE
+
+
+@attributes(*VAGUE)
+def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
+    return devices.is_on_cuda(m, owner) if name == "is_cuda" else None
+
+
+@special(VAGUE, "__setattr__")
+def _set_gradient(m: Machine, owner: Obj, call: Invocation) -> Value | None:
+    is_gradient = known(call.args[0]) in ("grad", "_grad")
+    return tensors.set_attribute(m, owner, call) if is_gradient else None
+
+
+def _step_through(m: Machine, call: Invocation) -> None:
+    """`scaler.step(optimizer)`."""
+    for optimizer in objects(call.get(0, "optimizer"), Kind.OPTIMIZER):
+        m.call_method(optimizer, "step")
+
+
+def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
+    name = call.name
+    held = leaves(m, receiver.held)
+    if name in api.SHARED_ALLOCATORS:
+        return tensors.shared_storage(m, call)
+    if name == "backward":
+        tensors.backward(m, [receiver, *call.values])
+        return m.data()
+    has_parameters = any(each.kind is Kind.TENSOR and each.registered for each in held)
+    if has_parameters and name in _OPTIMIZER_METHODS:
+        optimizers.take_parameters(m, receiver, list(receiver.held))
+        return _become(m, receiver, Kind.OPTIMIZER, call)
+    if name == "share_memory_":
+        m.configure(ProcessState.UNKNOWN_SHARED_AT, Const(m.tick()))
+        m.store.update(
+            receiver, owner=None
+        )  # Other things are shared so too, such as a TensorDict.
+        return _become(m, receiver, Kind.TENSOR, call)
+    if name in api.MODEL_METHODS and not any(each.kind is Kind.OPTIMIZER for each in held):
+        return _become(m, receiver, Kind.MODEL, call)
+    if name in _MOVES:
+        if result_is_dropped(m) or receiver.cls is not None:
+            return _become(m, receiver, Kind.MODEL, call)
+        return tensors.move(m, receiver, call)
+    if name in ("train", "eval") and not call.values:
+        return receiver
+    in_place = name.endswith("_") and not name.startswith("_")
+    if in_place or name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
+        keeps = name not in api.PLAIN_RESULT_METHODS and name not in ("detach", "numpy")
+        result = dataflow.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
+        if (
+            name not in (*api.PLAIN_RESULT_METHODS, "numpy", "size")
+            and State.DEVICE in receiver.state
+        ):
+            result.state[State.DEVICE] = receiver.state[State.DEVICE]
+        return result
+    return None
+
+
+def _become(m: Machine, receiver: Obj, kind: Kind, call: Invocation) -> Value:
+    """The method that is called on it shows what kind of object it has been all along."""
+    is_layer = kind is Kind.MODEL and receiver.maker.startswith("torch.nn.")
+    m.store.update(receiver, kind=kind, member_of=None, maker="" if is_layer else receiver.maker)
+    for key, member in list(receiver.attrs.items()):
+        if isinstance(member, Obj) and member.member_of is not None and member.kind in VAGUE:
+            m.store.forget(receiver, receiver.attrs, key)
+        elif kind is Kind.MODEL:
+            memory.adopt(m, receiver, member)
+    return m.invoke(Method(receiver, call.name), call)
+
+
+@context(Kind.UNKNOWN)
+def _with_unknown(m: Machine, manager: Obj, body: Body) -> None:
+    """One that came from another process may well be a lock."""
+    made_here = manager.member_of is None and manager.site.statement is m.here.frame.statement
+    if made_here or (manager.process is m.here.process and m.here.process is not m.main):
+        m.emit(Opaque())
+        body(manager)
+    else:
+        channels.hold(m, manager, body)

@@ -1,0 +1,1 @@
+"""TMP5: DataLoader's workers."""

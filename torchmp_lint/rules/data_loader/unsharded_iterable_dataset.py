@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...settings.launchers import Form
+from ...timeline.events import Draw, Wait, WorkerInfo
+from ...timeline.timeline import Timeline
+from ...timeline.values import NONE, Bound
+from ..catalogue import TracePoint, Violation, rule
+from ..traces import EVERYWHERE, started
+
+
+@rule("TMP502", "unsharded-iterable-dataset")
+def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
+    """Several DataLoader workers each go through the whole of an `IterableDataset`.
+
+    Every worker has a copy of the dataset and calls its `__iter__`. Unless that splits the data by
+    worker, each sample arrives once for each worker.
+
+    ## Example
+
+    ```python
+    class Records(IterableDataset):
+        def __iter__(self):
+            yield from self.rows
+    ```
+
+    ## Use instead
+
+    ```python
+    class Records(IterableDataset):
+        def __iter__(self):
+            info = get_worker_info()
+            yield from self.rows[info.id :: info.num_workers] if info else self.rows
+    ```
+
+    ## Silent when
+
+    The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
+    and random, or it comes from a queue or from another library, which may shard it.
+    """
+    for child, launch in timeline.workers:
+        target = child.target
+        if (
+            launch.form is not Form.LOADER
+            or child.worker_loop is None
+            or not isinstance(target, Bound)
+        ):
+            continue
+        if (
+            target.function.code.name != "__iter__"
+            or child.reads_foreign_stream
+            or not launch.handle.exact
+        ):
+            continue
+        random_stream = any(loop.is_while for draw in child.all(Draw) for loop in draw.own_loops)
+        initialised = launch.handle.attrs.get(launch.launcher.initializer, NONE) != NONE
+        coordinated = any(isinstance(event, WorkerInfo | Wait) for event in child.events)
+        if not (initialised or random_stream or coordinated):
+            yield Violation(
+                launch.handle.site,
+                f"each of this loader's {launch.count} workers yields the whole dataset",
+                [
+                    started(launch),
+                    TracePoint(child, target.function.site, "never asks which worker it is"),
+                ],
+                f"{EVERYWHERE}, silently",
+                "split the data in `__iter__` by `torch.utils.data.get_worker_info()`.",
+            )

@@ -1,0 +1,1 @@
+"""TMP1: state that does not survive a fork."""

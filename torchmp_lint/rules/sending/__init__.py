@@ -1,0 +1,1 @@
+"""TMP4: tensors that are sent to another process."""

@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...settings.launchers import Form
+from ...timeline.events import Join, Send, Wait, WaitFor
+from ...timeline.facts import Tag
+from ...timeline.path_conditions import compatible
+from ...timeline.timeline import Timeline
+from ..catalogue import Violation, rule
+from ..traces import EVERYWHERE, did
+
+
+@rule("TMP404", "join-before-drain")
+def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
+    """The parent joins a process before it reads the queue that the process fills.
+
+    A process does not exit until all that it put has entered the pipe, which holds 64 KiB. Past
+    that, the child waits for the parent to read, and the parent for the child to exit.
+
+    ## Example
+
+    ```python
+    worker.join()
+    results = [queue.get() for _ in range(steps)]
+    ```
+
+    ## Use instead
+
+    ```python
+    results = [queue.get() for _ in range(steps)]
+    worker.join()
+    ```
+
+    ## Silent when
+
+    The queue is a manager's, the join has a timeout, another process reads the queue, or each
+    worker puts once, and only a few scalars.
+    """
+    reads = [wait for wait in timeline.all(Wait) if wait.until is WaitFor.MESSAGE]
+    for child, launch in timeline.workers:
+        joins = [
+            each for each in child.joins if isinstance(each, Join) and each.until is WaitFor.EXIT
+        ]
+        if launch.form not in (Form.PROCESS, Form.CALL) or not joins or joins[0].timed:
+            continue
+        join = joins[0]
+        for send in child.all(Send):
+            if send.channel is None or send.channel.tag is Tag.PROXY or not _may_fill_pipe(send):
+                continue
+            own = [r for r in reads if r.channel is send.channel and compatible(r.path, join.path)]
+            if own and all(
+                read.process is join.process and read.index > join.index for read in own
+            ):
+                yield Violation(
+                    join.site,
+                    "this waits for a process whose queue is not read until afterwards, "
+                    "so both can hang",
+                    [
+                        did(send, "cannot finish while the pipe is full"),
+                        did(join, "waits for it to exit"),
+                        did(own[0], "is never reached"),
+                    ],
+                    f"{EVERYWHERE}, once more than 64 KiB is queued",
+                    "read the queue first, and join afterwards.",
+                )
+
+
+def _may_fill_pipe(send: Send) -> bool:
+    repeated = any(loop.count is None or loop.count > 8 for loop in send.own_loops)
+    return repeated or send.payload.may_be_large

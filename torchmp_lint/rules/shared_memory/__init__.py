@@ -1,0 +1,1 @@
+"""TMP3: tensors in shared memory."""

@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...timeline.events import Access, Read, Send, Unshare, Wait, WaitFor, Write
+from ...timeline.handoffs import alternate
+from ...timeline.happens_before import common_loops, in_one_pass, may_precede
+from ...timeline.parallelism import may_follow
+from ...timeline.races import Race
+from ...timeline.timeline import Timeline
+from ...timeline.values import Obj
+from ..catalogue import FixKind, Violation, rule
+from ..traces import EVERYWHERE, did, where_spawned
+
+
+@rule("TMP307", "accidental-sharing", fix=FixKind.CLONE)
+def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
+    """A tensor that is shared only because it was pickled is changed in place, and read elsewhere.
+
+    torch does not copy a tensor that it sends. It moves it to shared memory, in the sender too. So
+    spawn's arguments, pool tasks and queue items are shared, and `state_dict()` holds no copies.
+    Trials that look independent start from each other's results.
+
+    ## Example
+
+    ```python
+    def trial(base):
+        finetune(base)
+
+    pool.map(trial, [model, model])
+    ```
+
+    ## Use instead
+
+    ```python
+    def trial(base):
+        finetune(copy.deepcopy(base))
+    ```
+
+    ## Silent when
+
+    `share_memory()` shows that sharing is meant; the value is cloned first; the sender waits for
+    an answer before it changes the value and sends it again; a process may have moved it to CUDA.
+    """
+    reads = [
+        each for each in timeline.all(Read) if each.shared and not (each.is_alias or each.is_copy)
+    ]
+    for write in timeline.all(Write):
+        for storage, send, reader in (
+            *_shared_already(write, reads),
+            *_sent_last_pass(write, reads),
+        ):
+            where = where_spawned(send.launch) if send.launch and not send.is_task else EVERYWHERE
+            yield Violation(
+                write.site,
+                "this changes a tensor that pickling has shared, so another process sees it change",
+                [
+                    did(send, "pickling moves it to shared memory"),
+                    did(write, "changes it in place"),
+                    did(
+                        reader,
+                        "gets the changed values",
+                        "another" * (reader.process is write.process),
+                    ),
+                ],
+                f"{where}, silently",
+                "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
+                about=frozenset({storage.root, send.launch} - {None}),
+                event=send,
+                races=[Race(write, reader, storage)],
+            )
+            break
+
+
+def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
+    for storage, send in sorted(write.shared.items(), key=lambda item: item[0].born):
+        if not isinstance(send, Send) or not _sees(write, storage, send):
+            continue
+        for other in (*reads, write):
+            if not _sees(other, storage, send) or not may_follow(write, other, storage):
+                continue
+            # Taking turns, it is sent anew after each change, and read only in between.
+            if not (common_loops(send.own_loops, write.own_loops) and alternate(write, other)):
+                yield storage, send, other
+                return
+
+
+def _sees(access: Access, storage: Obj, send: Send) -> bool:
+    """Whether it reaches the memory that this send has shared, on every machine."""
+    if access.shared.get(storage) is not send:
+        return False
+    process = access.process
+    takes_part = (
+        send.channel is None
+        or process is send.process
+        or any(wait.channel is send.channel for wait in process.all(Wait))
+    )
+    moves = (loss for loss in process.all(Unshare) if loss.index < access.index)
+    return takes_part and not any(storage in loss.lost for loss in moves)
+
+
+def _sent_last_pass(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:
+    """A buffer that a loop fills and then sends, again and again."""
+    for send in write.process.all(Send) if write.own_loops and not write.shared else ():
+        for storage in send.payload.objects if send.channel and send.index > write.index else ():
+            if storage not in write.storages or not may_precede(send, write, beyond=storage.loops):
+                continue
+            acknowledged = any(
+                wait.channel
+                and wait.until is not WaitFor.LOCK
+                and not wait.timed
+                and in_one_pass(wait, send)
+                for wait in write.process.all(Wait)
+            )
+            for read in () if acknowledged else reads:
+                if read.process is not write.process and _sees(read, storage, send):
+                    yield storage, send, read
+                    return

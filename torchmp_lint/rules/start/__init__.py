@@ -1,0 +1,1 @@
+"""TMP2: starting a process, and what it is handed."""

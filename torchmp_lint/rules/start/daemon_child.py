@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...settings.launchers import Form, Pickler
+from ...timeline.events import Launch
+from ...timeline.timeline import Timeline
+from ..catalogue import TracePoint, Violation, rule
+from ..traces import EVERYWHERE, did
+
+
+@rule("TMP207", "daemon-child")
+def daemon_child(timeline: Timeline) -> Iterator[Violation]:
+    """A Pool worker or a daemon process starts processes of its own.
+
+    That raises "daemonic processes are not allowed to have children". The usual cause is a
+    DataLoader with workers inside a Pool's task.
+
+    ## Example
+
+    ```python
+    def trial(size):
+        return sum(1 for _ in DataLoader(dataset, size, num_workers=2))
+
+    mp.Pool(2).map(trial, sizes)
+    ```
+
+    ## Use instead
+
+    ```python
+    list(ProcessPoolExecutor(2).map(trial, sizes))
+    ```
+
+    ## Silent when
+
+    The outer worker belongs to a `ProcessPoolExecutor`, whose workers are not daemons.
+    """
+    for child, outer in timeline.workers:
+        for inner in child.all(Launch):
+            # Only the standard library's `Process.start` refuses, and it uses that pickler.
+            refuses = inner.launcher.pickler is Pickler.MULTIPROCESSING
+            if outer.daemon and refuses and inner.form is not Form.FORK:
+                yield Violation(
+                    inner.handle.site,
+                    "this starts processes from a daemon process, which may not have children",
+                    [
+                        TracePoint(outer.process, outer.handle.site, "starts a daemon", "start"),
+                        did(
+                            inner,
+                            "AssertionError: daemonic processes are not allowed to have children",
+                        ),
+                    ],
+                    EVERYWHERE,
+                    "use a ProcessPoolExecutor or `daemon=False` outside, "
+                    "or `num_workers=0` inside.",
+                )

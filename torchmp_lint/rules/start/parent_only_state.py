@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...settings.launchers import Form
+from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
+from ...timeline.happens_before import may_precede
+from ...timeline.timeline import Timeline
+from ...timeline.values import Obj
+from ..catalogue import TracePoint, Violation, rule
+from ..traces import did, started, where_spawned
+
+
+@rule("TMP203", "parent-only-state")
+def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
+    """A worker that may be spawned relies on state that only its parent has.
+
+    A spawned worker imports the program afresh and skips the main guard. A global that the guarded
+    code set is missing or stale there. A shared model, lock or queue that is reached as a global is
+    made anew, so each worker silently has its own. The parent's seed is lost as well.
+
+    ## Example
+
+    ```python
+    def work(rank):
+        print(flags.rate)
+
+    if __name__ == "__main__":
+        flags = parser.parse_args()
+        mp.spawn(work)
+    ```
+
+    ## Use instead
+
+    ```python
+    def work(rank, flags):
+        print(flags.rate)
+
+    if __name__ == "__main__":
+        mp.spawn(work, args=(parser.parse_args(),))
+    ```
+
+    ## Silent when
+
+    The worker or a pool's initializer sets the value itself. A seed is reported only if it is
+    plainly meant for the worker: not if the parent draws from it, nor for DataLoader workers.
+    """
+    for child, launch in timeline.workers:
+        if not timeline.spawns(launch.starts, runtime=True):
+            continue
+        for read in child.all(GlobalRead):
+            if not read.comes_along:
+                yield from _lost_global(read, launch)
+        if timeline.spawns(launch.starts) and launch.form is not Form.LOADER:
+            yield from _lost_seed(child, launch)
+
+
+def _lost_global(read: GlobalRead, launch: Launch) -> Iterator[Violation]:
+    name = f"`{read.site.unit.text(read.site.node)}`"
+    if (assignment := read.parent_only_assignment) is not None:
+        # As when a setting is saved, changed and restored in every process.
+        if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
+            return
+        message = f"{name} is set only in the parent, so a spawned worker does not see that value"
+        cause = did(assignment, "sets it, in code that a spawned worker skips")
+    elif (connection := read.connection) is not None:
+        message = f"{name} is reached as a global, so each spawned worker makes its own"
+        cause = TracePoint(
+            connection.process, connection.site, "makes it, as each import does again"
+        )
+    else:
+        return
+    yield Violation(
+        read.site,
+        message,
+        [cause, started(launch), did(read, "reads its own copy of the module")],
+        where_spawned(launch),
+        "pass it to the worker as an argument.",
+    )
+
+
+def _lost_seed(child: Process, launch: Launch) -> Iterator[Violation]:
+    parent = launch.process
+    for draw in child.all(Draw):
+        source = draw.source
+        if draw.indirect or isinstance(source, Obj) or not source.survives_fork:
+            continue
+        seeds = [
+            seed for seed in parent.all(Seed) if seed.source == source and may_precede(seed, launch)
+        ]
+        used = any(each.source == source for each in parent.all(Draw))
+        reseeded = any(seed.source == source for seed in child.all(Seed))
+        if seeds and not any(seed.at_import for seed in seeds) and not used and not reseeded:
+            yield Violation(
+                draw.site,
+                "only the parent is seeded, "
+                "so a spawned worker's random numbers differ in each run",
+                [
+                    did(seeds[-1], "seeds its own generator"),
+                    started(launch),
+                    did(draw, "draws unseeded"),
+                ],
+                where_spawned(launch),
+                "pass the seed to the worker, and seed there.",
+            )
+            return

@@ -1,0 +1,73 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...timeline.events import Launch, SetStartMethod
+from ...timeline.path_conditions import older_than
+from ...timeline.timeline import Timeline
+from ..catalogue import FixKind, Violation, rule
+from ..traces import EVERYWHERE, did, started, where_spawned
+
+_RAISES = "RuntimeError: context has already been set"
+
+
+@rule("TMP204", "start-method-misuse", fix=FixKind.GUARD)
+def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
+    """`set_start_method` is called when the start method is already fixed.
+
+    It raises "context has already been set" on a second call, and after anything that fixes the
+    default: a lock, a queue, a started process, `get_start_method()`. A call at import raises in
+    every spawned worker, where the method is set before the program is imported.
+
+    ## Example
+
+    ```python
+    mp.set_start_method("spawn")
+
+    if __name__ == "__main__":
+        mp.Process(target=work).start()
+    ```
+
+    ## Use instead
+
+    ```python
+    if __name__ == "__main__":
+        mp.set_start_method("spawn")
+        mp.Process(target=work).start()
+    ```
+
+    ## Silent when
+
+    It has `force=True`, its error is caught, or `get_start_method(allow_none=True)` is asked first.
+    """
+    spawning = [
+        each for each in timeline.main.all(Launch) if timeline.spawns(each.starts, runtime=True)
+    ]
+    for call in timeline.all(SetStartMethod):
+        if call.tolerated:
+            continue
+        repeated = any(
+            loop.count != 1 and older_than(call.path, loop.born) == call.path
+            for loop in call.own_loops
+        )
+        if earlier := call.fixed_by or (call if repeated else None):
+            yield Violation(
+                call.site,
+                "the start method is already fixed when this call sets it, so it will raise",
+                [did(earlier, "fixes the start method"), did(call, _RAISES)],
+                EVERYWHERE,
+                "set it once, first thing under the main guard, or use `get_context` instead.",
+            )
+        elif call.at_import and spawning and not timeline.entry.source.is_notebook:
+            yield Violation(
+                call.site,
+                "the start method is set at import, so this call will raise in each spawned worker",
+                [
+                    did(call, "sets the start method"),
+                    started(spawning[0]),
+                    did(call, _RAISES, "child"),
+                ],
+                where_spawned(spawning[0]),
+                'move the call under `if __name__ == "__main__":`.',
+                event=call,
+            )

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...settings.launchers import Pickler, Start
+from ...timeline.events import Send
+from ...timeline.timeline import Timeline
+from ...timeline.values import Class, Function, Kind, Obj
+from ..catalogue import FixKind, TracePoint, Violation, rule
+from ..traces import EVERYWHERE, did, where_spawned
+
+_OBJECTS = {
+    Kind.FILE: "an open file",
+    Kind.PROCESS: "a process that has been started",
+    Kind.POOL: "a pool",
+    Kind.THREAD_POOL: "a thread pool",
+    Kind.MANAGER: "a manager",
+    Kind.THREAD: "a thread",
+    Kind.THREAD_LOCK: "a `threading` object",
+    Kind.THREAD_QUEUE: "a `queue.Queue`",
+}
+
+
+@rule("TMP202", "unpicklable-payload", fix=FixKind.CONTEXT, hides=("TMP307",))
+def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
+    """A worker that may be spawned, or a pool task, is handed something that does not pickle.
+
+    A forked worker inherits its arguments. A spawned one gets them by pickle, as every pool task
+    does. Pickle refuses lambdas, local functions and classes, generators, thread locks and open
+    files, at any depth. What a notebook or the main guard defines cannot be found by the child.
+
+    ## Example
+
+    ```python
+    dataset = Images(transform=lambda image: image / 255)
+    batches = iter(DataLoader(dataset, num_workers=2))
+    ```
+
+    ## Use instead
+
+    ```python
+    def scale(image):
+        return image / 255
+
+    dataset = Images(transform=scale)
+    ```
+
+    ## Silent when
+
+    The program asks for fork (pool tasks aside); a `__getstate__` or a cloudpickle wrapper takes
+    care of the object; a module-level function is wrapped with `functools.wraps`.
+    """
+    for send in timeline.all(Send):
+        launch = send.launch
+        if launch is None:
+            continue
+        by_runtime = all(start is Start.RUNTIME for _, start in launch.starts)
+        spawned = bool(timeline.spawns(launch.starts))
+        # dill takes locks and open files as well.
+        if not (send.is_task or spawned or by_runtime) or send.pickler is Pickler.DILL:
+            continue
+        by_value = by_runtime or send.pickler.sends_code
+        refused = [each for each in send.payload.unpicklable if not (by_value and _is_code(each))]
+        lost = [
+            each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
+        ]
+        for culprit in [*refused, *lost][:1]:
+            what = _describe(culprit)
+            yield Violation(
+                send.call,
+                f"{what} is sent to another process, and cannot be pickled",
+                [
+                    TracePoint(send.process, culprit.site, f"makes {what}"),
+                    did(send, "pickles it, and fails"),
+                ],
+                EVERYWHERE if send.is_task and refused else where_spawned(launch),
+                "define it at the top level of a module, or send it through the runtime's context."
+                if _is_code(culprit)
+                else "make it in the worker, or drop it in `__getstate__`.",
+                about=frozenset({launch}),
+                launch=launch,
+            )
+
+
+def _is_code(value: Obj | Function) -> bool:
+    return isinstance(value, Function | Class)
+
+
+def _is_lost(definition: Function | Class) -> bool:
+    """Whether a worker that imports the program does not get this definition."""
+    return (
+        not definition.at_import and not definition.is_local and not definition.site.frame.function
+    )
+
+
+def _describe(value: Obj | Function) -> str:
+    if not isinstance(value, Function | Class):
+        return _OBJECTS.get(value.kind, "a generator")
+    name = value.code.name if isinstance(value, Function) else value.name
+    if name == "<lambda>":
+        return "a lambda"
+    if value.is_local:
+        return f"the local {'function' if isinstance(value, Function) else 'class'} `{name}`"
+    place = "a notebook" if value.site.unit.source.is_notebook else "the main guard"
+    return f"`{name}`, which {place} defines,"

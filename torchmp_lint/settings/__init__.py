@@ -1,0 +1,1 @@
+"""The choices that shape a run: their schema, and reading and checking them."""

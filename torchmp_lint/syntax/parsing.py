@@ -1,0 +1,86 @@
+"""Parses a file: whole, or with the bodies of its functions put off until they are needed."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from . import nodes as ir
+from .errors import LateParseError, ParseError
+from .limits import first_excess
+from .outline import Definition, Outline
+
+if TYPE_CHECKING:
+    import libcst
+
+_MARGIN = re.compile(r"\n[ \t]*")
+
+
+def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) -> ir.Module:
+    """Parse and lower text whose lines all end in a line feed."""
+    outline = outline or Outline(code)
+    is_valid = lazily and "\f" not in code and "def" in code and outline.is_surely_valid
+    if not is_valid and (excess := first_excess(outline.text)):
+        raise ParseError(excess[1], excess[0])
+    later = [each for each in outline.functions if each.body < each.end] if is_valid else []
+    if later:
+        with suppress(ParseError):
+            return _lowered(code, outline, later)
+    return _lowered(code, outline, [])
+
+
+def _lowered(code: str, outline: Outline, later: list[Definition]) -> ir.Module:
+    # Importing libcst takes longer than a whole run over a project that starts no process.
+    from .statements import Lowering, Postponed
+
+    def postponed(function: Definition) -> Postponed:
+        return Postponed(function.body, function.end, lambda: _suite(code, function))
+
+    starts, ends = [0, *(each.end for each in later)], [*(each.body for each in later), len(code)]
+    skeleton = " pass".join(code[start:end] for start, end in zip(starts, ends, strict=True))
+    lowering = Lowering(code, {each.start: postponed(each) for each in later})
+    try:
+        tree = _parsed(skeleton)
+    except ParseError:
+        if later or "\t" not in code or not outline.is_surely_valid:
+            raise
+        tree = _parsed(_without_tabs(code, outline))
+    return lowering.module(tree, frozenset(outline.changing()))
+
+
+def _without_tabs(code: str, outline: Outline) -> str:
+    """Python allows some mixtures of tabs and spaces that libcst does not."""
+
+    def expanded(margin: re.Match[str]) -> str:
+        is_in_string = outline.text[margin.start()] != "\n"
+        return margin[0] if is_in_string else margin[0].expandtabs()
+
+    return _MARGIN.sub(expanded, code)
+
+
+def _suite(code: str, function: Definition) -> libcst.BaseSuite:
+    import libcst
+
+    with suppress(ParseError):
+        match _parsed(f"def _():{code[function.body : function.end]}\n").body:
+            case [libcst.FunctionDef(body=suite)]:
+                return suite
+    raise LateParseError
+
+
+def _parsed(code: str) -> libcst.Module:
+    import libcst
+
+    try:
+        return libcst.parse_module(code)
+    except libcst.ParserSyntaxError as error:
+        offset = _offset(code, error.raw_line, error.raw_column)
+        raise ParseError("it is not valid Python 3", offset) from None
+    except (SyntaxError, libcst.CSTValidationError, libcst.CSTLogicError) as error:
+        raise ParseError(f"it is not valid Python 3: {error}", 0) from None
+
+
+def _offset(code: str, line: int, column: int) -> int:
+    before = sum(len(text) + 1 for text in code.split("\n")[: max(line - 1, 0)])
+    return max(min(before + column, len(code) - 1), 0)

@@ -1,0 +1,62 @@
+"""Whether what a worker has learnt gets out of it, and arrives."""
+
+from __future__ import annotations
+
+from ..settings.launchers import Form
+from .events import Export, Opaque, Payload, Process, Read, Send, Signal, Sleep, Wait, WaitFor
+from .facts import Tag
+from .happens_before import may_precede
+from .values import Obj
+
+
+def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = True) -> bool:
+    """Whether their weights or gradients are sent, saved, or handed to code that may do either."""
+    exports = [each for each in process.all(Export) if files or not each.to_file]
+    loads = [each.payload for each in process.all(Send)] + [each.payload for each in exports]
+    return any(_carries(load, storages) for load in loads) or any(
+        call.given & storages for call in process.all(Opaque)
+    )
+
+
+def _carries(load: Payload, storages: frozenset[Obj]) -> bool:
+    for each in load.objects:
+        # What a forward pass computes, such as a loss, is not the model.
+        reads = (read for read in each.origin if isinstance(read, Read) and not read.is_forward)
+        if each in storages or each.gradient_of & storages:
+            return True
+        if any(read.storages & storages for read in reads):
+            return True
+    return False
+
+
+def may_outlast_sender(send: Send) -> bool:
+    """Whether tensors may still be on their way when the worker that has to hand them over ends."""
+    return (
+        send.process.form in (Form.PROCESS, Form.CALL, Form.FORK)
+        and send.channel is not None
+        and send.channel.tag is not Tag.PROXY
+        and send.payload.has_tensors
+        and (bool(send.payload.on_cuda) or not send.by_file_name)
+        and not _lingers(send.process, send)
+    )
+
+
+def _lingers(process: Process, send: Send) -> bool:
+    if any(loop.endless for loop in send.own_loops):
+        return True
+    # A loop that runs until its own count is reached waits for no receiver.
+    counted = {signal.channel for signal in process.all(Signal)}
+    later = (
+        wait
+        for wait in process.all(Wait)
+        if wait.until not in (WaitFor.LOCK, WaitFor.BATCH, WaitFor.THREAD_START, WaitFor.ROOM)
+        and not (wait.until is WaitFor.SHARED_VALUE and wait.channel in counted)
+    )
+    return any(
+        may_precede(send, wait)
+        and (wait.index > send.index or any(loop.is_while for loop in wait.own_loops))
+        for wait in later
+    ) or any(
+        sleep.index > send.index and any(loop.endless for loop in sleep.own_loops)
+        for sleep in process.all(Sleep)
+    )

@@ -1,0 +1,78 @@
+"""Processes, and the things that they do. Each event has an effect."""
+
+from .base import E, Event, Opaque, Process
+from .communication import (
+    Export,
+    Join,
+    MakePrimitive,
+    Peek,
+    Route,
+    Send,
+    ShareByName,
+    Signal,
+    Sleep,
+    Wait,
+    WaitFor,
+)
+from .environment import Clock, Draw, FileRead, FileWrite, Hashing, Seed, Setting
+from .launches import FixStartMethod, Launch, SetStartMethod, Starts, WorkerInfo
+from .payload import Payload
+from .tensors import (
+    Access,
+    Autograd,
+    Copy,
+    Cuda,
+    HandOver,
+    Parallel,
+    Read,
+    Share,
+    Step,
+    Unshare,
+    Write,
+)
+from .variables import Assignment, DatasetChange, GlobalRead
+
+__all__ = [
+    "Access",
+    "Assignment",
+    "Autograd",
+    "Clock",
+    "Copy",
+    "Cuda",
+    "DatasetChange",
+    "Draw",
+    "E",
+    "Event",
+    "Export",
+    "FileRead",
+    "FileWrite",
+    "FixStartMethod",
+    "GlobalRead",
+    "HandOver",
+    "Hashing",
+    "Join",
+    "Launch",
+    "MakePrimitive",
+    "Opaque",
+    "Parallel",
+    "Payload",
+    "Peek",
+    "Process",
+    "Read",
+    "Route",
+    "Seed",
+    "Send",
+    "SetStartMethod",
+    "Setting",
+    "Share",
+    "ShareByName",
+    "Signal",
+    "Sleep",
+    "Starts",
+    "Step",
+    "Unshare",
+    "Wait",
+    "WaitFor",
+    "WorkerInfo",
+    "Write",
+]

@@ -1,0 +1,96 @@
+"""Processes, and what all of their events have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from ...settings.launchers import Form
+from ..effects import Effect
+from ..frames import Loop, Site, Thread
+from ..path_conditions import Condition
+from ..values import NOTHING, Obj, Value
+from .payload import Payload
+
+if TYPE_CHECKING:
+    from .launches import Launch
+
+
+@dataclass(slots=True, eq=False)
+class Process:
+    """A process, several alike, or the work of one pool task."""
+
+    number: int
+    launch: Launch | None = None
+    begin: Event | None = None
+    """When its work begins: the launch, or the submission of the task."""
+    loops: tuple[Loop, ...] = ()
+    """The loops, of any ancestor, in which it is started."""
+    worker_loop: Loop | None = None
+    """Stands for the several workers that one call starts."""
+    target: Value | None = None
+    resolved: bool = True
+    reads_foreign_stream: bool = False
+    payload: Payload = field(default_factory=Payload)
+    joins: list[Event] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    children: list[Process] = field(default_factory=list)
+    is_shared: bool = False
+    """Whether it only ran a module's top level, whose objects all programs then share."""
+    _by_kind: dict[type, list[Any]] = field(default_factory=dict)
+
+    @property
+    def form(self) -> Form | None:
+        return self.launch.form if self.launch else None
+
+    @property
+    def parent(self) -> Process | None:
+        return self.begin.process if self.begin else None
+
+    def all(self, kind: type[E]) -> list[E]:
+        """Its events of one kind, in order. For use once the process has been run."""
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [event for event in self.events if isinstance(event, kind)]
+        return self._by_kind[kind]
+
+    def family(self) -> Iterator[Process]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+
+@dataclass(eq=False, repr=False)
+class Event:
+    EFFECT: ClassVar[Effect]
+
+    process: Process = field(init=False)
+    index: int = field(init=False)
+    site: Site = field(init=False)
+    path: Condition = field(init=False)
+    loops: tuple[Loop, ...] = field(init=False)
+    locks: frozenset[Obj] = field(init=False)
+    thread: Thread | None = field(init=False)
+    at_import: bool = field(init=False)
+    """Whether it also happens when a spawned worker imports the program."""
+
+    @property
+    def effect(self) -> Effect:
+        return self.EFFECT
+
+    @property
+    def own_loops(self) -> tuple[Loop, ...]:
+        return self.loops[len(self.process.loops) :]
+
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(eq=False, repr=False)
+class Opaque(Event):
+    """A call into code that the analysis cannot see."""
+
+    EFFECT = Effect.UNKNOWN
+
+    given: frozenset[Obj] = NOTHING
+    """The storages that it was handed."""

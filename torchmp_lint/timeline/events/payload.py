@@ -1,0 +1,42 @@
+"""What goes along when values are sent to another process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ..facts import Tag
+from ..values import CONTAINERS, Class, Function, Kind, Obj
+
+if TYPE_CHECKING:
+    from .tensors import Cuda
+
+
+@dataclass(slots=True, eq=False)
+class Payload:
+    """All that pickling some values would take along."""
+
+    objects: list[Obj] = field(default_factory=list)
+    definitions: list[Function | Class] = field(default_factory=list)
+    unpicklable: list[Obj | Function] = field(default_factory=list)
+    """What stock pickle refuses, leaving out what a `__getstate__` or wrapper may deal with."""
+    unknown: list[Obj] = field(default_factory=list)
+    """What may or may not pickle."""
+    on_cuda: dict[Obj, Cuda] = field(default_factory=dict)
+    """Storages that may be on CUDA, and that `share_cuda` has not seen."""
+    non_leaves: list[Obj] = field(default_factory=list)
+
+    @property
+    def has_tensors(self) -> bool:
+        kinds = (Kind.TENSOR, Kind.MODEL)
+        return any(each.kind in kinds and each.tag is not Tag.ARRAY for each in self.objects)
+
+    @property
+    def may_be_large(self) -> bool:
+        """Whether it is more than a few scalars."""
+        return any(
+            each.kind is Kind.MODEL
+            or (each.kind in CONTAINERS and not each.exact and (each.length or 100) > 20)
+            or (each.tag is Tag.ARRAY and (each.size or 0) > 8_000)
+            for each in self.objects
+        )

@@ -1,0 +1,81 @@
+"""Changing and reading the state that a worker inherits, and is not handed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ..effects import Effect
+from ..facts import Tag
+from ..values import PRIMITIVES, Kind, Obj, Scope, Value
+from .base import Event
+from .payload import Payload
+
+
+@dataclass(eq=False, repr=False)
+class Assignment(Event):
+    """The program sets a global, or changes an object that importing it makes."""
+
+    EFFECT = Effect.WRITE_GLOBAL
+
+    owner: Obj
+    key: Hashable
+
+
+@dataclass(eq=False, repr=False)
+class GlobalRead(Event):
+    """A worker reads state that it was not handed."""
+
+    EFFECT = Effect.READ_GLOBAL
+
+    owner: Obj
+    key: Hashable
+    value: Value
+    assignments: list[Assignment]
+    inner_changes: list[Assignment]
+    """Changes to parts of the value, which the worker may or may not look at."""
+    payload: Payload
+    shared: list[Obj]
+    """The shared storages in the value."""
+
+    @property
+    def comes_along(self) -> bool:
+        """Whether it is read by a function that can only be sent together with its globals."""
+        function = self.site.frame.function
+        if function is None or function.site.frame.scope.process is self.process:
+            return False
+        is_own = isinstance(self.owner, Scope) and self.owner.unit is self.site.unit
+        return self.site.unit.source.is_notebook or (function.travels_by_value and is_own)
+
+    @property
+    def parent_only_assignment(self) -> Assignment | None:
+        """One that importing does not repeat, by code that the worker does not run as well."""
+        running = {site.frame.function.code for site in self.site.stack() if site.frame.function}
+        for assignment in self.assignments:
+            function = assignment.site.frame.function
+            if not assignment.at_import and not (function and function.code in running):
+                return assignment
+        return None
+
+    @property
+    def connection(self) -> Obj | None:
+        """A shared model, lock or queue in the value. One made anew would connect to nothing."""
+        primitives = [
+            each
+            for each in self.payload.objects
+            if each.kind in (*PRIMITIVES, Kind.PIPE, Kind.PROXY)
+            and each.process is not self.process
+            and each.tag is not Tag.FILE_LOCK
+        ]
+        return next(iter(self.shared or primitives), None)
+
+
+@dataclass(eq=False, repr=False)
+class DatasetChange(Event):
+    """Changes an object that persistent DataLoader workers have a copy of."""
+
+    EFFECT = Effect.SHARE
+
+    loader: Obj
+    owner: Obj
+    key: Hashable

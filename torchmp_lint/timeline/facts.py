@@ -1,0 +1,169 @@
+"""What the analysis records about an object, beside its attributes and items."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class _Key(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and keys are looked up often.
+
+
+class Tag(_Key):
+    """Says more exactly than its kind what an object is."""
+
+    SET = auto()
+    """Its kind is that of a list."""
+    SLICE = auto()
+    KEYWORDS = auto()
+    """The dictionary that a call makes for `**kwargs`."""
+    GENERATOR = auto()
+    """A generator expression, or `parameters()`: it is used up, and does not pickle."""
+    LAZY = auto()
+    """What `map`, `zip` and their like return: it is used up, but pickles."""
+    BATCHES = auto()
+    """An iterator over a DataLoader."""
+    COUNTER = auto()
+    """An integer that counts passes or workers."""
+    NEVER_NONE = auto()
+    FIELD = auto()
+    """What `dataclasses.field` returns."""
+    COMPOSITE = auto()
+    """A model of `torch.nn` that has no tensors but those that the program gives it."""
+    STORAGE = auto()
+    """A bare storage. Its kind is that of a tensor."""
+    ARRAY = auto()
+    """A NumPy array made from a tensor. Pickling copies it."""
+    CHECKPOINT = auto()
+    """What `torch.load` returns: it holds epochs and settings, as well as tensors."""
+    HDF5 = auto()
+    MEMORY_MAP = auto()
+    PROXY = auto()
+    """It lives in a manager's process."""
+    BARRIER = auto()
+    FILE_LOCK = auto()
+    WRITE_LOCK = auto()
+    """The runtime's `writing`, as opposed to its `reading`."""
+
+
+class State(_Key):
+    """The keys of `Obj.state`. Unless it says otherwise, an entry is TRUE or absent."""
+
+    SHARED = auto()
+    """A Mark of the event that put the storage in shared memory."""
+    DEVICE = auto()
+    """A Mark of the event that put it on CUDA."""
+    DTYPE = auto()
+    """The name of its dtype."""
+    FROZEN = auto()
+    TRAINING = auto()
+    """The argument of the last `train()`."""
+    HANDED_OVER = auto()
+    """`share_cuda` has seen it."""
+    WRAPPED = auto()
+    """It is compiled, scripted or the like, so that pickling it may fail."""
+    MOMENTUM = auto()
+    OPTIMIZER_STATE_SHARED = auto()
+    SEEDED = auto()
+    STARTED = auto()
+    ALIVE = auto()
+    """What `is_alive()` last returned."""
+    CONTEXT = auto()
+    """The start method of the context that made it."""
+    ELEMENTS = auto()
+    """The list that stands for what an unknown iterable yields."""
+
+
+class ProcessState(_Key):
+    """The keys of a process's own state, which its children start from."""
+
+    START_METHOD = auto()
+    """NONE until the program chooses one."""
+    START_METHOD_FIXED = auto()
+    """A Mark of the event after which `set_start_method` raises."""
+    START_METHOD_CHECKED = auto()
+    SHARING_BY_NAME = auto()
+    """A Mark of the choice of the `file_system` strategy."""
+    THREADS = auto()
+    DEFAULT_DEVICE = auto()
+    DATASET = auto()
+    """In a DataLoader's worker, its copy of the dataset."""
+    UNKNOWN_SHARED_AT = auto()
+    """When `share_memory_` was last called on a value that is not known."""
+
+
+@dataclass(frozen=True, slots=True)
+class EnvironmentVariable:
+    """A key of a process's state."""
+
+    name: object
+
+
+@dataclass(frozen=True, slots=True)
+class LibraryGlobal:
+    """A key of a process's state: a variable of a library, by its dotted name."""
+
+    name: str
+
+
+SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal
+
+
+@dataclass(frozen=True, slots=True)
+class Assigned:
+    """A key of `Obj.state`. Its entry is a Mark of the last assignment to this slot."""
+
+    slot: Hashable
+
+
+@dataclass(frozen=True, slots=True)
+class Widened:
+    """A key of `Obj.state`. Its entry stands for a constant attribute that a loop may change."""
+
+    name: str
+    constant: Hashable
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A slot: one entry of a container. An attribute's slot is its name."""
+
+    key: Hashable
+
+
+class Whole(_Key):
+    """The slots that stand for all of an object."""
+
+    CONTENTS = auto()
+    """Any entry of a container."""
+    VALUES = auto()
+    """A tensor's values, or a library's object as a whole."""
+    PERHAPS = auto()
+    """What a call may have changed."""
+
+
+class Trait(_Key):
+    """What a library's decorator has made of a function."""
+
+    STATIC_METHOD = auto()
+    CLASS_METHOD = auto()
+    PROPERTY = auto()
+    NO_GRAD = auto()
+    CACHED = auto()
+    OTHER_SIGNATURE = auto()
+    """It may take other arguments than it declares."""
+
+
+class GlobalGenerator(_Key):
+    """A library's own generator of random numbers."""
+
+    TORCH = "torch"
+    NUMPY = "numpy"
+    RANDOM = "random"
+
+    @property
+    def survives_fork(self) -> bool:
+        """`random` seeds itself anew in a forked child."""
+        return self is not GlobalGenerator.RANDOM

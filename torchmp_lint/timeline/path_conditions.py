@@ -1,0 +1,110 @@
+"""What is known to hold on a path through the program."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+
+class Subject:
+    """Something that the program can test. Two tests of one subject agree."""
+
+    __slots__ = ("born", "compared", "excludes")
+
+    def __init__(self, born: int = 0) -> None:
+        self.born = born
+        self.compared = False
+        self.excludes: dict[Predicate, Condition] | None = None
+        """For facts about it, others that cannot all hold as well: `a and b` is false, `a`, `b`."""
+
+
+class Predicate(NamedTuple):
+    subject: Subject
+    op: str
+    """A comparison with `operand`, or "" for the subject's truth."""
+    operand: object
+    holds: bool
+
+    def negated(self) -> Predicate:
+        return Predicate(self.subject, self.op, self.operand, not self.holds)
+
+
+Condition = frozenset[Predicate]
+ALWAYS: Condition = frozenset()
+
+# `__name__ == "__main__"`: false in the copy of a script that a spawned worker imports.
+IN_MAIN = Predicate(Subject(), "", None, True)
+
+
+def truth_of(subject: Subject, holds: bool = True) -> Condition:
+    return frozenset({Predicate(subject, "", None, holds)})
+
+
+@lru_cache(maxsize=2048)  # Every look at a variable asks the same of each of its options.
+def compatible(first: Condition, second: Condition) -> bool:
+    if len(first) > len(second):
+        first, second = second, first
+    for subject, op, operand, holds in first:
+        if (subject, op, operand, not holds) in second:
+            return False
+        if op or subject.compared:
+            predicate = Predicate(subject, op, operand, holds)
+            if any(other[0] is subject and _contradict(predicate, other) for other in second):
+                return False
+    return True
+
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "": lambda value, _: bool(value),
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda item, container: item in container,
+    "startswith": str.startswith,
+}
+
+
+def _contradict(first: Predicate, second: Predicate) -> bool:
+    """For facts about one subject. If any value fits both, one at or beside an operand does."""
+    pinned = [
+        predicate.operand
+        for predicate in (first, second)
+        if predicate.op == "==" and predicate.holds
+    ]
+    bounds = [predicate.operand if predicate.op else 0 for predicate in (first, second)]
+    numbers = [bound for bound in bounds if isinstance(bound, int | float)]
+    if not pinned and len(numbers) < 2:
+        return False
+    trials = pinned[:1] or [*numbers, min(numbers) - 1, sum(numbers) / 2, max(numbers) + 1]
+    try:
+        return not any(
+            all(bool(COMPARISONS[f.op](value, f.operand)) == f.holds for f in (first, second))
+            for value in trials
+        )
+    except TypeError:
+        return False
+
+
+def with_consequences(predicates: Condition, path: Condition) -> Condition | None:
+    """These facts, and what follows from them on this path. None if they cannot hold there."""
+    for predicate in (*predicates, *path):
+        if predicate.subject.excludes and (others := predicate.subject.excludes.get(predicate)):
+            left = others - predicates - path
+            if not left:
+                return None
+            if len(left) == 1 and (implied := next(iter(left)).negated()) not in predicates | path:
+                return with_consequences(predicates | {implied}, path)
+    return predicates
+
+
+def older_than(condition: Condition, moment: int) -> Condition:
+    """The facts that still hold when the code that began at `moment` runs another time."""
+    return frozenset(predicate for predicate in condition if predicate.subject.born < moment)
+
+
+def compared(subject: Subject, op: str, operand: object, holds: bool = True) -> Predicate:
+    """Every predicate that has an `op` is made here, so that `compatible` may trust the mark."""
+    subject.compared |= bool(op)
+    return Predicate(subject, op, operand, holds)

@@ -1,0 +1,148 @@
+"""What every process of one program does, and the questions that rules ask about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..index.modules import Unit
+from ..settings.launchers import Start
+from ..settings.schema import Settings
+from ..syntax import nodes as ir
+from .events import E, Event, Launch, Parallel, Process, Starts
+from .facts import Whole
+from .frames import Frame, Site
+from .happens_before import may_precede
+from .path_conditions import Condition, compatible, older_than
+from .platforms import holds_on_linux
+from .races import Race, find_races
+from .values import Obj, objects
+
+
+@dataclass(eq=False)
+class Timeline:
+    entry: Unit
+    function: str | None
+    """The library function that the run starts in, or None for a script."""
+    main: Process
+    frames: list[Frame]
+    settings: Settings
+    cut_at: int | None
+    uses_torch: bool
+    files: frozenset[Path]
+    """All that the run read, or tried to."""
+    unresolved: frozenset[str]
+    """The imports that the project has no module for."""
+
+    @property
+    def cut_short(self) -> bool:
+        return self.cut_at is not None
+
+    def is_past_budget(self, site: Site) -> bool:
+        """Whether the call that it is in came after the budget had run out."""
+        return self.cut_at is not None and site.frame.scope.born > self.cut_at
+
+    @cached_property
+    def processes(self) -> list[Process]:
+        return list(self.main.family())
+
+    @cached_property
+    def races(self) -> list[Race]:
+        return list(find_races(self.processes))
+
+    @property
+    def workers(self) -> list[tuple[Process, Launch]]:
+        return [(each, each.launch) for each in self.processes if each.launch is not None]
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for process in self.processes for event in process.all(kind)]
+
+    def forks(self, starts: Starts) -> list[Condition]:
+        """The conditions under which these start methods may fork."""
+        default = self.settings.default_start_method != "spawn"
+        return [
+            condition
+            for condition, start in starts
+            if start is Start.FORK
+            or (start is Start.DEFAULT and default and holds_on_linux(condition))
+        ]
+
+    def spawns(self, starts: Starts, *, runtime: bool = False) -> list[Condition]:
+        """The same for spawn and forkserver, and on request for the runtime's context."""
+        spawning = {Start.SPAWN, Start.FORKSERVER}
+        if self.settings.default_start_method != "fork":
+            spawning.add(Start.DEFAULT)
+        if runtime:
+            spawning.add(Start.RUNTIME)
+        return [condition for condition, start in starts if start in spawning]
+
+    def forked_workers(self) -> list[tuple[Process, Launch]]:
+        return [(process, launch) for process, launch in self.workers if self.forks(launch.starts)]
+
+    def forked_at(self, launch: Launch, event: Event) -> bool:
+        """Whether the child may have been forked, in a run in which it gets to the event."""
+        return any(compatible(condition, event.path) for condition in self.forks(launch.starts))
+
+    def inherits(self, launch: Launch) -> bool:
+        """Whether the child may get private copies of tensors and generators, as under fork."""
+        return bool(self.forks(launch.starts)) or any(s is Start.RUNTIME for _, s in launch.starts)
+
+    def runs_on_reimport(self, event: Event) -> bool:
+        """Whether the script's own top level leads to the event, outside any main guard."""
+        tops = [site for site in event.site.stack() if site.frame.function is None]
+        return event.at_import and len(tops) == 1 and self.function is None
+
+    def frames_of(self, process: Process) -> list[Frame]:
+        return self._frames_by_process.get(process, [])
+
+    @cached_property
+    def _frames_by_process(self) -> dict[Process, list[Frame]]:
+        found: dict[Process, list[Frame]] = {}
+        for frame in self.frames:
+            found.setdefault(frame.scope.process, []).append(frame)
+        return found
+
+    def looks_at(self, process: Process, owner: Obj, key: Hashable) -> bool:
+        """Whether a process reads this attribute of an object, or the contents of a container."""
+        for frame in self.frames_of(process):
+            owners = {node for node, value in frame.seen if owner in objects(value)}
+            if key == Whole.CONTENTS and owners:
+                return True
+            attributes = (node for node, _ in frame.seen if isinstance(node, ir.Attribute))
+            if any(node.name == key and node.value in owners for node in attributes):
+                return True
+        return False
+
+    def before_fork(self, launch: Launch, kind: type[E]) -> Iterator[E]:
+        """The events whose effects a child of this launch inherits, if it is forked."""
+        conditions = self.forks(launch.starts)
+        for event in launch.process.all(kind):
+            # Each thread has an OpenMP pool of its own, and a fork copies one thread.
+            if isinstance(event, Parallel) and event.thread is not launch.thread:
+                continue
+            if may_precede(event, launch) and any(compatible(c, event.path) for c in conditions):
+                yield event
+        if conditions and launch.process.launch is not None:
+            yield from self.before_fork(launch.process.launch, kind)
+
+    def across_fork(
+        self, process: Process, kind: type[E], matters: Callable[[E], bool] = lambda _: True
+    ) -> tuple[E | None, E | None]:
+        """An event of the parent before the fork, and one of the child on the same path."""
+        assert process.launch is not None
+        later = [e for e in process.all(kind) if matters(e) and self.forked_at(process.launch, e)]
+        first = None
+        for before in self.before_fork(process.launch, kind):
+            first = first or before
+            for after in later:
+                if _same_run(before, after):
+                    return before, after
+        return first, None
+
+
+def _same_run(before: Event, after: Event) -> bool:
+    repeating = [loop for loop in before.loops if loop in after.loops and loop.count != 1]
+    path = older_than(before.path, repeating[0].born) if repeating else before.path
+    return compatible(path, after.path)

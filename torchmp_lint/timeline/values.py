@@ -1,0 +1,417 @@
+"""The values of the abstract run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from ..syntax import nodes as ir
+from .facts import GlobalGenerator, State, Tag, Trait
+from .path_conditions import ALWAYS, Condition, Subject, compatible
+
+if TYPE_CHECKING:
+    from ..index.modules import Unit
+    from .events import Event, Process, Read
+    from .frames import Loop, Site
+
+MAX_OPTIONS = 10
+_MAX_PREDICATES = 6
+
+
+class Value:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Const(Value):
+    value: Any
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Flag(Subject, Value):
+    """A value that is `default` unless the user says otherwise, so it makes no branch dead."""
+
+    __slots__ = ("default",)
+
+    def __init__(self, default: Any, born: int = 0) -> None:
+        super().__init__(born)
+        self.default = default
+
+
+@dataclass(frozen=True, slots=True)
+class External(Value):
+    """Something outside the project, by dotted name."""
+
+    name: str
+    context: Value | None = None
+    """The start method, for a multiprocessing context and its members."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mark(Value):
+    """Remembers, in an object's state, the event that put it in that state."""
+
+    event: Event
+
+
+Option = tuple[Condition, Value]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Choice(Value):
+    """One of several values. Where the conditions leave a gap, the place is unset."""
+
+    options: tuple[Option, ...]
+    subject: Subject
+
+
+class Kind(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and kinds are looked up often.
+
+    UNKNOWN = auto()
+    DATA = auto()
+    """Of unknown value, but made by a library that is known to be harmless."""
+    INSTANCE = auto()
+    MODULE = auto()
+    SCOPE = auto()
+    CLASS = auto()
+    LIST = auto()
+    TUPLE = auto()
+    DICT = auto()
+    ITERATOR = auto()
+    PARTIAL = auto()
+    WRAPS = auto()
+    SUPER = auto()
+    TENSOR = auto()
+    MODEL = auto()
+    OPTIMIZER = auto()
+    GRAD_MODE = auto()
+    PROCESS = auto()
+    THREAD = auto()
+    POOL = auto()
+    THREAD_POOL = auto()
+    TASK = auto()
+    LOADER = auto()
+    DATASET = auto()
+    TRANSFORM = auto()
+    TRAINER = auto()
+    LOCK = auto()
+    THREAD_LOCK = auto()
+    RUNTIME_LOCK = auto()
+    QUEUE = auto()
+    THREAD_QUEUE = auto()
+    PIPE = auto()
+    SIGNAL = auto()
+    SHARED_VALUE = auto()
+    MANAGER = auto()
+    PROXY = auto()
+    FILE = auto()
+    GENERATOR = auto()
+    """Of random numbers."""
+    PARSER = auto()
+    OPTION = auto()
+
+
+VAGUE = (Kind.UNKNOWN, Kind.DATA)
+_BLENDED = (*VAGUE, Kind.TENSOR)
+SEQUENCES = (Kind.LIST, Kind.TUPLE)
+CONTAINERS = (Kind.LIST, Kind.TUPLE, Kind.DICT)
+LOCKS = (Kind.LOCK, Kind.THREAD_LOCK, Kind.RUNTIME_LOCK)
+PRIMITIVES = (Kind.LOCK, Kind.QUEUE, Kind.SIGNAL, Kind.SHARED_VALUE)
+
+
+Table = dict[Hashable, Value]
+ANY_KEY = object()
+"""In `Obj.items`, the entry for every key that is not known."""
+
+NOTHING: frozenset[Any] = frozenset()
+
+
+class Obj(Subject, Value):
+    """Anything with an identity. Once others can see it, it changes only through the Store."""
+
+    process: Process
+    site: Site
+    loops: tuple[Loop, ...]
+    at_import: bool
+    """Whether importing the program makes this object again."""
+
+    cls: Class | None = None
+    maker = ""
+    """The library function or class that made it."""
+    tag: Tag | None = None
+    held: Sequence[Value] = ()
+    """What it was built from and may have kept."""
+    member_of: tuple[Value, str] | None = None
+    namespace_of: Obj | None = None
+    """Set for the dictionary that `vars()` or `globals()` gives."""
+    exact = True
+    """Whether `items` is all that a container holds."""
+    repeats: Mapping[Hashable, tuple[Loop, ...]] | None = None
+    """For each entry of `items` that stands for many, the loops that added them."""
+    length: int | None = None
+    index_of: Loop | None = None
+    """The loop for which it is different in each pass."""
+    least: int | None = None
+    """Where it starts, if it counts up from a constant."""
+
+    origin: frozenset[Read | Loop] = NOTHING
+    """The reads of parameters and the loop variables that it was computed from."""
+    graph: frozenset[Read] = NOTHING
+    """The reads that `backward()` on it would go back through."""
+    aliases: frozenset[Obj] | None = None
+    """The storages that it is a view of. None if it is a storage itself."""
+    part: Hashable = None
+    """Which slice of them: an index, or the loop that chose it."""
+    gradient_of: frozenset[Obj] = NOTHING
+    owner: Obj | None = None
+    """The model that it is an attribute of."""
+    size: int | None = None
+    """The number of elements of its largest tensor."""
+    drawn_from: GlobalGenerator | None = None
+    trainable = False
+    registered = False
+    """Whether its model's `share_memory()` and `state_dict()` cover it."""
+
+    def __init__(self, kind: Kind, born: int) -> None:
+        self.born, self.compared, self.excludes = born, False, None
+        self.kind = kind
+        self.attrs: Table = {}
+        self.items: Table = {}
+        self.state: Table = {}
+
+    @property
+    def is_used_up(self) -> bool:
+        """Whether going through it once leaves it empty."""
+        return self.tag in (Tag.GENERATOR, Tag.LAZY)
+
+    @property
+    def root(self) -> Obj:
+        """The outermost model that it is part of."""
+        found = self
+        while found.owner is not None:
+            found = found.owner
+        return found
+
+
+class Scope(Obj):
+    """The variables of a module, a class body or one call."""
+
+    unit: Unit
+    parent: Scope | None = None
+    names: ir.Names
+    star_imports: tuple[str, ...] = ()
+    folder: str | None = None
+    """Set for a package."""
+
+
+class Class(Obj):
+    name = ""
+    node: ir.ClassDef | None = None
+    mro: list[Class]
+    library_base: External | None = None
+    base_site: Site | None = None
+    """Where a class statement names the library base."""
+    instance_kind = Kind.INSTANCE
+    fields: list[str] | None = None
+    """Set for a dataclass or named tuple."""
+    is_local = False
+
+    def find(self, name: str, after: Class | None = None) -> Value | None:
+        mro = self.mro[self.mro.index(after) + 1 :] if after in self.mro else self.mro
+        return next((cls.attrs[name] for cls in mro if name in cls.attrs), None)
+
+
+@dataclass(slots=True, eq=False)
+class Function(Value):
+    code: ir.Code
+    scope: Scope
+    defaults: Mapping[str, Value]
+    site: Site
+    is_local: bool
+    """Whether pickle cannot find it by name."""
+    at_import: bool
+    owner: Class | None = None
+    traits: frozenset[Trait] = NOTHING
+    members: Obj | None = None
+    """Holds the attributes that the program sets on it."""
+
+    @property
+    def process(self) -> Process:
+        return self.scope.process
+
+    @property
+    def travels_by_value(self) -> bool:
+        """Whether the runtime sends its code and the globals that it uses, rather than its name."""
+        return self.is_local or not self.at_import
+
+
+@dataclass(frozen=True, slots=True)
+class Bound(Value):
+    function: Function
+    receiver: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Method(Value):
+    """A method that a library object has."""
+
+    receiver: Value
+    name: str
+
+
+def options(value: Value | None) -> Sequence[Option]:
+    if value is None:
+        return ()
+    return value.options if isinstance(value, Choice) else ((ALWAYS, value),)
+
+
+def alternatives(value: Value | None) -> list[Value]:
+    return [option for _, option in options(value)]
+
+
+def objects(value: Value | None, *kinds: Kind) -> list[Obj]:
+    """The objects that the value may be, of these kinds if any are given."""
+    return [v for _, v in options(value) if isinstance(v, Obj) and (not kinds or v.kind in kinds)]
+
+
+def marks(value: Value | None, path: Condition) -> Iterator[Event]:
+    for condition, option in options(value):
+        if isinstance(option, Mark) and compatible(condition, path):
+            yield option.event
+
+
+def known(value: Value | None) -> Any:
+    """A constant's value or a flag's default. None if there is neither."""
+    if isinstance(value, Const):
+        return value.value
+    return value.default if isinstance(value, Flag) else None
+
+
+def is_plain(value: Value) -> bool:
+    """Whether it makes no difference to the analysis which of several such values one has."""
+    if not isinstance(value, Obj):
+        return isinstance(value, Const | Flag)
+    if value.kind is Kind.TENSOR:
+        return not (value.aliases or value.owner or value.trainable or value.state)
+    if value.kind in CONTAINERS:
+        return not any(
+            isinstance(v, Obj) and v.kind in CONTAINERS for v in value.items.values()
+        ) and all(map(is_plain, value.items.values()))
+    return (
+        value.kind in VAGUE
+        and value.cls is None
+        and not value.held
+        and State.DEVICE not in value.state
+    )
+
+
+def join(arms: Iterable[Option], born: int) -> Value | None:
+    """The value that is each arm's under that arm's condition."""
+    merged: dict[Value, Condition] = {}
+    for condition, value in arms:
+        for inner, option in options(value):
+            if inner and not compatible(inner, condition):
+                continue
+            both = condition | inner if inner else condition
+            merged[option] = merged[option] & both if option in merged else both
+    if not merged:
+        return None
+    if len(merged) > 2:
+        _blend(merged, born)
+    if len(merged) == 1 and not next(iter(merged.values())):
+        return next(iter(merged))
+    kept = [(_shortened(condition), value) for value, condition in merged.items()]
+    if len(kept) > MAX_OPTIONS:
+        # The last option is kept as a plain stand-in, so that no test of the value is decided.
+        kept = sorted(kept, key=lambda option: is_plain(option[1]))[: MAX_OPTIONS - 1]
+        kept.append((ALWAYS, Flag(None, born)))
+    return Choice(tuple(kept), Subject(born))
+
+
+@lru_cache(maxsize=256)
+def _shortened(condition: Condition) -> Condition:
+    """Forgetting facts is safe. The oldest are about flags, which are tested again and again."""
+    if len(condition) <= _MAX_PREDICATES:
+        return condition
+    return frozenset(
+        sorted(condition, key=lambda predicate: (predicate.subject.born, repr(predicate[1:])))[
+            :_MAX_PREDICATES
+        ]
+    )
+
+
+def _blend(merged: dict[Value, Condition], born: int) -> None:
+    """Replace the featureless options of each kind by one, so that choices stay small."""
+    alike: dict[Kind, list[Obj]] = {}
+    for value in merged:
+        if isinstance(value, Obj) and value.kind in _BLENDED and _is_featureless(value):
+            alike.setdefault(value.kind, []).append(value)
+    for kind, group in alike.items():
+        if len(group) > 1:
+            first, blend = group[0], Obj(kind, born)
+            blend.process, blend.site, blend.loops = first.process, first.site, first.loops
+            blend.at_import = first.at_import
+            blend.origin = NOTHING.union(*(each.origin for each in group))
+            blend.graph = NOTHING.union(*(each.graph for each in group))
+            merged[blend] = frozenset.intersection(*(merged.pop(each) for each in group))
+
+
+def _is_featureless(value: Obj) -> bool:
+    stored = (*value.attrs.values(), *value.items.values())
+    return (
+        is_plain(value)
+        and not (value.state or value.size or value.gradient_of)
+        and (value.member_of is None or value.member_of[1] == "__getitem__")
+        and all(isinstance(each, Obj) and each.member_of for each in stored)
+    )
+
+
+def narrow(value: Value, path: Condition) -> Value | None:
+    """What is left of a value on this path."""
+    if not isinstance(value, Choice):
+        return value
+    left = [option for option in value.options if compatible(option[0], path)]
+    if len(left) == 1 and (left[0][0] <= path or len(value.options) > 1):
+        return left[0][1]
+    if len(left) == len(value.options):
+        return value
+    return Choice(tuple(left), value.subject) if left else None
+
+
+def without(value: Value, drop: Callable[[Value], bool]) -> Value:
+    if not isinstance(value, Choice):
+        return value
+    kept = tuple(option for option in value.options if not drop(option[1]))
+    if len(kept) in (0, len(value.options)):
+        return value
+    return kept[0][1] if len(kept) == 1 else Choice(kept, value.subject)
+
+
+def not_none(value: Value) -> Value:
+    """The value where it is used in a way that None would not survive."""
+    return without(value, lambda option: option == NONE)
+
+
+def storages_of(value: Value) -> frozenset[Obj]:
+    """The storages of the models, tensors and optimizers that a value may be or list."""
+    found: set[Obj] = set()
+    seen: set[Obj] = set()
+    pending = objects(value)
+    while pending:
+        each = pending.pop()
+        if each in seen:
+            continue
+        seen.add(each)
+        if each.aliases is not None:
+            found |= each.aliases
+        elif each.kind in (Kind.MODEL, Kind.TENSOR):
+            found.add(each)
+        if each.kind in (Kind.MODEL, *CONTAINERS) and each.aliases is None:
+            pending += [o for v in (*each.attrs.values(), *each.items.values()) for o in objects(v)]
+    return frozenset(found)
