@@ -1,0 +1,165 @@
+"""Programs that a library enters or configures: Lightning, click and absl."""
+
+import pytest
+
+LIGHTNING = """
+import {package} as L
+
+def loader(workers=2):
+    return DataLoader(torch.arange(8), num_workers=workers)
+
+class Steps(L.LightningModule):
+    def training_step(self, batch, index): ...
+    def validation_step(self, batch, index): ...
+    def test_step(self, batch, index): ...
+    def predict_step(self, batch, index): ...
+"""
+HOOKS = {
+    "fit": {"train_dataloader", "val_dataloader"},
+    "validate": {"val_dataloader"},
+    "test": {"test_dataloader"},
+    "predict": {"predict_dataloader"},
+}
+READ = """
+def read(workers):
+    list(DataLoader(torch.arange(8), num_workers=workers))
+"""
+
+
+def codes(made):
+    return [finding.code for finding in made.findings()]
+
+
+def lightning(program, text, package="lightning"):
+    return program(LIGHTNING.format(package=package) + text)
+
+
+@pytest.mark.parametrize("package", ["lightning", "lightning.pytorch", "pytorch_lightning"])
+def test_trainer_iterates_the_loader_that_it_is_given(program, package):
+    text = "L.Trainer().fit(Steps(), loader())  # expect: TMP201\n"
+    lightning(program, text, package).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "L.Trainer().fit(Steps(), loader(workers=0))\n",
+        'if __name__ == "__main__":\n    L.Trainer().fit(Steps(), loader())\n',
+        "batches = loader()\nL.Trainer().save_checkpoint('last.ckpt')\n",
+    ],
+)
+def test_trainer_that_starts_no_worker_at_import_needs_no_guard(program, text):
+    assert codes(lightning(program, text)) == []
+
+
+@pytest.mark.parametrize("hook", sorted(set().union(*HOOKS.values())))
+@pytest.mark.parametrize("stage", HOOKS)
+def test_trainer_iterates_the_loaders_of_its_stage_only(program, stage, hook):
+    text = f"""
+class Model(Steps):
+    def {hook}(self):
+        return loader()
+
+L.Trainer().{stage}(Model())
+"""
+    assert codes(lightning(program, text)) == (["TMP201"] if hook in HOOKS[stage] else [])
+
+
+def test_trainer_sets_a_data_module_up_before_it_asks_for_loaders(program):
+    text = """
+class Data(L.LightningDataModule):
+    def setup(self, stage=None):
+        self.batches = loader()
+
+    def train_dataloader(self):
+        return self.batches
+
+L.Trainer().fit(Steps(), datamodule=Data())  # expect: TMP201
+"""
+    lightning(program, text).assert_as_marked()
+
+
+@pytest.mark.parametrize("fabric", ["L.Fabric", "L.fabric.Fabric"])
+def test_fabric_hands_back_the_loader_that_it_sets_up(program, fabric):
+    text = f"""
+batches = {fabric}().setup_dataloaders(loader())
+for batch in batches:  # expect: TMP201
+    print(batch)
+"""
+    lightning(program, text).assert_as_marked()
+
+
+@pytest.mark.parametrize(("seeding", "found"), [("L.seed_everything(rank)", []), ("", ["TMP503"])])
+def test_seed_everything_seeds_a_worker(program, seeding, found):
+    text = f"""
+def sample(rank):
+    {seeding}
+    print(torch.randn(4))
+
+if __name__ == "__main__":
+    for rank in range(2):
+        mp.get_context("fork").Process(target=sample, args=(rank,)).start()
+"""
+    assert codes(lightning(program, text)) == found
+
+
+@pytest.mark.parametrize(("default", "found"), [(2, ["TMP201"]), (0, [])])
+@pytest.mark.parametrize("names", ['"--num-workers"', '"-j", "--num-workers"'])
+def test_click_option_gives_its_default_to_the_command(program, names, default, found):
+    text = f"""
+import click
+
+@click.command()
+@click.option("--epochs", default=3)
+@click.option({names}, default={default})
+def main(epochs, num_workers):
+    read(num_workers)
+
+main()
+"""
+    assert codes(program(READ + text)) == found
+
+
+@pytest.mark.parametrize(("default", "found"), [(2, ["TMP201"]), (0, [])])
+def test_absl_flag_has_its_default(program, default, found):
+    text = f"""
+from absl import app, flags
+
+FLAGS = flags.FLAGS
+flags.DEFINE_integer("epochs", 3, "passes over the data")
+flags.DEFINE_integer("workers", {default}, "loader processes")
+
+def main(argv):
+    read(FLAGS.workers)
+
+app.run(main)
+"""
+    assert codes(program(READ + text)) == found
+
+
+def test_absl_flag_is_read_in_another_module(program):
+    text = """
+from absl import app, flags
+
+import settings
+
+def main(argv):
+    read(flags.FLAGS.workers)
+
+app.run(main)  # expect: TMP201
+"""
+    settings = """
+        from absl import flags
+
+        flags.DEFINE_integer(name="workers", default=2, help="loader processes")
+    """
+    program(READ + text, settings=settings).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("ending", "found"),
+    [("app.run(main)", ["TMP201"]), ('if __name__ == "__main__":\n    app.run(main)', [])],
+)
+def test_absl_runs_main_where_it_is_told_to(program, ending, found):
+    text = f"from absl import app\n\ndef main(argv):\n    read(2)\n\n{ending}\n"
+    assert codes(program(READ + text)) == found
