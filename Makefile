@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.installed
 
-.PHONY: test quick lint demo docs bench clean
+.PHONY: test quick lint demo docs bench corpus clean
 
 test: $(READY)
 	$(BIN)/pytest -n 2
@@ -26,6 +26,10 @@ docs: $(READY)
 # BENCH names the folders to measure: see docs/speed.md.
 bench: $(READY)
 	$(BIN)/python benchmarks/lint.py $(BENCH)
+
+# CORPUS names a folder of checkouts, and any options: see benchmarks/corpus.py.
+corpus: $(READY)
+	$(BIN)/python benchmarks/corpus.py $(CORPUS)
 
 clean:
 	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache
