@@ -26,7 +26,9 @@ SPELLINGS = {
     "fast-start = true": "--fast-start",
     'runtime-module = "app._mp"': "--runtime-module app._mp",
     "unsafe-fixes = true": "--unsafe-fixes",
-    'launchers = [{call = "app.Workers", form = "pool"}]': '--launchers {call="app.Workers",form="pool"}',
+    'launchers = [{call = "app.Workers", form = "pool"}]': (
+        '--launchers {call="app.Workers",form="pool"}'
+    ),
 }
 
 

@@ -13,8 +13,10 @@ from ..diagnostics.outcome import InternalError
 from ..index.entry_points import Program, is_script
 from ..index.project import Index
 from ..interpreter import programs
+from ..interpreter.module_summaries import ModuleSummaries
 from ..models.library import Models
 from ..rules.catalogue import Violation
+from ..settings.shortcuts import Shortcut
 from ..source.errors import UnreadableError
 from ..timeline.events import Launch
 from ..timeline.timeline import Timeline
@@ -42,6 +44,9 @@ class Analyser:
         self.index, self._traces, self._for_fixes = index, traces, for_fixes
         self._library = Models(index.settings)
         workspace = index.workspace
+        self._summaries = (
+            ModuleSummaries() if Shortcut.MODULE_SUMMARIES in workspace.shortcuts else None
+        )
         key = (Analyser, index.settings, traces, len(workspace.files))
         self._entries = cast("dict[Program, _Entry]", workspace.cache.setdefault(key, {}))
         self._current: dict[Program, _Entry] = {}
@@ -81,9 +86,17 @@ class Analyser:
             return None
 
     def _analysed(self, program: Program, *, keep: bool) -> _Entry:
-        unit = self.index.modules.unit(program.path)
-        assert unit is not None
-        timeline = programs.run(self.index, self._library, program, unit)
+        timeline, journal = programs.run(self.index, self._library, self._summaries, program)
+        entry = self._entry(program, timeline, keep=keep)
+        is_spoilt = entry.analysis is not None and journal.has_changed_tensors()
+        journal.swap()
+        if is_spoilt:
+            # Fixes would look for those tensors, so they get a run whose changes may stay.
+            timeline, _ = programs.run(self.index, self._library, ModuleSummaries(), program)
+            entry = self._entry(program, timeline, keep=True)
+        return entry
+
+    def _entry(self, program: Program, timeline: Timeline, *, keep: bool) -> _Entry:
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
         findings = [finding_of(*each) for each in violations]

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from ..syntax.outline import Definition, Outline, calls_in, has_word
-from .project import Index
+from .import_graph import ImportGraph
+from .modules import Modules
 
 _DEEPEST = 1_000_000
 """More steps than a name can take within one file."""
@@ -37,23 +38,39 @@ class _Callee(NamedTuple):
 
 
 class Callers:
-    def __init__(self, index: Index, seeds: Mapping[Path, Set[str]], within: Set[Path]) -> None:
-        """`seeds` has the names of the calls in each file. Only files `within` are read."""
-        self._modules = index.modules
-        self._known: dict[Path, set[_Callee]] = defaultdict(set)
+    def __init__(
+        self, modules: Modules, graph: ImportGraph, seeds: Callable[[Path], Set[str]]
+    ) -> None:
+        """`seeds` gives the last names of the calls, for each file."""
+        self._modules, self._graph, self._seeds = modules, graph, seeds
+        self._known: dict[Path, set[_Callee]] = {}
         self._offered: dict[Path, set[_Callee]] = defaultdict(set)
-        self.found: dict[Caller, int] = {}
-        """Each with the round in which it was last found, which is later for a callee's callers."""
-        pending = {path: {_Callee(name, name) for name in names} for path, names in seeds.items()}
         self._round = 0
+        self.found: dict[Caller, int] = {}
+        """Each with when it was last found, which is later for a caller than for its callee."""
+
+    def cover(self, paths: Iterable[Path]) -> None:
+        """Search these files, and all that they import."""
+        if not (new := [path for path in paths if path not in self._known]):
+            return
+        pending: dict[Path, set[_Callee]] = {}
+        for path in self._graph.imported_by(new) - self._known.keys():
+            inherited = (self._known.get(each, ()) for each in self._graph.imports(path))
+            pending[path] = {_Callee(name, name) for name in self._seeds(path)}.union(*inherited)
+        self._known.update({path: set() for path in pending})
         # In rounds, so that a file takes what all its imports offer at once.
         while pending:
             offers, pending = pending, defaultdict(set)
-            for path in offers.keys() & within:
-                exported = self._take(path, offers[path])
-                for importer in index.graph.importers(path) if exported else ():
-                    pending[importer] |= exported
+            for path, offered in offers.items():
+                exported = self._take(path, offered) if offered else set()
+                for importer in self._graph.importers(path) if exported else ():
+                    if importer in self._known:
+                        pending[importer] |= exported
             self._round += _DEEPEST
+
+    def includes(self, path: Path, function: Definition) -> bool:
+        self.cover([path])
+        return Caller(path, function) in self.found
 
     def is_reached_on_import(self, path: Path) -> bool:
         names = {callee.name for callee in self._known.get(path, ())}

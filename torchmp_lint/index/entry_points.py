@@ -11,7 +11,6 @@ from pathlib import Path
 from ..settings.shortcuts import Shortcut
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
-from .callers import Callers
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
 from .project import Index
@@ -38,16 +37,12 @@ class EntryPoints:
     def __init__(self, index: Index) -> None:
         self._index, self._outline = index, index.modules.outline
         workspace, graph = index.workspace, index.graph
-        suspects = list(index.gate.suspects(workspace))
-        gated = suspects if Shortcut.GATE in workspace.shortcuts else workspace.files
-        self._files = graph.reaching(gated)
+        self._files = graph.reaching(index.gated)
         if len(workspace.targets) < len(workspace.files):
             self._files &= graph.reaching(workspace.targets)
-        within = graph.imported_by(self._files)
-        # A file may take `multiprocessing` from another, and so launch without naming it.
-        near = within & set(gated).union(*map(graph.importers, gated))
-        self._callers = Callers(index, {path: self._launch_calls(path) for path in near}, within)
-        for path in workspace.targets.intersection(suspects):
+        self._callers = index.launch_callers
+        self._callers.cover(self._files)
+        for path in workspace.targets.intersection(index.suspects):
             if self._must_be_valid(path) and not index.modules.is_surely_valid(path):
                 index.modules.unit(path)  # This notes the error, even if no program runs the file.
 
@@ -67,23 +62,6 @@ class EntryPoints:
             Program(path, each.name, each.parent.name if each.parent else None, each.start)
             for path, each in callers
         ]
-
-    def _launch_calls(self, path: Path) -> set[str]:
-        """Less the names that the file only takes from unrelated libraries, as `psutil.Process`."""
-        gate, outline = self._index.gate, self._outline(path)
-        related = {each.call.partition(".")[0] for each in gate.launchers}
-        unrelated = {
-            each.module
-            for each in outline.imports
-            if each.module.partition(".")[0] not in related
-            and not self._index.graph.may_be_local(each.module)
-        }
-        return {
-            name
-            for name in gate.calls_in(outline.code)
-            if not (uses := outline.code.count(f"{name}("))
-            or uses > sum(outline.code.count(f"{module}.{name}(") for module in unrelated)
-        }
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""

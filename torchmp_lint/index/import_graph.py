@@ -22,13 +22,16 @@ class ImportGraph:
     def importers(self, path: Path) -> set[Path]:
         return self._importers.get(str(path), set())
 
+    def imports(self, path: Path) -> set[Path]:
+        return set(map(Path, self._imported.get(path, ())))
+
     def reaching(self, paths: Iterable[Path]) -> set[Path]:
         """These files, and all that may import one of them by any number of steps."""
         return _closure(paths, self.importers)
 
     def imported_by(self, paths: Iterable[Path]) -> set[Path]:
         """These files, and all that they may import by any number of steps."""
-        return _closure(paths, lambda path: map(Path, self._imported.get(path, ())))
+        return _closure(paths, self.imports)
 
     def may_be_local(self, module: str) -> bool:
         """Whether some `sys.path` makes this one of the project's modules."""

@@ -24,6 +24,7 @@ class Unit:
     """A file, parsed and lowered."""
 
     source: SourceFile
+    outline: Outline
     module: ir.Module
 
     @property
@@ -81,7 +82,7 @@ def is_test_file(path: Path) -> bool:
 
 def _lowered(source: SourceFile, outline: Outline, lazily: bool) -> Unit | UnreadableError:
     try:
-        return Unit(source, lower(source.code, outline, lazily=lazily))
+        return Unit(source, outline, lower(source.code, outline, lazily=lazily))
     except ParseError as error:
         return UnreadableError(error.reason, source.location(error.offset, error.offset))
 

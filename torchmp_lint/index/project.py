@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Set
+from functools import cached_property
+from pathlib import Path
 
 from ..settings.schema import Settings
+from ..settings.shortcuts import Shortcut
 from ..source.workspace import Workspace
+from .callers import Callers
+from .cycles import Cycles
 from .gate import Gate
 from .import_graph import ImportGraph
 from .modules import Modules
@@ -20,3 +25,37 @@ class Index:
         self.modules = Modules(workspace)
         self.resolver = Resolver(workspace, settings, described)
         self.graph = ImportGraph(self.modules, self.resolver)
+        self.cycles = Cycles(self.modules, self.resolver, self.graph)
+        self.launch_callers = Callers(self.modules, self.graph, self._launch_calls)
+        """The functions that can reach a launch."""
+
+    @cached_property
+    def suspects(self) -> frozenset[Path]:
+        """The files that may name a launcher, or cannot be read."""
+        return frozenset(self.gate.suspects(self.workspace))
+
+    @cached_property
+    def gated(self) -> frozenset[Path]:
+        """The files that the gate lets through."""
+        is_on = Shortcut.GATE in self.workspace.shortcuts
+        return self.suspects if is_on else frozenset(self.workspace.files)
+
+    def _launch_calls(self, path: Path) -> set[str]:
+        """Less the names that the file only takes from unrelated libraries, as `psutil.Process`."""
+        # A file may take `multiprocessing` from another, and so launch without naming it.
+        if self.gated.isdisjoint({path, *self.graph.imports(path)}):
+            return set()
+        gate, outline = self.gate, self.modules.outline(path)
+        related = {each.call.partition(".")[0] for each in gate.launchers}
+        unrelated = {
+            each.module
+            for each in outline.imports
+            if each.module.partition(".")[0] not in related
+            and not self.graph.may_be_local(each.module)
+        }
+        return {
+            name
+            for name in gate.calls_in(outline.code)
+            if not (uses := outline.code.count(f"{name}("))
+            or uses > sum(outline.code.count(f"{module}.{name}(") for module in unrelated)
+        }

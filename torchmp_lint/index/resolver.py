@@ -50,10 +50,10 @@ class Resolver:
             if parts:
                 return self.descend(folder, parts)
             return [os.path.join(folder, "__init__.py") if self.is_package(folder) else folder]
-        top = self._top_level(parts[0], roots)
+        top = self.home(parts[0], roots)
         if top is None and parts[0] not in sys.stdlib_module_names:
             # The program must put the importer's own folder on the path in some way of its own.
-            top = self._top_level(parts[0], [str(importer.parent)])
+            top = self.home(parts[0], [str(importer.parent)])
         if top is None:
             return []
         found = self.descend(top, parts)
@@ -61,7 +61,7 @@ class Resolver:
         is_data = not found[0].endswith(".py") and len(found) == 1 < len(parts)
         return [] if is_data else found
 
-    def _top_level(self, name: str, roots: Sequence[str]) -> str | None:
+    def home(self, name: str, roots: Sequence[str]) -> str | None:
         """The root that has a top-level module."""
         if name in self.described:
             return None

@@ -1,11 +1,18 @@
-"""Bounds the work on one program, or on the top level of one module."""
+"""Bounds the work on one program, or on the top level of one module.
+
+A step is a statement, a value or an event.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+SUMMARISE_AFTER = 8_000
+"""From then on, a call is followed only if it may launch, synchronise or share."""
+WORKER_ALLOWANCE = 1_500
+"""Each worker has this many steps in which all its calls are followed, however late it starts."""
 STEPS = 200_000
-"""A step is a statement, a value or an event."""
+"""From then on, no call is followed, and the program is cut short."""
 
 
 @dataclass(slots=True)

@@ -22,9 +22,9 @@ class Exit(IntEnum):
     PROCESS = 4
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Control:
-    """A child process starts with one of its own."""
+    """Each run of a child process has one of its own."""
 
     process: Process
     frame: Frame
@@ -37,6 +37,8 @@ class Control:
     active: list[tuple[ir.Code, Value | None]] = field(default_factory=list)
     """The functions on the call stack, each with its receiver."""
     last_return: Site | None = None
+    allowance: int = 0
+    """Up to this many steps of the program, none of this process's calls is summarised."""
     importing: bool = False
     catching: bool = False
     """Whether a handler would catch a RuntimeError."""

@@ -22,6 +22,9 @@ class Library(Protocol):
     launchers: Mapping[str, Launcher]
     """By their dotted names."""
 
+    essential_calls: frozenset[str]
+    """The last names of the calls that no summary may stand in for."""
+
     def module(self, m: Machine, name: str) -> External:
         """Import a library's module."""
 

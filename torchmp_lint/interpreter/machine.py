@@ -5,61 +5,50 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..index.modules import Unit
 from ..index.project import Index
 from ..syntax import nodes as ir
 from ..timeline.events import E, Process
-from ..timeline.facts import Assigned, ProcessState, SettingKey, State, Tag
+from ..timeline.facts import Assigned, SettingKey, State, Tag
 from ..timeline.frames import Frame, Site
 from ..timeline.path_conditions import ALWAYS, IN_MAIN, Condition, compared, compatible
-from ..timeline.values import NONE, Flag, Kind, Obj, Scope, Value, join, known, narrow
+from ..timeline.values import Flag, Kind, Obj, Value, join, known, narrow
+from . import budget
 from .budget import Budget
 from .control import Control
+from .environment import Imports, World
 from .invocation import Invocation
 from .library import Library
 from .store import Store
+
+if TYPE_CHECKING:
+    from .module_summaries import ModuleSummaries
 
 _O = TypeVar("_O", bound=Obj)
 _N = TypeVar("_N")
 
 
-@dataclass(slots=True)
-class Imports:
-    """What a run has imported, and where it looks for more."""
-
-    roots: list[str]
-    modules: dict[str, Scope] = field(default_factory=dict)
-    """By location."""
-    changing: set[str] = field(default_factory=set)
-    """The attributes and globals that any of them assigns to."""
-    files: set[Path] = field(default_factory=set)
-    """All that it has read, or tried to."""
-    unresolved: set[str] = field(default_factory=set)
-    """The names that the project has no module for."""
-    has_torch: bool = False
-
-
 class Machine(ABC):
     """`language` implements the abstract methods, so that the models can call them."""
 
-    def __init__(self, index: Index, library: Library, entry: Unit) -> None:
+    def __init__(
+        self, index: Index, library: Library, summaries: ModuleSummaries | None, entry: Unit
+    ) -> None:
         self.index, self.library, self.entry = index, library, entry
+        self.summaries = summaries
         self.store = Store()
         self.clock = 1
         self.budget = Budget(self.clock)
         self.imports = Imports(index.resolver.roots(entry.path))
         self.main = Process(0)
         self.frames: list[Frame] = []
-        self._world = Scope(Kind.SCOPE, 0)
-        """Its state is that of the process: start method, thread count, environment."""
-        self._world.process = self.main
-        self._world.state[ProcessState.START_METHOD] = NONE
+        self.kinds: set[Kind] = set()
+        """Of all the objects that it has made."""
+        self.world = World(self.main)
         self._notes: dict[type, object] = {}
-        self.here = Control(self.main, Frame(entry, self._world, None), ir.Node(0, 0))
+        self.here = Control(self.main, Frame(entry, self.world, None), ir.Node(0, 0))
 
     @abstractmethod
     def evaluate(self, node: ir.Expr) -> Value: ...
@@ -82,6 +71,10 @@ class Machine(ABC):
 
     @abstractmethod
     def import_module(self, name: str) -> Value: ...
+
+    @abstractmethod
+    def load(self, location: str) -> Value:
+        """Import the module in a file."""
 
     def call(self, callee: Value, *args: Value) -> Value:
         return self.invoke(callee, Invocation(list(args)))
@@ -112,6 +105,7 @@ class Machine(ABC):
 
     def make(self, cls: type[_O], kind: Kind) -> _O:
         self.clock += 1
+        self.kinds.add(kind)
         made, here = cls(kind, self.clock), self.here
         made.process, made.loops, made.at_import = here.process, here.loops, self.at_import
         made.site = Site(here.frame, here.frame.statement, here.node)
@@ -145,15 +139,18 @@ class Machine(ABC):
 
     def setting(self, key: SettingKey) -> Value | None:
         """A part of the process's own state."""
-        value = self._world.state.get(key)
+        value = self.world.state.get(key)
+        if key not in self.world.written:
+            self.world.read.setdefault(key, value)
         return None if value is None else narrow(value, self.here.path)
 
     def configure(self, key: SettingKey, value: Value | None) -> None:
-        self.store.set(self._world, self._world.state, key, value)
+        self.world.written[key] = None
+        self.store.set(self.world, self.world.state, key, value)
 
     def singleton(self, key: Hashable, value: Value) -> Value:
         """The first value that this run has offered under the key."""
-        return self.store.remember(self._world, self._world.attrs, key, value)
+        return self.store.remember(self.world, self.world.attrs, key, value)
 
     def presumed(self, value: Value | None) -> Any:
         """A constant, or a flag's default unless this path is taken only with another value."""
@@ -165,6 +162,21 @@ class Machine(ABC):
     def any_of(self, values: Iterable[Value]) -> Value:
         return join(((ALWAYS, value) for value in values), self.tick()) or self.unknown()
 
+    @property
+    def steps(self) -> int:
+        return self.clock - self.budget.start
+
+    @property
+    def is_summarising(self) -> bool:
+        return self.steps > max(budget.SUMMARISE_AFTER, self.here.allowance)
+
+    @contextmanager
+    def own_budget(self) -> Iterator[None]:
+        """What runs inside, as an import does, costs the code around it nothing."""
+        spent, self.budget.start = self.steps, self.clock
+        yield
+        self.budget.start = self.clock - spent
+
     @contextmanager
     def inside(self, process: Process, path: Condition) -> Iterator[None]:
         """Run as a child process, whose changes the parent never sees."""
@@ -173,6 +185,7 @@ class Machine(ABC):
         root = Frame(outer.frame.unit, outer.frame.scope, None)
         self.here = Control(process, root, outer.node, path, loops=process.loops)
         self.here.grad_enabled = outer.grad_enabled
+        self.here.allowance = self.steps + budget.WORKER_ALLOWANCE
         yield
         self.store.rollback()
         self.here = outer

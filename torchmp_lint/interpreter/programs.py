@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ..index.entry_points import Program
-from ..index.modules import Unit
 from ..index.project import Index
 from ..syntax import nodes as ir
 from ..timeline.path_conditions import IN_MAIN
 from ..timeline.timeline import Timeline
 from ..timeline.values import Class, Const, Kind, Obj, Value, alternatives, objects
 from .invocation import Invocation
+from .journal import Journal
 from .language import dispatch, expressions, imports, iteration, members, statements
 from .library import Library
 from .machine import Machine
+from .module_summaries import ModuleSummaries
 from .symbols import by_main
 
 
@@ -35,17 +38,28 @@ class _Interpreter(Machine):
     def as_list(self, value: Value) -> Obj:
         return iteration.as_list(self, value)
 
+    def load(self, location: str) -> Value:
+        return imports.load(self, location)
+
     def import_module(self, name: str) -> Value:
         return imports.by_name(self, name)
 
 
-def run(index: Index, library: Library, program: Program, unit: Unit) -> Timeline:
-    m = _Interpreter(index, library, unit)
+class Run(NamedTuple):
+    timeline: Timeline
+    journal: Journal
+    """Its changes to the summaries' objects, which have to be swapped out before the next run."""
+
+
+def run(index: Index, library: Library, summaries: ModuleSummaries | None, program: Program) -> Run:
+    unit = index.modules.unit(program.path)
+    assert unit is not None
+    m = _Interpreter(index, library, summaries, unit)
     if program.function is None:
         _run_script(m)
     else:
         _run_function(m, program.owner, program.function)
-    return Timeline(
+    timeline = Timeline(
         unit,
         ".".join(filter(None, (program.owner, program.function))) or None,
         m.main,
@@ -53,9 +67,10 @@ def run(index: Index, library: Library, program: Program, unit: Unit) -> Timelin
         index.settings,
         m.budget.cut_at,
         m.imports.has_torch,
-        frozenset({unit.path, *m.imports.files}),
+        frozenset({unit.path, *m.imports.files, *index.graph.imported_by(m.imports.searched)}),
         frozenset(m.imports.unresolved),
     )
+    return Run(timeline, m.store.journal)
 
 
 def _run_script(m: Machine) -> None:

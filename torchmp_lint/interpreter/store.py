@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..timeline.frames import Loop
 from ..timeline.values import Function, Obj, Table, Value
+from .journal import Journal
 
 
 class Written(NamedTuple):
@@ -37,25 +38,26 @@ class Store:
         if owner.born < self._horizon:
             self._trail.append(Written(owner, table, key, table.get(key)))
         if owner.process.is_shared:
-            self.journal.note(owner, table, key)
+            self.journal.save(table)
+            self.journal.assigned[id(table), key] = owner, table, key
         _put(table, key, value)
 
     def remember(self, owner: Obj, table: Table, key: Hashable, value: Value) -> Value:
         """As `setdefault`: the entry counts as having been there all along."""
         if key not in table and owner.process.is_shared:
-            self.journal.note(owner, table, key)
+            self.journal.save(table)
         return table.setdefault(key, value)
 
     def forget(self, owner: Obj, table: Table, key: Hashable) -> None:
         """Remove an entry that was only remembered."""
         if owner.process.is_shared:
-            self.journal.note(owner, table, key)
+            self.journal.save(table)
         del table[key]
 
     def update(self, owner: Obj | Function | Loop, /, **fields: object) -> None:
         for name, value in fields.items():
             if owner.process.is_shared:
-                self.journal.note_field(owner, name)
+                self.journal.save_field(owner, name)
             setattr(owner, name, value)
 
     def checkpoint(self, now: int) -> None:
@@ -76,21 +78,6 @@ class Store:
         for _, table, key, old in reversed(undone):
             _put(table, key, old)
         return writes
-
-
-class Journal:
-    """What the objects that programs share were like before one program changed them."""
-
-    def __init__(self) -> None:
-        self.entries: Writes = {}
-        self.fields: dict[tuple[Obj | Function | Loop, str], object] = {}
-
-    def note(self, owner: Obj, table: Table, key: Hashable) -> None:
-        if (id(table), key) not in self.entries:
-            self.entries[id(table), key] = Written(owner, table, key, table.get(key))
-
-    def note_field(self, owner: Obj | Function | Loop, name: str) -> None:
-        self.fields.setdefault((owner, name), getattr(owner, name))
 
 
 def _put(table: Table, key: Hashable, value: Value | None) -> None:

@@ -22,7 +22,7 @@ from .processes import forks, launching
 from .python import constants
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SPECIALS
 from .tables import names
-from .tables.calls import Meaning, is_listed, meaning_of
+from .tables.calls import ESSENTIAL_CALLS, Meaning, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
 from .torch import memory, optimizers
 
@@ -53,6 +53,7 @@ class Models:
     def __init__(self, settings: Settings) -> None:
         rows = (*LAUNCHERS, *settings.launchers)
         self.launchers: Mapping[str, Launcher] = {names.canonical(row.call): row for row in rows}
+        self.essential_calls = ESSENTIAL_CALLS | {row.name for row in rows}
 
     def _meaning(self, name: str) -> Meaning | Form | None:
         launcher = self.launchers.get(name)

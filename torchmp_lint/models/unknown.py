@@ -117,7 +117,7 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     if name in BLOCKING_METHODS and not call.args:
         # It may be a handle that the analysis has lost track of.
         if name in ("join", "result"):
-            launching.join(m, m.here.process.children, _waited_for(name))
+            launching.join(m, m.here.process.children, _waited_for(name), call.get(None, "timeout"))
         else:
             m.emit(Wait(_waited_for(name)))
         return m.unknown()

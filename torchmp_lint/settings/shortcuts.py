@@ -11,4 +11,6 @@ class Shortcut(Flag):
     """A function's body is parsed when something first looks at it."""
     IDLE_SCRIPTS = auto()
     """A script is not run if nothing that it can reach names a launch."""
-    ALL = GATE | LAZY_BODIES | IDLE_SCRIPTS
+    MODULE_SUMMARIES = auto()
+    """A module's top level is interpreted once, and not by each program that imports it."""
+    ALL = GATE | LAZY_BODIES | IDLE_SCRIPTS | MODULE_SUMMARIES

@@ -133,6 +133,14 @@ class Outline:
                 done = each.end
         return _DECORATOR.sub("", "\n".join([*parts, self.text[done:]]))
 
+    def function_at(self, offset: int) -> Definition | None:
+        """The one of `functions` whose name starts there."""
+        return next(iter(self.functions_in(offset, offset + 1)), None)
+
+    def assigned_in(self, function: Definition) -> set[str]:
+        """The attributes that it may set."""
+        return {each[1] for each in _ASSIGNED.finditer(self.text, function.body, function.end)}
+
     def functions_in(self, start: int, end: int) -> list[Definition]:
         first, last = (bisect_left(self.functions, at, key=_start_of) for at in (start, end))
         return self.functions[first:last]

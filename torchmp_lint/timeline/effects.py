@@ -8,6 +8,8 @@ from enum import Flag, auto
 class Effect(Flag):
     """Code with none of these only computes."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each call asks.
+
     NONE = 0
     LAUNCH = auto()
     """Starts a process."""

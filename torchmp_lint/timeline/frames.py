@@ -36,6 +36,21 @@ class Frame:
     def code_id(self) -> CodeId:
         return CodeId(self.unit.path, self.function.code.start if self.function else TOP_LEVEL)
 
+    def called_from(self, call: Site | None) -> Frame:
+        """The same run, as a part of another call stack."""
+        return Frame(
+            self.unit,
+            self.scope,
+            call,
+            self.function,
+            self.receiver,
+            self.statement,
+            self.arguments,
+            self.seen,
+            self.results,
+            self.library_calls,
+        )
+
     @property
     def is_root(self) -> bool:
         """Whether it only stands in, until a process or library entry makes its first call."""

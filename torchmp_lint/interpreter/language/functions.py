@@ -16,7 +16,7 @@ from ..control import Exit
 from ..invocation import Invocation
 from ..machine import Machine
 from ..symbols import flag
-from . import memoisation
+from . import call_summaries, memoisation
 
 _MAX_DEPTH = 60
 _MAX_RECURSION = 3
@@ -49,6 +49,9 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         given = given.with_args([receiver, *given.args])
     elif function.owner is not None and given.args and Trait.STATIC_METHOD not in function.traits:
         receiver = given.args[0]
+    values = given.values
+    if call_summaries.may_summarise(m, function, receiver, values):
+        return call_summaries.stand_in(m, function, receiver, values)
     if function.code.names.yields:
         generator = m.new(Kind.ITERATOR)
         m.notes(Generators).pending[generator] = lambda on_yield: _run(
@@ -60,7 +63,7 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         result := m.library.run_override(m, receiver, function.code.name, run)
     ):
         return result
-    return memoisation.follow(m, function.code, given.values, run)
+    return memoisation.follow(m, function, receiver, values, run)
 
 
 def _run(
@@ -105,7 +108,7 @@ def _run(
 
 
 def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
-    if m.clock - m.budget.start > 3 * budget.STEPS or len(m.here.active) > _MAX_DEPTH:
+    if m.steps > budget.STEPS or len(m.here.active) > _MAX_DEPTH:
         m.budget.cut_at = m.budget.cut_at or m.clock
         return False
     receivers = [earlier for running, earlier in m.here.active if running is code]

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from ...index.modules import Unit
+from ...index.resolver import package_folder
 from ...settings.schema import RUNTIME
 from ...syntax import nodes as ir
 from ...timeline.frames import Frame
@@ -36,21 +37,26 @@ def load(m: Machine, location: str) -> Value:
         return m.imports.modules[location]
     if _is_runtime(m, location):
         return m.library.module(m, RUNTIME)
-    is_file = location.endswith((".py", ".ipynb")) or location == str(m.entry.path)
-    if is_file:
-        m.imports.files.add(Path(location))
-    unit = m.index.modules.unit(Path(location)) if is_file else m.entry
-    if unit is None:
+    if not location.endswith((".py", ".ipynb")) and location != str(m.entry.path):
+        namespace = m.imports.modules[location] = new_module(m, m.entry, Const(Path(location).stem))
+        namespace.folder = location
+        return namespace
+    m.imports.files.add(Path(location))
+    if (unit := m.index.modules.unit(Path(location))) is None:
         return m.unknown()
-    module = m.imports.modules[location] = new_module(m, unit, Const(Path(location).stem))
-    if not is_file or location.endswith("__init__.py"):
-        module.folder = os.path.dirname(location) if is_file else location
-    if is_file:
-        saved = m.here.importing, m.here.catching
-        m.here.importing, m.here.catching = True, False
-        run_module(m, module)
-        m.here.importing, m.here.catching = saved
-    return module
+    with m.own_budget():
+        if m.summaries is None or not m.summaries.take(m, location):
+            _run_import(m, unit, location)
+    return m.imports.modules[location]
+
+
+def _run_import(m: Machine, unit: Unit, location: str) -> None:
+    module = m.imports.modules[location] = new_module(m, unit, Const(unit.path.stem))
+    module.folder = package_folder(location) if unit.path.name == "__init__.py" else None
+    saved = m.here.importing, m.here.catching
+    m.here.importing, m.here.catching = True, False
+    run_module(m, module)
+    m.here.importing, m.here.catching = saved
 
 
 def _is_runtime(m: Machine, location: str) -> bool:
@@ -65,6 +71,8 @@ def by_name(m: Machine, name: str) -> Value:
         return m.library.module(m, RUNTIME)
     found = m.index.resolver.resolve(name, m.here.frame.unit.path, m.imports.roots)
     parts = name.lstrip(".").split(".")
+    if not name.startswith("."):
+        m.imports.top_names.add(parts[0])
     if len(found) < len(parts):
         m.imports.unresolved.add(name)
     if not found:

@@ -140,7 +140,8 @@ def _with_mirrors(loops: tuple[Loop, ...]) -> frozenset[Loop]:
 
 
 def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
-    if len(values) < 2 or sum(loop.count == 1 for loop in m.here.loops) >= _MAX_UNROLLED_DEPTH:
+    deepest = 1 if m.is_summarising else _MAX_UNROLLED_DEPTH
+    if len(values) < 2 or sum(loop.count == 1 for loop in m.here.loops) >= deepest:
         return False
     if all(isinstance(value, Const) and isinstance(value.value, str) for value in values):
         return len(values) <= _MAX_UNROLLED_NAMES

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from ...syntax import nodes as ir
-from ...timeline import events as e
+from ...timeline.effects import Effect
+from ...timeline.events import Event, Export, Join, MakePrimitive, Opaque, Process, Send, effect_of
 from ...timeline.facts import State
 from ...timeline.values import (
     CONTAINERS,
-    PRIMITIVES,
+    NOTHING,
     VAGUE,
     Bound,
     Choice,
@@ -25,147 +25,156 @@ from ...timeline.values import (
     objects,
     options,
 )
-from .. import budget, dataflow
+from .. import dataflow
 from ..machine import Machine
+from . import call_summaries
 
-_MAX_AT_ONE_PLACE = 4
-_MAX_ANYWHERE = 3
-_PATIENCE = 2_000
-_SMALL_PROGRAM = 4_000
-"""Steps. Until then, every place that calls a function has it followed."""
+_MAX_AT_ONE_SITE = 4
+_MAX_COMPUTATIONS = 3
+_COMPUTATIONS_AFTER = 3_000
+"""Steps. Until then, every site that calls a function has it followed."""
+_COSTLY = 100
+"""Steps of one call."""
 
-_ROUTINE = (
-    e.Opaque,
-    e.Draw,
-    e.Clock,
-    e.GlobalRead,
-    e.Assignment,
-    e.FileRead,
-    e.FileWrite,
-    e.Setting,
+_ONLY_COMPUTES = (
+    Effect.READ_TENSORS
+    | Effect.DEVICE
+    | Effect.DRAW
+    | Effect.VARY
+    | Effect.READ_FILE
+    | Effect.WRITE_FILE
+    | Effect.READ_GLOBAL
+    | Effect.UNKNOWN
 )
+_NOTICED_BY_FIXES = ~(Effect.READ_TENSORS | Effect.DEVICE)
 _HOLDERS = frozenset({*VAGUE, *CONTAINERS, Kind.INSTANCE, Kind.ITERATOR})
-_LINKS = frozenset({*PRIMITIVES, Kind.PIPE, Kind.PROCESS, Kind.POOL, Kind.LOADER, Kind.OPTIMIZER})
-_ORDINARY = _HOLDERS | {Kind.CLASS, Kind.MODULE, Kind.GENERATOR}
-
-
-class _Setting(NamedTuple):
-    """All that can make a difference to a function that only computes, wherever it is called."""
-
-    code: ir.Code
-    state: Hashable
-    actors: frozenset[Hashable]
-    is_coarse: bool
-
-    @property
-    def limit(self) -> int:
-        return 1 if self.is_coarse else _MAX_ANYWHERE
 
 
 @dataclass
-class _Computation:
-    """What the runs in one setting have in common."""
+class _Runs:
+    """What the calls with one key have in common."""
 
-    runs: int = 0
+    count: int = 0
+    result: Value | None = None
     gives_tensor: bool = True
-    is_pure: bool = True
+    effect: Effect = Effect.NONE
+    sync_points: list[Event] = field(default_factory=list)
+    """Those of the last run, each once."""
 
-    def add(self, result: Value, made: Sequence[e.Event]) -> None:
-        self.runs += 1
+    def add(self, result: Value, events: Sequence[Event], effect: Effect) -> None:
+        self.count, self.result = self.count + 1, result
         self.gives_tensor &= len(objects(result, Kind.TENSOR)) == len(options(result))
-        self.is_pure &= not any(isinstance(each, _ROUTINE) for each in made)
-
-    def stand_in(self, m: Machine, values: Sequence[Value]) -> Value:
-        if not self.is_pure:
-            m.emit(e.Opaque())
-        if self.gives_tensor:
-            return dataflow.compute(m, values)
-        return dataflow.derived(m, values, Kind.UNKNOWN)
+        self.effect |= effect
+        if effect & Effect.SYNCHRONISE:
+            points = filter(_is_sync_point, events)
+            self.sync_points = list(
+                {(type(each), each.site.node): each for each in points}.values()
+            )
 
 
 @dataclass
 class _Memo:
-    counts: Counter[Hashable] = field(default_factory=Counter)
-    results: dict[Hashable, Value] = field(default_factory=dict)
-    busy: set[Hashable] = field(default_factory=set)
-    """The functions that have made any event."""
-    eventful: set[Hashable] = field(default_factory=set)
-    """Those that have made one of note. For the others, only some arguments make a new setting."""
-    last_of_note: int = 0
-    computed: dict[_Setting, _Computation] = field(
-        default_factory=lambda: defaultdict(_Computation)
-    )
+    by_site: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))
+    computations: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))
+    costly: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))
+    targets: set[Hashable] = field(default_factory=set)
+    """What the processes so far run. A call may race with a new one, so it is followed again."""
+    children_seen: dict[Process, int] = field(default_factory=dict)
 
 
-def follow(m: Machine, code: ir.Code, values: Sequence[Value], run: Callable[[], Value]) -> Value:
-    """Run a call with these arguments, unless calls like it have been run a few times."""
-    memo = m.notes(_Memo)
-    place = (code, m.here.node, m.here.process)
-    key: Hashable = place
-    limit = _MAX_AT_ONE_PLACE
-    if place in memo.eventful or any(map(_matters, values)):
-        key = (*place, len(m.here.process.children), m.here.locks, *map(_signature, values))
-    elif m.clock - memo.last_of_note > _PATIENCE and code not in memo.eventful:
-        # After a long stretch of plain Python, each further function is followed only once.
-        key, limit = (code, m.here.process), 0
-    memo.counts[key] += 1
-    if memo.counts[key] > limit and key in memo.results:
-        if code in memo.busy:
-            m.emit(e.Opaque())
-        result = memo.results[key]
-        reusable = key is place or is_plain(result) or result in values
-        return result if reusable else m.unknown()
-    setting = _setting(m, code, values)
-    if setting and setting in memo.computed and memo.computed[setting].runs >= setting.limit:
-        if setting.is_coarse:
-            m.budget.cut_at = m.budget.cut_at or m.clock
-        return memo.computed[setting].stand_in(m, values)
-    before = len(m.here.process.events)
-    result = memo.results[key] = run()
-    made = m.here.process.events[before:]
-    if made:
-        memo.busy.add(code)
-    if _matters(result) or not all(isinstance(each, _ROUTINE) for each in made):
-        memo.eventful |= {place, code}
-        memo.last_of_note = m.clock
-    if setting is not None and all(map(_only_computes, made)):
-        after = [result, *values] if code.name == "__init__" else [result]
-        has_built = not setting.is_coarse and not _actors(m, after) <= setting.actors
-        if not has_built:
-            memo.computed[setting].add(result, made)
+def follow(
+    m: Machine,
+    function: Function,
+    receiver: Value | None,
+    values: Sequence[Value],
+    run: Callable[[], Value],
+) -> Value:
+    """Run a call, unless enough calls like it have been run."""
+    memo, here, code = m.notes(_Memo), m.here, function.code
+    state = code, here, _epoch(m, memo), here.locks
+
+    at_site = memo.by_site[(state, here.node, *map(_identity, values))]
+    if at_site.count >= _MAX_AT_ONE_SITE and at_site.result is not None:
+        _repeat(m, at_site, ~Effect.NONE)
+        return (
+            at_site.result if is_plain(at_site.result) or at_site.result in values else m.unknown()
+        )
+
+    costly = memo.costly[(code, here, here.locks, *map(_origin, values))]
+    if m.is_summarising and costly.count:
+        _repeat(m, costly, Effect.NONE)
+        return call_summaries.stand_in(m, function, receiver, values)
+
+    computation, actors = None, NOTHING
+    if m.steps > _COMPUTATIONS_AFTER:
+        actors, texts = (
+            _actors(m, values),
+            (each for each in values if isinstance(each, Const) and type(each.value) is str),
+        )
+        top = m.site.stack()[0].statement if m.at_import else None
+        computation = memo.computations[(state, here.grad_enabled, top, actors, *texts)]
+        if computation.count >= _MAX_COMPUTATIONS:
+            _repeat(m, computation, _NOTICED_BY_FIXES)
+            return (
+                dataflow.compute(m, values)
+                if computation.gives_tensor
+                else dataflow.derived(m, values, Kind.UNKNOWN)
+            )
+
+    before, steps = len(here.process.events), m.steps
+    result = run()
+    events = here.process.events[before:]
+    effect = effect_of(events)
+    at_site.add(result, events, effect)
+    if m.steps - steps > _COSTLY:
+        costly.add(result, events, effect)
+    # One that builds a model or the like has to run for each that it builds.
+    built = [result, *values] if code.name == "__init__" else [result]
+    if computation and effect in _ONLY_COMPUTES and _actors(m, built) <= actors:
+        computation.add(result, events, effect)
     return result
 
 
-def _setting(m: Machine, code: ir.Code, values: Sequence[Value]) -> _Setting | None:
-    """The longer a program has run, the more calls count as alike."""
-    if m.clock < _SMALL_PROGRAM:
-        return None
-    if m.clock > budget.STEPS:
-        linked = frozenset(o for each in values for o in objects(each) if _links_processes(o))
-        return _Setting(code, m.here.process, linked, is_coarse=True)
-    names = tuple(each for each in values if isinstance(each, Const) and type(each.value) is str)
-    top = m.site.stack()[0].statement if m.at_import else None
-    state = (
-        m.here.process,
-        len(m.here.process.children),
-        m.here.locks,
-        m.here.grad_enabled,
-        top,
-        names,
+def _epoch(m: Machine, memo: _Memo) -> int:
+    process = m.here.process
+    for child in process.children[memo.children_seen.get(process, 0) :]:
+        site = child.launch.handle.site.node if child.launch else None
+        memo.targets.add((site, child.target and _origin(child.target)))
+    memo.children_seen[process] = len(process.children)
+    return len(memo.targets)
+
+
+def _is_sync_point(event: Event) -> bool:
+    """Leaving one out would let accesses overlap that it keeps apart."""
+    return event.EFFECT is Effect.SYNCHRONISE and not isinstance(
+        event, Send | Export | MakePrimitive | Join
     )
-    return _Setting(code, state, _actors(m, values), is_coarse=False)
 
 
-def _links_processes(value: Obj) -> bool:
-    return value.kind in _LINKS or State.SHARED in value.state
+def _repeat(m: Machine, runs: _Runs, hidden: Effect) -> None:
+    """Record a call that is not followed. It counts as unknown code if it has a `hidden` effect."""
+    for earlier in runs.sync_points:
+        m.emit(copy(earlier))
+    if runs.effect & hidden:
+        m.emit(Opaque())
 
 
-def _only_computes(event: e.Event) -> bool:
-    if isinstance(event, e.Read):
-        return not event.shared
-    return isinstance(event, (*_ROUTINE, e.Parallel, e.Cuda)) and not isinstance(
-        event, e.Assignment | e.Setting
-    )
+def _identity(value: Value) -> Hashable:
+    """Equal for two arguments only if the analysis cannot tell them apart."""
+    if isinstance(value, Const) and not isinstance(value.value, int | float):
+        return value
+    return None if is_plain(value) else value
+
+
+def _origin(value: Value) -> Hashable:
+    """Equal for two arguments that the same code has made, and that are shared alike."""
+    if isinstance(value, Obj):
+        return (
+            None if is_plain(value) else (value.cls or value.site.node, State.SHARED in value.state)
+        )
+    if isinstance(value, Bound):
+        return value.function.code
+    return value.code if isinstance(value, Function) else None
 
 
 def _actors(m: Machine, values: Sequence[Value]) -> frozenset[Hashable]:
@@ -195,21 +204,3 @@ def _identities(m: Machine, value: Obj) -> Iterable[Hashable]:
     if is_block or value.kind in _HOLDERS:
         return (value.cls,) if value.cls else ()
     return (value,)
-
-
-def _matters(value: Value, inside: bool = False) -> bool:
-    """Whether it is, or directly holds, something of torch or of multiprocessing."""
-    if isinstance(value, Choice):
-        return any(_matters(option, inside) for _, option in value.options)
-    if not isinstance(value, Obj):
-        return False
-    if value.kind not in _ORDINARY and not is_plain(value):
-        return True
-    members = () if inside else (*value.attrs.values(), *value.items.values())
-    return any(_matters(each, True) for each in members if not isinstance(each, Const))
-
-
-def _signature(value: Value) -> Hashable:
-    if isinstance(value, Const) and not isinstance(value.value, int | float):
-        return value
-    return None if is_plain(value) else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...interpreter.heap import length, spread, spread_keywords
@@ -11,7 +11,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Form, Pickler, Start
 from ...syntax import nodes as ir
-from ...timeline.events import Event, Join, Launch, Payload, Process, Route, Send, WaitFor
+from ...timeline.events import Event, Join, Launch, Opaque, Payload, Process, Route, Send, WaitFor
 from ...timeline.facts import ProcessState, Tag, Trait
 from ...timeline.frames import Loop, Site
 from ...timeline.values import (
@@ -47,6 +47,7 @@ class Children:
     bodies: dict[Process, Callable[[], None]] = field(default_factory=dict)
     stale: dict[Process, bool] = field(default_factory=dict)
     """Children that read a channel before something of interest was put on it."""
+    followed: set[Hashable] = field(default_factory=set)
     reruns: dict[Process, int] = field(default_factory=dict)
 
 
@@ -147,7 +148,18 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
     depth, ancestor = 0, process.parent
     while ancestor is not None:
         depth, ancestor = depth + 1, ancestor.parent
-    if depth <= _MAX_DEPTH:
+    # In a large program, one launch that has been followed stands for its repeats.
+    line = (
+        process.launch.handle.site.node,
+        process.begin and process.begin.site.node,
+        *(each.site.node for each in process.payload.definitions),
+    )
+    followed = m.notes(Children).followed
+    if m.is_summarising and line in followed:
+        with m.inside(process, path):
+            m.emit(Opaque())
+    elif depth <= _MAX_DEPTH:
+        followed.add(line)
         m.notes(Children).bodies[process] = as_child
         as_child()
         refresh(m)
@@ -160,7 +172,8 @@ def refresh(m: Machine) -> None:
         if children.stale.pop(process, None) is None:
             continue
         children.reruns[process] = children.reruns.get(process, 0) + 1
-        if children.reruns[process] <= _MAX_RERUNS and process in children.bodies:
+        limit = 1 if m.is_summarising else _MAX_RERUNS
+        if children.reruns[process] <= limit and process in children.bodies:
             process.events.clear()
             process.children.clear()
             children.bodies[process]()

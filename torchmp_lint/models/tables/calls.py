@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from functools import cache
 
-from .torch_api import LAYERS, OPTIMIZER_STATE
+from .torch_api import LAYERS, OPTIMIZER_STATE, SHARED_ALLOCATORS
 
 
 def _in(module: str, names: str) -> str:
@@ -178,6 +178,31 @@ class Meaning(Enum):
 
 
 _MEANINGS = {name: meaning for meaning in Meaning for name in meaning.value.split()}
+
+
+# They launch, synchronise or share, or decide what a launch or a worker does.
+_ESSENTIAL = (
+    Meaning.GET_CONTEXT,
+    Meaning.SET_START_METHOD,
+    Meaning.SHARING_STRATEGY,
+    Meaning.LOCK,
+    Meaning.FILE_LOCK,
+    Meaning.QUEUE,
+    Meaning.PIPE,
+    Meaning.SIGNAL,
+    Meaning.SHARED_VALUE,
+    Meaning.RUNTIME_LOCK,
+    Meaning.SHARE_CUDA,
+    Meaning.SET_THREADS,
+    Meaning.WORKER_INFO,
+    Meaning.SEED,
+    Meaning.SEED_ALL,
+)
+ESSENTIAL_CALLS = frozenset(
+    {"share_memory", "share_memory_", "backward", *SHARED_ALLOCATORS}
+    | {name.rpartition(".")[2] for each in _ESSENTIAL for name in each.value.split()}
+)
+"""The last names of the calls that a function is followed for, however large the program."""
 
 
 def is_listed(name: str) -> bool:

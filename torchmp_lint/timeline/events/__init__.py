@@ -1,6 +1,6 @@
 """Processes, and the things that they do. Each event has an effect."""
 
-from .base import E, Event, Opaque, Process
+from .base import E, Event, Opaque, Process, effect_of
 from .communication import (
     Export,
     Join,
@@ -75,4 +75,5 @@ __all__ = [
     "WaitFor",
     "WorkerInfo",
     "Write",
+    "effect_of",
 ]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ...settings.launchers import Form
@@ -94,3 +96,7 @@ class Opaque(Event):
 
     given: frozenset[Obj] = NOTHING
     """The storages that it was handed."""
+
+
+def effect_of(events: Iterable[Event]) -> Effect:
+    return reduce(or_, {each.effect for each in events}, Effect.NONE)

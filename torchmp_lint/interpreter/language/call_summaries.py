@@ -1,0 +1,156 @@
+"""In a large program, stands in for the calls that cannot launch, synchronise or share.
+
+A call can if its function's text leads to an essential call, or if it is handed the means: an
+object that links processes, or code that leads to an essential call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...syntax.outline import Definition
+from ...timeline.events import Opaque
+from ...timeline.facts import State
+from ...timeline.values import (
+    PRIMITIVES,
+    Bound,
+    Class,
+    Function,
+    Kind,
+    Obj,
+    Scope,
+    Value,
+    alternatives,
+    is_plain,
+)
+from .. import dataflow
+from ..heap import storages_in
+from ..machine import Machine
+
+_LINKS = frozenset(
+    {*PRIMITIVES, Kind.PIPE, Kind.PROXY, Kind.PROCESS, Kind.POOL, Kind.TASK, Kind.LOADER}
+)
+_LOOK_DEPTH = 2
+_SHORT_BODY = 300
+"""In characters. Following such a function costs about as much as summarising it."""
+
+_Method = tuple[Function, Class | None]
+"""A function, with the class of its receiver."""
+
+
+@dataclass
+class _Verdicts:
+    is_essential: dict[_Method, bool] = field(default_factory=dict)
+
+
+def may_summarise(
+    m: Machine, function: Function, receiver: Value | None, values: Sequence[Value]
+) -> bool:
+    definition = _definition(function) if m.is_summarising else None
+    return (
+        # What a closure works on is not among its arguments.
+        definition is not None
+        and definition.end - definition.body > _SHORT_BODY
+        and not _is_essential(m, (function, receiver.cls if isinstance(receiver, Obj) else None))
+        and not _holds_means(m, values, _called(function))
+    )
+
+
+def stand_in(
+    m: Machine, function: Function, receiver: Value | None, values: Sequence[Value]
+) -> Value:
+    """For a call that is not followed: its result is unknown, as is all that it sets on `self`."""
+    m.emit(Opaque(storages_in(m, values)))
+    if isinstance(receiver, Obj) and (definition := _definition(function)) is not None:
+        m.store.update(receiver, exact=False)
+        for name in sorted(function.scope.unit.outline.assigned_in(definition)):
+            if all(map(is_plain, alternatives(receiver.attrs.get(name)))):
+                m.store.set(receiver, receiver.attrs, name, m.unknown())
+    return dataflow.derived(m, values, Kind.UNKNOWN)
+
+
+def _definition(function: Function) -> Definition | None:
+    return function.scope.unit.outline.function_at(function.code.start)
+
+
+def _called(function: Function) -> frozenset[str]:
+    definition = _definition(function)
+    return function.scope.unit.outline.calls(definition) if definition else frozenset()
+
+
+def _is_essential(m: Machine, start: _Method) -> bool:
+    verdicts = m.notes(_Verdicts).is_essential
+    found, seen = [start], {start}
+    for each in found:
+        if each not in verdicts and _makes_essential_call(m, each[0]):
+            verdicts[each] = True
+        if verdicts.get(each):
+            verdicts[start] = True
+            return True
+        for callee in () if each in verdicts else _callees(*each):
+            if callee not in seen:
+                seen.add(callee)
+                found.append(callee)
+    verdicts.update(dict.fromkeys(found, False))
+    return False
+
+
+def _makes_essential_call(m: Machine, function: Function) -> bool:
+    """A launch must not be missed, so for that the index's looser search by names counts too."""
+    if not m.library.essential_calls.isdisjoint(_called(function)):
+        return True
+    path, definition = function.scope.unit.path, _definition(function)
+    m.imports.searched.add(path)
+    return definition is not None and m.index.launch_callers.includes(path, definition)
+
+
+def _callees(function: Function, cls: Class | None) -> Iterator[_Method]:
+    """What the names that it calls mean among its globals, and as methods of its receiver."""
+    module = function.scope
+    while module.parent is not None:
+        module = module.parent
+    for name in _called(function):
+        for each in alternatives(module.attrs.get(name)):
+            if isinstance(each, Function):
+                yield each, None
+            elif isinstance(each, Class) and isinstance(init := each.find("__init__"), Function):
+                yield init, each
+        for holder in cls.mro if cls else ():
+            if isinstance(method := holder.attrs.get(name), Function):
+                yield method, cls
+
+
+def _holds_means(m: Machine, values: Sequence[Value], called: frozenset[str]) -> bool:
+    level = [each for value in values for each in alternatives(value)]
+    seen: set[Value] = set()
+    for depth in range(_LOOK_DEPTH + 1):
+        held: list[Value] = []
+        for value in level:
+            if isinstance(value, Bound):
+                held.append(value.receiver)
+            elif isinstance(value, Obj) and value not in seen:
+                seen.add(value)
+                if value.kind in _LINKS or State.SHARED in value.state:
+                    return True
+                if not isinstance(value, Scope | Class):
+                    held += (*value.attrs.values(), *value.items.values(), *(value.aliases or ()))
+            if depth < _LOOK_DEPTH and any(
+                _is_essential(m, each) for each in _code_in(value, called)
+            ):
+                return True
+        level = [each for value in held for each in alternatives(value)]
+    return False
+
+
+def _code_in(value: Value, called: frozenset[str]) -> Iterator[_Method]:
+    """What a function that calls these names may run of a value that it is given."""
+    if isinstance(value, Function):
+        yield value, None
+    elif isinstance(value, Bound):
+        yield value.function, value.receiver.cls if isinstance(value.receiver, Obj) else None
+    elif isinstance(value, Obj) and (cls := value if isinstance(value, Class) else value.cls):
+        names = {*called, "__init__"} if cls is value else called
+        for holder in cls.mro:
+            methods = (holder.attrs[name] for name in holder.attrs.keys() & names)
+            yield from ((each, cls) for each in methods if isinstance(each, Function))
