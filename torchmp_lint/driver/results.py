@@ -76,6 +76,7 @@ def _step(point: TracePoint) -> TraceStep:
 
 
 def finding_of(rule: Rule, violation: Violation) -> Finding:
+    own_help = violation.launch and violation.launch.launcher.help_for(rule.code)
     return Finding(
         rule.code,
         rule.name,
@@ -83,6 +84,6 @@ def finding_of(rule: Rule, violation: Violation) -> Finding:
         excerpt(violation.at).location,
         tuple(map(_step, violation.trace)),
         violation.bites,
-        violation.help,
+        own_help or violation.help,
         near_miss=violation.near_miss,
     )

@@ -63,6 +63,10 @@ def _takes_any_number(worker: Process) -> bool:
 @one_by_one
 def share_memory(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
     plan.message = "move the model to shared memory"
+    assert violation.launch is not None
+    launcher = violation.launch.launcher
+    if launcher.ranks or (launcher.form.takes_tasks and not launcher.pickler.shares_tensors):
+        raise Withheld(f"the workers of `{launcher.call}` cannot train one shared model")
     plan.doubt("the parent and all workers would then train one model, and may need a lock")
     for send in timeline.all(Send):
         for node, value, _ in send.cargo if send.launch is violation.launch else ():

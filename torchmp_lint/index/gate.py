@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from ..settings.launchers import Launcher
@@ -24,23 +26,30 @@ class Gate:
 
     def __init__(self, built_in: Sequence[Launcher], settings: Settings) -> None:
         self.launchers = (*built_in, *settings.launchers)
-        self.calls = frozenset(each.name for each in self.launchers)
-        """The last names of the calls that launch."""
+        common = self._common = [*filter(_is_common, built_in), *settings.launchers]
+        self._rare: dict[str, set[str]] = {}
+        """The calls of other libraries, by a word that a file which uses them holds."""
+        for each in self.launchers:
+            for sign in () if each in common else each.signs or (each.package,):
+                self._rare.setdefault(sign, set()).add(each.name)
+        self.calls = frozenset(each.name for each in common)
+        """The last names of the calls that may launch in any file."""
         self.names = self.calls | _START_METHOD_CALLS
-        """A program that uses none of these gives no rule anything to report."""
+        """A program that uses none of these, nor `library_calls`, has nothing to report."""
         own = (
             _words(f"{kind} {each.name}")
             for each in settings.launchers
             for kind in ("def", "class")
         )
-        rows = (clause for each in self.launchers for clause in _clauses(each))
+        rows = (clause for each in common for clause in _clauses(each))
         self._clauses = dict.fromkeys([*rows, *own, _words(RUNTIME)])
 
     def suspects(self, workspace: Workspace) -> Iterator[Path]:
         """The files that may name a launcher, or cannot be read."""
         for path in workspace.files:
             try:
-                if _holds(workspace.read(path), self._clauses):
+                data = workspace.read(path)
+                if _holds(data, self._clauses) or self.library_calls(data):
                     yield path
             except UnreadableError:
                 yield path
@@ -48,11 +57,29 @@ class Gate:
     def calls_in(self, code: str) -> set[str]:
         """Those of `calls` that can be launches in a suspect, or in a file that imports one."""
         data = code.encode(errors="replace")
-        return {
+        return self.library_calls(data) | {
             each.name
-            for each in self.launchers
+            for each in self._common
             if not _is_in_general_module(each) or _holds(data, _clauses(each))
         }
+
+    def library_calls(self, data: bytes) -> set[str]:
+        """Names such as `Trainer` and `map` say nothing, except in a file that shows a library."""
+        found: set[str] = set()
+        for sign, names in self._rare.items():
+            if sign.encode() in data and _pattern(sign).search(data):
+                found.update(name for name in names if name.encode() in data)
+        return found
+
+
+@cache
+def _pattern(sign: str) -> re.Pattern[bytes]:
+    """The `ray` of `ray.remote` and the `lightning` of `pytorch_lightning`, but not of `array`."""
+    return re.compile(rf"{sign}(?<![a-zA-Z]{sign})(?![a-z])".encode())
+
+
+def _is_common(launcher: Launcher) -> bool:
+    return launcher.package == "torch" or launcher.package in sys.stdlib_module_names
 
 
 def _holds(data: bytes, clauses: Iterable[_Clause]) -> bool:

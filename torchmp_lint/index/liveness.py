@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict, deque
+from functools import cache
 from pathlib import Path
 
 from .fragments import Fragment, Fragments
@@ -18,6 +19,7 @@ class Liveness:
     def __init__(self, index: Index) -> None:
         self.index = index
         self._fragments: dict[str, Fragments] = {}
+        self.library_calls = cache(self._library_calls)
 
     def is_idle(self, script: Path) -> bool:
         search = _Search(self, script)
@@ -25,6 +27,10 @@ class Liveness:
         return not search.finds_launch() and all(
             self.index.modules.is_surely_valid(Path(each)) for each in search.files
         )
+
+    def _library_calls(self, location: str) -> set[str]:
+        code = self.index.modules.outline(Path(location)).code
+        return self.index.gate.library_calls(code.encode(errors="replace"))
 
     def fragments(self, location: str) -> Fragments:
         if location not in self._fragments:
@@ -62,6 +68,7 @@ class _Search:
         self._members: dict[str, list[str]] = defaultdict(list)
         """For each word not yet seen, the packages that have a module of that name."""
         self._live: list[tuple[str, Fragment]] = []
+        self._launches = set(self._index.gate.names)
         self._names, self._values = _Trigger(self._live), _Trigger(self._live)
 
     def finds_launch(self) -> bool:
@@ -71,7 +78,7 @@ class _Search:
             if not self._live:
                 self._read(self._unread.popleft())
             location, fragment = self._live.pop()
-            if fragment.hides_imports or not self._index.gate.names.isdisjoint(fragment.words):
+            if fragment.hides_imports or not self._launches.isdisjoint(fragment.words):
                 return True
             self._values.see(fragment.values)
             for word in sorted(self._names.see(fragment.words) & self._members.keys()):
@@ -81,6 +88,8 @@ class _Search:
                 roots = self._index.resolver.roots(self._script)
                 for each in self._index.graph.loaded(statement, Path(location), roots):
                     self._load(each)
+        if not self._launches.isdisjoint(self._names.seen):
+            return True  # The file that shows a name to be a library's was read after its use.
         # A package as a value gives away modules that nothing names.
         return not self._values.seen.isdisjoint(map(os.path.basename, self._packages))
 
@@ -108,6 +117,7 @@ class _Search:
 
     def _read(self, location: str) -> None:
         fragments = self._liveness.fragments(location)
+        self._launches |= self._liveness.library_calls(location)
         self._live.append((location, fragments.on_import))
         self._values.hold(Path(location).stem, location, fragments.whole)
         for name, fragment in fragments.named:

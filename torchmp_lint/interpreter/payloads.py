@@ -34,7 +34,7 @@ _NEVER_PICKLED = (
     Kind.THREAD_POOL,
     Kind.MANAGER,
 )
-_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK)
+_NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK, Kind.REMOTE)
 
 
 def payload(m: Machine, values: Iterable[Value]) -> Payload:

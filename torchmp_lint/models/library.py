@@ -14,10 +14,10 @@ from ..interpreter.machine import Machine
 from ..settings.launchers import Form, Launcher
 from ..settings.schema import Settings
 from ..timeline.events import Wait, WaitFor
-from ..timeline.facts import Tag
+from ..timeline.facts import EnvironmentVariable, Tag
 from ..timeline.path_conditions import Condition
 from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value
-from . import externals, processes, python, side_effects, torch, unknown
+from . import externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
 from .python import constants
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SPECIALS
@@ -27,7 +27,7 @@ from .tables.launchers import LAUNCHERS
 from .torch import memory, optimizers
 
 # Importing a module registers its handlers.
-for _package in (processes, python, torch):
+for _package in (libraries, processes, python, torch):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_module.name)
 
@@ -39,10 +39,16 @@ _INSTANCE_KINDS: dict[Meaning | Form | None, Kind] = {
     Meaning.OPTIMIZER: Kind.OPTIMIZER,
     Meaning.THREAD: Kind.THREAD,
     Meaning.DATASET_WRAPPER: Kind.DATASET,
+    Meaning.TRAINER: Kind.TRAINER,
     Form.PROCESS: Kind.PROCESS,
     Form.POOL: Kind.POOL,
     Form.EXECUTOR: Kind.POOL,
     Form.LOADER: Kind.LOADER,
+}
+_BASES = {
+    "lightning.LightningModule": Kind.MODEL,
+    "lightning.LightningDataModule": Kind.DATA,
+    "lightning.Callback": Kind.DATA,
 }
 _DATASETS = ("torch.utils.data.Dataset", "torch.utils.data.IterableDataset", "torchvision.datasets")
 
@@ -51,16 +57,21 @@ class Models:
     """Implements `interpreter.library.Library`."""
 
     def __init__(self, settings: Settings) -> None:
-        rows = (*LAUNCHERS, *settings.launchers)
+        rows = (*reversed(LAUNCHERS), *settings.launchers)
+        self._own = {names.canonical(row.call) for row in settings.launchers}
         self.launchers: Mapping[str, Launcher] = {names.canonical(row.call): row for row in rows}
         self.essential_calls = ESSENTIAL_CALLS | {row.name for row in rows}
 
     def _meaning(self, name: str) -> Meaning | Form | None:
         launcher = self.launchers.get(name)
-        return meaning_of(name) if launcher is None else launcher.form
+        if launcher is None or (is_listed(name) and name not in self._own):
+            return meaning_of(name)
+        return launcher.form
 
     def module(self, m: Machine, name: str) -> External:
         m.imports.has_torch |= name.partition(".")[0] in names.BRINGS_TORCH
+        if names.canonical(name.partition(".")[0]) == "lightning":
+            m.configure(EnvironmentVariable("PYTORCH_NVML_BASED_CUDA_CHECK"), Const("1"))
         return External(names.canonical(name))
 
     def member(self, module: str, name: str, *, if_known: bool = False) -> External | None:
@@ -74,6 +85,8 @@ class Models:
     def instance_kind(self, base: External) -> Kind:
         if base.name.startswith(_DATASETS):
             return Kind.DATASET
+        if base.name in _BASES:
+            return _BASES[base.name]
         otherwise = Kind.DATA if names.is_harmless(base.name) else Kind.UNKNOWN
         return _INSTANCE_KINDS.get(self._meaning(base.name), otherwise)
 

@@ -18,13 +18,15 @@ AttributeHandler = Callable[[Machine, Obj, str], Value | None]
 ContextHandler = Callable[[Machine, Obj, Body], None]
 
 _F = TypeVar("_F", bound=FunctionHandler)
+_K = TypeVar("_K", Kind, str)
 _M = TypeVar("_M", bound=MethodHandler)
 
-ANY_METHOD = "*"
+ANY_METHOD = ANY_MAKER = "*"
 
 FUNCTIONS: dict[Meaning | Form, FunctionHandler] = {}
 METHODS: dict[tuple[Kind, str], MethodHandler] = {}
 SPECIALS: dict[tuple[Kind, str], MethodHandler] = {}
+MEMBERS: dict[tuple[str, str], MethodHandler] = {}
 ATTRIBUTES: dict[Kind, AttributeHandler] = {}
 CONTEXTS: dict[Kind, ContextHandler] = {}
 
@@ -46,8 +48,13 @@ def method(kinds: Kind | tuple[Kind, ...], names: str) -> Callable[[_M], _M]:
     return _register(METHODS, kinds, names)
 
 
+def member(makers: str | tuple[str, ...], names: str) -> Callable[[_M], _M]:
+    """A method of an object of no particular kind, by its library class. With None it declines."""
+    return _register(MEMBERS, makers, names)
+
+
 def _register(
-    table: dict[tuple[Kind, str], MethodHandler], kinds: Kind | tuple[Kind, ...], names: str
+    table: dict[tuple[_K, str], MethodHandler], kinds: _K | tuple[_K, ...], names: str
 ) -> Callable[[_M], _M]:
     def register(handler: _M) -> _M:
         for kind in kinds if isinstance(kinds, tuple) else (kinds,):

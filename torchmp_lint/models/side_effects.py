@@ -6,9 +6,9 @@ from ..interpreter.inheritance import changed
 from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
 from ..syntax import nodes as ir
-from ..timeline.events import Hashing, Setting
+from ..timeline.events import Cuda, Hashing, Setting
 from ..timeline.facts import Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, objects
+from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, known, objects
 from .registry import special
 from .tables import names
 
@@ -29,6 +29,8 @@ def note_call(m: Machine, call: Invocation) -> None:
         m.emit(Setting(call.name))
     elif names.is_lost_by_spawn(call.name):
         m.emit(Setting(call.name, is_repeatable=False))
+    elif call.name == "accelerate.Accelerator" and _takes_gpu(m, call):
+        m.emit(Cuda("chooses its GPU", uses=True))
     elif call.name == "builtins.hash" and not _defines_hash(m):
         m.emit(Hashing())
     elif result_is_dropped(m) and not names.only_reads(call.name):
@@ -36,6 +38,12 @@ def note_call(m: Machine, call: Invocation) -> None:
         for each in given:
             if each.kind in _CHANGEABLE:
                 changed(m, each, Whole.PERHAPS)
+
+
+def _takes_gpu(m: Machine, call: Invocation) -> bool:
+    launch = m.here.process.launch
+    is_rank = launch is not None and launch.launcher.name == "notebook_launcher"
+    return is_rank and known(call.get(None, "cpu") or Const(False)) is False
 
 
 def _defines_hash(m: Machine) -> bool:

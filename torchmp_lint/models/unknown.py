@@ -13,7 +13,7 @@ from ..timeline.facts import ProcessState, State, Whole
 from ..timeline.values import NONE, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
 from .python import files
-from .registry import attributes, context, special
+from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
 from .side_effects import result_is_dropped
 from .tables import torch_api as api
 from .tables.calls import (
@@ -22,6 +22,7 @@ from .tables.calls import (
     HARMLESS_METHODS,
     LOGGING_METHODS,
     PREPARING_METHODS,
+    Meaning,
 )
 from .tables.names import is_wrapper
 from .torch import devices, memory, optimizers, tensors
@@ -59,7 +60,22 @@ def _is_loose_tensor(value: Value) -> bool:
     ) and bool(objects(value))
 
 
+@function(Meaning.LIBRARY_OBJECT)
+def _library_object(m: Machine, call: Invocation) -> Value:
+    made = call_outside(m, call, plain=False)
+    assert isinstance(made, Obj)
+    _call_member(m, made, "__init__", call)
+    return made
+
+
+def _call_member(m: Machine, receiver: Obj, name: str, call: Invocation) -> Value | None:
+    handler = MEMBERS.get((receiver.maker, name)) or MEMBERS.get((ANY_MAKER, name))
+    return None if handler is None else handler(m, receiver, call)
+
+
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
+    if (result := _call_member(m, callee, "__call__", call)) is not None:
+        return result
     if callee.member_of is not None:
         receiver, name = callee.member_of
         if isinstance(receiver, Obj):
@@ -85,6 +101,8 @@ def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
 
 def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Value:
     name = call.name
+    if (result := _call_member(m, receiver, name, call)) is not None:
+        return result
     if (receiver.maker, name) in PREPARING_METHODS and call.args:
         m.emit(Opaque())
         return call.args[0] if len(call.args) == 1 else sequence(m, call.args, Kind.TUPLE)
@@ -139,6 +157,7 @@ def initialise(m: Machine, receiver: Obj, call: Invocation) -> Value:
     m.store.update(receiver, held=[*receiver.held, *worth_keeping(call.values)])
     if is_wrapper(receiver.maker) and (inner := call.get(0, "env")) is not None:
         m.set_attribute(receiver, "env", inner)
+    _call_member(m, receiver, "__init__", call)
     return NONE
 
 

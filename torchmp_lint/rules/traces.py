@@ -12,6 +12,8 @@ USE_SPAWN = "start the worker from a spawn context, such as `torchmp_runtime.get
 
 _DESCRIPTIONS = {
     Start.DEFAULT: "default start method",
+    Start.FRESH: "a fresh interpreter",
+    Start.RERUN: "the script, run again",
     Start.RUNTIME: "the runtime's context",
     Start.UNKNOWN: "unknown start method",
 }
@@ -46,6 +48,8 @@ def lineage(*processes: Process) -> list[TracePoint]:
 
 
 def where_forked(timeline: Timeline, launch: Launch) -> str:
+    if launch.launcher.start is Start.FORK and launch.form is not Form.FORK:
+        return f"wherever {launch.launcher.package} forks, as it does on Linux"
     if any(start is Start.FORK for _, start in launch.starts):
         return "wherever it runs, since it asks for fork"
     chosen = timeline.settings.default_start_method == "fork"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from enum import Enum
 from typing import Any
 
@@ -12,13 +12,14 @@ from ..diagnostics.errors import UsageError
 from .launchers import Form, Launcher, Pickler, Start
 from .spelling import is_dotted_name, suggestion
 
-_COMMON = ("call", "form", "signature", "start", "context", "pickler", "daemon")
+_COMMON = ("call", "form", "signature", "start", "context", "pickler", "daemon", "help")
+_SWITCHES = ("rank", "ranks", "serial", "zips")
 _POOL = ("workers", "initializer", "initargs")
 _KEYS = {
     Form.PROCESS: ("target", "args", "kwargs"),
-    Form.CALL: ("target", "args", "kwargs", "workers", "rank", "join"),
-    Form.MAP: ("target", "items", *_POOL),
-    Form.POOL: _POOL,
+    Form.CALL: ("target", "args", "kwargs", "workers", "rank", "ranks", "join", "serial"),
+    Form.MAP: ("target", "items", "serial", *_POOL),
+    Form.POOL: ("zips", *_POOL),
     Form.EXECUTOR: _POOL,
     Form.LOADER: ("target", "workers", "initializer"),
 }
@@ -30,7 +31,7 @@ _REQUIRED = {
 }
 _CHOICES: dict[str, Sequence[Enum]] = {
     "form": list(_KEYS),
-    "start": [each for each in Start if each not in (Start.RUNTIME, Start.UNKNOWN)],
+    "start": [each for each in Start if each not in (Start.RERUN, Start.RUNTIME, Start.UNKNOWN)],
     "pickler": list(Pickler),
 }
 
@@ -51,7 +52,7 @@ def checked_launchers(rows: object) -> tuple[Launcher, ...]:
 
 
 def _launcher(row: Mapping[str, Any]) -> Launcher:
-    every_key = [each.name for each in fields(Launcher)]
+    every_key = list(dict.fromkeys([*_COMMON, *(key for keys in _KEYS.values() for key in keys)]))
     for key in row:
         if key not in every_key:
             hint = suggestion(str(key), every_key, f"the keys are {', '.join(every_key)}")
@@ -70,7 +71,9 @@ def _launcher(row: Mapping[str, Any]) -> Launcher:
     for key, value in row.items():
         if key not in (*_COMMON, *_KEYS[launcher.form]):
             raise UsageError(f"the form {launcher.form.value!r} takes no `{key}`")
-        if key not in (*_CHOICES, "call", "signature"):
+        if key == "help":
+            _check_help(value)
+        elif key not in (*_CHOICES, "call", "signature"):
             _check_argument(launcher, key, value)
     return launcher
 
@@ -99,13 +102,23 @@ def _check_signature(launcher: Launcher) -> None:
     )
 
 
+def _check_help(value: object) -> None:
+    if not isinstance(value, Mapping) or not all(
+        re.fullmatch(r"TMP\d{0,3}", str(code)) and isinstance(text, str)
+        for code, text in value.items()
+    ):
+        raise UsageError(
+            f'help: expected texts by code, as in {{ TMP1 = "pass spawn=True." }}, not {value!r}'
+        )
+
+
 def _check_argument(launcher: Launcher, key: str, value: object) -> None:
     """A key names a parameter, and some may give a fixed value instead."""
-    if isinstance(value, str) and key != "rank":
+    if isinstance(value, str) and key not in _SWITCHES:
         if value not in launcher.parameters:
             hint = suggestion(value, launcher.parameters)
             raise UsageError(f"{key}: `signature` has no parameter {value!r}{hint}")
-    elif key in ("rank", "daemon", "join"):
+    elif key in (*_SWITCHES, "daemon", "join"):
         if not isinstance(value, bool):
             raise UsageError(f"{key}: expected true or false, not {value!r}")
     elif key != "workers" or type(value) is not int or value < 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
@@ -40,6 +40,10 @@ class Start(Enum):
     FORK = "fork"
     SPAWN = "spawn"
     FORKSERVER = "forkserver"
+    FRESH = "fresh"
+    """A new interpreter that, unlike a spawned one, does not import the main script."""
+    RERUN = "rerun"
+    """The script is run again as `__main__`, and its first process goes on as one of the ranks."""
     DEFAULT = "default"
     """That of `multiprocessing`, which `set_start_method` changes."""
     PLATFORM = "platform"
@@ -100,10 +104,40 @@ class Launcher:
     """Whether the target is given the worker's number first."""
     join: str | bool = True
     """Whether a launcher of the form `call` waits for its workers."""
+    serial: bool = False
+    """Whether one worker means that the caller does the work itself."""
+    zips: bool = False
+    """Whether a pool's `map` takes an iterable for each of the target's parameters."""
+    ranks: bool = False
+    """Whether its workers are the ranks of one process group, which sets their threads."""
+    help: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """A finding's help in the library's own terms, by a rule's code or the start of one."""
+
+    # Only built-in rows have these.
+    when: str = ""
+    """The argument that chooses this row, for the docs."""
+    default_of: str = ""
+    """The package whose own `set_start_method` overrides `start`."""
+    signs: tuple[str, ...] = ()
+    """Words of which a file that uses it holds one, if it need not name the package."""
 
     @property
     def name(self) -> str:
         return self.call.rpartition(".")[2]
+
+    @property
+    def package(self) -> str:
+        return self.call.partition(".")[0]
+
+    @property
+    def uses_multiprocessing(self) -> bool:
+        """Whether the standard library's `Process.start` starts its workers."""
+        is_own = self.start in (Start.DEFAULT, Start.FORKSERVER)
+        return is_own or self.pickler is Pickler.MULTIPROCESSING
+
+    def help_for(self, code: str) -> str | None:
+        matches = [prefix for prefix in self.help if code.startswith(prefix)]
+        return self.help[max(matches, key=len)] if matches else None
 
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -100,6 +100,9 @@ class Kind(Enum):
     DATASET = auto()
     TRANSFORM = auto()
     TRAINER = auto()
+    JOBLIB_CONFIG = auto()
+    REMOTE = auto()
+    """One of Ray's functions, classes, actors or actors' methods."""
     LOCK = auto()
     THREAD_LOCK = auto()
     RUNTIME_LOCK = auto()

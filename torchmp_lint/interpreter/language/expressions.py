@@ -154,6 +154,8 @@ def _operation(m: Machine, node: ir.Operation) -> Value:
         return operators.negation(m, operands[0])
     if node.op == "await":
         m.emit(Wait(WaitFor.RESULT))
+        if isinstance(task := operands[0], Obj):
+            return m.library.special(m, task, "__await__", Invocation()) or task
         return operands[0]
     if operators.is_comparison(node.op):
         return operators.compare(m, node.op, *operands)

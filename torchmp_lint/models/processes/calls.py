@@ -6,7 +6,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...settings.launchers import Form
 from ...timeline.events import WaitFor
-from ...timeline.values import Kind, Value, known
+from ...timeline.values import Const, Kind, Value, known
 from ..registry import function
 from . import launching
 from .arguments import Arguments
@@ -19,6 +19,10 @@ def _launch(m: Machine, call: Invocation) -> Value:
     target = given.get(launcher.target) or m.unknown()
     args, kwargs = given.get(launcher.args), given.get(launcher.kwargs)
     count = given.count(m) if launcher.workers else 1
+    if launcher.serial and count == 1:
+        planned = launching.arguments(m, args, kwargs)
+        m.invoke(target, planned.with_args([Const(0)] * launcher.rank + planned.args))
+        return m.data()
     started = launching.launch(m, given, handle, count)
     values = [each for each in (target, args, kwargs) if each is not None]
     sent = launching.send_arguments(m, started, values, launching.cargo_of(call), m.site)

@@ -9,12 +9,24 @@ from ...interpreter.heap import length, spread, spread_keywords
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
-from ...settings.launchers import Form, Pickler, Start
+from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
-from ...timeline.events import Event, Join, Launch, Opaque, Payload, Process, Route, Send, WaitFor
-from ...timeline.facts import ProcessState, Tag, Trait
+from ...timeline.events import (
+    Event,
+    Join,
+    Launch,
+    Opaque,
+    Payload,
+    Process,
+    Route,
+    Send,
+    Share,
+    WaitFor,
+)
+from ...timeline.facts import ProcessState, State, Tag, Trait
 from ...timeline.frames import Loop, Site
 from ...timeline.values import (
+    FALSE,
     NONE,
     SEQUENCES,
     VAGUE,
@@ -32,7 +44,7 @@ from ...timeline.values import (
 from ..tables.names import is_harmless
 from ..torch import memory
 from .arguments import Arguments
-from .start_methods import comes_from_flag, fix_default, starts
+from .start_methods import comes_from_flag, fix_default, own_default, starts
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
@@ -57,13 +69,16 @@ def launch(
     """`method` is a context or the name of a start method, chosen apart from these arguments."""
     launcher = given.launcher
     method = method or given.get(launcher.context)
-    if method in (None, NONE):
+    if method in (None, NONE) and launcher.default_of:
+        method = given.call.context or own_default(m, launcher.default_of)
+    elif method in (None, NONE):
         is_default = launcher.start is Start.DEFAULT
         method = given.call.context if is_default else Const(launcher.start.value)
     event = m.emit(Launch(launcher, handle, starts(m, method), comes_from_flag(m, method)))
     event.count, event.daemon = count, known(given.get(launcher.daemon)) is True
-    is_standard = launcher.pickler is Pickler.MULTIPROCESSING
-    if is_standard and any(start is not Start.RUNTIME for _, start in event.starts):
+    if launcher.uses_multiprocessing and any(
+        start is not Start.RUNTIME for _, start in event.starts
+    ):
         fix_default(m)
     return event
 
@@ -143,6 +158,7 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
                 choices = marks(m.setting(ProcessState.SHARING_BY_NAME), path)
                 if not any(each.at_import for each in choices):
                     m.configure(ProcessState.SHARING_BY_NAME, None)
+            _arrive(m, methods)
             body()
 
     depth, ancestor = 0, process.parent
@@ -163,6 +179,40 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
         m.notes(Children).bodies[process] = as_child
         as_child()
         refresh(m)
+
+
+def _arrive(m: Machine, methods: set[Start]) -> None:
+    """What a library's way of starting a worker changes in it."""
+    process = m.here.process
+    assert process.launch is not None
+    launcher = process.launch.launcher
+    if launcher.ranks or methods == {Start.FRESH}:
+        # Each gets a share of the cores, which may well be one.
+        m.configure(ProcessState.THREADS, m.data())
+    if methods == {Start.FRESH}:
+        m.here.grad_enabled = True
+        # It may have a start method of the library's own, as loky's workers do.
+        m.configure(ProcessState.START_METHOD, m.data())
+        m.configure(ProcessState.START_METHOD_FIXED, None)
+        shares = (each for each in process.launch.process.events if isinstance(each, Share))
+        receive_copies(m, (storage for share in shares for storage in share.storages))
+    if launcher.pickler.shares_tensors:
+        return
+    if isinstance(process.begin, Send):
+        receive_copies(m, process.begin.payload.objects)
+    elif methods.isdisjoint({Start.FORK, Start.DEFAULT, Start.UNKNOWN}):
+        receive_copies(m, process.payload.objects)
+
+
+def receive_copies(m: Machine, sent: Iterable[Obj]) -> None:
+    """In a worker: these came by value, so none of them is in shared memory here."""
+    for each in sent:
+        if each.kind in (Kind.MODEL, Kind.TENSOR):
+            share = next(marks(each.state.get(State.SHARED), m.here.path), None)
+            m.here.process.copies[each] = m.here.process.copies.get(each) or share
+            if share is not None:
+                # An entry that is no Mark keeps its accesses on the timeline.
+                m.set_state(each, State.SHARED, FALSE)
 
 
 def refresh(m: Machine) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...interpreter.branching import on_each
@@ -13,11 +13,11 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
-from ...settings.launchers import Form
+from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
 from ...timeline.events import Cuda, Launch, Payload, Process, Route, Seed, Send, Wait, WaitFor
 from ...timeline.facts import ProcessState
-from ...timeline.values import NONE, NOTHING, Kind, Obj, Value
+from ...timeline.values import NONE, NOTHING, External, Kind, Obj, Value
 from ..registry import ANY_METHOD, context, function, method, special
 from ..tables.calls import Meaning
 from ..torch import memory
@@ -28,6 +28,7 @@ from .handles import in_thread
 _POOLS = (Kind.POOL, Kind.THREAD_POOL)
 _FIXED_AT_START = (ProcessState.THREADS, ProcessState.START_METHOD)
 _BLOCKING = ("map", "starmap", "apply")
+_PATHOS_NAMES = {"amap": "map_async", "uimap": "imap", "pipe": "submit", "apipe": "submit"}
 
 
 @dataclass
@@ -57,7 +58,17 @@ def _build(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.POOL, "__init__")
 def _set_up(m: Machine, handle: Obj, call: Invocation) -> None:
-    given = Arguments.of(m, handle.maker, call)
+    _register(m, handle, Arguments.of(m, handle.maker, call))
+
+
+def opened(m: Machine, given: Arguments) -> Obj:
+    """A pool that a library keeps behind a call of its own."""
+    handle = m.new(Kind.POOL, given.launcher.call)
+    _register(m, handle, given)
+    return handle
+
+
+def _register(m: Machine, handle: Obj, given: Arguments) -> None:
     initializer = given.get(given.launcher.initializer)
     m.notes(_Records).pools[handle] = _Pool(
         given,
@@ -82,7 +93,21 @@ def _map(m: Machine, call: Invocation) -> Value:
         if row.parameters[row.items].is_variadic
         else [items]
     )
+    if row.serial and given.count(m) == 1:
+        return m.as_list(m.call(External("builtins.map"), target, *iterables))
     return _submit(m, handle, Invocation([target, *iterables], written=call.written, name="map"))
+
+
+def submit(m: Machine, handle: Obj, target: Value, call: Invocation) -> Value:
+    """Have a worker make one call, and return the task."""
+    task = Invocation([target, *call.args], call.kwargs, call.open, name="submit")
+    return _submit(m, handle, task)
+
+
+@method(Kind.POOL, " ".join(_PATHOS_NAMES))
+def _submit_to_pathos(m: Machine, handle: Obj, call: Invocation) -> Value:
+    task = _submit(m, handle, replace(call, name=_PATHOS_NAMES[call.name]))
+    return answer_of(m, task) if call.name == "pipe" else task
 
 
 def _start(m: Machine, handle: Obj) -> tuple[_Pool, Launch]:
@@ -115,7 +140,7 @@ def _task_call(m: Machine, call: Invocation, *, is_pool: bool) -> tuple[Invocati
     if call.name.startswith("apply"):
         return launching.arguments(m, call.get(1, "args"), call.get(2, "kwds")), []
     given = call.get(1, "iterable") or m.unknown()
-    several = call.name == "map" and len(call.args) > 1 and not is_pool
+    several = not call.name.startswith("starmap") and len(call.args) > 1 and not is_pool
     sources = [m.as_list(each) for each in (call.args[1:] if several else [given])]
     return Invocation([element(m, source) for source in sources], open=call.open), sources
 
@@ -128,8 +153,9 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     if handle not in m.notes(_Records).pools:
         return m.unknown()
     target = call.get(0, "func", "fn") or m.unknown()
-    form = m.library.launchers[handle.maker].form
-    planned, sources = _task_call(m, call, is_pool=form is Form.POOL)
+    row = m.notes(_Records).pools[handle].given.launcher
+    form = row.form
+    planned, sources = _task_call(m, call, is_pool=form is Form.POOL and not row.zips)
     pool, started = _start(m, handle)
     sent = launching.send(m, Route.TASK, [target, *planned.values], _task_cargo(call), m.site)
     sent.launch, sent.pickler = started, started.launcher.pickler
@@ -170,7 +196,8 @@ def _task_cargo(call: Invocation) -> launching.Cargo:
 
 def _prepare_worker(m: Machine, pool: _Pool, sent: Send) -> None:
     for key, value in pool.inherited.items():
-        m.configure(key, value)
+        if pool.given.launcher.start is not Start.FRESH:
+            m.configure(key, value)
     _initialise(m, pool)
     # The pool's own process has the initializer's events. Tasks only live with the results.
     m.here.process.events[:] = [event for event in m.here.process.events if isinstance(event, Seed)]
@@ -208,6 +235,15 @@ def _task(m: Machine, answer: Value, processes: list[Process]) -> Obj:
 def collect(m: Machine, task: Obj, call: Invocation | None = None) -> Value:
     launching.join(m, m.notes(_Records).tasks.get(task, []), WaitFor.RESULT)
     return task.attrs["answer"]
+
+
+def answer_of(m: Machine, value: Value) -> Value:
+    """Wait for it if it is a task. Anything else is its own answer."""
+
+    def collected(each: Value) -> Value:
+        return collect(m, each) if isinstance(each, Obj) and each.kind is Kind.TASK else each
+
+    return on_each(m, value, collected)
 
 
 @special(Kind.TASK, "__iter__")

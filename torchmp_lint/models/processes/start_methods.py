@@ -8,7 +8,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.symbols import by_main
 from ...settings.launchers import Start
 from ...timeline.events import FixStartMethod, SetStartMethod
-from ...timeline.facts import ProcessState
+from ...timeline.facts import LibraryGlobal, ProcessState
 from ...timeline.path_conditions import Condition, compatible
 from ...timeline.platforms import about_platform
 from ...timeline.values import (
@@ -27,9 +27,10 @@ from ..registry import function
 from ..tables.calls import Meaning
 
 RUNTIME_CONTEXT = Const(Start.RUNTIME)
-_NAMED = {start.value: start for start in (Start.FORK, Start.SPAWN, Start.FORKSERVER)} | {
-    Start.PLATFORM.value: Start.DEFAULT
-}
+_NAMED = {
+    start.value: start
+    for start in (Start.FORK, Start.SPAWN, Start.FORKSERVER, Start.FRESH, Start.RERUN)
+} | {Start.PLATFORM.value: Start.DEFAULT}
 
 
 def _default(m: Machine) -> Value:
@@ -39,7 +40,7 @@ def _default(m: Machine) -> Value:
 def _methods(m: Machine, chosen: Value | None) -> list[tuple[Condition, Value]]:
     found: list[tuple[Condition, Value]] = []
     for condition, option in options(chosen or NONE):
-        if isinstance(option, External) and option.name == "multiprocessing":
+        if isinstance(option, External) and (option.name == "multiprocessing" or option.context):
             found += [(condition | inner, each) for inner, each in _methods(m, option.context)]
         elif option == NONE:
             found += [(condition | inner, each) for inner, each in options(_default(m))]
@@ -80,6 +81,24 @@ def _get_context(m: Machine, call: Invocation) -> Value:
         fix_default(m)
         method = call.context or _default(m)
     return External("multiprocessing", method)
+
+
+def own_default(m: Machine, package: str) -> Value:
+    """That of a copy of `multiprocessing`, which keeps a default of its own."""
+    chosen = m.setting(LibraryGlobal(f"{package}.start_method"))
+    return chosen or Const(Start.FORK.value)
+
+
+@function(Meaning.GET_OWN_CONTEXT)
+def _get_own_context(m: Machine, call: Invocation) -> Value:
+    package, method = call.name.partition(".")[0], call.get(0, "method") or NONE
+    return External(package, own_default(m, package) if method == NONE else method)
+
+
+@function(Meaning.SET_OWN_START_METHOD)
+def _set_own_start_method(m: Machine, call: Invocation) -> None:
+    package = call.name.partition(".")[0]
+    m.configure(LibraryGlobal(f"{package}.start_method"), call.get(0, "method") or m.data())
 
 
 @function(Meaning.SET_START_METHOD)

@@ -19,10 +19,33 @@ class Meaning(Enum):
     THREAD = "threading.Thread"
     THREAD_POOL = "concurrent.futures.ThreadPoolExecutor multiprocessing.ThreadPool"
     GET_CONTEXT = "multiprocessing.get_context"
+    GET_OWN_CONTEXT = "multiprocess.get_context billiard.get_context"
+    SET_OWN_START_METHOD = "multiprocess.set_start_method billiard.set_start_method"
     SET_START_METHOD = "multiprocessing.set_start_method"
     GET_START_METHOD = "multiprocessing.get_start_method"
     CURRENT_PROCESS = "multiprocessing.current_process multiprocessing.parent_process"
     EXIT = "sys.exit os._exit builtins.exit builtins.quit"
+
+    # Libraries that start processes. A meaning here takes the place of a row's form.
+    LIBRARY_OBJECT = "joblib.Parallel lightning.Fabric " + _in(
+        "transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments"
+    )
+    """Otherwise unknown, but for the methods that `registry.member` gives it."""
+    JOBLIB_CONFIG = "joblib.parallel_config joblib.parallel_backend"
+    DELAYED = "joblib.delayed"
+    GATHER = "asyncio.gather"
+    MAP_DATASET = "datasets.Dataset.map datasets.Dataset.filter"
+    STRATEGY = _in("lightning.strategies", "DDPStrategy FSDPStrategy DeepSpeedStrategy")
+    VECTOR_ENV = (
+        "gymnasium.vector.AsyncVectorEnv gym.vector.AsyncVectorEnv "
+        "stable_baselines3.common.vec_env.SubprocVecEnv"
+    )
+    MAKE_VECTOR_ENV = "gymnasium.make_vec " + _in(
+        "stable_baselines3.common.env_util", "make_vec_env make_atari_env"
+    )
+    RAY_REMOTE = "ray.remote"
+    RAY_GET = "ray.get"
+    RAY_PUT = "ray.put"
 
     # Talking between them
     LOCK = _in("multiprocessing", "Lock RLock Semaphore BoundedSemaphore Condition")
@@ -245,6 +268,8 @@ PREPARING_METHODS = frozenset(
         ("accelerate.Accelerator", "prepare"),
         ("accelerate.Accelerator", "prepare_data_loader"),
         ("lightning.Fabric", "setup_dataloaders"),
-        ("lightning.fabric.Fabric", "setup_dataloaders"),
+        ("lightning.Fabric", "setup"),
+        ("lightning.Fabric", "setup_module"),
+        ("lightning.Fabric", "setup_optimizers"),
     }
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...settings.launchers import Form, Launcher, Start
+from .library_launchers import LIBRARY_LAUNCHERS
 
 _SPAWN = Launcher(
     "multiprocessing.spawn",
@@ -72,4 +73,5 @@ LAUNCHERS = (
         context="multiprocessing_context",
         daemon=True,
     ),
+    *LIBRARY_LAUNCHERS,
 )

@@ -1,42 +1,152 @@
-"""Lightning's Trainer, as far as it goes through DataLoaders."""
+"""How Lightning's Trainer and Fabric start their ranks."""
 
 from __future__ import annotations
 
-from ...interpreter.heap import leaves
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import length
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.events import Opaque
-from ...timeline.values import Kind, Obj, Value
-from ..registry import ANY_METHOD, function, method
+from ...interpreter.payloads import payload
+from ...settings.launchers import Launcher, Start
+from ...timeline.events import Cuda, Export, Opaque, WaitFor
+from ...timeline.values import NONE, SEQUENCES, Const, Kind, Obj, Value, known, objects
+from ..processes import launching
+from ..processes.arguments import Arguments
+from ..registry import attributes, function, member, method
 from ..tables.calls import Meaning
+from ..tables.library_launchers import DDP, DDP_FORK, DDP_SPAWN
+from . import lightning_hooks
 
-_HOOKS = {
-    "fit": ("train", "val"),
-    "validate": ("val",),
-    "test": ("test",),
-    "predict": ("predict",),
+_FABRIC = "lightning.Fabric"
+_OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.OPTIONS)
+_BY_START_METHOD = {"popen": DDP, "spawn": DDP_SPAWN, "fork": DDP_FORK, "forkserver": DDP_SPAWN}
+# A name may go on, as `ddp_spawn_find_unused_parameters_true` does.
+_BY_PREFIX = {
+    "ddp_spawn": DDP_SPAWN,
+    "ddp_fork": DDP_FORK,
+    "ddp_notebook": DDP_FORK,
+    "ddp": DDP,
+    "fsdp": DDP,
+    "deepspeed": DDP,
 }
 
 
 @function(Meaning.TRAINER)
 def _trainer(m: Machine, call: Invocation) -> Value:
-    return m.new(Kind.TRAINER, call.name)
+    trainer = m.new(Kind.TRAINER, call.name)
+    _keep_options(m, trainer, call)
+    return trainer
 
 
-@method(Kind.TRAINER, " ".join(_HOOKS))
-def _fit(m: Machine, trainer: Obj, call: Invocation) -> Value:
-    m.emit(Opaque())
-    loaders: list[Value] = list(call.values)
-    for given in leaves(m, call.values):
-        for hook in ("setup", *(f"{stage}_dataloader" for stage in _HOOKS[call.name])):
-            if given.cls is not None and given.cls.find(hook) is not None:
-                loaders.append(m.call_method(given, hook))
-    for loader in leaves(m, loaders):
-        if loader.kind is Kind.LOADER:
-            m.as_list(loader)
+@method(Kind.TRAINER, "__init__")
+@member(_FABRIC, "__init__")
+def _keep_options(m: Machine, owner: Obj, call: Invocation) -> Value:
+    """Under private names, since the public attributes hold other things."""
+    for name in _OPTIONS:
+        if (value := call.get(None, name) or (m.data() if call.open else None)) is not None:
+            m.store.set(owner, owner.attrs, f"_{name}", value)
+    return NONE
+
+
+@attributes(Kind.TRAINER)
+def _attribute(m: Machine, trainer: Obj, name: str) -> Value:
+    return m.store.remember(trainer, trainer.attrs, name, m.data())
+
+
+@function(Meaning.STRATEGY)
+def _strategy(m: Machine, call: Invocation) -> Value:
+    strategy = m.new(Kind.DATA, call.name)
+    strategy.attrs["_start_method"] = call.get(None, "start_method") or Const("popen")
+    return strategy
+
+
+@method(Kind.TRAINER, " ".join(lightning_hooks.STAGES))
+def _run_stage(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    stage = lightning_hooks.Stage.of(m, trainer, call)
+
+    def work() -> Value:
+        stage.run(m)
+        if m.here.process is not caller:
+            # The parent gets the weights of rank 0 back.
+            m.emit(Export(payload(m, [stage.module])))
+        return m.data()
+
+    caller = m.here.process
+    _launch(m, trainer, [trainer, *call.values], work)
     return m.data()
 
 
-@method(Kind.TRAINER, ANY_METHOD)
-def _any_method(m: Machine, trainer: Obj, call: Invocation) -> Value:
-    return m.data()
+@member(_FABRIC, "launch")
+def _launch_fabric(m: Machine, fabric: Obj, call: Invocation) -> Value:
+    target = call.get(0, "function")
+    kwargs = {name: value for name, value in call.kwargs.items() if name != "function"}
+
+    def work() -> Value:
+        if target is None:
+            return NONE
+        planned = Invocation([fabric, *call.args[1:]], kwargs, call.open)
+        if m.here.process is caller:
+            return m.invoke(target, planned)
+        result = launching.call_target(m, target, planned)
+        m.emit(Export(payload(m, [result])))
+        return m.unknown()
+
+    caller = m.here.process
+    return _launch(m, fabric, call.values, work)
+
+
+def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Value]) -> Value:
+    """Have every rank do the work."""
+    count = _device_count(m, owner)
+
+    def under(strategy: Value) -> Value:
+        m.emit(Opaque())
+        row = _row(m, strategy, count)
+        if row is None:
+            return work()
+        given = Arguments(replace(row, call=owner.maker), Invocation(), {})
+        handle = m.new(Kind.PROCESS, owner.maker)
+        started = launching.launch(m, given, handle, count if count != -1 else None)
+        if row.start is Start.RERUN:
+            # This process goes on as one of the ranks, and the others run the same script.
+            return work()
+        loaded = launching.send_arguments(m, started, sent, (), m.site)
+        process = launching.child(m, started, started, started.count)
+        process.payload = loaded
+
+        def body() -> None:
+            if row.start is Start.SPAWN:
+                models = (each for each in loaded.objects if each.root.kind is Kind.MODEL)
+                launching.receive_copies(m, models)
+            if known(owner.attrs.get("_accelerator", Const("auto"))) in ("auto", "gpu", "cuda"):
+                m.emit(Cuda("chooses its GPU", uses=True), handle.site)
+            m.emit(Opaque())
+            work()
+
+        launching.run(m, process, body)
+        launching.join(m, [process], WaitFor.COMPLETION)
+        return m.unknown()
+
+    return on_each(m, owner.attrs.get("_strategy", Const("auto")), under)
+
+
+def _device_count(m: Machine, owner: Obj) -> int | None:
+    """-1 asks for all."""
+    devices = owner.attrs.get("_devices")
+    if listed := objects(devices, *SEQUENCES):
+        return length(listed[0])
+    count = m.presumed(devices)
+    return count if type(count) is int else None
+
+
+def _row(m: Machine, strategy: Value, count: int | None) -> Launcher | None:
+    """None if it is not known to have ranks."""
+    if isinstance(strategy, Obj):
+        return _BY_START_METHOD.get(known(strategy.attrs.get("_start_method")))
+    name = m.presumed(strategy)
+    if name == "auto" and count not in (None, 0, 1):
+        return DDP_FORK if m.entry.source.is_notebook else DDP
+    return next((row for prefix, row in _BY_PREFIX.items() if str(name).startswith(prefix)), None)

@@ -63,6 +63,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
                 else trace,
                 f"{EVERYWHERE if generator else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
+                launch=child.launch,
             )
 
 
@@ -76,6 +77,9 @@ def _where(timeline: Timeline, launch: Launch, source: GlobalGenerator | Obj) ->
 
 
 def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
+    if launch.launcher.ranks:
+        # Ranks are often meant to draw alike, and their libraries seed them so.
+        return False
     if isinstance(draw.source, Obj):
         return draw.source.process is not draw.process
     is_direct = draw.source.survives_fork and not draw.indirect

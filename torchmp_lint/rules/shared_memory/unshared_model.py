@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from ...settings.launchers import Form
 from ...timeline.escape import leaves_process
-from ...timeline.events import Autograd, Process, Read, Step, Write
+from ...timeline.events import Autograd, Process, Read, Share, Step, Write
 from ...timeline.timeline import Timeline
 from ...timeline.values import Kind, Obj
 from ..catalogue import FixKind, Violation, rule
-from ..traces import did, forked, where_forked
+from ..traces import EVERYWHERE, did, forked, started, where_forked
+
+_PRIVATE = "this worker trains its own copy of the model, so the parent's stays untrained"
+_COPIED = "shared memory reaches this worker as a copy, so the parent never sees its changes"
 
 
 @rule("TMP303", "unshared-model", fix=FixKind.SHARE_MEMORY, hides=("TMP307",))
@@ -16,7 +19,8 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
     """A forked worker trains a model that is not in shared memory, and the parent then uses it.
 
     The worker changes its own copy-on-write pages. The parent goes on with the untrained weights,
-    and nothing raises.
+    and nothing raises. The same goes for a model or a shared tensor that joblib, Ray or another
+    library pickles by value: it arrives as a copy, even after `share_memory()`.
 
     ## Example
 
@@ -38,29 +42,38 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
     The worker returns, sends or saves the result.
     """
     for child, launch in timeline.workers:
-        if not timeline.inherits(launch) or launch.form is Form.LOADER:
+        if launch.form is Form.LOADER:
             continue
+        inherits = timeline.inherits(launch)
+        meant_to_share = {storage for storage, by in child.copies.items() if isinstance(by, Share)}
         for write in child.all(Write):
             private = frozenset(
                 storage
                 for storage in write.storages
                 if storage.process is launch.process
-                and storage.root.kind is Kind.MODEL
+                and (inherits or storage in child.copies)
+                and (storage.root.kind is Kind.MODEL or storage in meant_to_share)
                 and not write.is_really_shared(storage)
             )
-            if not private or not _trains(child, write) or leaves_process(child, private):
+            was_shared = not meant_to_share.isdisjoint(private)
+            if not private or not (was_shared or _trains(child, write)):
                 continue
+            if leaves_process(child, private):
+                continue
+            is_copy = not private.isdisjoint(child.copies)
             if (use := _later_use(child, private)) is not None:
                 yield Violation(
                     launch.handle.site,
-                    "this worker trains its own copy of the model, so the parent's stays untrained",
+                    _COPIED if was_shared else _PRIVATE,
                     [
-                        forked(launch),
+                        started(launch) if is_copy else forked(launch),
                         did(write, "changes a private copy"),
                         did(use, "uses the old weights"),
                     ],
-                    f"{where_forked(timeline, launch)}, silently",
-                    "call `share_memory()` on the model before the launch, "
+                    f"{EVERYWHERE if is_copy else where_forked(timeline, launch)}, silently",
+                    "return the result from the worker."
+                    if is_copy
+                    else "call `share_memory()` on the model before the launch, "
                     "or send the weights back.",
                     about=frozenset(storage.root for storage in private),
                     launch=launch,

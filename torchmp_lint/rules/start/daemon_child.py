@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...settings.launchers import Form, Pickler
+from ...settings.launchers import Form
 from ...timeline.events import Launch
 from ...timeline.timeline import Timeline
 from ..catalogue import TracePoint, Violation, rule
@@ -37,8 +37,7 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
     """
     for child, outer in timeline.workers:
         for inner in child.all(Launch):
-            # Only the standard library's `Process.start` refuses, and it uses that pickler.
-            refuses = inner.launcher.pickler is Pickler.MULTIPROCESSING
+            refuses = inner.launcher.uses_multiprocessing
             if outer.daemon and refuses and inner.form is not Form.FORK:
                 yield Violation(
                     inner.handle.site,
@@ -53,4 +52,5 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
                     EVERYWHERE,
                     "use a ProcessPoolExecutor or `daemon=False` outside, "
                     "or `num_workers=0` inside.",
+                    launch=outer,
                 )

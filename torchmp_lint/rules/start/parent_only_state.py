@@ -2,7 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...settings.launchers import Form
+from ...settings.launchers import Form, Start
+from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
@@ -46,18 +47,24 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
     plainly meant for the worker: not if the parent draws from it, nor for DataLoader workers.
     """
     for child, launch in timeline.workers:
-        if not timeline.spawns(launch.starts, runtime=True):
+        is_fresh = any(start is Start.FRESH for _, start in launch.starts)
+        if not (is_fresh or timeline.spawns(launch.starts, runtime=True)):
             continue
-        for read in child.all(GlobalRead):
+        reads = child.all(GlobalRead)
+        if launch.launcher.pickler.sends_code:
+            reads = not_sent_by_value(timeline, child)
+        for read in reads:
             if not read.comes_along:
-                yield from _lost_global(read, launch)
-        if timeline.spawns(launch.starts) and launch.form is not Form.LOADER:
+                yield from _lost_global(read, launch, is_fresh=is_fresh)
+        # Lightning hands the state of the generators on to its ranks.
+        is_seeded = launch.form is Form.LOADER or launch.launcher.ranks
+        if timeline.spawns(launch.starts) and not is_seeded:
             yield from _lost_seed(child, launch)
 
 
-def _lost_global(read: GlobalRead, launch: Launch) -> Iterator[Violation]:
+def _lost_global(read: GlobalRead, launch: Launch, *, is_fresh: bool) -> Iterator[Violation]:
     name = f"`{read.site.unit.text(read.site.node)}`"
-    if (assignment := read.parent_only_assignment) is not None:
+    if (assignment := read.lost_assignment(imports_script=not is_fresh)) is not None:
         # As when a setting is saved, changed and restored in every process.
         if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
             return
@@ -76,6 +83,7 @@ def _lost_global(read: GlobalRead, launch: Launch) -> Iterator[Violation]:
         [cause, started(launch), did(read, "reads its own copy of the module")],
         where_spawned(launch),
         "pass it to the worker as an argument.",
+        launch=launch,
     )
 
 

@@ -61,6 +61,9 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
             continue
         by_value = by_runtime or send.pickler.sends_code
         refused = [each for each in send.payload.unpicklable if not (by_value and _is_code(each))]
+        if send.pickler is Pickler.CLOUDPICKLE:
+            # It sends the contents of a text file that is open for reading.
+            refused = [e for e in refused if not (isinstance(e, Obj) and e.kind is Kind.FILE)]
         lost = [
             each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
         ]

@@ -35,6 +35,8 @@ class Process:
     resolved: bool = True
     reads_foreign_stream: bool = False
     payload: Payload = field(default_factory=Payload)
+    copies: dict[Obj, Event | None] = field(default_factory=dict)
+    """The storages that it got by value, each with what had shared the original, if anything."""
     joins: list[Event] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     children: list[Process] = field(default_factory=list)

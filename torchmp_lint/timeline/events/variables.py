@@ -49,11 +49,15 @@ class GlobalRead(Event):
 
     @property
     def parent_only_assignment(self) -> Assignment | None:
+        return self.lost_assignment(imports_script=True)
+
+    def lost_assignment(self, *, imports_script: bool) -> Assignment | None:
         """One that importing does not repeat, by code that the worker does not run as well."""
         running = {site.frame.function.code for site in self.site.stack() if site.frame.function}
         for assignment in self.assignments:
             function = assignment.site.frame.function
-            if not assignment.at_import and not (function and function.code in running):
+            is_repeated = imports_script and assignment.at_import
+            if not is_repeated and not (function and function.code in running):
                 return assignment
         return None
 

@@ -1,0 +1,274 @@
+"""The processes that libraries start. `make test-libraries` runs such programs for real."""
+
+import textwrap
+
+import pytest
+
+from torchmp_lint.driver.indexing import gate_for
+from torchmp_lint.settings.schema import Settings
+
+CONVOLVE = """
+net = nn.Conv2d(3, 8, 3).requires_grad_(False)
+
+def score(*args, **kwargs):
+    return net(torch.ones(1, 3, 8, 8)).sum().item()
+"""
+FILL = """
+def fill(table, row):
+    table[row] = 1.0
+"""
+IMPORTS = """
+import asyncio, billiard, joblib, multiprocess, pathos, ray
+from concurrent.futures import ProcessPoolExecutor
+from joblib import Parallel, delayed
+from tqdm.contrib.concurrent import process_map
+"""
+
+
+def findings(program, top, guarded, **others):
+    body = textwrap.indent(textwrap.dedent(guarded), "    ")
+    return program(f'{IMPORTS}{top}\nif __name__ == "__main__":\n{body}\n', **others).findings()
+
+
+def codes(program, top, guarded, **others):
+    return [each.code for each in findings(program, top, guarded, **others)]
+
+
+@pytest.mark.parametrize(
+    ("launch", "cure"),
+    [
+        ('Parallel(2, "multiprocessing")(delayed(score)(n) for n in range(4))', "backend="),
+        (
+            'with joblib.parallel_config("multiprocessing", n_jobs=2):\n'
+            "    Parallel()([delayed(score)()])",
+            "backend=",
+        ),
+        ("process_map(score, range(4), max_workers=1)", "mp_context="),
+        ("multiprocess.Pool(2).map(score, range(4))", "multiprocess.set_start_method"),
+        ("multiprocess.Process(target=score).start()", "multiprocess.set_start_method"),
+        ("pathos.pools.ProcessPool(2).amap(score, [1], [2]).get()", "multiprocess.set_start"),
+        ("pathos.multiprocessing.ProcessingPool(2).pipe(score)", "multiprocess.set_start"),
+        ("billiard.Pool(2).apply(score)", "billiard.get_context"),
+        ("rows.map(score, num_proc=1)", "num_proc"),
+        ('mp.set_start_method("spawn")\nrows.filter(score, num_proc=2)', "num_proc"),
+    ],
+)
+def test_a_library_that_forks_hangs_and_the_help_is_its_own(program, launch, cure):
+    [finding] = findings(program, CONVOLVE, f"score()\n{launch}")
+    assert finding.code == "TMP104" and cure in finding.help
+    assert finding.fix is None
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "Parallel(2)(delayed(score)(n) for n in range(4))",
+        'Parallel(1, "multiprocessing")(delayed(score)(n) for n in range(4))',
+        'Parallel(backend="multiprocessing")(delayed(score)(n) for n in range(4))',
+        'with joblib.parallel_config("multiprocessing"):\n    pass\n'
+        "Parallel(2)([delayed(score)()])",
+        'process_map(score, range(4), mp_context=mp.get_context("spawn"))',
+        'multiprocess.get_context("spawn").Pool(2).map(score, range(4))',
+        'multiprocess.set_start_method("spawn")\nrows.map(score, num_proc=2)',
+        "rows.map(score, num_proc=None)",
+        "rows.map(score)",
+        "ray.get(ray.remote(score).remote())",
+    ],
+)
+def test_a_library_that_does_not_fork_does_not_hang(program, launch):
+    assert codes(program, CONVOLVE, f"score()\n{launch}") == []
+
+
+@pytest.mark.parametrize(
+    ("launch", "found"),
+    [
+        ("Parallel(n_jobs=-1)(delayed(fill)(table, n) for n in range(2))", ["TMP303"]),
+        ("multiprocess.Pool(2).starmap(fill, [(table, n) for n in range(2)])", ["TMP303"]),
+        ("pathos.pools.ProcessPool(2).map(fill, [table] * 2, range(2))", ["TMP303"]),
+        ("ray.get([ray.remote(fill).remote(table, n) for n in range(2)])", ["TMP303"]),
+        ("ray.get(ray.remote(fill).options(num_cpus=1).remote(ray.put(table), 0))", ["TMP303"]),
+        ('Parallel(2, prefer="threads")(delayed(fill)(table, n) for n in range(2))', []),
+        ('Parallel(2, require="sharedmem")(delayed(fill)(table, n) for n in range(2))', []),
+        ("job = multiprocess.Process(target=fill, args=(table, 0))\njob.start()\njob.join()", []),
+        ("process_map(fill, [table] * 2, range(2))", []),
+    ],
+)
+def test_shared_memory_sent_by_value_is_a_copy(program, launch, found):
+    guarded = f"table = torch.zeros(2).share_memory_()\n{launch}\nprint(table.sum())"
+    assert codes(program, FILL, guarded) == found
+
+
+def test_copies_neither_race_nor_refuse_a_graph(program):
+    top = """
+def trial(net):
+    loss = net(torch.ones(2)).sum()
+    loss.backward()
+    torch.optim.SGD(net.parameters()).step()
+    return loss
+"""
+    guarded = """
+        net = nn.Linear(2, 1).share_memory()
+        print(Parallel(2)(delayed(trial)(net) for _ in range(4)))
+    """
+    assert codes(program, top, guarded) == []
+
+
+@pytest.mark.parametrize(
+    ("launch", "found"),
+    [
+        ("Parallel(2)([delayed(lambda: 1)()])", []),
+        ('Parallel(2, "multiprocessing")([delayed(lambda: 1)()])', ["TMP202"]),
+        ("Parallel(2)([delayed(print)(threading.Lock())])", ["TMP202"]),
+        ("Parallel(2)([delayed(print)(open('rows.txt'))])", []),
+        ("multiprocess.Pool(2).map(lambda row: row, range(2))", []),
+        ("process_map(lambda row: row, range(2))", ["TMP202"]),
+    ],
+)
+def test_each_pickler_refuses_its_own(program, launch, found):
+    assert codes(program, "import threading", launch) == found
+
+
+SETTINGS = """
+LIMITS = {"top": 0}
+
+def read():
+    return LIMITS["top"]
+
+def read_from(limits):
+    return limits["top"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "found"),
+    [
+        ("settings.read", ["TMP203"]),
+        ("lambda: settings.LIMITS['top']", ["TMP203"]),
+        ("lambda: LIMITS['top']", []),
+        ("own", []),
+    ],
+)
+@pytest.mark.parametrize("launch", ["Parallel(2)([delayed({})()])", "ray.remote({}).remote()"])
+def test_a_fresh_worker_has_the_globals_of_the_script_only(program, launch, target, found):
+    text = f"""{IMPORTS}
+import settings
+from settings import LIMITS
+
+def own():
+    return settings.read_from(LIMITS)
+
+LIMITS["top"] = 3
+{launch.format(target)}
+"""
+    assert [each.code for each in program(text, settings=SETTINGS).findings()] == found
+
+
+def test_an_actor_keeps_what_its_constructor_made(program):
+    top = """
+import numpy as np
+
+@ray.remote(num_cpus=1)
+class Explorer:
+    def __init__(self, given):
+        self.given, self.own = given, np.random.default_rng()
+
+    def act(self):
+        print(self.own.random(), torch.rand(1))
+        return self.given.random()  # expect: TMP503
+
+generator = np.random.default_rng(0)
+explorers = [Explorer.remote(generator) for _ in range(2)]
+print(ray.get([each.act.remote() for each in explorers]))
+"""
+    program(IMPORTS + top).assert_as_marked()
+
+
+@pytest.mark.parametrize(("executor", "found"), [("pool", ["TMP402"]), ("None", [])])
+def test_the_event_loop_submits_to_the_executor_that_it_is_given(program, executor, found):
+    top = f"""
+def embed():
+    return nn.Linear(2, 2)(torch.ones(2))
+
+async def main(pool):
+    loop = asyncio.get_running_loop()
+    print(await asyncio.gather(*[loop.run_in_executor({executor}, embed) for _ in range(2)]))
+"""
+    assert codes(program, top, "asyncio.run(main(ProcessPoolExecutor(2)))") == found
+
+
+@pytest.mark.parametrize(
+    ("outer", "found"),
+    [("billiard.Pool(2)", ["TMP207"]), ("multiprocess.Pool(2)", [])],
+)
+def test_only_a_daemon_that_the_standard_library_sees_may_have_no_children(program, outer, found):
+    top = "def count():\n    return len(list(DataLoader(torch.ones(4), num_workers=1)))\n"
+    assert codes(program, top, f"{outer}.apply(count)") == found
+
+
+NOISY = """
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+class Noisy(gym.Env):
+    def step(self, action):
+        return np.random.normal()
+"""
+
+
+@pytest.mark.parametrize(
+    ("launch", "found"),
+    [
+        ("gym.vector.AsyncVectorEnv([Noisy for _ in range(2)])", ["TMP503"]),
+        ("gym.vector.AsyncVectorEnv([lambda: Monitor(Noisy())] * 4)", ["TMP503"]),
+        ("gym.vector.AsyncVectorEnv([Noisy])", []),
+        ('gym.vector.AsyncVectorEnv([lambda: Noisy()] * 2, context="spawn")', []),
+        ("SubprocVecEnv([lambda: Noisy(), lambda: Noisy()])", []),
+        ('SubprocVecEnv([lambda: Noisy(), lambda: Noisy()], "fork")', ["TMP503"]),
+        (
+            "make_vec_env(Noisy, 2, vec_env_cls=SubprocVecEnv,"
+            ' vec_env_kwargs={"start_method": "fork"})',
+            ["TMP503"],
+        ),
+        ("make_vec_env(Noisy, 2, vec_env_cls=DummyVecEnv)", []),
+    ],
+)
+def test_forked_environments_repeat_a_global_generator(program, launch, found):
+    assert codes(program, NOISY, launch) == found
+
+
+@pytest.mark.parametrize(
+    ("options", "found"),
+    [("dataloader_num_workers=2", ["TMP502"]), ("dataloader_num_workers=0", []), ("", [])],
+)
+@pytest.mark.parametrize("cls", ["Trainer", "Tuned"])
+def test_the_trainer_of_transformers_does_not_shard_between_workers(program, cls, options, found):
+    top = """
+from transformers import Trainer, TrainingArguments
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield from range(4)
+
+class Tuned(Trainer):
+    def __init__(self, **options):
+        super().__init__(**options)
+"""
+    guarded = f'{cls}(args=TrainingArguments("out", {options}), train_dataset=Stream()).train()'
+    assert codes(program, top, guarded) == found
+
+
+@pytest.mark.parametrize(
+    ("code", "calls"),
+    [
+        ("import numpy\nTrainer().run(map(remote, array))", set()),
+        ("from datasets import load_dataset\nrows.map(clean)", set()),
+        ("rows.map(clean, num_proc=2)", {"map"}),
+        ("import pytorch_lightning as pl\npl.Trainer()", {"Trainer"}),
+        ("import os, ray\n@ray.remote\ndef task(): ...", {"remote"}),
+    ],
+)
+def test_a_common_word_is_a_launch_only_where_its_library_shows(code, calls):
+    assert gate_for(Settings()).library_calls(code.encode()) == calls

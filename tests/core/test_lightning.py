@@ -1,0 +1,164 @@
+"""How Lightning's Trainer and Fabric launch, and which hooks they call."""
+
+import json
+
+import pytest
+
+import torchmp_lint
+
+MODULE = """
+import lightning as L
+from lightning.pytorch.strategies import DDPStrategy
+
+class Net(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(3, 1)
+
+    def training_step(self, batch):
+        return self.head(batch).sum()
+"""
+CURRICULUM = """
+class Rows(Dataset):
+    def __init__(self):
+        self.length = 1
+
+    def __getitem__(self, index):
+        return torch.ones(self.length)
+
+class Data(L.LightningDataModule):
+    def setup(self, stage):
+        if stage == "fit":
+            self.rows = Rows()
+
+    def train_dataloader(self):
+        return DataLoader(self.rows, num_workers=2, persistent_workers=True)
+
+class Grow(L.Callback):
+    def on_train_epoch_end(self, trainer, module):
+        trainer.datamodule.rows.length += 1
+"""
+
+
+def codes(program, text):
+    return [finding.code for finding in program(MODULE + text).findings()]
+
+
+@pytest.mark.parametrize(
+    ("options", "found"),
+    [
+        ('strategy="ddp_spawn"', ["TMP201"]),
+        ('strategy="ddp_spawn_find_unused_parameters_true"', ["TMP201"]),
+        ('strategy=DDPStrategy(start_method="spawn")', ["TMP201"]),
+        ("strategy=DDPStrategy()", []),
+        ('strategy="ddp"', []),
+        ('strategy="ddp_fork"', []),
+        ("strategy=input()", []),
+        ("", []),
+    ],
+)
+def test_only_a_strategy_that_spawns_needs_a_guard(program, options, found):
+    assert codes(program, f"L.Trainer(devices=2, {options}).fit(Net())\n") == found
+
+
+@pytest.mark.parametrize(
+    "hook", ["setup", "configure_optimizers", "on_train_start", "training_step", "on_train_end"]
+)
+@pytest.mark.parametrize(("strategy", "found"), [("ddp_spawn", ["TMP203"]), ("ddp", [])])
+def test_spawned_ranks_lack_what_the_guard_set(program, hook, strategy, found):
+    text = f"""
+class Weighted(Net):
+    def {hook}(self, *args):
+        print(weight)
+
+if __name__ == "__main__":
+    weight = 2
+    L.Trainer(devices=2, strategy="{strategy}").fit(Weighted())
+"""
+    assert codes(program, text) == found
+
+
+def test_spawn_pickles_the_data_module_and_the_help_names_a_strategy(program):
+    text = """
+class Data(L.LightningDataModule):
+    def __init__(self):
+        self.scale = lambda row: row / 2
+
+if __name__ == "__main__":
+    L.Trainer(devices=2, strategy="ddp_spawn").fit(Net(), Data())
+"""
+    [finding] = program(MODULE + text).findings()
+    assert finding.code == "TMP202" and 'strategy="ddp"' in finding.help
+    assert finding.fix is None
+
+
+@pytest.mark.parametrize("strategy", ["ddp_spawn", "ddp_fork"])
+def test_the_parent_gets_the_weights_back_and_ranks_get_its_seed(program, strategy):
+    text = f"""
+class Manual(Net):
+    def training_step(self, batch):
+        self.head(torch.randn(3)).sum().backward()
+        torch.optim.SGD(self.parameters()).step()
+
+if __name__ == "__main__":
+    net = Manual()
+    torch.manual_seed(0)
+    L.Trainer(devices=2, strategy="{strategy}").fit(net)
+    print(net.head(torch.ones(3)))
+"""
+    assert codes(program, text) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "found"),
+    [("", ["TMP505"]), ("max_epochs=1", []), ("reload_dataloaders_every_n_epochs=1", [])],
+)
+def test_a_callback_runs_between_the_epochs(program, options, found):
+    text = f"""
+if __name__ == "__main__":
+    L.Trainer(callbacks=[Grow()], {options}).fit(Net(), datamodule=Data())
+"""
+    assert codes(program, CURRICULUM + text) == found
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "found"),
+    [
+        ("torch.ones(1).cuda()", "devices=2", ["TMP102"]),
+        ("torch.ones(1).cuda()", "devices=1", []),
+        ("torch.ones(1).cuda()", 'devices=2, accelerator="cpu"', []),
+        # Importing Lightning makes this ask NVML.
+        ("torch.cuda.is_available()", "devices=2", []),
+    ],
+)
+def test_a_notebook_forks_its_ranks(tmp_path, first, options, found):
+    code = f"import torch\nfrom torch import nn\n{MODULE}{first}\nL.Trainer({options}).fit(Net())"
+    cell = {"cell_type": "code", "source": code, "metadata": {}, "outputs": []}
+    (tmp_path / "main.ipynb").write_text(json.dumps({"cells": [cell], "nbformat": 4}))
+    assert [each.code for each in torchmp_lint.check(tmp_path, isolated=True)] == found
+
+
+@pytest.mark.parametrize(
+    ("strategy", "ending", "found"),
+    [
+        ("ddp_fork", "", ["TMP303"]),
+        ("ddp_spawn", "", ["TMP303"]),
+        ("ddp_spawn", "return net.state_dict()", []),
+        ("ddp_fork", "fabric.save('net.ckpt', {'net': net})", []),
+        ("ddp", "", []),
+    ],
+)
+def test_fabric_hands_no_weights_back(program, strategy, ending, found):
+    text = f"""
+def fit(fabric, net):
+    net, solver = fabric.setup(net, torch.optim.SGD(net.parameters()))
+    fabric.backward(net(torch.ones(3)).sum())
+    solver.step()
+    {ending}
+
+if __name__ == "__main__":
+    net = nn.Linear(3, 1)
+    L.Fabric(accelerator="cpu", devices=2, strategy="{strategy}").launch(fit, net)
+    print(net(torch.ones(3)))
+"""
+    assert codes(program, text) == found

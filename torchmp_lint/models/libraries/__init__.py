@@ -1,0 +1,1 @@
+"""Libraries that start processes, where a row alone does not describe them."""

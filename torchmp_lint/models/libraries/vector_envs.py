@@ -1,0 +1,96 @@
+"""The vector environments of gymnasium and stable-baselines3: a worker for each environment."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import entries, leaves, length, many
+from ...interpreter.invocation import Invocation
+from ...interpreter.language.iteration import for_each, repeating
+from ...interpreter.machine import Machine
+from ...timeline.events import Opaque
+from ...timeline.frames import Loop
+from ...timeline.values import NONE, Class, External, Function, Kind, Obj, Value, known
+from .. import unknown
+from ..processes import launching
+from ..processes.arguments import Arguments
+from ..registry import function
+from ..tables.calls import Meaning
+from ..tables.library_launchers import ASYNC_VECTOR_ENV, SUBPROC_VEC_ENV
+
+_MAX_WRAPPERS = 8
+
+
+@function(Meaning.VECTOR_ENV)
+def _start(m: Machine, call: Invocation) -> Value:
+    given = Arguments.of(m, call.name, call)
+    factories = m.as_list(given.get(given.launcher.target) or m.unknown())
+    if given.launcher.name == ASYNC_VECTOR_ENV.name:
+        # It reads the spaces off an environment of its own.
+        for _, first in entries(m, factories)[:1]:
+            m.call(first)
+    handle = m.new(Kind.UNKNOWN, call.name)
+
+    def start_worker(factory: Value) -> None:
+        started = launching.launch(m, given, handle, 1)
+        sent = launching.send_arguments(m, started, [factory], (), handle.site)
+        process = launching.child(m, started, started)
+        process.payload = sent
+        launching.run(m, process, lambda: _serve(m, factory))
+
+    if length(factories) == 1:
+        start_worker(entries(m, factories)[0][1])
+    else:
+        for_each(m, factories, start_worker)
+    return handle
+
+
+def _serve(m: Machine, factory: Value) -> None:
+    made = launching.call_target(m, factory, Invocation())
+    m.emit(Opaque())
+    with repeating(m, Loop(m.tick(), m.site, is_while=True, endless=True)):
+        for env in _own_environments(m, made):
+            assert env.cls is not None
+            for name in filter(env.cls.find, ("reset", "step")):
+                m.invoke(m.attribute(env, name), Invocation(open=True))
+
+
+def _own_environments(m: Machine, made: Value) -> list[Obj]:
+    """The project's environments and wrappers, through those of libraries."""
+    found: list[Obj] = []
+    level = leaves(m, [made])
+    for _ in range(_MAX_WRAPPERS):
+        found += [each for each in level if each.cls and each.cls.find("step")]
+        inner = [each.attrs.get("env") or each.held[0] for each in level if _wraps(each)]
+        level = leaves(m, inner)
+    return list(dict.fromkeys(found))
+
+
+def _wraps(env: Obj) -> bool:
+    return "env" in env.attrs or (env.cls is None and bool(env.held))
+
+
+@function(Meaning.MAKE_VECTOR_ENV)
+def _make(m: Machine, call: Invocation) -> Value:
+    given = Arguments.of(m, call.name, call)
+
+    def start(row_call: str, options: str) -> Value:
+        maker = given.get(given.launcher.target)
+        factory: Value = m.unknown()
+        if isinstance(maker, Function | Class):
+            bound = launching.arguments(m, None, given.get("env_kwargs")).with_args([maker])
+            factory = m.invoke(External("functools.partial"), bound)
+        count = given.count(m)
+        factories = many(m, factory, count, [Loop(m.tick(), m.site, count)])
+        planned = launching.arguments(m, None, given.get(options)).with_args([factories])
+        return _start(m, replace(planned, name=row_call))
+
+    def of_class(cls: Value) -> Value:
+        if cls == External(SUBPROC_VEC_ENV.call):
+            return start(SUBPROC_VEC_ENV.call, "vec_env_kwargs")
+        return unknown.call_outside(m, call, plain=False)
+
+    if known(given.get("vectorization_mode")) == "async":
+        return start(ASYNC_VECTOR_ENV.call, "vector_kwargs")
+    return on_each(m, given.get("vec_env_cls") or NONE, of_class)

@@ -1,0 +1,284 @@
+"""The launchers of other libraries. Where a call has several rows, the first is its default."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...settings.launchers import Form, Launcher, Pickler, Start
+
+_ONE_THREAD = "To keep fork against a hang, call `torch.set_num_threads(1)`"
+_RETURN_IT = "return the result from the task: {} sends copies, even of shared memory."
+_PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
+
+JOBLIB = Launcher(
+    "joblib.Parallel",
+    Form.EXECUTOR,
+    "n_jobs, backend, *, prefer, require",
+    workers="n_jobs",
+    start=Start.FRESH,
+    pickler=Pickler.CLOUDPICKLE,
+    serial=True,
+    help={
+        "TMP202": 'make it in the task, or pass `prefer="threads"`.',
+        "TMP203": _PASS_IT.format("joblib"),
+        "TMP303": f'{_RETURN_IT.format("joblib")} `require="sharedmem"` uses threads instead.',
+        "TMP503": "give each `delayed` call a seed of its own, and make the generator there.",
+    },
+)
+JOBLIB_MULTIPROCESSING = replace(
+    JOBLIB,
+    when='backend="multiprocessing"',
+    start=Start.DEFAULT,
+    pickler=Pickler.PICKLE,
+    daemon=True,
+    help={
+        **JOBLIB.help,
+        "TMP1": 'drop `backend="multiprocessing"`: the default backend does not fork.',
+        "TMP202": 'drop `backend="multiprocessing"` to send functions by value; '
+        "make anything else in the task.",
+        "TMP207": 'use `num_workers=0` inside, or `prefer="threads"` outside.',
+    },
+)
+
+_PROCESS_MAP = Launcher(
+    "tqdm.contrib.concurrent.process_map",
+    Form.MAP,
+    "fn, *iterables, max_workers, mp_context",
+    target="fn",
+    items="iterables",
+    workers="max_workers",
+    context="mp_context",
+    help={
+        "TMP1": 'pass `mp_context=multiprocessing.get_context("spawn")`.',
+        "TMP202": "define functions at the top level of a module; make anything else in the task.",
+    },
+)
+
+_SPAWN_MULTIPROCESS = (
+    'call `multiprocess.set_start_method("spawn")` under the main guard; '
+    "that of `multiprocessing` or torch does not reach this library."
+)
+_MULTIPROCESS_POOL = Launcher(
+    "multiprocess.Pool",
+    Form.POOL,
+    "processes, initializer, initargs",
+    initializer="initializer",
+    initargs="initargs",
+    workers="processes",
+    start=Start.FORK,
+    default_of="multiprocess",
+    pickler=Pickler.DILL,
+    help={"TMP1": _SPAWN_MULTIPROCESS, "TMP303": _RETURN_IT.format("dill")},
+)
+_MULTIPROCESS_PROCESS = Launcher(
+    "multiprocess.Process",
+    Form.PROCESS,
+    "group, target, name, args, kwargs",
+    target="target",
+    args="args",
+    kwargs="kwargs",
+    start=Start.FORK,
+    default_of="multiprocess",
+    pickler=Pickler.DILL,
+    help={"TMP1": _SPAWN_MULTIPROCESS},
+)
+PATHOS = replace(
+    _MULTIPROCESS_POOL,
+    call="pathos.pools.ProcessPool",
+    signature="nodes, *, initializer, initargs, context",
+    workers="nodes",
+    context="context",
+    zips=True,
+)
+_BILLIARD_POOL = replace(
+    _MULTIPROCESS_POOL,
+    call="billiard.Pool",
+    default_of="billiard",
+    pickler=Pickler.PICKLE,
+    daemon=True,
+    help={
+        "TMP1": 'make the pool from `billiard.get_context("spawn")`.',
+        "TMP202": "define functions at the top level of a module; make anything else in the task.",
+        "TMP207": "use `num_workers=0` inside, or start the inner processes with billiard too.",
+        "TMP303": _RETURN_IT.format("billiard"),
+    },
+)
+
+_DATASETS_MAP = Launcher(
+    "datasets.Dataset.map",
+    Form.EXECUTOR,
+    "function, *, fn_kwargs, num_proc",
+    target="function",
+    kwargs="fn_kwargs",
+    workers="num_proc",
+    start=Start.FORK,
+    default_of="multiprocess",
+    pickler=Pickler.DILL,
+    signs=("num_proc",),
+    help={
+        "TMP1": f"drop `num_proc`, or {_SPAWN_MULTIPROCESS}",
+        "TMP303": "drop `num_proc`: each worker gets a copy of the function and all that it holds.",
+        "TMP503": "pass `with_indices=True`, and seed from the index.",
+    },
+)
+_TRANSFORMERS_TRAINER = Launcher(
+    "transformers.Trainer",
+    Form.LOADER,
+    "train_dataset, collate_fn, persistent_workers, dataloader_num_workers,"
+    " dataloader_multiprocessing_context",
+    target="train_dataset",
+    workers="dataloader_num_workers",
+    context="dataloader_multiprocessing_context",
+    daemon=True,
+    help={
+        "TMP202": "define the dataset and `data_collator` at the top level of a module, "
+        "with nothing open in them, or set `dataloader_num_workers=0`.",
+        "TMP501": "keep the dataset and `data_collator` on the CPU; the Trainer moves each batch.",
+    },
+)
+
+_NOTEBOOK_LAUNCHER = Launcher(
+    "accelerate.notebook_launcher",
+    Form.CALL,
+    "function, args, num_processes",
+    target="function",
+    args="args",
+    workers="num_processes",
+    start=Start.FORK,
+    serial=True,
+    ranks=True,
+    help={
+        "TMP1": "move all use of CUDA and autograd into the launched function, "
+        "or run a script with `accelerate launch`.",
+        "TMP303": "save the weights in the launched function, and load them after it returns.",
+    },
+)
+
+DDP = Launcher(
+    "lightning.Trainer",
+    Form.CALL,
+    "devices",
+    when='strategy="ddp"',
+    workers="devices",
+    start=Start.RERUN,
+    pickler=Pickler.PICKLE,
+    ranks=True,
+    help={
+        "TMP1": "touch neither CUDA nor autograd before the launch, "
+        'or run a script with `strategy="ddp"`.',
+        "TMP202": 'make it in a hook such as `setup`, or use `strategy="ddp"`, '
+        "which pickles nothing.",
+        "TMP203": 'keep it on the module that is launched, or use `strategy="ddp"`, '
+        "which runs the whole script on every rank.",
+        "TMP303": "save the weights with `fabric.save`, and load them after `launch` returns.",
+    },
+)
+DDP_SPAWN = replace(
+    DDP, when='strategy="ddp_spawn"', start=Start.SPAWN, pickler=Pickler.MULTIPROCESSING
+)
+DDP_FORK = replace(DDP_SPAWN, when='strategy="ddp_fork" or "ddp_notebook"', start=Start.FORK)
+STRATEGIES = (DDP, DDP_SPAWN, DDP_FORK)
+
+_IN_ENVIRONMENT = {
+    "TMP202": "make it inside the function that makes the environment.",
+    "TMP203": "pass it to the environment from the function that makes it.",
+    "TMP503": "draw from the environment's own `np_random`, which `reset(seed=...)` seeds.",
+}
+ASYNC_VECTOR_ENV = Launcher(
+    "gymnasium.vector.AsyncVectorEnv",
+    Form.CALL,
+    "env_fns, shared_memory, copy, context, daemon=True",
+    target="env_fns",
+    context="context",
+    pickler=Pickler.CLOUDPICKLE,
+    daemon="daemon",
+    help={
+        **_IN_ENVIRONMENT,
+        "TMP1": f'pass `context="spawn"`. {_ONE_THREAD} in the function that makes each one.',
+        "TMP207": "pass `daemon=False`, or start no processes inside the environment.",
+    },
+)
+_MAKE_VEC = replace(
+    ASYNC_VECTOR_ENV,
+    call="gymnasium.make_vec",
+    signature="id, num_envs=1, vectorization_mode, vector_kwargs, wrappers",
+    when='vectorization_mode="async"',
+    target="id",
+    workers="num_envs",
+    context="",
+    daemon=True,
+)
+SUBPROC_VEC_ENV = Launcher(
+    "stable_baselines3.common.vec_env.SubprocVecEnv",
+    Form.CALL,
+    "env_fns, start_method",
+    target="env_fns",
+    start=Start.FORKSERVER,
+    context="start_method",
+    pickler=Pickler.CLOUDPICKLE,
+    daemon=True,
+    help={
+        **_IN_ENVIRONMENT,
+        "TMP1": 'drop `start_method="fork"`: the default does not fork the parent.',
+        "TMP207": "use `DummyVecEnv`, or start no processes inside the environment.",
+    },
+)
+_MAKE_VEC_ENV = replace(
+    SUBPROC_VEC_ENV,
+    call="stable_baselines3.common.env_util.make_vec_env",
+    signature="env_id, n_envs=1, *, env_kwargs, vec_env_cls, vec_env_kwargs",
+    when="vec_env_cls=SubprocVecEnv",
+    target="env_id",
+    workers="n_envs",
+    context="",
+)
+
+RAY = Launcher(
+    "ray.remote",
+    Form.EXECUTOR,
+    start=Start.FRESH,
+    pickler=Pickler.CLOUDPICKLE,
+    help={
+        "TMP202": "make it in the task, or in the actor's `__init__`.",
+        "TMP203": _PASS_IT.format("Ray"),
+        "TMP303": _RETURN_IT.format("Ray"),
+        "TMP503": "give each `remote` call a seed of its own, and make the generator there.",
+    },
+)
+
+LIBRARY_LAUNCHERS = (
+    JOBLIB,
+    JOBLIB_MULTIPROCESSING,
+    _PROCESS_MAP,
+    _MULTIPROCESS_PROCESS,
+    _MULTIPROCESS_POOL,
+    PATHOS,
+    replace(PATHOS, call="pathos.multiprocessing.ProcessingPool"),
+    replace(_MULTIPROCESS_POOL, call="pathos.multiprocessing.Pool"),
+    _BILLIARD_POOL,
+    _DATASETS_MAP,
+    replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
+    _TRANSFORMERS_TRAINER,
+    replace(_TRANSFORMERS_TRAINER, call="transformers.Seq2SeqTrainer"),
+    _NOTEBOOK_LAUNCHER,
+    replace(
+        _NOTEBOOK_LAUNCHER,
+        call="accelerate.debug_launcher",
+        signature="function, args, num_processes=2",
+        serial=False,
+    ),
+    *STRATEGIES,
+    *(replace(each, call="lightning.Fabric") for each in STRATEGIES),
+    ASYNC_VECTOR_ENV,
+    _MAKE_VEC,
+    replace(
+        ASYNC_VECTOR_ENV,
+        call="gym.vector.AsyncVectorEnv",
+        signature="env_fns, observation_space, action_space, shared_memory, copy, context,"
+        " daemon=True",
+    ),
+    SUBPROC_VEC_ENV,
+    _MAKE_VEC_ENV,
+    replace(_MAKE_VEC_ENV, call="stable_baselines3.common.env_util.make_atari_env"),
+    RAY,
+)

@@ -1,0 +1,147 @@
+"""The hooks that Lightning's Trainer calls on each rank, in their order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import leaves
+from ...interpreter.invocation import Invocation
+from ...interpreter.language.iteration import repeating
+from ...interpreter.machine import Machine
+from ...timeline.frames import Loop
+from ...timeline.values import NONE, Const, Kind, Obj, Value, known, objects
+from . import tensors
+
+_RELOAD = "reload_dataloaders_every_n_epochs"
+OPTIONS = ("max_epochs", _RELOAD)
+
+
+@dataclass(frozen=True)
+class _Phase:
+    """One pass over a loader. Its hooks spell its name in three ways."""
+
+    loader: str
+    event: str
+    step: str
+
+
+_TRAIN = _Phase("train", "train", "training")
+_VALIDATE = _Phase("val", "validation", "validation")
+STAGES = {
+    "fit": (_TRAIN, _VALIDATE),
+    "validate": (_VALIDATE,),
+    "test": (_Phase("test", "test", "test"),),
+    "predict": (_Phase("predict", "predict", "predict"),),
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One call of `fit`, `validate`, `test` or `predict`."""
+
+    name: str
+    trainer: Obj
+    module: Value
+    data: Value
+    """The data module."""
+    loaders: dict[_Phase, Value]
+    """Those that the call gives."""
+
+    @classmethod
+    def of(cls, m: Machine, trainer: Obj, call: Invocation) -> Stage:
+        module = call.get(0, "model") or trainer.attrs.get("lightning_module", NONE)
+        data, loaders = call.get(None, "datamodule") or NONE, {}
+        for position, phase in enumerate(STAGES[call.name], 1):
+            # Lightning 1 has these keywords in the singular.
+            names = ("dataloaders", f"{phase.loader}_dataloaders", f"{phase.loader}_dataloader")
+            given = call.get(position, *names) or NONE
+            if any(each.cls and each.kind is not Kind.LOADER for each in objects(given)):
+                data = given
+            elif given != NONE:
+                loaders[phase] = given
+        for name, value in (("lightning_module", module), ("model", module), ("datamodule", data)):
+            if value != NONE:
+                m.store.set(trainer, trainer.attrs, name, value)
+        return cls(call.name, trainer, module, data, loaders)
+
+    def run(self, m: Machine) -> None:
+        for each in (*objects(self.module), *objects(self.data)):
+            m.store.set(each, each.attrs, "trainer", self.trainer)
+        for owner in (self.data, self.module):
+            _hook(m, owner, "prepare_data")
+        _hook(m, self.data, "setup", Const(self.name))
+        self._announce(m, "setup", Const(self.name))
+        _hook(m, self.module, "configure_model")
+        if self.name == "fit":
+            self._fit(m)
+        else:
+            self._evaluate(m, STAGES[self.name][0], self._loader(m, STAGES[self.name][0]))
+        _hook(m, self.data, "teardown", Const(self.name))
+        self._announce(m, "teardown", Const(self.name))
+
+    def _fit(self, m: Machine) -> None:
+        _hook(m, self.module, "configure_optimizers")
+        self._announce(m, "on_fit_start")
+        reloads = known(self.trainer.attrs.get(f"_{_RELOAD}", Const(0))) != 0
+        kept = {} if reloads else {phase: self._loader(m, phase) for phase in STAGES["fit"]}
+        self._announce(m, "on_train_start")
+        epochs = self.trainer.attrs.get("_max_epochs")
+        with repeating(m, Loop(m.tick(), m.site, 1 if epochs == Const(1) else None)):
+            training = kept.get(_TRAIN) or self._loader(m, _TRAIN)
+            self._announce(m, "on_train_epoch_start")
+            self._go_through(m, _TRAIN, training)
+            self._evaluate(m, _VALIDATE, kept.get(_VALIDATE) or self._loader(m, _VALIDATE))
+            self._announce(m, "on_train_epoch_end")
+        self._announce(m, "on_train_end")
+        self._announce(m, "on_fit_end")
+
+    def _evaluate(self, m: Machine, phase: _Phase, loader: Value) -> None:
+        if loader == NONE:
+            return
+        grad_enabled, m.here.grad_enabled = m.here.grad_enabled, False
+        self._announce(m, f"on_{phase.event}_start")
+        self._announce(m, f"on_{phase.event}_epoch_start")
+        self._go_through(m, phase, loader)
+        self._announce(m, f"on_{phase.event}_epoch_end")
+        self._announce(m, f"on_{phase.event}_end")
+        m.here.grad_enabled = grad_enabled
+
+    def _loader(self, m: Machine, phase: _Phase) -> Value:
+        name = f"{phase.loader}_dataloader"
+        loader = self.loaders.get(phase) or _hook(m, self.data, name)
+        if loader == NONE:
+            loader = _hook(m, self.module, name)
+        if loader == NONE and objects(self.data):
+            loader = m.unknown()  # A library's data module has it.
+        attribute = name if phase is _TRAIN else f"{name}s"
+        m.store.set(self.trainer, self.trainer.attrs, attribute, loader)
+        return loader
+
+    def _go_through(self, m: Machine, phase: _Phase, loader: Value) -> None:
+        for each in leaves(m, [loader]):
+            if each.kind is Kind.LOADER:
+                m.as_list(each)
+        with repeating(m, Loop(m.tick(), m.site)):
+            batch, index = m.data(), m.data()
+            self._announce(m, f"on_{phase.event}_batch_start", batch, index)
+            outputs = _hook(m, self.module, f"{phase.step}_step", batch, index)
+            if phase is _TRAIN and outputs != NONE:
+                tensors.backward(m, [outputs])
+            self._announce(m, f"on_{phase.event}_batch_end", outputs, batch, index)
+
+    def _announce(self, m: Machine, name: str, *args: Value) -> None:
+        """Call a hook of the callbacks, and then of the module."""
+        for callback in leaves(m, [self.trainer.attrs.get("_callbacks", NONE)]):
+            _hook(m, callback, name, self.trainer, self.module, *args)
+        _hook(m, self.module, name, *args)
+
+
+def _hook(m: Machine, owner: Value, name: str, *args: Value) -> Value:
+    """Call it if the project defines it."""
+
+    def call(each: Value) -> Value | None:
+        is_defined = isinstance(each, Obj) and each.cls and each.cls.find(name) is not None
+        return m.call_method(each, name, *args) if is_defined else None
+
+    return on_each(m, owner, call)
