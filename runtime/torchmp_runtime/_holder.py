@@ -1,23 +1,35 @@
 """What one thread holds in the lock file, and the order in which it takes more."""
 
+import contextvars
 import functools
+import itertools
 import os
 import threading
+import time
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from . import _cpython_private, _keys, _lock_file, _range_locks
+from . import _cpython_private, _keys, _lock_file, _long_wait, _range_locks
 
 _AFTER_THE_WORKERS_HAVE_ENDED = -50
+_MOST_SPANS = 1000
 
 
 @dataclass(eq=False)
 class Hold:
-    """The keys that one `with` block added to its thread's, and their byte ranges."""
+    """What one `with` block asks for, and the keys and byte ranges that it adds to its thread's."""
 
-    read: set[int]
-    written: set[int]
-    spans: list[range]
+    keys: set[int]
+    exclusive: bool
+    read: set[int] = field(default_factory=set)
+    written: set[int] = field(default_factory=set)
+    spans: list[range] = field(default_factory=list)
+    gates: list[range] = field(default_factory=list)
+    padding: list[range] = field(default_factory=list)  # Bytes in `spans` that belong to no key.
+
+
+# The blocks around the running code. Each asyncio task has its own, and starts with its creator's.
+_enclosing = contextvars.ContextVar[tuple[Hold, ...]]("enclosing", default=())
 
 
 def _spans(keys: set[int]) -> list[range]:
@@ -27,6 +39,15 @@ def _spans(keys: set[int]) -> list[range]:
     starts = sorted(key for key in keys if key - 1 not in keys)
     stops = sorted(key + 1 for key in keys if key + 1 not in keys)
     return list(map(range, starts, stops))
+
+
+def _padded(spans: list[range]) -> tuple[list[range], list[range]]:
+    """Fewer spans and the gaps that they swallow: Linux scans all of a file's locks to add one."""
+    gaps = sorted((range(a.stop, b.start) for a, b in itertools.pairwise(spans)), key=len)
+    padding, kept = gaps[: 1 - _MOST_SPANS], gaps[1 - _MOST_SPANS :]
+    starts = sorted([spans[0].start, *(gap.stop for gap in kept)])
+    stops = sorted([spans[-1].stop, *(gap.start for gap in kept)])
+    return list(map(range, starts, stops)), padding
 
 
 class Holder:
@@ -53,67 +74,94 @@ class Holder:
     def is_idle(self) -> bool:
         return not self._holds
 
-    def acquire(self, keys: set[int], exclusive: bool, deadline: float | None) -> Hold:
+    def acquire(self, hold: Hold, deadline: float | None) -> None:
+        """Whatever happens here, `release` undoes it."""
+        keys = self._missing(hold)
+        (hold.written if hold.exclusive else hold.read).update(keys)
+        if keys:
+            for outer in self._holds:
+                self._unlock(outer.padding)  # This block may need those bytes in another mode.
+                outer.padding = []
+            hold.spans = _spans(keys)
+        # A waiter holds the gates, so nobody overtakes it. A thread that holds something already
+        # goes past them, since that waiter may be waiting for this very thread.
+        if not self._holds:
+            if len(hold.spans) > _MOST_SPANS and self._handle.SPLITS_RANGES:
+                hold.spans, hold.padding = _padded(hold.spans)
+            hold.gates = [range(s.start + _keys.LIMIT, s.stop + _keys.LIMIT) for s in hold.spans]
+        began = time.monotonic()
+        for gate in hold.gates:  # In ascending order, as in every other process.
+            if not self._handle.try_lock(gate, True):
+                self._wait(hold, gate, True, began, deadline)
+        self._take_all(hold, began, deadline)
+        self._unlock(hold.gates)
+        hold.gates = []
+        _enclosing.set((*(outer for outer in _enclosing.get() if outer in self._holds), hold))
+        self._holds.append(hold)
+
+    def _missing(self, hold: Hold) -> set[int]:
+        """The keys that this thread lacks. Raises if it would have to wait for itself."""
+        keys = hold.keys
         for outer in self._holds:
-            if exclusive and not keys.isdisjoint(outer.read):
+            conflicts = (hold.exclusive or outer.exclusive) and outer not in _enclosing.get()
+            if conflicts and not hold.keys.isdisjoint(outer.keys):
+                raise RuntimeError(
+                    "another task of this thread has locked these tensors, and waiting would "
+                    "stop it too; do not await inside reading() or writing()"
+                )
+            if hold.exclusive and not keys.isdisjoint(outer.read):
                 raise RuntimeError(
                     "writing() inside reading() of the same tensors would deadlock; "
                     "make the outer block writing()"
                 )
             keys = keys - outer.read - outer.written
-        spans = _spans(keys) if keys else []
-        # A waiter holds the gates, so nobody overtakes it. A thread that holds something already
-        # goes past them, since that waiter may be waiting for this very thread.
-        behind = [] if self._holds else spans
-        gates = [range(span.start + _keys.LIMIT, span.stop + _keys.LIMIT) for span in behind]
-        hold = Hold(set(), keys, spans) if exclusive else Hold(keys, set(), spans)
-        try:
-            for gate in gates:  # In ascending order, as in every other process.
-                self._wait(gate, True, deadline)
-            self._take_all(spans, exclusive, deadline)
-            self._unlock(gates)
-            self._holds.append(hold)
-        except BaseException:
-            self._unlock(spans + gates)
-            raise
-        return hold
+        return keys
 
-    def _take_all(self, spans: list[range], exclusive: bool, deadline: float | None) -> None:
+    def _take_all(self, hold: Hold, began: float, deadline: float | None) -> None:
         """Never waits while holding a part, which a nested block elsewhere may be about to need."""
         taken: list[range] = []
-        while len(taken) < len(spans):
+        while len(taken) < len(hold.spans):
             waited_for = taken[:1]
-            for span in spans:
+            for span in hold.spans:
                 if span in waited_for:
                     continue
-                if not self._handle.try_lock(span, exclusive):
+                if not self._handle.try_lock(span, hold.exclusive):
                     self._unlock(taken)
-                    self._wait(span, exclusive, deadline)
+                    self._wait(hold, span, hold.exclusive, began, deadline)
                     taken = [span]
                     break
                 taken.append(span)
 
-    def _wait(self, span: range, exclusive: bool, deadline: float | None) -> None:
-        if not self._handle.lock(span, exclusive, deadline):
-            raise TimeoutError("timed out waiting for tensors that another thread or process holds")
+    def _wait(
+        self, hold: Hold, span: range, exclusive: bool, began: float, deadline: float | None
+    ) -> None:
+        wait = _long_wait.Wait(self._handle.descriptor, hold.spans, hold.exclusive, began)
+        with _long_wait.watched(wait):
+            if not self._handle.lock(span, exclusive, deadline):
+                raise TimeoutError(
+                    "timed out waiting for tensors that another thread or process holds"
+                )
 
     def _unlock(self, spans: list[range]) -> None:
         for span in spans:
             self._handle.unlock(span)
 
     def release(self, hold: Hold) -> None:
+        """May be interrupted anywhere, and called again."""
         if not self._open:  # This is a child that was forked inside the block.
             return
-        at = self._holds.index(hold)
-        del self._holds[at]
-        if at == len(self._holds):
-            self._unlock(hold.spans)
-        else:
+        if hold in self._holds[:-1]:
             # Generators can leave blocks out of order, and a later block relies on this one.
-            heir = self._holds[at]
+            heir = self._holds[self._holds.index(hold) + 1]
             heir.read |= hold.read
             heir.written |= hold.written
             heir.spans += hold.spans
+            heir.padding += hold.padding
+        else:
+            self._unlock(hold.spans + hold.gates)
+        hold.spans, hold.gates = [], []
+        if hold in self._holds:
+            self._holds.remove(hold)
 
 
 _local = threading.local()

@@ -1,7 +1,7 @@
 """Byte-range locks on an open file, for each platform.
 
 Handles exclude one another, also within a process, and the system drops a dead process's locks.
-A handle never locks a byte twice, and unlocks exactly the ranges that it locked.
+A handle never locks a byte twice. Unlocking a range that it does not hold does nothing.
 """
 
 import ctypes
@@ -19,6 +19,8 @@ _OPEN_FLAGS = os.O_RDWR | getattr(os, "O_NOFOLLOW", 0)
 
 
 class Handle:
+    SPLITS_RANGES = False  # Whether a part of a locked range can be unlocked.
+
     def __init__(self, path: str) -> None:
         self.descriptor = os.open(path, _OPEN_FLAGS)
 
@@ -49,6 +51,7 @@ class Handle:
 class DescriptionHandle(Handle):
     """Linux: a lock belongs to the open file description."""
 
+    SPLITS_RANGES = True
     _FLOCK = struct.Struct("hhqqi4x")
     _SETLK, _SETLKW = 37, 38  # F_OFD_*; a Python built against an old libc lacks the names.
 
@@ -104,17 +107,17 @@ class LockfHandle(Handle):
             if any(exclusive or theirs for _, theirs in self._overlapping(span)):
                 return False
             mode = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
+            self._held[span] = exclusive  # First, so that Ctrl-C leaves no lock unrecorded.
             try:
                 fcntl.lockf(self.descriptor, mode, span.stop - span.start, span.start)
             except (BlockingIOError, PermissionError):
+                del self._held[span]
                 return False
-            self._held[span] = exclusive
             return True
 
     def unlock(self, span: range) -> None:
         with self._mutex:
-            if self._held.pop(span, None) is None:
-                return
+            self._held.pop(span, None)
             start = span.start
             still_read = sorted((other.start, other.stop) for other, _ in self._overlapping(span))
             for stop, resume in [*still_read, (span.stop, span.stop)]:

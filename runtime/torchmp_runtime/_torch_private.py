@@ -1,6 +1,8 @@
 """Every use of torch's private API."""
 
+import inspect
 import os
+import sys
 from multiprocessing import reduction
 from typing import Any, Generic, TypeVar
 
@@ -61,12 +63,14 @@ def segment(storage: Any) -> int | bytes | str | None:
         return None
     try:
         descriptor: int = storage._get_shared_fd()
-    except RuntimeError:
-        # Only now is this safe: it relocates a storage that is shared in any other way.
-        name: bytes = storage._share_filename_cpu_()[1]
-        return name
-    if descriptor >= 0:
-        return descriptor
+    except RuntimeError as error:
+        if "unsupported" not in str(error):  # Windows says that of every mapped file.
+            # Only now is this safe: it relocates a storage that is shared in any other way.
+            name: bytes = storage._share_filename_cpu_()[1]
+            return name
+    else:
+        if descriptor >= 0:
+            return descriptor
     if not hasattr(storage, "filename"):
         raise RuntimeError(f"torch {torch.__version__} does not tell which file a tensor maps")
     path: str | None = storage.filename
@@ -128,3 +132,27 @@ def gradient_hooks(tensor: Tensor) -> dict[str, list[Any]]:
         "register_post_accumulate_grad_hook": getattr(tensor, "_post_accumulate_grad_hooks", None),
     }
     return {method: list(hooks.values()) for method, hooks in tables.items() if hooks}
+
+
+def queued_cuda_seeds() -> list[tuple[str, int | None]]:
+    """The seeding functions of `torch.cuda` that were called before CUDA began, and their seeds."""
+    calls = [call for call, _ in filter(None, torch.cuda._lazy_seed_tracker.get_calls())]  # type: ignore[no-untyped-call,unused-ignore]
+    return [
+        (call.__qualname__.partition(".")[0], inspect.getclosurevars(call).nonlocals.get("seed"))
+        for call in calls
+    ]
+
+
+def default_device() -> str | None:
+    """The public getter makes a tensor there, which would initialize CUDA."""
+    device = getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None)
+    return None if device is None else str(device)
+
+
+def print_options() -> dict[str, Any]:
+    return dict(vars(torch._tensor_str.PRINT_OPTS))
+
+
+def accessors(getter: str, setter: str) -> tuple[Any, Any]:
+    """For a flag with no public getter; calling them fails if this torch lacks the flag."""
+    return getattr(torch._C, getter, None), getattr(torch._C, setter, None)

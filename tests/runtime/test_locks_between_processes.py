@@ -1,6 +1,7 @@
 """The locks' guarantees between real processes."""
 
 import os
+import re
 import sys
 import tempfile
 
@@ -59,6 +60,26 @@ def test_readers_do_not_overtake_a_waiting_writer(scenario, env):
 
 def test_objects_in_opposite_orders_do_not_deadlock(scenario):
     scenario("locking.opposite_orders")
+
+
+@everywhere
+def test_a_caught_interrupt_leaves_nothing_held(scenario, env):
+    scenario("locking.interrupted", **env)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who holds a lock")
+@everywhere
+def test_a_long_wait_is_reported_once_with_its_holder_and_its_line(scenario, env):
+    printed = scenario("locking.long_wait", **env)
+    holder = re.search(r"holder (\d+)", printed)[1]
+    assert printed.count("has waited") == 1
+    assert f"for writing(), behind a process (pid {holder}, reading)." in printed
+    assert "The report names this line" in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's locks are merged")
+def test_scattered_tensors_take_a_bounded_number_of_system_locks(scenario):
+    scenario("locking.scattered", STRATEGY="file_system")
 
 
 def test_descriptors_and_memory_stay_flat(scenario):

@@ -1,5 +1,6 @@
 """Which objects conflict, nesting, and wrong use. A thread contends just as a process does."""
 
+import asyncio
 import collections
 import contextlib
 import dataclasses
@@ -134,6 +135,23 @@ def test_two_mappings_of_one_file_conflict(tmp_path):
             pass
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_mapped_tensor_stays_on_its_file_on_windows(tmp_path, monkeypatch, shared):
+    def unsupported(storage):
+        raise RuntimeError("MapAllocator::fd() is unsupported on Windows")
+
+    if not hasattr(torch.UntypedStorage, "filename"):
+        pytest.skip("this torch does not tell which file a tensor maps")
+    monkeypatch.setattr(torch.UntypedStorage, "_get_shared_fd", unsupported)
+    (tmp_path / "data").write_bytes(b"\0")
+    tensor = torch.from_file(str(tmp_path / "data"), shared=shared, size=1, dtype=torch.uint8)
+    address = tensor.data_ptr()
+    with writing(tensor):
+        tensor += 1
+        assert others_can(reading, tensor) != shared
+    assert (tensor.data_ptr(), (tmp_path / "data").read_bytes()) == (address, bytes([shared]))
+
+
 def test_changes_since_the_last_lock_are_seen(model):
     with writing(model):
         model[0].weight.data = torch.ones(2, 2).share_memory_()
@@ -181,6 +199,46 @@ def test_writing_inside_reading_raises(model):
             pass
         with writing(model[1]):
             assert not others_can(writing, model[0])
+
+
+@pytest.mark.parametrize("first", [reading, writing])
+@pytest.mark.parametrize("second", [reading, writing])
+def test_two_tasks_of_one_thread_are_never_both_inside_unless_both_read(model, first, second):
+    async def use(lock):
+        with lock(model):
+            await asyncio.sleep(0)
+
+    async def both():
+        return await asyncio.gather(use(first), use(second), return_exceptions=True)
+
+    one, other = asyncio.run(both())
+    assert one is None
+    assert other is None if first is second is reading else "another task" in str(other)
+    assert others_can(writing, model)
+
+
+def test_a_task_may_nest_in_the_block_that_started_it(model):
+    async def inner():
+        with writing(model):
+            return others_can(reading, model)
+
+    async def outer():
+        with writing(model):
+            return await asyncio.create_task(inner())
+
+    assert asyncio.run(outer()) is False
+
+
+def test_a_lock_works_as_a_decorator_and_on_an_exit_stack(model):
+    @writing(model)
+    def descend(depth):
+        return descend(depth - 1) if depth else others_can(reading, model)
+
+    assert descend(2) is False
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(writing(model))
+        assert not others_can(reading, model)
+    assert others_can(writing, model)
 
 
 def test_an_exception_releases(model):

@@ -1,5 +1,6 @@
 """Locks between processes. LOCKS, STRATEGY and LOCK_FOLDER configure every process alike."""
 
+import contextlib
 import copy
 import gc
 import io
@@ -10,6 +11,8 @@ import signal
 import sys
 import threading
 import time
+import warnings
+from pathlib import Path
 
 import kernel32
 import torch
@@ -27,7 +30,7 @@ from harness import (
     zeroed,
 )
 
-from torchmp_runtime import _lock_file, _range_locks, reading, writing
+from torchmp_runtime import _lock_file, _long_wait, _range_locks, reading, writing
 
 if os.environ.get("LOCKS") == "WindowsHandle":
     kernel32.install()
@@ -180,6 +183,69 @@ def opposite_orders():
 
     finish(*[start(ctx, work, [tensors[index] for index in choice]) for choice in choices])
     assert tensors[2].item() == 8000
+
+
+def interrupted():
+    model = zeroed().share_memory()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    take(writing, model)
+    for _ in range(1500):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 6e-4))
+            while True:
+                with writing(model[0].weight, model[1].weight), reading(model):
+                    pass
+        except KeyboardInterrupt:  # While the traceback is alive, as when saving a checkpoint.
+            assert in_thread(access, model) == "write"
+    with writing(model):
+        assert in_thread(access, model) == "nothing"
+
+
+def long_wait():
+    ctx, model = context("fork"), zeroed().share_memory()
+    _long_wait.SECONDS = 0.3
+    warnings.simplefilter("ignore")
+    for _ in range(2):
+        ours, theirs = ctx.Pipe()
+        holder = start(ctx, hold, model, reading, theirs)
+        ours.recv()
+        print("holder", holder.pid)
+        with open("stderr", "a") as log, contextlib.redirect_stderr(log):
+            # Once the report is there; the second time, after twice the time that it took.
+            killer = threading.Thread(target=kill_after_the_report, args=(holder,))
+            killer.start()
+            with writing(model):  # The report names this line.
+                killer.join()
+    print(Path("stderr").read_text())
+
+
+def kill_after_the_report(holder):
+    until(lambda: sys.stderr.flush() or Path("stderr").read_text())
+    time.sleep(2 * _long_wait.SECONDS)
+    holder.kill()
+
+
+def ranges_held():
+    inode = os.stat(*_lock_file._existing()).st_ino
+    return sum(
+        path.read_text().count(f":{inode} ")
+        for path in Path("/proc/self/fdinfo").iterdir()
+        if path.exists()
+    )
+
+
+def scattered():
+    tensors = [torch.zeros(1).share_memory_() for _ in range(3000)]
+    even, odd = tensors[::2], tensors[1::2]
+    with reading(even):
+        assert ranges_held() <= 1001
+        assert {in_thread(access, tensor) for tensor in even[::25]} == {"read"}
+        with writing(odd[0]):  # The wide lock gives up the bytes that it took in passing.
+            assert in_thread(access, odd[0]) == "nothing"
+            assert in_thread(access, odd[1:]) != "nothing"
+        assert in_thread(access, odd[:100]) == "write"
+        assert in_thread(access, even[0]) == "read"
+    assert in_thread(access, tensors) == "write"
 
 
 def flat():
