@@ -1,11 +1,14 @@
 """Pickling of the functions and classes that a worker cannot import."""
 
+import ast
 import copyreg
 import functools
 import importlib
 import io
+import itertools
 import marshal
 import pickle
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -39,9 +42,13 @@ def global_name(definition: Any) -> str | None:
     return name if in_main and _main_module.namespace().get(name) is definition else None
 
 
+def is_definition(value: Any) -> bool:
+    return issubclass(type(value), (types.FunctionType, type, _Cached))
+
+
 def is_unimportable(value: Any) -> bool:
     """Whether this is a function or class that its name would not find in a worker."""
-    if not issubclass(type(value), (types.FunctionType, type, _Cached)):
+    if not is_definition(value):
         return False
     module, qualname = value.__module__, getattr(value, "__qualname__", "")
     if _find(module, qualname) is not value:
@@ -62,16 +69,33 @@ def _reduce_code(code: types.CodeType) -> Reduction:
     return marshal.loads, (marshal.dumps(code),)
 
 
+def _reduce_match(match: re.Match[Any]) -> Reduction:
+    for start in (match.pos, match.start()):
+        for method in (match.re.search, match.re.fullmatch):
+            again = method(match.string, start, match.endpos)
+            if again and again.regs == match.regs:
+                return method, (match.string, start, match.endpos)
+    raise TypeError("cannot pickle a match that searching again does not find")
+
+
+def _reduce_count(counter: Any) -> Reduction:
+    # Python 3.14 pickles nothing from itertools.
+    return itertools.count, ast.literal_eval(repr(counter).removeprefix("count")[:-1] + ",)")
+
+
 class Pickler(_Base):  # type: ignore[misc]
     """cloudpickle, under torch's and multiprocessing's reducers and the CUDA policy."""
 
     def __init__(self, replace: Replace = Replace.PLACEHOLDERS) -> None:
         self._buffer = io.BytesIO()
         self._replace = replace
+        self.modules: set[str] = set()  # Those that the receiver will import for a definition.
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
             io.TextIOWrapper: _reduce_text_file,
             types.CodeType: _reduce_code,
+            re.Match: _reduce_match,
+            itertools.count: _reduce_count,
             **_cuda.with_policy(_cpython_private.reducers()),
         }
         super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
@@ -81,6 +105,8 @@ class Pickler(_Base):  # type: ignore[misc]
         return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        if is_definition(value):
+            self.modules.add(value.__module__)
         if not is_unimportable(value):
             return NotImplemented
         if not AVAILABLE:
@@ -91,7 +117,7 @@ class Pickler(_Base):  # type: ignore[misc]
             )
         if type(value) is _Cached:
             return _cache, (value.__wrapped__, value.cache_parameters())
-        home = _home(value) if isinstance(value, types.FunctionType) else None
+        home = home_of(value) if isinstance(value, types.FunctionType) else None
         if home:
             # cloudpickle would give the function private globals, hiding what it sets there.
             self.globals_ref.setdefault(id(value.__globals__), Call(_globals_of, home))
@@ -108,7 +134,7 @@ class Pickler(_Base):  # type: ignore[misc]
         return make, args, (fill, state, shipped, self._replace), None, None, _complete
 
 
-def _home(function: types.FunctionType) -> str | None:
+def home_of(function: types.FunctionType) -> str | None:
     """The module whose globals a function uses, unless `exec` gave it some of its own."""
     name = function.__globals__.get("__name__")
     if name in _main_module.NAMES:

@@ -2,11 +2,12 @@
 
 import concurrent.futures
 import multiprocessing
+import sys
 from collections.abc import Callable
 from multiprocessing import context, managers
 from typing import Any, ClassVar
 
-from . import _channels, _cpython_private, _forkserver, _launch
+from . import _channels, _cpython_private, _forkserver, _launch, _program
 from ._call import Reduction
 
 
@@ -21,7 +22,10 @@ class FastProcess(Process):
     """The same, forked from a server that has imported torch and run nothing."""
 
     def _make_popen(self) -> Any:
-        return _launch.start(self, _forkserver.launch)
+        return _forkserver.start(self)
+
+
+FastProcess.__name__ = "Process"  # A worker is named after its class.
 
 
 class Context(context.SpawnContext):
@@ -82,7 +86,8 @@ def get_context(*, fast: bool = False) -> Context:
     """A context whose workers start clean, yet see what forked ones would.
 
     Shared tensors stay shared and private ones private; lambdas and notebook definitions travel;
-    random state and torch's settings are inherited. With `fast=True`, on Linux, workers after the
+    globals, random state and settings are inherited. With `fast=True`, on Linux, workers after the
     first start about as quickly as forked ones.
     """
+    _program.add_package_of(sys._getframe(1).f_globals.get("__name__", ""))
     return _context(fast)

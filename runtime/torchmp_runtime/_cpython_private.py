@@ -5,13 +5,17 @@ differs in every release, this runs their own code against a few replaced global
 """
 
 import contextlib
+import ctypes
+import functools
 import multiprocessing
 import os
+import secrets
 import sys
 import types
 from collections.abc import Callable, Iterator
 from concurrent.futures import process as _executor
 from importlib import import_module
+from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -72,6 +76,33 @@ def spawn_launcher() -> Callable[[Payload], Any]:
     return type("Popen", (stock,), {method: _rebound(getattr(stock, method), spawn=_SPAWN)})
 
 
+@functools.cache
+def _temporary_folder(pid: int) -> int:
+    return os.open(_util.get_temp_dir(), os.O_RDONLY)
+
+
+class _Followed:
+    """A forkserver's Popen that also hears from the worker, which can outlive the server."""
+
+    sentinel: int
+    returncode: int | None
+
+    def follow(self, ended: Any) -> None:
+        self._from_server, self._from_worker, self.sentinel = self.sentinel, ended, ended.fileno()
+
+    def poll(self, flag: int = 1) -> int | None:
+        timeout = 0 if flag == os.WNOHANG else None
+        if self.returncode is None and connection.wait([self._from_server], timeout):
+            try:
+                self.returncode = _module("forkserver").read_signed(self._from_server)
+            except (OSError, EOFError):
+                if self.returncode is None and self._from_worker.poll(timeout):
+                    self.returncode = 255  # Unless the worker lived to tell.
+                    with contextlib.suppress(EOFError):
+                        self.returncode = self._from_worker.recv()
+        return self.returncode
+
+
 class ForkServer:
     """A forkserver of our own, which runs the code `prelude` first.
 
@@ -96,8 +127,16 @@ class ForkServer:
             with bundle(descriptors) as one:
                 return self._server.connect_to_new_process([one])
 
-        util = _variant(_util, spawnv_passfds=execute)
-        start = _rebound(stock_server.ensure_running, spawn=_SPAWN, util=util)
+        def address(family: str) -> str:
+            # A socket's path may have 107 bytes, which a long TMPDIR uses up.
+            return f"/proc/self/fd/{_temporary_folder(os.getpid())}/{secrets.token_hex(8)}"
+
+        start = _rebound(
+            stock_server.ensure_running,
+            spawn=_SPAWN,
+            util=_variant(_util, spawnv_passfds=execute),
+            connection=types.SimpleNamespace(arbitrary_address=address),
+        )
         self._server = type("ForkServer", (stock_server,), {"ensure_running": start})()
         self._server.set_forkserver_preload(preload)
         if not {"_forkserver_alive_fd", "_forkserver_pid"} <= vars(self._server).keys():
@@ -107,7 +146,7 @@ class ForkServer:
             "_launch": _rebound(stock._launch, spawn=_SPAWN, forkserver=module),
             "DupFd": staticmethod(unbundle),
         }
-        self.launch: Callable[[Payload], Any] = type("Popen", (stock,), methods)
+        self.launch: Callable[[Payload], Any] = type("Popen", (_Followed, stock), methods)
 
     def retire(self) -> int | None:
         """Let the server end with its last worker, and return its process id."""
@@ -125,11 +164,24 @@ def bundle_from_forkserver() -> int:
 class LaunchedProcess(multiprocessing.Process):
     """A process that `_make_popen` starts, and that leaves its default start method alone."""
 
+    _exit_pipe: Any = None
+
     def _make_popen(self) -> Any:
         raise NotImplementedError
 
+    def _bootstrap(self, *args: Any, **kwargs: Any) -> int:
+        code: int = super()._bootstrap(*args, **kwargs)  # type: ignore[misc]
+        if self._exit_pipe:
+            with contextlib.suppress(OSError):
+                self._exit_pipe.send(code & 0xFF)
+        return code
+
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
+        # The names that fork's pools and executors give.
+        target = call_of(process_obj)[0]
+        if target is _module("pool").worker or target is _executor._process_worker:
+            process_obj.name = f"Fork{process_obj.name}"
         return process_obj._make_popen()
 
     @staticmethod
@@ -174,7 +226,8 @@ def belongs_to_fork(semaphore: Any) -> bool:
 
 def is_shared_ctype(value: Any) -> bool:
     """Whether this is a RawValue or a RawArray."""
-    return isinstance(getattr(value, "_wrapper", None), _module("heap").BufferWrapper)
+    is_ctype = issubclass(type(value), ctypes.Array | ctypes.Structure | ctypes._SimpleCData)
+    return is_ctype and isinstance(vars(value).get("_wrapper"), _module("heap").BufferWrapper)
 
 
 @contextlib.contextmanager

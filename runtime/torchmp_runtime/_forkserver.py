@@ -2,19 +2,25 @@
 
 import contextlib
 import functools
+import multiprocessing
 import os
+import re
 import socket
 import sys
 import sysconfig
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from . import _cpython_private
+from . import _cpython_private, _launch
+from ._call import Call
 
 _DESCRIPTORS_A_MESSAGE = 250  # The kernel's cap is 253.
-
+_INHERITED_STATUS = re.compile(
+    rb"^(?:Uid|Gid|Groups|SigIgn|CapEff|NoNewPrivs|Cpus_allowed):.*", re.MULTILINE
+)
 
 _PRELUDE = """\
 import gc, os, sys
@@ -48,15 +54,34 @@ def _standard_modules() -> list[str]:
 
 def _surroundings() -> object:
     """What a worker takes from the server, though it should come from the parent."""
-    import resource
-
     streams: list[object] = []
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
             status = os.fstat(descriptor)
             streams.append((descriptor, status.st_dev, status.st_ino))
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return dict(os.environ), streams, limit, os.sched_getaffinity(0), os.geteuid()
+    status = _INHERITED_STATUS.findall(Path("/proc/thread-self/status").read_bytes())
+    return dict(os.environ), streams, status, os.sched_getscheduler(0), os.getpgrp()
+
+
+def _limits() -> Call:
+    """What a worker can set for itself, so that a change needs no new server."""
+    import resource
+
+    kinds = {value for name, value in vars(resource).items() if name.startswith("RLIMIT_")}
+    umask = re.findall(rb"Umask:\s*(\d+)", Path("/proc/self/status").read_bytes())
+    return Call(_set_limits, {kind: resource.getrlimit(kind) for kind in kinds}, os.nice(0), umask)
+
+
+def _set_limits(limits: dict[int, tuple[int, int]], niceness: int, umask: list[bytes]) -> None:
+    import resource
+
+    for kind, limit in limits.items():
+        if resource.getrlimit(kind) != limit:
+            resource.setrlimit(kind, limit)
+    with contextlib.suppress(PermissionError):  # The server was begun by a nicer thread.
+        os.nice(niceness - os.nice(0))
+    if umask:  # Linux tells it from 4.7 on.
+        os.umask(int(umask[0], 8))
 
 
 @contextlib.contextmanager
@@ -113,12 +138,7 @@ class _Servers:
                 self._retired.append(pid)
             self._server = None
         if self._server is None:
-            try:
-                self._server = _cpython_private.ForkServer(
-                    _prelude(), _preload(), _bundle, _Bundled
-                )
-            except (AttributeError, ImportError, NotImplementedError):
-                return None
+            self._server = _cpython_private.ForkServer(_prelude(), _preload(), _bundle, _Bundled)
             self._started_in = now
         return self._server
 
@@ -136,11 +156,19 @@ def _servers_of(pid: int) -> _Servers:
     return _Servers()
 
 
-def launch(payload: _cpython_private.Payload) -> Any:
+def start(process: Any) -> Any:
     """Start a worker from the server if that is sound, and spawn it otherwise."""
-    if sys.platform == "linux":
-        servers = _servers_of(os.getpid())
-        with servers.lock:
-            if server := servers.current():
-                return server.launch(payload)
-    return _cpython_private.spawn_launcher()(payload)
+    servers, server = _servers_of(os.getpid()), None
+    with servers.lock:
+        if sys.platform == "linux":
+            # This Python's forkserver differs from those we know, or there is no /proc.
+            with contextlib.suppress(AttributeError, ImportError, NotImplementedError, OSError):
+                server = servers.current()
+        if server:
+            ended, process._exit_pipe = multiprocessing.Pipe(duplex=False)
+            with process._exit_pipe:
+                popen = _launch.start(process, server.launch, _limits())
+            del process._exit_pipe
+            popen.follow(ended)
+            return popen
+    return _launch.start(process, _cpython_private.spawn_launcher())

@@ -1,7 +1,9 @@
 """What a parent sends to a new worker, and what the worker does with it before `run`."""
 
 import contextlib
+import io
 import multiprocessing
+import operator
 import pickle
 import sys
 from collections.abc import Callable
@@ -9,32 +11,47 @@ from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from . import _channels, _cpython_private, _culprit, _inherited, _main_module, _snapshot
+from . import (
+    _channels,
+    _cpython_private,
+    _culprit,
+    _globals,
+    _inherited,
+    _main_module,
+    _output,
+    _snapshot,
+)
 from ._call import Call, Reduction
 
 _BEFORE_SEMAPHORES_AND_MANAGERS_GO = 20
 
 
-def start(process: BaseProcess, launcher: Callable[[_cpython_private.Payload], Any]) -> Any:
-    """Start `process` and return its Popen."""
+def start(
+    process: BaseProcess,
+    launcher: Callable[[_cpython_private.Payload], Any],
+    first: Call | None = None,
+) -> Any:
+    """Start `process` and return its Popen. The worker calls `first` before all else."""
     _cpython_private.wrap_executor_tasks(process, _channels.Message)
     arrived, signal = multiprocessing.Pipe(duplex=False)
     borrowed: list[object] = []
+    settings = _inherited.capture()
 
     def pack() -> Reduction:
         pickler = _snapshot.Pickler(_main_module.Replace.ALL)
         # Arguments load in order, so __main__ is there before anything is looked up in it.
         main = Call(_main_module.import_again, _main_module.script())
         try:
-            data = pickler.dumps(Call(_arrive, main, _inherited.capture(), process, signal))
+            data = pickler.dumps((first, main, process, settings, _output.capture(), signal))
         except Exception as error:
             culprit = _culprit.in_process(process)
             raise pickle.PicklingError(
                 f"cannot send {culprit} to {process.name}: {error}"
             ) from error
+        data = _globals.append(pickler) or data
         borrowed.extend(pickler.borrowed)
-        # As plain bytes, which the worker reads before it imports torch, so start() does not wait.
-        return pickle.loads, (data,)
+        # The worker reads the bytes before `_arrive` makes it import torch, so start() is quick.
+        return operator.getitem, ((data, Call(_arrive, data)), 1)
 
     with signal:
         popen = launcher(_cpython_private.Payload(process, pack))
@@ -54,8 +71,13 @@ def start(process: BaseProcess, launcher: Callable[[_cpython_private.Payload], A
     return popen
 
 
-def _arrive(_: None, state: _inherited.State, process: BaseProcess, signal: Any) -> BaseProcess:
-    _inherited.restore(state)
+def _arrive(data: bytes) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    _, _, process, settings, output, signal = unpickler.load()
+    _globals.restore(unpickler)
+    # Last, since importing the script and unpickling both change these.
+    _output.restore(output)
+    _inherited.restore(settings)
     # Closing is not enough if the parent forked meanwhile; it may also have stopped listening.
     with signal, contextlib.suppress(OSError):
         signal.send_bytes(b"")

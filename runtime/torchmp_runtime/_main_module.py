@@ -1,10 +1,12 @@
 """The program's `__main__`: what a worker gets by importing it again, and that import."""
 
 import ast
+import dis
 import enum
 import functools
 import importlib.machinery
 import importlib.util
+import logging
 import marshal
 import os
 import sys
@@ -16,6 +18,7 @@ from multiprocessing import process
 from typing import Any
 
 NAMES = ("__main__", "__mp_main__")
+_DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 # In a worker, the values that the import gave to names which the parent's guarded code rebinds.
 _placeholders: dict[str, Any] = {}
@@ -39,7 +42,9 @@ class Script:
     module: str | None
     code: bytes | None  # Compiled once, and safe from edits made while the program runs.
     imported: frozenset[str] | None  # The names that an import binds; None without source.
-    guarded: frozenset[str]
+    guarded: frozenset[str] = frozenset()
+    modules: frozenset[str] = frozenset()  # Those that it imports outside the guard.
+    wanted: frozenset[str] = frozenset()  # Globals that its functions use, but for guarded imports.
 
 
 def namespace() -> dict[str, Any]:
@@ -64,26 +69,55 @@ def _read(path: str | None, module: str | None) -> Script | None:
             source = file.read()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python showed them when the program began.
-            code = marshal.dumps(compile(source, path, "exec", dont_inherit=True))
-            bindings = set(_bindings(ast.parse(source), guarded=False))
+            code = compile(source, path, "exec", dont_inherit=True)
+            nodes = list(_top_level(ast.parse(source), guarded=False))
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return Script(path, module, None, None, frozenset())
-    guarded = frozenset(name for name, inside in bindings if inside)
-    imported = frozenset(name for name, _ in bindings) - guarded
-    return Script(path, module, code, imported, guarded)
+        return Script(path, module, None, None)
+    guarded = frozenset(name for node, inside in nodes if inside for name in _bound_by(node))
+    imported = frozenset(name for node, _ in nodes for name in _bound_by(node)) - guarded
+    modules = frozenset(
+        name for node, inside in nodes if not inside for name in _imported_by(node, module or "")
+    )
+    # A guarded import is often there to keep a library out of the workers.
+    kept_out = {
+        node.asname or node.name.partition(".")[0]
+        for node, inside in nodes
+        if inside and isinstance(node, ast.alias)
+    }
+    wanted = frozenset(used_globals(code) - kept_out)
+    return Script(path, module, marshal.dumps(code), imported, guarded, modules, wanted)
 
 
-def _bindings(node: ast.AST, guarded: bool) -> Iterator[tuple[str, bool]]:
-    """Each global that is bound, and whether that is under a test of `__name__`."""
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        yield node.name, guarded
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id, guarded
-    elif not isinstance(node, ast.comprehension):
+def _top_level(node: ast.AST, guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
+    """Each node of the module's own scope, and whether it is under a test of `__name__`."""
+    yield node, guarded
+    if not isinstance(node, _DEFINITION | ast.comprehension):
         if isinstance(node, ast.If):
             guarded |= any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))
         for child in ast.iter_child_nodes(node):
-            yield from _bindings(child, guarded)
+            yield from _top_level(child, guarded)
+
+
+def _bound_by(node: ast.AST) -> list[str]:
+    if isinstance(node, _DEFINITION):
+        return [node.name]
+    return [node.id] if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else []
+
+
+def _imported_by(node: ast.AST, module: str) -> list[str]:
+    if isinstance(node, ast.ImportFrom):
+        parts = module.split(".")[: -node.level] if node.level else []
+        source = ".".join(filter(None, [*parts, node.module]))
+        return [source, *(f"{source}.{alias.name}" for alias in node.names)]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+@functools.lru_cache(maxsize=1024)
+def used_globals(code: types.CodeType) -> set[str]:
+    """The globals that the functions in `code` read."""
+    names = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return names.union(*map(used_globals, inner))
 
 
 def import_binds(name: str) -> bool:
@@ -112,8 +146,12 @@ def import_again(main: Script | None) -> None:
         code = spec.loader.get_code(main.module)
     else:
         code = importlib.machinery.SourcelessFileLoader("main", main.path).get_code("main")
+    logging.root.manager.loggerDict["__mp_main__"] = logging.getLogger("__main__")
     exec(code, vars(module))
+    module.__name__ = "__main__"  # The other name has done its work of skipping the guard.
     for name, value in vars(module).items():
+        if issubclass(type(value), type | types.FunctionType) and value.__module__ == "__mp_main__":
+            value.__module__ = "__main__"
         if name in main.guarded:
             _placeholders[name] = value
         elif _is_constant(value):
@@ -142,3 +180,11 @@ def bind(values: dict[str, Any], replace: Replace) -> None:
             _placeholders.pop(name, None)
             if replace is not Replace.ALL or _is_constant(value):
                 _on_loan[name] = value
+
+
+def inherit(name: str, value: Any) -> None:
+    """Set a global as fork would have. A lambda task still brings newer values of its own."""
+    is_new = not owns(name)
+    bind({name: value}, Replace.ALL)
+    if is_new:
+        _on_loan[name] = value

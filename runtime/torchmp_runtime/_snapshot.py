@@ -26,6 +26,7 @@ class Pickler(_by_value.Pickler):
     def __init__(self, replace: Replace) -> None:
         super().__init__(replace)
         self.borrowed: list[object] = []
+        self.keeps_array_views = False  # Off, a slice travels without the rest of its array.
         self._storages: dict[int, Call] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -45,7 +46,7 @@ class Pickler(_by_value.Pickler):
         if kind is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
-            return _reduce_array(value)
+            return _reduce_array(value, self.keeps_array_views)
         if issubclass(kind, SemLock) and _cpython_private.belongs_to_fork(value):
             raise TypeError(
                 f"this {kind.__name__} comes from a fork context; "
@@ -112,7 +113,7 @@ def _reduce_optimizer(optimizer: Any) -> Any:
     return _new, (kind,), state
 
 
-def _reduce_array(array: Any) -> Any:
+def _reduce_array(array: Any, keeps_views: bool) -> Any:
     """Keep a NumPy view of a shared tensor or of a multiprocessing Array a view."""
     owner = array
     while isinstance(owner, type(array) | memoryview):
@@ -122,10 +123,17 @@ def _reduce_array(array: Any) -> Any:
         start = owner.data_ptr()
     elif isinstance(owner, ctypes.Array) and _cpython_private.is_shared_ctype(owner):
         start = ctypes.addressof(owner)
+    elif keeps_views and _is_plain_view(array):
+        owner, start = array.base, array.base.ctypes.data
     else:
         return NotImplemented
     layout = (array.shape, array.dtype, array.ctypes.data - start, array.strides)
     return _view, (type(array), owner, *layout)
+
+
+def _is_plain_view(array: Any) -> bool:
+    base = array.base
+    return type(base) is type(array) and base.flags.c_contiguous and not base.dtype.hasobject
 
 
 def _view(kind: Any, owner: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:

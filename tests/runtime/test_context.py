@@ -89,6 +89,23 @@ def test_fast_notices_a_new_environment_or_stdout(scenario):
 
 
 @linux
+def test_fast_workers_get_the_current_limits(scenario):
+    scenario("fast.changed_limits")
+
+
+@linux
+def test_fast_works_under_a_long_tmpdir(scenario, tmp_path):
+    folder = tmp_path / ("long" * 30)
+    folder.mkdir()
+    scenario("fast.long_temporary_folder", TMPDIR=str(folder))
+
+
+@linux
+def test_fast_workers_outlive_a_killed_server(scenario):
+    scenario("fast.killed_server")
+
+
+@linux
 def test_fast_sends_600_shared_tensors(scenario):
     assert "received 300" in scenario("fast.many_tensors")
 

@@ -12,12 +12,13 @@ import torch
 from torchmp_runtime import _cuda_policy, share_cuda
 
 pytestmark = pytest.mark.executes
+gpu = pytest.mark.skipif(not torch.cuda.device_count(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(params=["cpu", "cuda"], ids=["stand-in", "gpu"])
 def device(request):
     if request.param == "cuda" and not torch.cuda.device_count():
-        pytest.skip("needs a CUDA GPU: real IPC and device copies have not been run")
+        pytest.skip("needs a CUDA GPU")
     return request.param
 
 
@@ -39,6 +40,25 @@ def test_a_generators_tensors_get_the_policy(scenario, device):
 
 def test_the_device_is_synchronized_before_release(scenario, device):
     scenario("handover.syncs_before_release", DEVICE=device)
+
+
+@gpu
+@pytest.mark.parametrize(
+    ("method", "order"), [("runtime", "cuda first"), ("fast", "workers first")]
+)
+def test_workers_draw_the_same_noise_only_if_the_program_is_seeded(scenario, method, order):
+    scenario("settings.cuda_seeds", method, order)
+
+
+@gpu
+@pytest.mark.parametrize("allocator", ["", "expandable_segments:True", "backend:cudaMallocAsync"])
+def test_the_policy_holds_for_real_allocators(scenario, allocator):
+    scenario("handover.as_the_policy_says", DEVICE="cuda", PYTORCH_CUDA_ALLOC_CONF=allocator)
+
+
+@gpu
+def test_no_update_of_gpu_memory_is_lost(scenario):
+    scenario("handover.contention", DEVICE="cuda", TORCHMP_CUDA="ipc")
 
 
 def test_a_refused_export_falls_back_to_a_copy(scenario):

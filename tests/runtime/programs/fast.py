@@ -2,7 +2,10 @@
 
 import multiprocessing
 import os
+import resource
+import signal
 import sys
+import tempfile
 
 import torch
 from harness import add_one, context, finish, in_worker, main, start, values, zeroed
@@ -12,7 +15,7 @@ from torchmp_runtime import _cpython_private
 # A server that preloaded this script would hand every worker a broken OpenMP pool.
 torch.set_num_threads(2)
 torch.ones(100_000).clone()
-IMPORTED_BY = os.getpid()
+sys.imported_by = os.getpid()  # Not a global, which would be inherited.
 
 FAST = context("fast")
 
@@ -26,7 +29,7 @@ def server_of_worker():
 
 def imports_script_itself():
     torch.ones(100_000).clone()
-    return os.getpid() == IMPORTED_BY
+    return os.getpid() == sys.imported_by
 
 
 def private_server():
@@ -57,6 +60,44 @@ def changed_surroundings():
         log.seek(0)
         assert log.read() == "spawned\nfrom a new server\n"
     assert second not in (None, first)
+
+
+def limits():
+    return os.umask(0o077), os.nice(0), resource.getrlimit(resource.RLIMIT_FSIZE)
+
+
+def changed_limits():
+    server = server_of_worker()
+    os.umask(0o077), os.nice(1), resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 30, 1 << 30))
+    assert in_worker(FAST, limits) == limits()
+    assert server_of_worker() == server
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    assert in_worker(FAST, signal.getsignal, signal.SIGUSR1) == signal.SIG_IGN
+
+
+def long_temporary_folder():
+    assert len(tempfile.gettempdir()) > 110
+    assert server_of_worker() is not None
+
+
+def exit_on_request(pipe):
+    pipe.send("running")
+    sys.exit(pipe.recv())
+
+
+def killed_server():
+    server, pipes = server_of_worker(), [FAST.Pipe() for _ in range(3)]
+    workers = [start(FAST, exit_on_request, theirs) for _, theirs in pipes]
+    assert [ours.recv() for ours, _ in pipes] == ["running"] * 3
+    os.kill(server, signal.SIGKILL)
+    os.waitid(os.P_PID, server, os.WEXITED | os.WNOWAIT)
+    workers[0].join(0.05)
+    assert all(worker.is_alive() for worker in workers)
+    pipes[0][0].send(0), pipes[1][0].send(3), workers[2].terminate()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0, 3, 255]
+    assert server_of_worker() not in (None, server)
 
 
 def many_tensors():

@@ -7,9 +7,29 @@ import warnings
 from multiprocessing.reduction import ForkingPickler
 
 import torch
-from harness import access, add_one, context, in_thread, in_worker, main, raises, values, zeroed
+from harness import (
+    access,
+    add_one,
+    context,
+    finish,
+    in_thread,
+    in_worker,
+    main,
+    raises,
+    start,
+    values,
+    zeroed,
+)
 
-from torchmp_runtime import CudaCopyWarning, _cuda, _torch_private, reading, share_cuda, writing
+from torchmp_runtime import (
+    CudaCopyWarning,
+    _cuda,
+    _cuda_policy,
+    _torch_private,
+    reading,
+    share_cuda,
+    writing,
+)
 from torchmp_runtime._call import Call
 
 DEVICE = os.environ["DEVICE"]
@@ -91,6 +111,29 @@ def ipc():
     torch.multiprocessing.spawn(spawned, (share_cuda(types.SimpleNamespace(model=model)),))
     assert in_worker(context("runtime"), write_through, model) == "write"
     assert values(model) == {3}
+
+
+def as_the_policy_says():
+    on_device()
+    reason = _cuda_policy.reason_to_copy()
+    print("reason to copy:", reason)
+    copies("spawn", "runtime") if reason else ipc()
+
+
+def increment(counter, barrier):
+    barrier.wait()
+    for _ in range(200):
+        with writing(counter):
+            updated = counter + 1
+            torch.cuda._sleep(1_000_000)  # The write is still queued when the block ends.
+            counter.copy_(updated)
+
+
+def contention():
+    ctx, counter = context("fast"), share_cuda(torch.zeros(1, device=DEVICE), writable=True)
+    barrier = ctx.Barrier(3)
+    finish(*[start(ctx, increment, counter, barrier) for _ in range(3)])
+    assert counter.item() == 600, counter
 
 
 def syncs_before_release():

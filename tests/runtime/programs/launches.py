@@ -128,10 +128,10 @@ def primitives():
 
 
 def imported_pid():
-    return IMPORTED_BY
+    return imported_pid.value
 
 
-IMPORTED_BY = os.getpid()
+imported_pid.value = os.getpid()  # A function sent by value would bring its attributes.
 
 
 def definitions():

@@ -1,0 +1,135 @@
+"""Gives a worker the parent's values of the program's globals and class attributes.
+
+They follow the process in one pickle stream, so that an argument and a global stay one object.
+Whatever cannot be sent keeps the value that the worker's own import gave it.
+"""
+
+import abc
+import pickle
+import sys
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from . import _by_value, _main_module, _plain_data, _program, _snapshot
+from ._warning import warn_once
+
+_replaced: list[object] = []  # Kept, since a worker's import may have lent them to a library.
+
+
+@dataclass(frozen=True)
+class _Variable:
+    module: str
+    owner: str | None  # The name of its class.
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.module, self.owner, self.name)))
+
+    def is_imported(self) -> bool:
+        """Whether the worker's import gives it a value that the guarded code does not rebind."""
+        return self.module != "__main__" or _main_module.import_binds(self.owner or self.name)
+
+    def is_wanted(self) -> bool:
+        main = _main_module.script()
+        in_script = self.module == "__main__" and self.owner is None
+        return not in_script or (main is not None and self.name in main.wanted)
+
+
+def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, Any]]:
+    """Also adds to `captured` what the module's functions hold, which stays as it was imported."""
+    scopes: list[tuple[str | None, Any]] = [(None, sys.modules[module])]
+    for owner, scope in scopes:
+        for name, value in vars(scope).copy().items():
+            kind = type(value)
+            if kind is types.FunctionType and not _by_value.is_unimportable(value):
+                if value.__module__ == module:
+                    captured += _plain_data.captured_by(value)
+                if value.__name__ == name:
+                    continue
+            if name.startswith("__") or name == "_abc_impl" or issubclass(kind, types.ModuleType):
+                continue
+            if issubclass(kind, type) and value.__name__ == name:
+                is_here = owner is None and value.__module__ == module
+                if is_here and kind in (type, abc.ABCMeta) and not _by_value.is_unimportable(value):
+                    scopes.append((name, value))
+            elif owner and kind is not types.FunctionType and hasattr(kind, "__get__"):
+                continue
+            else:
+                yield _Variable(module, owner, name), value
+
+
+def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
+    """The values to send, and the variables that are left to the import."""
+    captured: list[Any] = []
+    values = {
+        variable: value
+        for module in modules
+        for variable, value in _variables(module, captured)
+        if variable.is_wanted() or variable.is_imported()
+    }
+    surveys = {variable: _plain_data.survey(value) for variable, value in values.items()}
+    left, room = set(), _plain_data.LIMIT
+    for variable, survey in sorted(surveys.items(), key=lambda item: item[1].size):
+        if not survey.is_plain:
+            left.add(variable)
+        elif variable.is_wanted() and (room := room - survey.size) < 0:
+            left.add(variable)
+            if variable.is_imported():
+                _warn(f"{variable} is too large to send")
+    # Replacing one of two variables that share an object would tear them apart.
+    imported = {variable for variable in values if variable.is_imported()}
+    pinned, newly_left = _plain_data.survey(captured).mutable, left & imported
+    while True:
+        pinned = pinned.union(*(surveys[variable].mutable for variable in newly_left))
+        newly_left = {each for each in imported - left if surveys[each].mutable & pinned}
+        if not newly_left:
+            sent = {key: value for key, value in values.items() if key not in left}
+            return {key: value for key, value in sent.items() if key.is_wanted()}, list(left)
+        left |= newly_left
+
+
+def _warn(problem: str) -> None:
+    warn_once(f"{problem}, so a worker has what its own import gives, without the parent's changes")
+
+
+def append(pickler: _snapshot.Pickler) -> bytes | None:
+    """All that `pickler` has written, and then the globals; None if they cannot be sent."""
+    main = _main_module.script()
+    try:
+        modules = _program.loaded_with(pickler.modules.union(main.modules if main else ()))
+        pickler.keeps_array_views = True
+        return pickler.dumps(_choose(["__main__", *modules] if main else modules))
+    except Exception as error:
+        _warn(f"cannot send the globals ({error!r})")
+        return None
+
+
+def restore(unpickler: pickle.Unpickler) -> None:
+    try:
+        values, left = unpickler.load()
+    except EOFError:
+        return
+    except Exception as error:
+        _warn(f"cannot load the globals ({error!r})")
+        return
+    # A flag may say that the parent has set up something which this worker has yet to set up.
+    unset = {each.module for each in left if getattr(_scope(each), each.name, True) is None}
+    for variable, value in values.items():
+        scope = _scope(variable)
+        if scope is None:
+            continue
+        before = vars(scope).get(variable.name)
+        if variable.module in unset and before is False:
+            continue
+        _replaced.append(before)
+        if scope is sys.modules["__main__"]:
+            _main_module.inherit(variable.name, value)
+        else:
+            setattr(scope, variable.name, value)
+
+
+def _scope(variable: _Variable) -> Any:
+    module = sys.modules.get(variable.module)
+    return getattr(module, variable.owner, None) if variable.owner else module

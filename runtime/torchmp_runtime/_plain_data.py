@@ -1,0 +1,191 @@
+"""Decides whether a value is plain data: made only of kinds that pickling copies faithfully."""
+
+import functools
+import gc
+import logging
+import sys
+import types
+import weakref
+from dataclasses import dataclass, field
+from multiprocessing.connection import _ConnectionBase
+from multiprocessing.synchronize import SemLock
+from typing import Any
+
+import torch
+
+from . import _by_value, _cpython_private, _main_module, _program
+
+LIMIT = 128 << 20
+_OBJECT = 1024  # Sending an object takes about as long as sending this many bytes.
+
+_SCALARS = frozenset({types.NoneType, bool, int, float, complex, range, types.EllipsisType})
+# Matched by name, so that nothing is imported for their sake.
+_CONSTANTS = frozenset(
+    """enum.Enum pathlib.PurePath re.Pattern decimal.Decimal fractions.Fraction datetime.date
+    datetime.timedelta logging.Logger torch.dtype torch.device torch.Size numpy.generic numpy.dtype
+    numpy.ufunc multiprocessing.SpawnContext""".split()
+)
+_GENERATORS = frozenset(
+    "random.Random numpy.Generator numpy.RandomState torch.Generator itertools.count".split()
+)
+_CONTAINERS = frozenset(
+    """builtins.object builtins.tuple builtins.list builtins.dict builtins.set builtins.frozenset
+    builtins.slice builtins.method builtins.list_iterator builtins.tuple_iterator
+    builtins.range_iterator collections.OrderedDict collections.defaultdict collections.deque
+    collections.Counter types.SimpleNamespace argparse.Namespace argparse._AttributeHolder
+    functools.partial abc.ABC typing.Generic""".split()
+)
+_TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.")
+_PRIMITIVES = tuple(f"multiprocessing.{each}" for each in ("synchronize", "queues", "sharedctypes"))
+_HOOKS = frozenset(
+    """__reduce__ __reduce_ex__ __getstate__ __setstate__ __getattr__ __getattribute__ __del__
+    __new__ __setitem__""".split()
+)
+# These lead to the whole program, or keep a value without ever changing it.
+_DEAD_ENDS = frozenset("builtins.frame builtins.module argparse.ArgumentParser".split())
+
+
+@dataclass
+class Survey:
+    is_plain: bool = True
+    size: int = 0  # Counting stops once it passes LIMIT.
+    mutable: set[int] = field(default_factory=set)  # The ids of the parts that could change.
+
+
+def survey(root: object) -> Survey:
+    """Runs none of the program's code."""
+    found, level = Survey(), [root]
+    seen: dict[int, object] = {}
+    while level:
+        values, level = level, []
+        for value in values:
+            kind = type(value)
+            if kind in _SCALARS or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            found.size += _bytes_of(value)
+            if _is_constant(value):
+                continue
+            if kind not in (tuple, frozenset) and not _by_value.is_definition(value):
+                found.mutable.add(id(value))
+            if found.size > LIMIT:
+                return found
+            parts = _parts(value)
+            if parts is None:
+                found.is_plain, parts = False, _held_by(value)
+            found.size += _OBJECT * len(parts)
+            if found.size > LIMIT:
+                return found
+            level += parts
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _names(kind: type) -> list[str]:
+    return [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__]
+
+
+def _is_constant(value: Any) -> bool:
+    kind: Any = type(value)
+    if kind in (str, bytes):
+        return True
+    if issubclass(kind, types.ModuleType):
+        return sys.modules.get(value.__name__) is value
+    if kind is types.BuiltinFunctionType:
+        return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
+    if _by_value.is_definition(value):
+        return not _by_value.is_unimportable(value)
+    if issubclass(kind, logging.Logger):
+        return logging.root.manager.loggerDict.get(value.name, logging.root) is value
+    return not _CONSTANTS.isdisjoint(_names(kind)) and not _by_value.is_unimportable(kind)
+
+
+def _bytes_of(value: Any) -> int:
+    kind: Any = type(value)
+    if kind in (str, bytes, bytearray):
+        return len(value)
+    if kind is torch.UntypedStorage:
+        return 0 if value.is_shared() else int(value.nbytes())
+    is_array = _names(kind)[0] == "numpy.ndarray"
+    return int(value.nbytes) if is_array and type(value.base) is not kind else 0
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What a copy of `value` would be made from, or None if it might differ from `value`."""
+    kind: Any = type(value)
+    name = _names(kind)[0]
+    if _is_container(kind):
+        return gc.get_referents(value)
+    if kind in (torch.Tensor, torch.nn.Parameter):
+        if value.device.type != "cpu" or value.layout != torch.strided or not value.is_leaf:
+            return None
+        return [value.untyped_storage(), value.grad, *gc.get_referents(value)]
+    if kind in (torch.UntypedStorage, bytearray):
+        return []
+    if name == "numpy.ndarray":
+        base = value.base.obj if type(value.base) is memoryview else value.base
+        return None if value.dtype.hasobject else [base]
+    if name in _GENERATORS:
+        return None if _is_a_librarys(value) else []
+    if kind is weakref.ref:
+        return None if value() is None else [value()]
+    if kind is types.FunctionType:
+        return _parts_of_function(value)
+    if _cpython_private.is_shared_ctype(value):
+        return []
+    if any(base.__module__ in _PRIMITIVES for base in kind.__mro__):
+        return _parts_of_primitive(value)
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_container(kind: type) -> bool:
+    for base, name in zip(kind.__mro__, _names(kind), strict=True):
+        if name in _CONTAINERS or str(base.__module__).startswith(_TORCH_CONTAINERS):
+            continue
+        hooks = _HOOKS.intersection(vars(base)) - (
+            {"__new__"} if "_fields" in vars(base) else set()
+        )
+        if hooks or not (_program.is_own(base.__module__) or issubclass(base, torch.nn.Module)):
+            return False
+    return kind is not object  # A bare object is only its identity.
+
+
+def _is_a_librarys(generator: Any) -> bool:
+    """A copy of a global generator would no longer follow `seed`."""
+    owners = (("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("torch", "default_generator"))
+    if any(getattr(sys.modules.get(module), name, None) is generator for module, name in owners):
+        return True
+    return isinstance(generator, torch.Generator) and generator.device.type != "cpu"
+
+
+def _parts_of_function(function: types.FunctionType) -> list[Any] | None:
+    # Copies of two closures would not share their variables. A scheduler's has none to share.
+    home = _by_value.home_of(function) or ""
+    is_own = _program.is_own(home) and not function.__closure__
+    if not _by_value.AVAILABLE or not (is_own or home == "torch.optim.lr_scheduler"):
+        return None
+    used = _main_module.used_globals(function.__code__) if home == "__main__" else ()
+    return [*captured_by(function), function.__annotations__, *map(function.__globals__.get, used)]
+
+
+def _parts_of_primitive(primitive: Any) -> list[Any] | None:
+    if isinstance(primitive, SemLock):
+        return None if _cpython_private.belongs_to_fork(primitive) else []
+    parts = list(getattr(primitive, "__dict__", {}).values())
+    if any(isinstance(part, _ConnectionBase) and part.closed for part in parts):
+        return None
+    return [part for part in parts if type(part).__module__ in _PRIMITIVES]
+
+
+def captured_by(function: types.FunctionType) -> list[Any]:
+    cells = gc.get_referents(*function.__closure__ or ())
+    return [function.__defaults__, function.__kwdefaults__, *vars(function).values(), *cells]
+
+
+def _held_by(value: Any) -> list[Any]:
+    if type(value) is types.FunctionType:
+        return captured_by(value)
+    kind: Any = type(value)
+    is_dead_end = issubclass(kind, type) or not _DEAD_ENDS.isdisjoint(_names(kind))
+    return [] if is_dead_end else gc.get_referents(value)

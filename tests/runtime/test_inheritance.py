@@ -1,0 +1,84 @@
+"""What a worker inherits beside its arguments: settings, output and globals."""
+
+import pytest
+
+pytestmark = pytest.mark.executes
+
+
+def test_every_backend_flag_that_torch_exposes(scenario):
+    scenario("settings.backend_flags")
+
+
+def test_modes_options_filters_and_deleted_variables(scenario):
+    assert "RuntimeWarning" not in scenario("settings.process_state")
+
+
+def test_workers_are_named_as_forked_ones(scenario):
+    scenario("settings.process_names")
+
+
+def test_redirected_output_and_logging(scenario):
+    assert "swallowed" not in scenario("settings.output")
+
+
+def test_a_setting_that_cannot_be_pickled_stops_no_other(scenario):
+    scenario("settings.cannot_be_carried")
+
+
+def test_cuda_is_seeded_only_as_the_program_seeded_it(scenario):
+    scenario("settings.cuda_seeds_without_a_gpu")
+
+
+@pytest.mark.parametrize("method", ["runtime", "fast"])
+def test_globals_that_the_parent_changed(scenario, method):
+    assert "RuntimeWarning" not in scenario("variables.changed", method)
+
+
+def test_shared_globals_stay_shared_and_one_with_the_arguments(scenario):
+    scenario("variables.sharing")
+
+
+def test_what_is_not_plain_data_keeps_the_imports_value_and_its_aliases(scenario):
+    assert "RuntimeWarning" not in scenario("variables.left_to_the_import")
+
+
+@pytest.mark.parametrize(
+    ("name", "warning"),
+    [
+        ("too_large", "__main__.LARGE is too large"),
+        ("too_deep", "cannot send the globals"),
+        ("cannot_be_loaded", "cannot load the globals"),
+    ],
+)
+def test_a_global_that_cannot_travel_warns_once_and_the_worker_starts(scenario, name, warning):
+    assert scenario(f"variables.{name}").count(warning) == 1
+
+
+def test_guarded_imports_stay_out_and_lambda_tasks_bring_new_values(scenario):
+    scenario("variables.guarded_names")
+
+
+def test_match_objects_travel(scenario):
+    scenario("variables.matches")
+
+
+INSTALLED = """
+import torchmp_runtime, library
+stage = "imported"
+
+def report():
+    print(stage, library.stage)
+
+def main():
+    global stage
+    stage = library.stage = "running"
+    torchmp_runtime.get_context().Process(target=report).start()
+"""
+
+
+def test_an_installed_program_is_carried_and_a_library_is_not(python, tmp_path):
+    (tmp_path / "target/library-1.dist-info").mkdir(parents=True)
+    (tmp_path / "target/library.py").write_text("stage = 'imported'")
+    (tmp_path / "target/app.py").write_text(INSTALLED)
+    command = "import sys; sys.path.append('target'); import app; app.main()"
+    assert python("-c", command) == "running imported\n"
