@@ -63,6 +63,49 @@ def start_up(rounds):
     ]
 
 
+CARRIED = None
+
+
+def read_global():
+    return CARRIED
+
+
+def globals_cost():
+    global CARRIED
+    print("\nStart and join of a fast worker that inherits a global (ms): median of 5")
+    values = {
+        "None": None,
+        "a model of 160 tensors": stack(80, 32),
+        "100,000 integers": list(range(100_000)),
+        "50,000 dicts": [{"index": index} for index in range(50_000)],
+        "a tensor of 120 MiB": torch.empty(120 << 20, dtype=torch.uint8),
+    }
+    for name, value in values.items():
+        CARRIED, times = value, []
+        for _ in range(5):
+            began = time.monotonic()
+            worker = FAST.Process(target=read_global)
+            worker.start()
+            worker.join()
+            times.append(time.monotonic() - began)
+        print(f"  {name:24}{median(times) * 1e3:9.0f}")
+    CARRIED = None
+
+
+def scattered_cost():
+    print("\nwriting() over every other of many shared tensors (ms): median of 5")
+    torch.multiprocessing.set_sharing_strategy("file_system")  # It needs no descriptor for each.
+    tensors = [torch.zeros(1).share_memory_() for _ in range(10_000)]
+    for count in (500, 5000):
+        times = []
+        for _ in range(5):
+            began = time.monotonic()
+            with torchmp_runtime.writing(tensors[: 2 * count : 2]):
+                pass
+            times.append(time.monotonic() - began)
+        print(f"  {count:5} tensors{median(times) * 1e3:9.0f}")
+
+
 def lock_and_step_times(model):
     """Microseconds. Each lock follows a step, as in training, and so finds cold caches."""
     optimizer = torch.optim.Adam(model.share_memory().parameters())
@@ -140,8 +183,10 @@ def main():
     options = parser.parse_args()
     print(f"Python {platform.python_version()}, torch {torch.__version__}, {os.cpu_count()} cores")
     targets = start_up(options.rounds)  # First, while this process is still safe to fork.
+    globals_cost()
     throughput(options.seconds)
     targets += lock_cost()
+    scattered_cost()
     print()
     for text, met in targets:
         print("met   " if met else "MISSED", text)

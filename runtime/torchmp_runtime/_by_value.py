@@ -88,7 +88,7 @@ class Pickler(_Base):  # type: ignore[misc]
 
     def __init__(self, replace: Replace = Replace.PLACEHOLDERS) -> None:
         self._buffer = io.BytesIO()
-        self._replace = replace
+        self.replace = replace
         self.modules: set[str] = set()  # Those that the receiver will import for a definition.
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
@@ -131,7 +131,7 @@ class Pickler(_Base):  # type: ignore[misc]
             shipped = used if home == "__main__" else {}  # Any other module is imported.
         if name := global_name(value):
             shipped[name] = value
-        return make, args, (fill, state, shipped, self._replace), None, None, _complete
+        return make, args, (fill, state, shipped, self.replace), None, None, _complete
 
 
 def home_of(function: types.FunctionType) -> str | None:

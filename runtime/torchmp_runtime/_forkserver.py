@@ -57,8 +57,8 @@ def _surroundings() -> object:
     streams: list[object] = []
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
-            status = os.fstat(descriptor)
-            streams.append((descriptor, status.st_dev, status.st_ino))
+            file = os.fstat(descriptor)
+            streams.append((descriptor, file.st_dev, file.st_ino))
     status = _INHERITED_STATUS.findall(Path("/proc/thread-self/status").read_bytes())
     return dict(os.environ), streams, status, os.sched_getscheduler(0), os.getpgrp()
 

@@ -28,13 +28,28 @@ class _Variable:
         return ".".join(filter(None, (self.module, self.owner, self.name)))
 
     def is_imported(self) -> bool:
-        """Whether the worker's import gives it a value that the guarded code does not rebind."""
-        return self.module != "__main__" or _main_module.import_binds(self.owner or self.name)
+        """Whether the worker's import may give it a value that the guarded code does not rebind."""
+        main = self._script()
+        return main is None or self.name not in main.guarded
 
     def is_wanted(self) -> bool:
-        main = _main_module.script()
-        in_script = self.module == "__main__" and self.owner is None
-        return not in_script or (main is not None and self.name in main.wanted)
+        main = self._script()
+        return main is None or self.name in main.wanted
+
+    def _script(self) -> _main_module.Script | None:
+        return _main_module.script() if (self.module, self.owner) == ("__main__", None) else None
+
+
+_endless: dict[_Variable, int] = {}  # The ids of values that are not worth walking again.
+
+
+def _survey(variable: _Variable, value: object) -> _plain_data.Survey:
+    if _endless.get(variable) != id(value):
+        found = _plain_data.survey(value)
+        if found.is_complete:
+            return found
+        _endless[variable] = id(value)
+    return _plain_data.Survey(size=_plain_data.LIMIT + 1, mutable={id(value)})
 
 
 def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, Any]]:
@@ -69,7 +84,7 @@ def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
         for variable, value in _variables(module, captured)
         if variable.is_wanted() or variable.is_imported()
     }
-    surveys = {variable: _plain_data.survey(value) for variable, value in values.items()}
+    surveys = {variable: _survey(variable, value) for variable, value in values.items()}
     left, room = set(), _plain_data.LIMIT
     for variable, survey in sorted(surveys.items(), key=lambda item: item[1].size):
         if not survey.is_plain:
@@ -99,7 +114,7 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
     main = _main_module.script()
     try:
         modules = _program.loaded_with(pickler.modules.union(main.modules if main else ()))
-        pickler.keeps_array_views = True
+        pickler.keeps_array_views, pickler.replace = True, _main_module.Replace.LOANS
         return pickler.dumps(_choose(["__main__", *modules] if main else modules))
     except Exception as error:
         _warn(f"cannot send the globals ({error!r})")

@@ -1,6 +1,7 @@
 """The program's `__main__`: what a worker gets by importing it again, and that import."""
 
 import ast
+import contextlib
 import dis
 import enum
 import functools
@@ -151,7 +152,8 @@ def import_again(main: Script | None) -> None:
     module.__name__ = "__main__"  # The other name has done its work of skipping the guard.
     for name, value in vars(module).items():
         if issubclass(type(value), type | types.FunctionType) and value.__module__ == "__mp_main__":
-            value.__module__ = "__main__"
+            with contextlib.suppress(AttributeError, TypeError):  # Its metaclass forbids it.
+                value.__module__ = "__main__"
         if name in main.guarded:
             _placeholders[name] = value
         elif _is_constant(value):

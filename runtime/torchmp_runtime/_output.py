@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import logging
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from . import _program
 from ._call import Call
 
 _STANDARD = ("__stdout__", "__stderr__")
+_PLAIN_FILES = (io.BufferedWriter, io.BufferedRandom, io.FileIO)  # Not gzip's, say.
+_replaced: list[object] = []  # Collecting a wrapper of the real stdout would close that.
 _Stream = Callable[[], Any]  # Opens it in the worker.
 
 
@@ -36,7 +39,8 @@ class Output:
 
 def _loggers() -> dict[str, logging.Logger]:
     known = logging.root.manager.loggerDict.copy().values()
-    return {each.name: each for each in (logging.root, *known) if isinstance(each, logging.Logger)}
+    # A logger of a library's own class must be made by that library.
+    return {each.name: each for each in known if type(each) is logging.Logger} | {"": logging.root}
 
 
 def _switches() -> dict[str, tuple[int, bool, bool]]:
@@ -49,18 +53,18 @@ def _target(handler: logging.Handler) -> object:
 
 
 def capture() -> Output:
-    """Only during a launch, which takes the files' descriptors along."""
+    """Only during a launch, which takes the descriptors along. Leaves out what cannot travel."""
     duplicate = functools.cache(lambda descriptor: reduction.DupFd(descriptor))
     streams, handlers = {}, {}
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is not getattr(sys, f"__{name}__"):
-            with contextlib.suppress(TypeError, ValueError, OSError):
+            with contextlib.suppress(Exception):
                 streams[name] = _stream(getattr(sys, name), duplicate)
     for name, logger in _loggers().items():
         package = name.partition(".")[0]
         # A library adds its own handlers when the worker imports it.
         if logger.handlers and (package not in sys.modules or _program.is_own(package)):
-            with contextlib.suppress(TypeError, ValueError, OSError):
+            with contextlib.suppress(Exception):
                 handlers[name] = [_handler(each, duplicate) for each in logger.handlers]
     return Output(streams, _switches(), handlers, logging.root.manager.disable)
 
@@ -71,7 +75,9 @@ def _stream(file: Any, duplicate: Callable[[int], Any]) -> _Stream:
             return functools.partial(getattr, Call(__import__, "sys"), name)
     if type(file) is io.StringIO:
         return io.StringIO  # What a forked worker writes to it is lost too.
-    if type(file) is not io.TextIOWrapper or sys.platform == "win32":
+    if type(file) is not io.TextIOWrapper or type(file.buffer) not in _PLAIN_FILES:
+        raise TypeError
+    if sys.platform == "win32":
         raise TypeError
     # The parent's descriptor and not the path, so that both write at one position.
     buffering = 1 if file.line_buffering or file.write_through else -1
@@ -89,8 +95,7 @@ def _handler(handler: Any, duplicate: Callable[[int], Any]) -> _Handler:
         raise TypeError
     if handler.filters or type(formatter) not in (logging.Formatter, type(None)):
         raise TypeError
-    if formatter and any(map(callable, vars(formatter).values())):
-        raise TypeError
+    pickle.dumps(formatter)
     file = getattr(handler, "stream", None)
     stream = None if file is None else _stream(file, duplicate)
     return _Handler(kind, _target(handler), stream, handler.level, formatter)
@@ -106,6 +111,7 @@ def _build(sent: _Handler) -> logging.Handler:
 
 def restore(output: Output) -> None:
     for name, stream in output.streams.items():
+        _replaced.append(getattr(sys, name))
         setattr(sys, name, stream())
     own = _switches()
     for name, switches in output.switches.items():

@@ -16,7 +16,8 @@ import torch
 from . import _by_value, _cpython_private, _main_module, _program
 
 LIMIT = 128 << 20
-_OBJECT = 1024  # Sending an object takes about as long as sending this many bytes.
+# Walking and pickling each of these takes about as long as sending so many bytes.
+_REFERENCE, _OBJECT, _STORAGE = 64, 1024, 16384
 
 _SCALARS = frozenset({types.NoneType, bool, int, float, complex, range, types.EllipsisType})
 # Matched by name, so that nothing is imported for their sake.
@@ -48,35 +49,35 @@ _DEAD_ENDS = frozenset("builtins.frame builtins.module argparse.ArgumentParser".
 @dataclass
 class Survey:
     is_plain: bool = True
-    size: int = 0  # Counting stops once it passes LIMIT.
+    is_complete: bool = True  # Walking stops where its own cost passes LIMIT.
+    size: int = 0
     mutable: set[int] = field(default_factory=set)  # The ids of the parts that could change.
 
 
 def survey(root: object) -> Survey:
-    """Runs none of the program's code."""
-    found, level = Survey(), [root]
+    found, cost = Survey(), 0
+    pending: list[Any] = [root]
     seen: dict[int, object] = {}
-    while level:
-        values, level = level, []
-        for value in values:
-            kind = type(value)
-            if kind in _SCALARS or id(value) in seen:
-                continue
-            seen[id(value)] = value
-            found.size += _bytes_of(value)
-            if _is_constant(value):
-                continue
-            if kind not in (tuple, frozenset) and not _by_value.is_definition(value):
-                found.mutable.add(id(value))
-            if found.size > LIMIT:
-                return found
-            parts = _parts(value)
-            if parts is None:
-                found.is_plain, parts = False, _held_by(value)
-            found.size += _OBJECT * len(parts)
-            if found.size > LIMIT:
-                return found
-            level += parts
+    while pending and cost <= LIMIT:
+        value = pending.pop()
+        kind = type(value)
+        if kind in _SCALARS or id(value) in seen:
+            continue
+        if kind is str or kind is bytes:
+            found.size += len(value)
+            continue
+        seen[id(value)] = value
+        if _is_constant(value):
+            continue
+        if kind not in (tuple, frozenset) and not _by_value.is_definition(value):
+            found.mutable.add(id(value))
+        parts = _parts(value)
+        if parts is None:
+            found.is_plain, parts = False, _held_by(value)
+        found.size += _bytes_of(value)
+        cost += _REFERENCE * len(parts) + (_STORAGE if kind is torch.UntypedStorage else _OBJECT)
+        pending += parts
+    found.size, found.is_complete = found.size + cost, not pending
     return found
 
 
@@ -87,8 +88,6 @@ def _names(kind: type) -> list[str]:
 
 def _is_constant(value: Any) -> bool:
     kind: Any = type(value)
-    if kind in (str, bytes):
-        return True
     if issubclass(kind, types.ModuleType):
         return sys.modules.get(value.__name__) is value
     if kind is types.BuiltinFunctionType:
@@ -102,7 +101,7 @@ def _is_constant(value: Any) -> bool:
 
 def _bytes_of(value: Any) -> int:
     kind: Any = type(value)
-    if kind in (str, bytes, bytearray):
+    if kind is bytearray:
         return len(value)
     if kind is torch.UntypedStorage:
         return 0 if value.is_shared() else int(value.nbytes())

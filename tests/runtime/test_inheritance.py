@@ -46,6 +46,7 @@ def test_what_is_not_plain_data_keeps_the_imports_value_and_its_aliases(scenario
     ("name", "warning"),
     [
         ("too_large", "__main__.LARGE is too large"),
+        ("too_many_parts", "__main__.LARGE is too large"),
         ("too_deep", "cannot send the globals"),
         ("cannot_be_loaded", "cannot load the globals"),
     ],

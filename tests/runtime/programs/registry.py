@@ -1,6 +1,7 @@
 """A module of the program that `variables.py` imports."""
 
 OPTIONS = {"rate": 1}
+SEEN = []
 _connection = None
 _connected = False
 
@@ -10,3 +11,7 @@ def connect():
     if not _connected:
         _connection, _connected = (step for step in "ab"), True
     return next(_connection)
+
+
+def note(seen=SEEN):
+    return seen

@@ -16,7 +16,7 @@ import numpy
 import registry
 import torch
 from harness import add_one, context, finish, in_worker, main, start, values, zeroed
-from registry import OPTIONS
+from registry import OPTIONS, SEEN
 
 torch.set_num_threads(1)
 Point = collections.namedtuple("Point", "x y")
@@ -100,6 +100,7 @@ fork_lock = context("fork").Lock()
 def use_what_stays(default=MISSING):
     with recorder.lock, fork_lock:
         recorder.history.append(attributes.size)
+    assert registry.note() is SEEN
     random.seed(0)
     follows_seed = draw() == random.Random(0).random()
     return default is MISSING, STOP is STOP, history, follows_seed, registry.connect(), RATE
@@ -122,6 +123,13 @@ def describe():
 def too_large():
     global LARGE, RATE
     LARGE, RATE = numpy.zeros(200 << 20, "u1"), 3
+    for _ in range(2):
+        assert in_worker(context("fast"), describe) == (True, True, 3)
+
+
+def too_many_parts():
+    global LARGE, RATE
+    LARGE, RATE = [[] for _ in range(200_000)], 3
     for _ in range(2):
         assert in_worker(context("fast"), describe) == (True, True, 3)
 
@@ -155,7 +163,7 @@ def guarded_names():
     with context("fast").Pool(1) as pool:
         for value in ([1], [2]):
             globals()["only_guarded"] = value
-            assert pool.apply(lambda: only_guarded) == value
+            assert pool.apply(lambda: (only_guarded, guarded_reader())) == (value, value)
 
 
 def matches():
@@ -171,4 +179,8 @@ if __name__ == "__main__":
     import wave
 
     only_guarded = ["guarded"]
+
+    def guarded_reader():
+        return only_guarded
+
     main(globals())
