@@ -89,7 +89,7 @@ class Pickler(_Base):  # type: ignore[misc]
     def __init__(self, replace: Replace = Replace.PLACEHOLDERS) -> None:
         self._buffer = io.BytesIO()
         self.replace = replace
-        self.modules: set[str] = set()  # Those that the receiver will import for a definition.
+        self.modules: set[str] = set()  # Those that the receiver will import.
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
             io.TextIOWrapper: _reduce_text_file,
@@ -107,6 +107,8 @@ class Pickler(_Base):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if is_definition(value):
             self.modules.add(value.__module__)
+        elif type(value) is types.ModuleType:
+            self.modules.add(value.__name__)
         if not is_unimportable(value):
             return NotImplemented
         if not AVAILABLE:

@@ -113,7 +113,8 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
     """All that `pickler` has written, and then the globals; None if they cannot be sent."""
     main = _main_module.script()
     try:
-        modules = _program.loaded_with(pickler.modules.union(main.modules if main else ()))
+        needed = set(filter(_program.is_own, filter(None, pickler.modules)))
+        modules = _program.loaded_with(needed.union(main.modules if main else ()))
         pickler.keeps_array_views, pickler.replace = True, _main_module.Replace.LOANS
         return pickler.dumps(_choose(["__main__", *modules] if main else modules))
     except Exception as error:

@@ -1,5 +1,6 @@
 """Decides whether a value is plain data: made only of kinds that pickling copies faithfully."""
 
+import collections
 import functools
 import gc
 import logging
@@ -31,7 +32,7 @@ _GENERATORS = frozenset(
 )
 _CONTAINERS = frozenset(
     """builtins.object builtins.tuple builtins.list builtins.dict builtins.set builtins.frozenset
-    builtins.slice builtins.method builtins.list_iterator builtins.tuple_iterator
+    builtins.slice builtins.list_iterator builtins.tuple_iterator
     builtins.range_iterator collections.OrderedDict collections.defaultdict collections.deque
     collections.Counter types.SimpleNamespace argparse.Namespace argparse._AttributeHolder
     functools.partial abc.ABC typing.Generic""".split()
@@ -40,7 +41,7 @@ _TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.")
 _PRIMITIVES = tuple(f"multiprocessing.{each}" for each in ("synchronize", "queues", "sharedctypes"))
 _HOOKS = frozenset(
     """__reduce__ __reduce_ex__ __getstate__ __setstate__ __getattr__ __getattribute__ __del__
-    __new__ __setitem__""".split()
+    __new__""".split()
 )
 # These lead to the whole program, or keep a value without ever changing it.
 _DEAD_ENDS = frozenset("builtins.frame builtins.module argparse.ArgumentParser".split())
@@ -128,6 +129,9 @@ def _parts(value: Any) -> list[Any] | None:
         return None if _is_a_librarys(value) else []
     if kind is weakref.ref:
         return None if value() is None else [value()]
+    if kind is types.MethodType:  # It is pickled as an attribute of its object.
+        found = getattr(type(value.__self__), getattr(value, "__name__", ""), None)
+        return [value.__self__] if found is value.__func__ else None
     if kind is types.FunctionType:
         return _parts_of_function(value)
     if _cpython_private.is_shared_ctype(value):
@@ -142,10 +146,12 @@ def _is_container(kind: type) -> bool:
     for base, name in zip(kind.__mro__, _names(kind), strict=True):
         if name in _CONTAINERS or str(base.__module__).startswith(_TORCH_CONTAINERS):
             continue
-        hooks = _HOOKS.intersection(vars(base)) - (
-            {"__new__"} if "_fields" in vars(base) else set()
-        )
-        if hooks or not (_program.is_own(base.__module__) or issubclass(base, torch.nn.Module)):
+        is_named_tuple = "_fields" in vars(base)
+        if not is_named_tuple and not _HOOKS.isdisjoint(vars(base)):
+            return False
+        if issubclass(base, list | dict | set | collections.deque):  # Pickling calls its methods.
+            return False
+        if not (_program.is_own(base.__module__) or issubclass(base, torch.nn.Module)):
             return False
     return kind is not object  # A bare object is only its identity.
 

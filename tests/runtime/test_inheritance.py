@@ -83,3 +83,19 @@ def test_an_installed_program_is_carried_and_a_library_is_not(python, tmp_path):
     (tmp_path / "target/app.py").write_text(INSTALLED)
     command = "import sys; sys.path.append('target'); import app; app.main()"
     assert python("-c", command) == "running imported\n"
+
+
+GUARDED_IMPORT = """
+import torchmp_runtime
+
+if __name__ == "__main__":
+    import plotting
+    with torchmp_runtime.get_context().Pool(1) as pool:
+        print(pool.apply(abs, (-1,)))
+"""
+
+
+def test_a_module_that_only_the_guarded_code_imports_stays_out(python, tmp_path):
+    (tmp_path / "plotting.py").write_text("class Style: pass\nstyle = Style()\nprint('imported')")
+    (tmp_path / "train.py").write_text(GUARDED_IMPORT)
+    assert python("train.py") == "imported\n1\n"

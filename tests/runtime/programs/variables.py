@@ -94,13 +94,14 @@ class Attributes(dict):
 MISSING, STOP, history = Missing(), object(), []
 recorder = types.SimpleNamespace(lock=threading.Lock(), history=history)
 attributes = Attributes(size=1)
+misnamed = torch.nn.Module().forward
 fork_lock = context("fork").Lock()
 
 
 def use_what_stays(default=MISSING):
     with recorder.lock, fork_lock:
         recorder.history.append(attributes.size)
-    assert registry.note() is SEEN
+    assert registry.note() is SEEN and misnamed
     random.seed(0)
     follows_seed = draw() == random.Random(0).random()
     return default is MISSING, STOP is STOP, history, follows_seed, registry.connect(), RATE
