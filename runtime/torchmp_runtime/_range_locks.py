@@ -4,6 +4,7 @@ Handles exclude one another, also within a process, and the system drops a dead 
 A handle never locks a byte twice. Unlocking a range that it does not hold does nothing.
 """
 
+import contextlib
 import ctypes
 import os
 import struct
@@ -116,6 +117,11 @@ class LockfHandle(Handle):
             return True
 
     def unlock(self, span: range) -> None:
+        self._unlock(span)
+        with contextlib.suppress(RuntimeError):
+            self._mutex.release()  # On Python 3.14, Ctrl-C can end a `with` without its exit.
+
+    def _unlock(self, span: range) -> None:
         with self._mutex:
             self._held.pop(span, None)
             start = span.start
@@ -128,7 +134,7 @@ class LockfHandle(Handle):
     def close(self) -> None:
         with self._mutex:
             for span in list(self._held):
-                self.unlock(span)
+                self._unlock(span)
             self._files[self._path].remove(self)
             if not self._files[self._path]:
                 del self._files[self._path]
