@@ -15,7 +15,7 @@ from .spelling import is_dotted_name, suggestion
 _COMMON = ("call", "form", "signature", "start", "context", "pickler", "daemon", "help")
 _SWITCHES = ("rank", "ranks", "serial", "zips")
 _POOL = ("workers", "initializer", "initargs")
-_KEYS = {
+_KEYS_OF_FORM = {
     Form.PROCESS: ("target", "args", "kwargs"),
     Form.CALL: ("target", "args", "kwargs", "workers", "rank", "ranks", "join", "serial"),
     Form.MAP: ("target", "items", "serial", *_POOL),
@@ -23,6 +23,7 @@ _KEYS = {
     Form.EXECUTOR: _POOL,
     Form.LOADER: ("target", "workers", "initializer"),
 }
+KEYS = tuple(dict.fromkeys([*_COMMON, *(key for keys in _KEYS_OF_FORM.values() for key in keys)]))
 _REQUIRED = {
     Form.PROCESS: ("target",),
     Form.CALL: ("target",),
@@ -30,7 +31,7 @@ _REQUIRED = {
     Form.LOADER: ("target", "workers"),
 }
 _CHOICES: dict[str, Sequence[Enum]] = {
-    "form": list(_KEYS),
+    "form": list(_KEYS_OF_FORM),
     "start": [each for each in Start if each not in (Start.RERUN, Start.RUNTIME, Start.UNKNOWN)],
     "pickler": list(Pickler),
 }
@@ -52,10 +53,9 @@ def checked_launchers(rows: object) -> tuple[Launcher, ...]:
 
 
 def _launcher(row: Mapping[str, Any]) -> Launcher:
-    every_key = list(dict.fromkeys([*_COMMON, *(key for keys in _KEYS.values() for key in keys)]))
     for key in row:
-        if key not in every_key:
-            hint = suggestion(str(key), every_key, f"the keys are {', '.join(every_key)}")
+        if key not in KEYS:
+            hint = suggestion(str(key), KEYS, f"the keys are {', '.join(KEYS)}")
             raise UsageError(f"unknown key {key!r}{hint}")
     _require(row, ("call", "form"))
     if (
@@ -69,7 +69,7 @@ def _launcher(row: Mapping[str, Any]) -> Launcher:
     _require(row, _REQUIRED.get(launcher.form, ()))
     _check_signature(launcher)
     for key, value in row.items():
-        if key not in (*_COMMON, *_KEYS[launcher.form]):
+        if key not in (*_COMMON, *_KEYS_OF_FORM[launcher.form]):
             raise UsageError(f"the form {launcher.form.value!r} takes no `{key}`")
         if key == "help":
             _check_help(value)
