@@ -12,6 +12,7 @@ import pytest
 from torchmp_lint.driver.engine import check
 from torchmp_lint.driver.indexing import index_of
 from torchmp_lint.index.entry_points import EntryPoints
+from torchmp_lint.index.gate import Gate
 from torchmp_lint.settings.schema import Settings
 from torchmp_lint.settings.shortcuts import Shortcut
 from torchmp_lint.source.workspace import Workspace
@@ -129,6 +130,12 @@ def test_a_broken_launcher_is_reported(how, call, tmp_path):
     fast = outcome(folder, Shortcut.ALL)
     assert [finding.code for finding in fast.findings] == ["TMP001"]
     assert fast == outcome(folder, Shortcut.NONE)
+
+
+def test_a_gate_that_turns_a_launch_away_shows_as_a_difference(tmp_path, monkeypatch):
+    folder = written(tmp_path, ROUNDABOUT["alias"])
+    monkeypatch.setattr(Gate, "suspects", lambda *_: iter(()))
+    assert outcome(folder, Shortcut.NONE).findings and not outcome(folder, Shortcut.ALL).findings
 
 
 def test_an_idle_script_is_not_run(tmp_path):

@@ -70,9 +70,9 @@ def excerpt(site: Site) -> Excerpt:
 
 def _step(point: TracePoint) -> TraceStep:
     role = point.role or ("child" if point.process.launch else "parent")
-    return TraceStep(
-        point.process.number, role, tuple(map(excerpt, point.site.stack())), point.note
-    )
+    # The import that ran a `def` says nothing about what the function does.
+    sites = [point.site] if isinstance(point.site.node, ir.Code) else point.site.stack()
+    return TraceStep(point.process.number, role, tuple(map(excerpt, sites)), point.note)
 
 
 def finding_of(rule: Rule, violation: Violation) -> Finding:

@@ -32,11 +32,7 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
     if report.cut_short:
         first, *others = map(file_name, report.cut_short)
         more = f" and {count(len(others), 'other program')}" if others else ""
-        advice = " Give fewer paths for a deeper look." if others else ""
-        yield [
-            ("warning:", "bold yellow"),
-            f" the analysis of {first}{more} was cut short.{advice}",
-        ]
+        yield [("warning:", "bold yellow"), f" the analysis of {first}{more} was cut short."]
 
 
 def _verdict(report: Report, mode: Mode) -> str:

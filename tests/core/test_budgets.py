@@ -1,0 +1,72 @@
+"""Each bound on the work of one program is in force, and loses no more than it says."""
+
+import pytest
+
+import torchmp_lint
+from torchmp_lint.interpreter import budget
+from torchmp_lint.interpreter.language import functions
+
+HEAD = """
+def gradient():
+    torch.ones(1, requires_grad=True).sum().backward()
+
+def launch(*_):
+    mp.Process(target=gradient).start()  # expect: TMP101
+"""
+PADDING = "".join(f"    total = total + len(str(total)) * {n}\n" for n in range(12))
+MAIN = 'if __name__ == "__main__":\n    gradient()\n'
+
+
+@pytest.fixture
+def followed(monkeypatch):
+    """The name of each function whose body is run. Past a limit the test fails, and need not hang."""
+    names, bind = [], functions._bind
+
+    def counting(m, function, given, scope):
+        names.append(function.code.name)
+        assert len(names) < 20_000
+        bind(m, function, given, scope)
+
+    monkeypatch.setattr(functions, "_bind", counting)
+    return names
+
+
+def fan_out(depth, argument=""):
+    calls = (f"def f{n}(x):\n" + f"    f{n + 1}({argument})\n" * 2 for n in range(depth))
+    return f"{HEAD}{''.join(calls)}f{depth} = launch\n{MAIN}    f0(0)\n"
+
+
+@pytest.mark.parametrize("argument", ["x", "[x]", "nn.Linear(1, 1)"])
+def test_calls_that_fan_out_cost_little_and_keep_their_finding(program, followed, argument):
+    program(fan_out(60, argument)).assert_as_marked()
+    assert len(followed) < 4_000
+
+
+def test_late_in_a_long_run_only_the_calls_that_can_matter_are_followed(
+    program, followed, monkeypatch
+):
+    helpers = f"def idle(total):\n{PADDING}def busy(total):\n{PADDING}    launch()\n"
+    made = program(f"{HEAD}{helpers}{MAIN}    idle(0)\n    busy(0)\n")
+    made.assert_as_marked()
+    assert {"idle", "busy"} <= set(followed)
+    followed.clear()
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    made.assert_as_marked()
+    assert "busy" in followed and "idle" not in followed
+
+
+def test_a_call_that_is_handed_a_launch_is_followed_however_late(program, monkeypatch):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    helper = f"def timed(action, total):\n{PADDING}    action()\n"
+    program(f"{HEAD}{helper}{MAIN}    timed(launch, 0)\n").assert_as_marked()
+
+
+def test_a_program_past_its_budget_does_not_call_a_noqa_unused(program, monkeypatch):
+    text = (
+        HEAD.replace("expect:", "noqa:") + MAIN + "    nn.Linear(1, 1)\n" * 100 + "    launch()\n"
+    )
+    made = program(text + "    print()  # noqa: TMP301\n")
+    assert [each.code for each in made.findings()] == ["TMP002"]
+    monkeypatch.setattr(budget, "STEPS", 50)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert report.cut_short and not report.findings
