@@ -19,7 +19,7 @@ MAIN = 'if __name__ == "__main__":\n    gradient()\n'
 
 @pytest.fixture
 def followed(monkeypatch):
-    """The name of each function whose body is run. Past a limit the test fails, and need not hang."""
+    """The name of each function that is run. Past a limit the test fails, and so cannot hang."""
     names, bind = [], functions._bind
 
     def counting(m, function, given, scope):
