@@ -26,14 +26,15 @@ class Survey:
 
 def survey(analyser: Analyser, progress: Progress | None = None) -> Survey:
     entry_points = EntryPoints(analyser.index)
-    programs = [*entry_points.scripts(), *entry_points.functions()]
+    programs = [*entry_points.scripts(), *entry_points.services(), *entry_points.functions()]
     results: list[Result] = []
     reached: set[CodeId] = set()
     for done, program in enumerate(programs):
         if progress is not None:
             progress(done, len(programs))
         # A function that has run with real arguments gains nothing from unknown ones.
-        if program.function is not None and (program.path, program.offset) in reached:
+        is_function = program.function is not None and program.service is None
+        if is_function and (program.path, program.offset) in reached:
             continue
         if (result := analyser.result(program)) is not None:
             results.append(result)

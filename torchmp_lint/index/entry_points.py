@@ -14,6 +14,7 @@ from ..syntax.outline import has_word
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
 from .project import Index
+from .services import Service, services
 
 _CALL = re.compile(r"(?<!import )[($]")
 _MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
@@ -29,6 +30,8 @@ class Program:
     """The class of a method."""
     offset: int = TOP_LEVEL
     """Where the function's name is."""
+    service: Service | None = None
+    """Set if a server imports the file. `function` then holds the server's name."""
 
 
 class EntryPoints:
@@ -52,6 +55,10 @@ class EntryPoints:
         if Shortcut.IDLE_SCRIPTS in self._index.workspace.shortcuts:
             found = list(filterfalse(Liveness(self._index).is_idle, found))
         return list(map(Program, found))
+
+    def services(self) -> list[Program]:
+        found = services(self._index, self._index.suspects, self._files)
+        return [Program(path, each.server, service=each) for path, each in found]
 
     def functions(self) -> list[Program]:
         """With callers before their callees, as far as names tell."""

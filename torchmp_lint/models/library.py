@@ -16,11 +16,11 @@ from ..settings.schema import Settings
 from ..timeline.events import Wait, WaitFor
 from ..timeline.facts import EnvironmentVariable, Tag
 from ..timeline.path_conditions import Condition
-from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value
+from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Scope, Value
 from . import externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
 from .python import constants
-from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SPECIALS
+from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
 from .tables import names
 from .tables.calls import ESSENTIAL_CALLS, Meaning, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
@@ -165,6 +165,9 @@ class Models:
     ) -> Value | None:
         is_step = name == "step" and receiver.kind is Kind.OPTIMIZER
         return optimizers.stepping(m, receiver, run) if is_step else None
+
+    def serve(self, m: Machine, server: str, module: Scope, app: Callable[[], Value]) -> None:
+        SERVERS[server](m, module, app)
 
     def run_if_forked(self, m: Machine, condition: Condition, arm: Callable[[], object]) -> bool:
         return forks.run_if_forked(m, condition, arm)

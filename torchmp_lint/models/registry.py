@@ -9,13 +9,14 @@ from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
 from ..settings.launchers import Form
-from ..timeline.values import Kind, Obj, Value
+from ..timeline.values import Kind, Obj, Scope, Value
 from .tables.calls import Meaning
 
 FunctionHandler = Callable[[Machine, Invocation], Value | None]
 MethodHandler = Callable[[Machine, Obj, Invocation], Value | None]
 AttributeHandler = Callable[[Machine, Obj, str], Value | None]
 ContextHandler = Callable[[Machine, Obj, Body], None]
+ServerHandler = Callable[[Machine, Scope, Callable[[], Value]], None]
 
 _F = TypeVar("_F", bound=FunctionHandler)
 _K = TypeVar("_K", Kind, str)
@@ -28,6 +29,7 @@ METHODS: dict[tuple[Kind, str], MethodHandler] = {}
 SPECIALS: dict[tuple[Kind, str], MethodHandler] = {}
 MEMBERS: dict[tuple[str, str], MethodHandler] = {}
 ATTRIBUTES: dict[Kind, AttributeHandler] = {}
+SERVERS: dict[str, ServerHandler] = {}
 CONTEXTS: dict[Kind, ContextHandler] = {}
 
 
@@ -69,6 +71,16 @@ def attributes(*kinds: Kind) -> Callable[[AttributeHandler], AttributeHandler]:
 
     def register(handler: AttributeHandler) -> AttributeHandler:
         ATTRIBUTES.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+def server(package: str) -> Callable[[ServerHandler], ServerHandler]:
+    """The handler gets the module that the server starts from, and a way to import the app's."""
+
+    def register(handler: ServerHandler) -> ServerHandler:
+        SERVERS[package] = handler
         return handler
 
     return register

@@ -25,7 +25,7 @@ from .tables.calls import (
     Meaning,
 )
 from .tables.names import is_wrapper
-from .torch import devices, memory, optimizers, tensors
+from .torch import devices, memory, optimizers, ready_made, tensors
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _MOVES = ("to", "cuda", "cpu")
@@ -76,6 +76,7 @@ def _call_member(m: Machine, receiver: Obj, name: str, call: Invocation) -> Valu
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
     if (result := _call_member(m, callee, "__call__", call)) is not None:
         return result
+    ready_made.note_call(m, callee)
     if callee.member_of is not None:
         receiver, name = callee.member_of
         if isinstance(receiver, Obj):

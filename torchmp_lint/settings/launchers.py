@@ -120,6 +120,10 @@ class Launcher:
     """The package whose own `set_start_method` overrides `start`."""
     signs: tuple[str, ...] = ()
     """Words of which a file that uses it holds one, if it need not name the package."""
+    starts_from: str = ""
+    """For a server, a pattern that matches the files that it is started from."""
+    makes_app: str = ""
+    """And one that matches a file that makes its app."""
 
     @property
     def name(self) -> str:

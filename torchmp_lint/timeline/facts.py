@@ -32,6 +32,8 @@ class Tag(_Key):
     """What `dataclasses.field` returns."""
     COMPOSITE = auto()
     """A model of `torch.nn` that has no tensors but those that the program gives it."""
+    READY_MADE = auto()
+    """A model that a library has built whole, or loaded."""
     STORAGE = auto()
     """A bare storage. Its kind is that of a tensor."""
     ARRAY = auto()

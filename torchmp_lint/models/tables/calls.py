@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from enum import Enum
 from functools import cache
 
@@ -27,8 +28,11 @@ class Meaning(Enum):
     EXIT = "sys.exit os._exit builtins.exit builtins.quit"
 
     # Libraries that start processes. A meaning here takes the place of a row's form.
-    LIBRARY_OBJECT = "joblib.Parallel lightning.Fabric " + _in(
-        "transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments"
+    LIBRARY_OBJECT = (
+        "joblib.Parallel lightning.Fabric celery.Celery gunicorn.app.base.BaseApplication "
+        "flask.Flask flask.Blueprint fastapi.FastAPI fastapi.APIRouter "
+        "starlette.applications.Starlette "
+        + _in("transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments")
     )
     """Otherwise unknown, but for the methods that `registry.member` gives it."""
     JOBLIB_CONFIG = "joblib.parallel_config joblib.parallel_backend"
@@ -42,6 +46,11 @@ class Meaning(Enum):
     )
     MAKE_VECTOR_ENV = "gymnasium.make_vec " + _in(
         "stable_baselines3.common.env_util", "make_vec_env make_atari_env"
+    )
+    UVICORN = "uvicorn.run"
+    CELERY_REGISTER = "celery.shared_task " + _in(
+        "celery.signals",
+        "celeryd_init.connect worker_init.connect worker_process_init.connect task_prerun.connect",
     )
     RAY_REMOTE = "ray.remote"
     RAY_GET = "ray.get"
@@ -74,7 +83,10 @@ class Meaning(Enum):
         )
         + "torch.compile torch.jit.script torch.jit.trace"
     )
-    READY_MODEL = "torchvision.models.* timm.create_model torch.hub.load torch.jit.load"
+    READY_MODEL = (
+        "torchvision.models.* timm.create_model torch.hub.load torch.jit.load "
+        "transformers.pipeline " + _in("sentence_transformers", "SentenceTransformer CrossEncoder")
+    )
     PARAMETER = "torch.nn.Parameter"
     OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE))
     SCHEDULER = "torch.optim.lr_scheduler.*"
@@ -227,6 +239,12 @@ ESSENTIAL_CALLS = frozenset(
 )
 """The last names of the calls that a function is followed for, however large the program."""
 
+# `AutoModel.from_pretrained`, `BertForMaskedLM` and the like, but not TensorFlow's or Flax's.
+_TRANSFORMER = re.compile(
+    r"transformers\.(?:[a-z0-9_]+\.)*(?!TF[A-Z]|Flax|DataCollator|\w*PreTrainedModel$)"
+    r"[A-Z]\w*(?:Model(?:With\w+)?|For[A-Z]\w+)(?:\.from_pretrained|\.from_config)?"
+)
+
 
 def is_listed(name: str) -> bool:
     return name in _MEANINGS
@@ -240,6 +258,8 @@ def meaning_of(name: str) -> Meaning | None:
     module, _, last = name.rpartition(".")
     if module == "torch.nn" and last[:1].isupper():
         return Meaning.LAYER
+    if _TRANSFORMER.fullmatch(name):
+        return Meaning.READY_MODEL
     while module:
         if meaning := _MEANINGS.get(f"{module}.*"):
             return meaning

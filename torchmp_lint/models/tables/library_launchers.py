@@ -246,6 +246,55 @@ RAY = Launcher(
     },
 )
 
+GUNICORN = Launcher(
+    "gunicorn.wsgi_app",
+    Form.CALL,
+    when="in a configuration file",
+    workers="workers",
+    start=Start.FORK,
+    pickler=Pickler.PICKLE,
+    signs=("wsgi_app",),
+    starts_from=r"^(?:wsgi_app|preload_app) *[:=]",
+    makes_app=r"^\w+(?:: *\w+)? *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette)\(",
+    help={
+        "TMP1": "load the model in each worker: set `preload_app = False`, or load it in "
+        f"`post_fork`. {_ONE_THREAD} there.",
+        "TMP503": "seed the generator in a `post_fork` hook, as `torch.seed()` does.",
+        "TMP504": "open the file in a `post_fork` hook, or set `preload_app = False`.",
+    },
+)
+GUNICORN_APPLICATION = replace(
+    GUNICORN, call="gunicorn.app.base.BaseApplication", when="", signs=(), starts_from=""
+)
+_UVICORN = Launcher(
+    "uvicorn.run",
+    Form.CALL,
+    "app, *, workers, reload, factory",
+    target="app",
+    workers="workers",
+    start=Start.SPAWN,
+    serial=True,
+    help={"TMP203": "set it up in the app's `lifespan`, which runs in each worker."},
+)
+CELERY = Launcher(
+    "celery.Celery",
+    Form.CALL,
+    when="the prefork pool",
+    workers="worker_concurrency",
+    start=Start.FORK,
+    pickler=Pickler.PICKLE,
+    daemon=True,
+    starts_from=r"^@(?:[\w.]+\.task|(?:celery\.)?shared_task)\b",
+    makes_app=r"^\w+(?:: *\w+)? *= *(?:celery\.)?Celery\(",
+    help={
+        "TMP1": "load the model in a receiver of `worker_process_init` or at a task's first "
+        'call, or set `worker_pool = "solo"` or `"threads"`.',
+        "TMP207": 'use `num_workers=0` inside, or set `worker_pool = "solo"` or `"threads"`.',
+        "TMP503": "seed the generator in a receiver of `worker_process_init`.",
+        "TMP504": "open the file in a receiver of `worker_process_init`.",
+    },
+)
+
 LIBRARY_LAUNCHERS = (
     JOBLIB,
     JOBLIB_MULTIPROCESSING,
@@ -292,5 +341,11 @@ LIBRARY_LAUNCHERS = (
     SUBPROC_VEC_ENV,
     _MAKE_VEC_ENV,
     replace(_MAKE_VEC_ENV, call="stable_baselines3.common.env_util.make_atari_env"),
+    GUNICORN,
+    replace(GUNICORN, call="gunicorn.preload_app", signs=("preload_app",)),
+    GUNICORN_APPLICATION,
+    _UVICORN,
+    CELERY,
+    replace(CELERY, call="celery.shared_task"),
     RAY,
 )

@@ -5,7 +5,19 @@ from __future__ import annotations
 from ...settings.schema import RUNTIME
 
 # Described by these tables, so never read from disk, even where the project holds a copy.
-DESCRIBED = frozenset({"torch", "torchvision", "numpy", "multiprocessing", "concurrent", RUNTIME})
+# A project's own `celery.py` or `gunicorn.py` is by custom a module that configures the library.
+DESCRIBED = frozenset(
+    {
+        "torch",
+        "torchvision",
+        "numpy",
+        "multiprocessing",
+        "concurrent",
+        "celery",
+        "gunicorn",
+        RUNTIME,
+    }
+)
 
 # Importing any of these imports torch.
 BRINGS_TORCH = frozenset({"torch", "torchvision", "torchaudio", "torchrl", "timm", RUNTIME})

@@ -37,8 +37,8 @@ from ...timeline.values import (
 )
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
-from ..tables.calls import Meaning
-from . import memory
+from ..tables.calls import Meaning, meaning_of
+from . import memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
 
@@ -57,6 +57,8 @@ def _build(m: Machine, call: Invocation) -> Value:
     model = m.new(Kind.MODEL, call.name)
     _classify(m, model, call)
     _initialise(m, model, call)
+    if meaning_of(call.name) is Meaning.READY_MODEL:
+        ready_made.note_building(m, model, call)
     return model
 
 
@@ -187,6 +189,8 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
             memory.parallel(m, "a convolution", [model], api.ANY_SIZE)
         elif layer is not None:
             memory.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
+        else:
+            ready_made.note_call(m, model)
         inputs = call.args[:1]
         for _, member in entries(m, model):
             inputs = [m.call(member, *inputs)]
@@ -296,6 +300,8 @@ def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
         memory.replace_storage(m, storages, "`assign=True`")
     else:
         memory.write(m, memory.parameter_view(m, storages), call.values)
+        for each in sorted(storages, key=lambda each: each.born):
+            ready_made.note_loading(m, each)
     return m.data()
 
 

@@ -341,6 +341,8 @@ def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
             return tensor
         result = compute(m, [tensor], tensor.kind)
         result.size = tensor.size
+        if tensor.tag is Tag.CHECKPOINT and moved is None:
+            result.tag = tensor.tag
         m.set_state(result, State.DEVICE, moved)
         return result
 

@@ -15,7 +15,8 @@ def parallel_op_before_fork(timeline: Timeline) -> Iterator[Violation]:
     Convolutions, and operations on more than 32,768 elements, run on OpenMP's thread pool. A fork
     copies the pool's bookkeeping and none of its threads, so the child's next such operation hangs.
     In the parent, `load_state_dict` or one `copy_` is enough. `share_memory()` and `deepcopy` count
-    bytes, so for them 8,193 floats are enough.
+    bytes, so for them 8,193 floats are enough. A forward pass of a real model counts whatever its
+    size: one from `torch.load`, transformers, torchvision, timm or a hub.
 
     ## Example
 
@@ -34,9 +35,11 @@ def parallel_op_before_fork(timeline: Timeline) -> Iterator[Violation]:
 
     The sizes are not known, the child is a DataLoader worker, or torch is limited to one thread
     first, in either process. `OMP_NUM_THREADS` counts only if it is set before `import torch`.
+    A thread that the child starts has a pool of its own, as under gunicorn's `threads`.
     """
     for child, launch in timeline.forked_workers():
-        before, after = timeline.across_fork(child, Parallel)
+        # A thread that the child starts gets a pool of its own.
+        before, after = timeline.across_fork(child, Parallel, lambda event: event.thread is None)
         if before and after:
             yield Violation(
                 launch.handle.site,
