@@ -441,13 +441,17 @@ SAVE = "torch.save(net.state_dict(), 'net.pt')"
 @pytest.mark.parametrize(
     ("between", "inside", "why"),
     [
-        ("loss = loss / count.value", SAVE, "could deadlock"),
         ("meet(count)", "pass", "waits"),
         (POLL, "pass", "waits"),
     ],
 )
 def test_withheld_if_a_shared_value_could_block_the_span(program, between, inside, why):
     program(COUNTING.format(between=between, inside=inside)).assert_withheld("TMP301", why)
+
+
+def test_unsafe_if_a_shared_value_is_locked_in_both_orders(program):
+    made = program(COUNTING.format(between="loss = loss / count.value", inside=SAVE))
+    made.assert_unsafe("TMP301", "takes a value's lock")
 
 
 @pytest.mark.parametrize(("between", "inside"), [("loss = loss / count.value", "pass"), ("", SAVE)])

@@ -84,3 +84,20 @@ def test_write_before_the_launch_does_not_make_it_writable(sender):
 def test_tensor_is_detached_before_it_is_shared(sender):
     text = sender("loss = net(torch.ones(1).cuda())\nmp.Queue().put(loss)").fix()
     assert f"put({SHARE}(loss.detach()))" in text
+
+
+@pytest.mark.parametrize(
+    ("lines", "writable"),
+    [
+        ("with mp.Pool(2) as pool:\n    pool.map(work, [net])\nsgd.step()", False),
+        ("p = mp.Process(target=work, args=(net,))\np.start()\np.join()\nsgd.step()", False),
+        ("p = mp.Process(target=work, args=(net,))\np.start()\nsgd.step()\np.join()", True),
+        ("p = mp.Pool(2, work, (net,))\np.map(work, [1])\nsgd.step()\np.map(work, [1])", True),
+        ("mp.Queue().put(net)\nsgd.step()", True),
+    ],
+)
+def test_writable_only_if_a_receiver_can_see_the_write(sender, lines, writable):
+    start = "sgd = torch.optim.SGD(net.parameters(), lr=1)\nfor _ in range(3):\n"
+    text = sender(start + textwrap.indent(lines, "    ")).fix()
+    assert SHARE in text
+    assert ("writable=True" in text) == writable

@@ -49,6 +49,86 @@ def test_detaching_is_unsafe_if_the_sender_may_be_gone(sender):
     sender("out.put(net(batches[0]))", last="").assert_unsafe("TMP402", "sender has exited")
 
 
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        ("x = net(batches[0])\nout.put(x if batches else net.weight)", "leaf"),
+        ("x = net.weight\nif time.time():\n    x = x * 2\nout.put(x)", "leaf"),
+        ("w = torch.ones(1, requires_grad=True)\nout.put(w.float())", "leaf"),
+        ("report(out, net(batches[0]))\nreport(out, net.weight)", "leaf"),
+        ("report(out, net(batches[0]))\nreport(queue.Queue(), net(batches[0]))", "keep the graph"),
+        ("try:\n    report(out, net(batches[0]))\nexcept RuntimeError:\n    pass", "catch"),
+    ],
+)
+def test_detaching_is_unsafe_if_the_send_can_succeed(sender, body, why):
+    top = "import queue\ndef report(out, loss):\n    out.put(loss)\n"
+    sender(body, top=top).assert_unsafe("TMP402", why)
+
+
+LAUNCHED = """
+    def work(loss):
+        {use}
+
+    if __name__ == "__main__":
+        loss = nn.Linear(1, 1)(torch.ones(1)).sum()
+        {context}.Process(target=work, args=(loss,)).start()
+"""
+
+
+def test_detaching_is_withheld_if_the_receiver_needs_the_graph(program):
+    made = program(LAUNCHED.format(use="loss.backward()", context="mp"))
+    made.assert_withheld("TMP402", "main.py:10 needs the graph")
+
+
+def test_detaching_is_unsafe_if_a_fork_inherits_the_graph(program):
+    program(LAUNCHED.format(use="print(loss)", context="mp")).assert_unsafe("TMP402", "forks")
+
+
+def test_argument_of_a_spawned_worker_is_detached(program):
+    made = program(LAUNCHED.format(use="print(loss)", context='mp.get_context("spawn")'))
+    assert "args=(loss.detach(),)" in made.fix()
+
+
+def test_detaching_is_unsafe_if_another_script_calls_the_sender(program):
+    program(
+        "from steps import report\n" + SENDER.format(body="    report(out, net(batches[0]))"),
+        steps="def report(out, loss):\n    out.put(loss)\n",
+        serial="import queue, steps\nsteps.report(queue.Queue(), input())\n",
+    ).assert_unsafe("TMP402", "serial.py:2 also uses `report`")
+
+
+MIXED = """
+    from multiprocessing import Queue, get_context
+
+    def main():
+        {before}
+        stop = Queue()
+        {after}
+        ctx.Process(target=print, args=(stop,)).start()
+
+    if __name__ == "__main__":
+        main()
+"""
+SPAWN = 'ctx = get_context("spawn")'
+
+
+def test_queue_is_made_from_the_context_in_scope(program):
+    program(MIXED.format(before=SPAWN, after=""), raw=True).assert_fixed_to(
+        "from multiprocessing import get_context", "stop = ctx.Queue()"
+    )
+
+
+@pytest.mark.parametrize("before", ["", 'ctx = get_context("fork")'])
+def test_context_that_is_not_set_yet_is_not_used(program, before):
+    made = program(MIXED.format(before=before, after=SPAWN), raw=True)
+    made.assert_fixed_to('stop = multiprocessing.get_context("spawn").Queue()')
+
+
+def test_line_after_a_form_feed_is_indented(program):
+    made = program("def work(n):\n    return n\n\fwith mp.Pool(2) as p:\n    p.map(work, [1])\n")
+    assert "\f\n    with mp.Pool(2) as p:\n        p.map" in made.fix()
+
+
 def test_comma_is_unsafe_for_a_target_that_takes_any_number(program):
     program("""
         def work(*values):

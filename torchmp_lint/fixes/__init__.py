@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..rules.catalogue import FixKind
-from . import context, detach, guard, lock, share_cuda, small
+from . import context, detach, guard, lock, same_context, share_cuda, small
 from .plan import Planner
 
 PLANNERS: dict[FixKind, Planner] = {
@@ -11,7 +11,7 @@ PLANNERS: dict[FixKind, Planner] = {
     FixKind.CONTEXT: context.planner,
     FixKind.LOCK: lock.planner,
     FixKind.SHARE_CUDA: share_cuda.planner,
-    FixKind.SAME_CONTEXT: small.same_context,
+    FixKind.SAME_CONTEXT: same_context.planner,
     FixKind.COMMA: small.comma,
     FixKind.DETACH: detach.planner,
     FixKind.SHARE_MEMORY: small.share_memory,

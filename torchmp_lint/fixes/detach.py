@@ -5,39 +5,120 @@ from __future__ import annotations
 from ..rules.catalogue import Violation
 from ..syntax import nodes as ir
 from ..timeline.escape import may_outlast_sender
-from ..timeline.events import Route, Send
+from ..timeline.events import Autograd, Route, Send
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import Kind, Value, alternatives, objects
+from ..timeline.values import Class, External, Kind, Method, Obj, Value, alternatives, objects
+from .callers import unseen_use
 from .evidence import Evidence
-from .plan import Need, Plan, Withheld, one_by_one
-from .scoping import stores_into
+from .lookup import Lookup
+from .plan import Need, Plan, Withheld, one_by_one, position, where
+from .scoping import free_names, stores_into
+
+_CATCHING = frozenset({"RuntimeError", "Exception", "BaseException"})
+# They return the tensor itself if it needs no conversion, so what they make of a leaf is a leaf.
+_CONVERSIONS = ("to", "cpu", "cuda", "float", "double", "half", "type", "type_as", "contiguous")
 
 
 @one_by_one
 def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
-    assert isinstance(violation.event, Send)
+    send, at = violation.event, where(violation.at)
+    assert isinstance(send, Send)
     plan.message = "detach the tensor"
-    carriers = [(node, value) for node, value, load in violation.event.cargo if load.non_leaves]
+    carriers = [(node, value) for node, value, load in send.cargo if load.non_leaves]
     if not carriers or not all(_is_tensor(value) for _, value in carriers):
-        raise Withheld("the tensor is inside another value; detach it where that is filled")
-    if violation.event.route is Route.RESULT and len(evidence.runs_of(violation.at.frame)) > sum(
-        frame.call is None for frame in evidence.runs_of(violation.at.frame)
-    ):
-        raise Withheld("the function is also called directly, where the graph may be needed")
-    if may_outlast_sender(violation.event):
-        plan.doubt("the tensor would then arrive, and `get()` raise if its sender has exited")
+        raise Withheld(f"the tensor of {at} is inside another value; detach it where it goes in")
+    runs = evidence.runs_of(violation.at.frame)
+    if send.route is Route.RESULT and (call := next((r.call for r in runs if r.call), None)):
+        raise Withheld(f"{where(call)} also calls the function directly, and may need the graph")
+    if backward := _receivers_backward(timeline, send):
+        raise Withheld(f"{where(backward.site)} needs the graph; compute the tensor there")
+    plan.doubt(_why_it_may_succeed(evidence, timeline, send))
+    for node, _ in carriers:
+        if any(map(_may_be_leaf, _outcomes(Lookup(runs), node))):
+            plan.doubt(f"the tensor at {at} may also be a leaf, which arrives with `requires_grad`")
+    if may_outlast_sender(send):
+        plan.doubt(f"{at} would then send, and `get()` raise if its sender has exited")
     for node, _ in carriers:
         if _is_always_tensor(evidence, violation.at, node):
             plan.call_on(violation.at.unit, node, "detach")
         elif any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(node)):
-            raise Withheld("the value is not always a tensor; detach it where it is one")
+            raise Withheld(f"the value at {at} is not always a tensor; detach it where it is one")
         else:
             text = violation.at.unit.text(node)
             whole = text if isinstance(node, ir.Name | ir.Attribute | ir.Subscript) else f"({text})"
             either = f"{whole}.detach() if torch.is_tensor({text}) else {text}"
             plan.replace(violation.at.unit, node, either)
             plan.needs.append(Need(violation.at.unit, node.start, "torch"))
+
+
+def _receivers_backward(timeline: Timeline, send: Send) -> Autograd | None:
+    graph = {read for tensor in send.payload.non_leaves for read in tensor.graph}
+    passes = (each for each in timeline.all(Autograd) if each.process is not send.process)
+    return next((each for each in passes if not graph.isdisjoint(each.graph)), None)
+
+
+def _why_it_may_succeed(evidence: Evidence, timeline: Timeline, send: Send) -> str:
+    """Only a send that always fails can be changed without changing a working program."""
+    site, at = send.call, where(send.call)
+    launch = send.launch if send.route is Route.ARGUMENTS else None
+    if launch and (timeline.forks(launch.starts) or launch.from_flag):
+        return f"a worker that {at} forks gets the tensor with its graph, and may need that"
+    for each in send.site.stack():
+        if handler := _handler_around(each.statement):
+            return f"{position(each.unit, handler)} may catch the failure, and do something else"
+    for run in evidence.runs_of(site.frame):
+        callees = (callee for call, callee, _ in run.calls if call is site.node)
+        if not all(_pickles(each) for callee in callees for each in alternatives(callee)):
+            return f"{at} is also run with a receiver that may keep the graph"
+    function = site.frame.function
+    if function and (use := unseen_use(evidence, site.frame, function.code.name)):
+        return f"{use} also uses `{function.code.name}`, and may need the graph"
+    return ""
+
+
+def _handler_around(statement: ir.Stmt | None) -> ir.Case | None:
+    while statement is not None and not isinstance(statement, ir.FunctionDef):
+        owner = statement.block.owner
+        if isinstance(owner, ir.Try) and statement.block is owner.body:
+            for handler in owner.handlers:
+                if handler.test is None or not _CATCHING.isdisjoint(free_names(handler.test)):
+                    return handler
+        statement = owner
+    return None
+
+
+def _pickles(callee: Value) -> bool:
+    if isinstance(callee, Method):
+        return bool(objects(callee.receiver, Kind.QUEUE, Kind.PIPE, Kind.POOL))
+    if isinstance(callee, External):
+        return not callee.name.startswith("threading.")
+    return isinstance(callee, Class)
+
+
+def _outcomes(lookup: Lookup, node: ir.Expr) -> list[Value]:
+    """The values that may pass through an expression as they are."""
+    match node:
+        case ir.Conditional(body=first, orelse=second) | ir.Boolean(left=first, right=second):
+            return [*_outcomes(lookup, first), *_outcomes(lookup, second)]
+        case ir.Walrus():
+            return _outcomes(lookup, node.value)
+    return lookup.values(node)
+
+
+def _may_be_leaf(value: Value) -> bool:
+    """Whether it may be a tensor that can be sent as it is, and that `detach()` would change."""
+    if not isinstance(value, Obj) or value.kind is not Kind.TENSOR:
+        return bool(objects(value, Kind.UNKNOWN))
+    match value.site.node:
+        case ir.Call(func=ir.Attribute(name=name, value=source)) if name in _CONVERSIONS:
+            if any(map(_is_leaf, Lookup([value.site.frame]).values(source))):
+                return True
+    return _is_leaf(value)
+
+
+def _is_leaf(value: Value) -> bool:
+    return isinstance(value, Obj) and not value.graph and (value.trainable or value.registered)
 
 
 def _is_tensor(value: Value) -> bool:
@@ -48,8 +129,11 @@ def _is_always_tensor(evidence: Evidence, site: Site, node: ir.Expr) -> bool:
     """A sum that starts from zero is a number if there was nothing to add."""
     if isinstance(node, ir.Operation):
         return any(_is_always_tensor(evidence, site, each) for each in node.operands)
+    if isinstance(node, ir.Conditional):
+        return all(_is_always_tensor(evidence, site, each) for each in (node.body, node.orelse))
     if isinstance(node, ir.Call):
-        return not _may_be_number(site, node)
+        results = Lookup(evidence.runs_of(site.frame)).values(node)
+        return all(map(_is_tensor, results)) and not _may_be_number(site, node)
     seen = evidence.values_at(site.frame, node)
     if not isinstance(node, ir.Name) or not seen or not all(map(_is_tensor, seen)):
         return False

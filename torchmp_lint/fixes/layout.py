@@ -85,7 +85,11 @@ def indent(plan: Plan, unit: Unit, start: int, end: int, current: str, step: str
         line = code[start:following]
         if line.strip() and not any(a < start < b for a, b in strings):
             at = start + len(line) - len(line.lstrip("\f"))
-            plan.insert(unit, at + len(current) * code.startswith(current, at), step)
+            if at > start and not code.endswith("\\\n", 0, start):
+                # libcst takes no indentation after a form feed, which so gets a line of its own.
+                plan.insert(unit, at, "\n" + step)
+            else:
+                plan.insert(unit, at + len(current) * code.startswith(current, at), step)
         start = following
 
 

@@ -66,9 +66,13 @@ class Withheld(Exception):
 
 
 def where(site: Site) -> str:
-    location = site.unit.source.location(site.node.start, site.node.start)
+    return position(site.unit, site.node)
+
+
+def position(unit: Unit, node: ir.Node) -> str:
+    location = unit.source.location(node.start, node.start)
     cell = f"cell {location.cell}:" if location.cell else ""
-    return f"{site.unit.path.name}:{cell}{location.start.row}"
+    return f"{unit.path.name}:{cell}{location.start.row}"
 
 
 Planner = Callable[[Evidence, list[FixRequest]], Iterator[Plan]]

@@ -9,9 +9,9 @@ from ..settings.schema import RUNTIME
 from ..syntax import nodes as ir
 from ..timeline.events import Send, Write
 from ..timeline.frames import Site
-from ..timeline.happens_before import may_precede
+from ..timeline.happens_before import is_running, may_precede
 from ..timeline.timeline import Timeline
-from ..timeline.values import Bound, objects, storages_of
+from ..timeline.values import Bound, Obj, objects, storages_of
 from .evidence import Evidence, FixRequest
 from .plan import Need, Plan, Withheld, attempt
 
@@ -111,9 +111,27 @@ def _common_parent(call: ir.Node, nodes: list[ir.Expr]) -> ir.Node | None:
 
 
 def _is_written(timeline: Timeline, send: Send) -> bool:
+    """Whether a receiver writes to the tensors, or the sender does while a receiver has them."""
     return any(
-        write.process is not send.process or may_precede(send, write, beyond=storage.loops)
+        _receiver_sees(send, write, storage)
+        if write.process is send.process
+        else write.index > send.index or bool(send.channel)
         for write in timeline.all(Write)
-        if write.process is send.process or write.index > send.index or send.channel
         for storage in write.storages.intersection(send.payload.on_cuda)
+    )
+
+
+def _receiver_sees(send: Send, write: Write, storage: Obj) -> bool:
+    if not may_precede(send, write, beyond=storage.loops):
+        return False
+    receivers = [each for each in send.process.children if each.launch is send.launch]
+    # Who takes a message from a channel, and how long they keep it, is not known.
+    if send.launch is None or not receivers:
+        return True
+    # A pool's workers keep their initializer's arguments for the tasks that come later.
+    keeps = send.launch.form.takes_tasks and not send.is_task
+    return any(
+        is_running(each, write)
+        or (keeps and each.begin is not None and may_precede(write, each.begin, send.launch.loops))
+        for each in receivers
     )

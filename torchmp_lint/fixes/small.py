@@ -3,38 +3,21 @@
 from __future__ import annotations
 
 from ..rules.catalogue import Violation
-from ..settings.launchers import Start
-from ..settings.schema import RUNTIME
 from ..syntax import nodes as ir
 from ..timeline.events import Process, Send, Unshare
 from ..timeline.frames import Frame
 from ..timeline.timeline import Timeline
-from ..timeline.values import Bound, Function, Kind, Obj, objects, storages_of
+from ..timeline.values import (
+    Bound,
+    Function,
+    Kind,
+    Obj,
+    objects,
+    storages_of,
+)
 from . import layout
 from .evidence import Evidence
-from .imports import runtime_context
 from .plan import Need, Plan, Splice, Withheld, one_by_one
-
-
-@one_by_one
-def same_context(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
-    assert violation.launch is not None
-    plan.message = "make it from the launch's context"
-    site, name = violation.at, evidence.library_name(violation.at)
-    if name is None or not isinstance(site.node, ir.Call):
-        raise Withheld("this line does not always make the same kind of object")
-    func, member = site.node.func, name.rpartition(".")[2]
-    methods = {start for _, start in violation.launch.starts}
-    # What spawn makes works under every start method.
-    method = "forkserver" if methods == {Start.FORKSERVER} else "spawn"
-    if Start.RUNTIME in methods:
-        plan.replace(site.unit, func, f"{runtime_context(evidence.index.settings)}.{member}")
-        plan.needs.append(Need(site.unit, func.start, RUNTIME))
-    elif isinstance(func, ir.Attribute) and isinstance(func.value, ir.Name):
-        plan.insert(site.unit, func.value.end, f'.get_context("{method}")')
-    else:
-        plan.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
-        plan.needs.append(Need(site.unit, func.start, "multiprocessing"))
 
 
 @one_by_one

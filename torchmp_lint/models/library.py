@@ -31,7 +31,15 @@ for _package in (libraries, processes, python, torch):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_module.name)
 
-_LAZY = (Meaning.ITER, Meaning.ZIP, Meaning.MAP, Meaning.ENUMERATE, Meaning.CHAIN, Meaning.REPEAT)
+_LAZY = (
+    Meaning.ITER,
+    Meaning.FILTER,
+    Meaning.ZIP,
+    Meaning.MAP,
+    Meaning.ENUMERATE,
+    Meaning.CHAIN,
+    Meaning.REPEAT,
+)
 _INSTANCE_KINDS: dict[Meaning | Form | None, Kind] = {
     Meaning.LAYER: Kind.MODEL,
     Meaning.MODULE_LIST: Kind.MODEL,

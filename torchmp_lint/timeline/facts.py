@@ -66,6 +66,10 @@ class State(_Key):
     """`share_cuda` has seen it."""
     WRAPPED = auto()
     """It is compiled, scripted or the like, so that pickling it may fail."""
+    WRITES_IN_TRAINING = auto()
+    """The layer's forward pass changes its own tensors, in train mode."""
+    ALWAYS_WRITES = auto()
+    """The same in either mode."""
     MOMENTUM = auto()
     OPTIMIZER_STATE_SHARED = auto()
     SEEDED = auto()
@@ -154,6 +158,8 @@ class Trait(_Key):
     PROPERTY = auto()
     NO_GRAD = auto()
     CACHED = auto()
+    COMPILED = auto()
+    """It is scripted, traced or compiled."""
     OTHER_SIGNATURE = auto()
     """It may take other arguments than it declares."""
 

@@ -30,6 +30,8 @@ class Frame:
     """What its names, attributes and subscripts evaluated to, for fixes to refer to them."""
     results: list[tuple[Condition, Value]] = field(default_factory=list)
     library_calls: dict[ir.Call, str] = field(default_factory=dict)
+    calls: list[tuple[ir.Call, Value, Value]] = field(default_factory=list)
+    """Each call that it made, with the callee and the result."""
     on_yield: Callable[[Value], None] | None = None
 
     @property
@@ -49,6 +51,7 @@ class Frame:
             self.seen,
             self.results,
             self.library_calls,
+            self.calls,
         )
 
     @property

@@ -11,8 +11,10 @@ from ...timeline.races import holds_runtime_lock
 from ...timeline.timeline import Timeline
 from .. import layout
 from ..evidence import Evidence, FixRequest
-from ..plan import Need, Plan, Withheld, attempt, where
+from ..plan import Need, Plan, Withheld, attempt, position, where
 from . import naming, spans
+from .entering import scripted_elsewhere
+from .proof import Proof, prove
 from .regions import Region, arrange
 from .sections import CriticalSection, roots, sections_of
 
@@ -88,13 +90,27 @@ def _fill(
         span = region.span
         if reason := spans.obstacle(evidence, span):
             raise Withheld(reason)
-        plan.doubt(spans.doubt(evidence, span))
+        proof = prove(evidence, span)
+        plan.doubt(proof.gap)
+        plan.doubt(_hidden_nesting(proof, regions))
         for access in (each for section in region.sections for each in section.accesses):
             plan.doubt(_shared_gradients(access))
-        mode = "writing" if any(section.writes for section in region.sections) else "reading"
-        header = f"with {RUNTIME}.{mode}({', '.join(naming.arguments(evidence, region))}):"
+        plan.doubt(scripted_elsewhere(evidence, region.sections[0].sites[0]))
+        names = naming.arguments(evidence, region)
+        for name in names:
+            plan.doubt(name.doubt)
+        writes = proof.writes or any(section.writes for section in region.sections)
+        listed = ", ".join(name.text for name in names)
+        header = f"with {RUNTIME}.{'writing' if writes else 'reading'}({listed}):"
         layout.wrap(plan, span.unit, span.statements, header)
         plan.needs.append(Need(span.unit, span.statements[0].start, RUNTIME))
+
+
+def _hidden_nesting(proof: Proof, regions: list[Region]) -> str:
+    for inner in (region.span.statements[0] for region in regions):
+        if inner in proof.skipped:
+            return f"the lock at {position(proof.skipped[inner], inner)} may nest inside another"
+    return ""
 
 
 def _shared_gradients(access: Access) -> str:

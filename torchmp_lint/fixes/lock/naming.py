@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...interpreter.payloads import has_memory
 from ...syntax import nodes as ir
 from ...timeline.events import Access, Step
-from ...timeline.frames import Frame
+from ...timeline.frames import Frame, Site
 from ...timeline.values import (
     CONTAINERS,
     External,
@@ -21,8 +22,10 @@ from ...timeline.values import (
     storages_of,
 )
 from ..evidence import Evidence
+from ..lookup import is_set_on_every_path, variable
 from ..plan import Withheld, where
-from ..scoping import bound_in, targets_in
+from ..scoping import bound_in, root_name, targets_in
+from .entering import other_caller
 from .regions import Region
 
 # The most natural way to name some storages comes first.
@@ -35,20 +38,41 @@ class _Candidate:
     text: str
     storages: frozenset[Obj]
     rank: int
+    site: Site
 
 
-def arguments(evidence: Evidence, region: Region) -> list[str]:
+class Argument(NamedTuple):
+    text: str
+    doubt: str
+    """Why it may have no tensors in some run, which the runtime refuses."""
+
+
+def arguments(evidence: Evidence, region: Region) -> list[Argument]:
     usable = _usable_nodes(evidence, region)
-    chosen: list[str] = []
+    chosen: dict[str, _Candidate] = {}
     for section in region.sections:
-        candidates = list(_candidates(evidence, region, section.sites[0].frame, usable))
+        candidates = list(_candidates(evidence, region, section.sites[0], usable))
         for access in sorted(section.accesses, key=lambda each: not isinstance(each, Step)):
             if not _cover(access, candidates, chosen):
                 raise Withheld(f"no expression at {where(section.sites[0])} names the shared model")
-    return chosen
+    return [Argument(text, _doubt(evidence, region, each)) for text, each in chosen.items()]
 
 
-def _cover(access: Access, candidates: list[_Candidate], chosen: list[str]) -> bool:
+def _doubt(evidence: Evidence, region: Region, chosen: _Candidate) -> str:
+    site, unit = chosen.site, region.span.unit
+    nodes = (node for each in region.span.statements for node in ir.walk(each))
+    same = {node for node in nodes if isinstance(node, ir.Expr) and unit.text(node) == chosen.text}
+    for run in evidence.runs_of(site.frame):
+        for value in (value for node, value in run.seen if node in same):
+            if objects(value, Kind.UNKNOWN) or not objects(value, *_RANK, Kind.INSTANCE):
+                return f"`{chosen.text}` at {where(site)} is not always known to hold tensors"
+    # An optimizer cannot be made without parameters.
+    if chosen.rank == _RANK[Kind.OPTIMIZER]:
+        return ""
+    return other_caller(evidence, site, chosen.storages)
+
+
+def _cover(access: Access, candidates: list[_Candidate], chosen: dict[str, _Candidate]) -> bool:
     """Add to `chosen` until it names all that the access touches."""
 
     def preference(each: _Candidate) -> tuple[object, ...]:
@@ -59,7 +83,7 @@ def _cover(access: Access, candidates: list[_Candidate], chosen: list[str]) -> b
     by_tensors: set[Obj] = set()
     for candidate in sorted(candidates, key=preference):
         if candidate.storages & missing:
-            chosen += [] if candidate.text in chosen else [candidate.text]
+            chosen.setdefault(candidate.text, candidate)
             # A layer's weight and bias are one storage here, so every such tensor is named.
             if candidate.rank == _RANK[Kind.TENSOR]:
                 by_tensors |= candidate.storages
@@ -82,26 +106,49 @@ def _usable_nodes(evidence: Evidence, region: Region) -> set[ir.Expr]:
             for each in ir.walk(n.target)
             if isinstance(each, ir.Name)
         }
+    certain = set(_certain(span.statements))
+    runs = evidence.runs_of(region.sections[0].sites[0].frame)
+    # A property or a `__getitem__` would run once more.
+    computed = {
+        each.call.node
+        for timeline in evidence.timelines_running(span.code_id)
+        for each in timeline.frames
+        if each.call and each.call.statement in span.nested and not _only_returns_path(each)
+    }
     for statement in span.statements:
-        certain = set(_always_evaluated(statement))
         for node in ir.walk(statement, into_functions=False):
             if isinstance(node, ir.Expr) and _is_path(node):
                 parts = [each for each in ir.walk(node) if not isinstance(each, ir.Constant)]
-                if not any(span.unit.text(part) in rebound for part in parts) and (
-                    node in certain or _is_surely_set(region, parts)
-                ):
+                is_stable = computed.isdisjoint(parts) and rebound.isdisjoint(
+                    map(span.unit.text, parts)
+                )
+                if is_stable and (node in certain or _is_surely_set(region, runs, node)):
                     usable.add(node)
     dereferenced = {
         node.func if isinstance(node, ir.Call) else node.value
-        for statement in span.statements
-        for node in _always_evaluated(statement)
+        for node in certain
         if isinstance(node, ir.Call | ir.Attribute)
     }
-    for frame in evidence.runs_of(region.sections[0].sites[0].frame):
+    for frame in runs:
         for node, value in frame.seen:
             if node in usable and node not in dereferenced and not _is_lockable(value):
                 usable.discard(node)
     return usable
+
+
+def _only_returns_path(frame: Frame) -> bool:
+    match frame.function.code.body if frame.function else None:
+        case ir.Block(statements=[ir.Jump(kind="return", value=ir.Expr() as value)]):
+            return _is_path(value)
+    return False
+
+
+def _certain(statements: list[ir.Stmt]) -> Iterator[ir.Node]:
+    """What is evaluated whenever the first statement is reached."""
+    for statement in statements:
+        yield from _always_evaluated(statement)
+        if any(isinstance(each, ir.Jump) for each in ir.walk(statement, into_functions=False)):
+            return
 
 
 def _is_path(node: ir.Expr) -> bool:
@@ -115,22 +162,42 @@ def _is_path(node: ir.Expr) -> bool:
 def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:
     yield node
     parts = [child for child in ir.children(node) if isinstance(child, ir.Node)]
-    if isinstance(node, ir.Boolean | ir.Conditional):
+    if isinstance(node, ir.Boolean | ir.Conditional | ir.Assert):
         parts = [node.left if isinstance(node, ir.Boolean) else node.test]
     elif isinstance(node, ir.Comprehension):
         parts = [node.clauses[0].iterable]
     elif isinstance(node, ir.With):
-        parts += node.body.statements
+        yield from _certain(node.body.statements)
     elif isinstance(node, ir.Code | ir.Case):
         parts = []
     for part in parts:
         yield from _always_evaluated(part)
 
 
-def _is_surely_set(region: Region, parts: list[ir.Node]) -> bool:
-    """For a path that the region uses only sometimes: evaluating it early must not raise."""
-    if any(isinstance(part, ir.Subscript) for part in parts):
-        return False
+def _is_surely_set(region: Region, runs: list[Frame], node: ir.Expr) -> bool:
+    """For a path that the region uses only sometimes: it has to be lockable in every run."""
+    root = root_name(node)
+    return (
+        root is not None
+        and root not in _unset_variables(region)
+        and all(_early_objects(run, node) for run in runs)
+    )
+
+
+def _early_objects(run: Frame, node: ir.Expr) -> list[Obj]:
+    """What a path stands for. Empty if, on some path, that is unset or is no object."""
+    values: list[Value | None] = []
+    if isinstance(node, ir.Name):
+        values = [run.arguments.get(node.id) or variable(run, node.id)]
+    elif isinstance(node, ir.Attribute):
+        values = [each.attrs.get(node.name) for each in _early_objects(run, node.value)]
+    if all(value and is_set_on_every_path(value) and _is_lockable(value) for value in values):
+        return [each for value in values for each in objects(value)]
+    return []
+
+
+def _unset_variables(region: Region) -> set[str]:
+    """The local variables that no plain assignment has set before the region."""
     function = region.sections[0].sites[0].frame.function
     unset = set(function.code.names.bound if function else region.span.unit.module.names.bound)
     unset -= {parameter.name for parameter in function.code.parameters} if function else set()
@@ -145,7 +212,7 @@ def _is_surely_set(region: Region, parts: list[ir.Node]) -> bool:
             )
         )
         statement = statement.block.owner
-    return not any(isinstance(part, ir.Name) and part.id in unset for part in parts)
+    return unset
 
 
 def _is_lockable(value: Value) -> bool:
@@ -156,21 +223,26 @@ def _is_lockable(value: Value) -> bool:
 
 
 def _candidates(
-    evidence: Evidence, region: Region, frame: Frame, usable: set[ir.Expr]
+    evidence: Evidence, region: Region, site: Site, usable: set[ir.Expr]
 ) -> Iterator[_Candidate]:
+    frame = site.frame
     for node, value in frame.seen:
         held = objects(value)
         if node not in usable or not held or any(each.is_used_up for each in held):
             continue
+        if any(each.aliases is None and region.span.entry(each.site) for each in held):
+            continue  # It is not there yet.
         text = region.span.unit.text(node)
         ranks = [_RANK[each.kind] for each in held if each.kind in _RANK and not each.member_of]
         if not ranks and (len(held) != 1 or held[0].cls is None):
             continue
         others = evidence.values_at(frame, node)
         if not ranks:
-            yield from _attributes(text, held[0], [each for v in others for each in objects(v)], 2)
+            alike = [each for value in others for each in objects(value)]
+            for found in _attributes(text, held[0], alike, 2):
+                yield _Candidate(*found, site)
         elif not any(_has_no_tensors(each) for v in others for each in alternatives(v)):
-            yield _Candidate(text, storages_of(value), max(ranks))
+            yield _Candidate(text, storages_of(value), max(ranks), site)
 
 
 def _has_no_tensors(value: Value | None) -> bool:
@@ -182,7 +254,9 @@ def _has_no_tensors(value: Value | None) -> bool:
     return value.kind is Kind.MODEL and not any(map(has_memory, storages_of(value)))
 
 
-def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterator[_Candidate]:
+def _attributes(
+    text: str, holder: Obj, alike: list[Obj], depth: int
+) -> Iterator[tuple[str, frozenset[Obj], int]]:
     """The models in a holder's attributes, where every holder that gets here has one."""
     for name, value in holder.attrs.items():
         members = [each.attrs.get(name) for each in alike]
@@ -193,9 +267,9 @@ def _attributes(text: str, holder: Obj, alike: list[Obj], depth: int) -> Iterato
         if value.kind is Kind.MODEL and any(map(_has_no_tensors, members)):
             continue
         if value.kind is Kind.MODEL:
-            yield _Candidate(f"{text}.{name}", storages_of(value), _HELD)
+            yield f"{text}.{name}", storages_of(value), _HELD
         elif value.kind in _RANK and not value.is_used_up:
-            yield _Candidate(f"{text}.{name}", storages_of(value), _RANK[value.kind])
+            yield f"{text}.{name}", storages_of(value), _RANK[value.kind]
         elif value.kind is Kind.INSTANCE and depth > 1:
             yield from _attributes(
                 f"{text}.{name}",

@@ -13,6 +13,8 @@ from ...timeline.values import Kind, Obj
 from ..evidence import Evidence, FixRequest
 from ..plan import where
 from . import spans
+from .entering import compiled_by
+from .proof import prove
 
 
 @dataclass(eq=False)
@@ -65,7 +67,7 @@ def sections_of(
         partial = all(
             isinstance(e, Read) and not (e.is_forward or e.inputs) for e in (first, second)
         )
-        if sites is not None and spans.is_brief(evidence, spans.span_of(sites), may_sleep=partial):
+        if sites is not None and _is_harmless(evidence, spans.span_of(sites), may_sleep=partial):
             groups.update(dict.fromkeys(group, group))
     distinct = {id(groups[access]): groups[access] for access in racing}
     return [_section(evidence, group, racing) for group in distinct.values()]
@@ -137,10 +139,20 @@ def _section(evidence: Evidence, group: list[Event], racing: list[Access]) -> Cr
     # A model's own methods also serve its private copies, so the lock belongs with their caller.
     while _is_in_own_method(section):
         inner = section.sites
-        if not section.lift() or not spans.is_brief(evidence, section.span):
+        if not section.lift() or not _is_harmless(evidence, section.span):
             section.sites = inner
             break
+    # Compiled code cannot take the lock, but its caller can.
+    while not section.refusal and (compiled := compiled_by(evidence, section.sites[0].frame)):
+        if not section.lift():
+            assert compiled.function is not None
+            section.refusal = f"the lock would be in compiled code, {where(compiled.function.site)}"
     return section
+
+
+def _is_harmless(evidence: Evidence, span: spans.Span, *, may_sleep: bool = False) -> bool:
+    """Whether it is fit to be locked as a whole when its parts would also do."""
+    return not (spans.obstacle(evidence, span) or prove(evidence, span, may_sleep=may_sleep).gap)
 
 
 def _is_in_own_method(section: CriticalSection) -> bool:

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...index.modules import Unit
+from ...index.modules import TOP_LEVEL, CodeId, Unit
 from ...syntax import nodes as ir
-from ...timeline.events import Access, Event, Launch, Opaque, Peek, Send, Sleep, Wait, Write
+from ...timeline.events import Access, Event, Launch, Peek, Send, Sleep, Wait, Write
 from ...timeline.frames import Loop, Site
-from ...timeline.values import Kind
+from ...timeline.happens_before import repeating_loops
+from ...timeline.values import Kind, objects
 from ..evidence import Evidence
 from ..layout import whole_lines
-from ..plan import where
-
-_LONG_SLEEP = 1.0
+from ..plan import position, where
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,15 @@ class Span:
         return self.block.statements[self.first : self.last + 1]
 
     @cached_property
+    def code_id(self) -> CodeId:
+        *_, outermost = _ancestry(self.statements[0])
+        function = outermost.owner
+        return CodeId(
+            self.unit.path,
+            function.code.start if isinstance(function, ir.FunctionDef) else TOP_LEVEL,
+        )
+
+    @cached_property
     def nested(self) -> set[ir.Stmt]:
         """Its statements, and all that are inside them."""
         nodes = (node for each in self.statements for node in ir.walk(each, into_functions=False))
@@ -38,6 +46,10 @@ class Span:
     def entry(self, site: Site) -> Site | None:
         """Where the calls that lead to a site pass through this span."""
         return next((each for each in site.stack() if each.statement in self.nested), None)
+
+    def repeating(self, event: Event) -> list[Loop]:
+        """The loops within the span that repeat an event."""
+        return [e for e in repeating_loops(event) if e.count != 1 and self.entry(e.site)]
 
     def events(self, evidence: Evidence) -> list[Event]:
         found = {event for each in self.nested for event in evidence.events_during(self.unit, each)}
@@ -71,6 +83,10 @@ def common_sites(sites: Sequence[Site]) -> list[Site] | None:
     return None
 
 
+def is_in_model(site: Site) -> bool:
+    return any(objects(each.frame.receiver, Kind.MODEL) for each in site.stack())
+
+
 def span_of(sites: Sequence[Site]) -> Span:
     return around(sites[0].unit, [site.statement for site in sites if site.statement is not None])
 
@@ -78,11 +94,14 @@ def span_of(sites: Sequence[Site]) -> Span:
 def obstacle(evidence: Evidence, span: Span) -> str:
     """Why a lock over the span could hang the program, or keep the other workers out."""
     nodes = (node for each in span.statements for node in ir.walk(each, into_functions=False))
-    if any(isinstance(node, ir.Yield) for node in nodes):
-        return "the lock would be held across a `yield`"
-    for spin in (each for each in span.nested if isinstance(each, ir.While)):
-        if all(isinstance(each, ir.Pass | ir.Jump) for each in spin.body.statements):
-            return "the lock would be held while a loop waits for something to happen"
+    for node in nodes:
+        if isinstance(node, ir.Yield):
+            return f"the lock would be held across the `yield` at {position(span.unit, node)}"
+        if isinstance(node, ir.While) and all(
+            isinstance(each, ir.Pass | ir.Jump) for each in node.body.statements
+        ):
+            at = position(span.unit, node)
+            return f"the lock would be held while {at} waits for something to happen"
     events = span.events(evidence)
     working = {loop for each in events if isinstance(each, Access) for loop in each.own_loops}
     for event in events:
@@ -93,14 +112,12 @@ def obstacle(evidence: Evidence, span: Span) -> str:
             for loop in event.own_loops
         ):
             return f"the lock would be held while {where(event.site)} waits for something to happen"
-        if isinstance(event, Peek) and _is_held_over_shared_tensors(event):
-            return f"the lock could deadlock with that of the value at {where(event.site)}"
         if any(lock.kind is Kind.RUNTIME_LOCK for lock in event.locks):
             return f"the lock would nest with one that is held at {where(event.site)}"
         if not isinstance(event, Access) or not event.shared:
             continue
         for loop in event.own_loops:
-            repeats = loop.count != 1 and not loop.over_parameters and span.entry(loop.site)
+            repeats = loop in span.repeating(event)
             is_polled = loop.is_while and any(
                 site.statement is loop.site.statement for site in event.site.stack()
             )
@@ -114,30 +131,3 @@ def _may_poll(loop: Loop, *, is_working: bool) -> bool:
     if loop.is_while or not isinstance(statement, ir.For):
         return loop.is_while
     return not is_working and any(isinstance(each, ir.Jump) for each in ir.walk(statement.body))
-
-
-def doubt(evidence: Evidence, span: Span) -> str:
-    calls = (event for event in span.events(evidence) if isinstance(event, Opaque))
-    return next(
-        (
-            f"the lock would be held over the call of {where(c.site)}, which is not known"
-            for c in calls
-        ),
-        "",
-    )
-
-
-def is_brief(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> bool:
-    """Whether it is fit to be locked as a whole when its parts would also do."""
-    sleeps = (event.seconds for event in span.events(evidence) if isinstance(event, Sleep))
-    slow = any(seconds is None or seconds >= _LONG_SLEEP for seconds in sleeps)
-    return not ((slow and not may_sleep) or obstacle(evidence, span) or doubt(evidence, span))
-
-
-def _is_held_over_shared_tensors(peek: Peek) -> bool:
-    """Then a fix may take the runtime's lock inside that of the value."""
-    main = peek.process
-    while main.parent is not None:
-        main = main.parent
-    accesses = (each for process in main.family() for each in process.all(Access))
-    return any(each.shared and peek.value in each.locks for each in accesses)

@@ -112,6 +112,7 @@ def _call(m: Machine, node: ir.Call) -> Value:
     if len(callees := options(callee)) == 1 and isinstance(library := callees[0][1], External):
         m.here.frame.library_calls[node] = library.name
     result = m.invoke(callee, call)
+    m.here.frame.calls.append((node, callee, result))
     m.here.node = node
     return result
 

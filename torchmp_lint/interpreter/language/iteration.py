@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ...settings.launchers import Form
+from ...syntax import nodes as ir
+from ...timeline.events import Opaque
 from ...timeline.facts import State, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -14,6 +16,7 @@ from ...timeline.values import (
     VAGUE,
     Choice,
     Const,
+    External,
     Kind,
     Obj,
     Value,
@@ -36,6 +39,8 @@ _MAX_UNROLLED_DEPTH = 3
 def as_list(m: Machine, value: Value) -> Obj:
     if isinstance(value, Choice):
         return _merged(m, objects(on_each(m, value, lambda option: as_list(m, option))))
+    if _is_unknown_stream(m, value):
+        m.emit(Opaque())
     if not isinstance(value, Obj):
         return heap.many(m, m.data())
     if value.cls is not None and value.cls.find("__iter__") is not None:
@@ -50,6 +55,18 @@ def as_list(m: Machine, value: Value) -> Obj:
     if value.kind is Kind.ITERATOR:
         return _drain(m, value)
     return _of_vague(m, value) if value.kind in VAGUE else heap.many(m, m.data())
+
+
+def _is_unknown_stream(m: Machine, value: Value) -> bool:
+    """Whether getting its elements runs a library's code. Indexing is taken not to."""
+    if isinstance(value, External):
+        return value.name == "sys.stdin"
+    return (
+        isinstance(value, Obj)
+        and value.kind is Kind.UNKNOWN
+        and not (value.cls and value.cls.find("__iter__"))
+        and not isinstance(m.here.node, ir.Subscript)
+    )
 
 
 def _merged(m: Machine, lists: list[Obj]) -> Obj:

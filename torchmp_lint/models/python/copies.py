@@ -16,6 +16,14 @@ from ..tables.calls import Meaning
 from ..torch import memory
 
 _COPIED = (*CONTAINERS, Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER, Kind.INSTANCE, Kind.DATASET)
+_KEPT = (
+    State.DEVICE,
+    State.DTYPE,
+    State.FROZEN,
+    State.TRAINING,
+    State.WRITES_IN_TRAINING,
+    State.ALWAYS_WRITES,
+)
 
 
 @function(Meaning.SHALLOW_COPY)
@@ -68,13 +76,7 @@ def _clone(m: Machine, value: Value, clones: dict[Obj, Obj]) -> Value:
     if value in clones:
         return clones[value]
     clone = clones[value] = _blank_copy(m, value)
-    clone.state.update(
-        {
-            key: kept
-            for key, kept in value.state.items()
-            if key in (State.DEVICE, State.DTYPE, State.FROZEN, State.TRAINING)
-        }
-    )
+    clone.state.update({key: kept for key, kept in value.state.items() if key in _KEPT})
     clone.attrs.update({key: _clone(m, each, clones) for key, each in value.attrs.items()})
     clone.items.update({key: _clone(m, each, clones) for key, each in value.items.items()})
     clone.held = [_clone(m, each, clones) for each in worth_keeping(value.held)]

@@ -79,7 +79,9 @@ class Meaning(Enum):
     MODULE_LIST = _in("torch.nn", "Sequential ModuleList ModuleDict ParameterList ParameterDict")
     MODEL_WRAPPER = (
         _in(
-            "torch.nn", "DataParallel DistributedDataParallel utils.weight_norm utils.spectral_norm"
+            "torch.nn",
+            """DataParallel DistributedDataParallel utils.weight_norm utils.spectral_norm
+            utils.parametrizations.spectral_norm""",
         )
         + "torch.compile torch.jit.script torch.jit.trace"
     )

@@ -20,6 +20,10 @@ class Layer:
     kernel_dimensions: int = 0
     """Above zero for a convolution, which uses the thread pool at any size."""
     writes_in_training: bool = False
+    switch: tuple[int, str] | None = None
+    """The position and name of an argument that makes its forward pass write."""
+    writes_in_either_mode: bool = False
+    """If the switch is on."""
 
 
 def _convolution(dimensions: int) -> Layer:
@@ -30,21 +34,32 @@ def _recurrent(gates: int) -> Layer:
     return Layer(("input_size", "hidden_size"), gates=gates)
 
 
+def _embedding(position: int) -> Layer:
+    sized_by = ("num_embeddings", "embedding_dim")
+    return Layer(sized_by, switch=(position, "max_norm"), writes_in_either_mode=True)
+
+
 _NORM = Layer(writes_in_training=True)
 
 # Layers with parameters. Any other `torch.nn` class is taken to have none.
 LAYERS = {
     "Linear": Layer(("in_features", "out_features")),
     "Bilinear": Layer(("in1_features", "in2_features", "out_features")),
-    "Embedding": Layer(("num_embeddings", "embedding_dim")),
-    "EmbeddingBag": Layer(("num_embeddings", "embedding_dim")),
+    "Embedding": _embedding(3),
+    "EmbeddingBag": _embedding(2),
     **{f"Conv{kind}{n}d": _convolution(n) for kind in ("", "Transpose") for n in (1, 2, 3)},
     **{
         f"{name}{cell}": _recurrent(gates)
         for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4))
         for cell in ("", "Cell")
     },
-    **{f"BatchNorm{n}d": _NORM for n in (1, 2, 3)},
+    **{
+        f"{name}Norm{n}d": _NORM
+        for name in ("Batch", "LazyBatch", "LazyInstance")
+        for n in (1, 2, 3)
+    },
+    **{f"InstanceNorm{n}d": Layer(switch=(4, "track_running_stats")) for n in (1, 2, 3)},
+    **{f"LazyConv{kind}{n}d": Layer() for kind in ("", "Transpose") for n in (1, 2, 3)},
     "SyncBatchNorm": _NORM,
     **dict.fromkeys(
         """LayerNorm GroupNorm RMSNorm PReLU LazyLinear MultiheadAttention Transformer
@@ -53,6 +68,26 @@ LAYERS = {
         Layer(),
     ),
 }
+
+# Their forward passes write to no tensor of their own. Any class in neither table may.
+STATELESS_LAYERS = frozenset(
+    (
+        *"""Module Sequential ModuleList ModuleDict ParameterList ParameterDict Identity Flatten
+        Unflatten Fold Unfold Dropout AlphaDropout FeatureAlphaDropout ReLU ReLU6 RReLU LeakyReLU
+        ELU CELU SELU GELU GLU SiLU Mish Sigmoid LogSigmoid Tanh Tanhshrink Hardtanh Hardsigmoid
+        Hardswish Hardshrink Softshrink Softplus Softsign Softmax Softmax2d Softmin LogSoftmax
+        Threshold Upsample UpsamplingNearest2d UpsamplingBilinear2d PixelShuffle PixelUnshuffle
+        LocalResponseNorm CosineSimilarity PairwiseDistance L1Loss MSELoss SmoothL1Loss HuberLoss
+        CrossEntropyLoss NLLLoss BCELoss BCEWithLogitsLoss KLDivLoss CTCLoss MarginRankingLoss
+        TripletMarginLoss CosineEmbeddingLoss""".split(),
+        *(
+            f"{name}{n}d"
+            for name in """Dropout MaxPool AvgPool AdaptiveMaxPool AdaptiveAvgPool MaxUnpool ZeroPad
+            ConstantPad ReflectionPad ReplicationPad""".split()
+            for n in (1, 2, 3)
+        ),
+    )
+)
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 

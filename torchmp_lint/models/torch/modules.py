@@ -21,23 +21,29 @@ from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.events import Draw, Opaque, Read
-from ...timeline.facts import GlobalGenerator, State, Tag, Whole
+from ...timeline.facts import GlobalGenerator, State, Tag, Trait, Whole
 from ...timeline.values import (
     CONTAINERS,
     FALSE,
     NONE,
     TRUE,
+    VAGUE,
+    Bound,
     Const,
+    External,
+    Function,
     Kind,
     Mark,
     Obj,
     Value,
+    alternatives,
     known,
     objects,
 )
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
+from ..tables.computing import is_known_layer
 from . import memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
@@ -102,19 +108,37 @@ def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
         kernel = known(call.get(2, "kernel_size")) if layer.kernel_dimensions else 1
         if size and type(kernel) is int:
             model.size = size * layer.gates * kernel**layer.kernel_dimensions
+        if layer.switch is not None and call.get(*layer.switch) not in (None, NONE, FALSE):
+            writes = (
+                State.ALWAYS_WRITES if layer.writes_in_either_mode else State.WRITES_IN_TRAINING
+            )
+            m.set_state(model, writes, TRUE)
     if layer is not None or is_opaque(model):
         m.emit(Draw(GlobalGenerator.TORCH, indirect=True))
-    for argument in call.args:
+    is_sequence = model.maker == "torch.nn.Sequential"
+    for argument in _all_layers(m, call) if is_sequence else call.args:
         for given in objects(argument):
             if given.kind is Kind.DICT:
                 update(m, model, given)
             elif given.kind in CONTAINERS:
                 _extend(m, model, call.with_args([given]))
-            elif given.kind is Kind.MODEL:
+            elif given.kind is Kind.MODEL or (is_sequence and given.kind in VAGUE):
                 append(m, model, given)
         memory.adopt(m, model, argument)
     if (device := chosen_device(m, call)) is not None:
         _move_to(m, model, device)
+
+
+def _all_layers(m: Machine, call: Invocation) -> list[Value]:
+    """A call's arguments stop at the first that stands for many, as a loop adds them."""
+    lists = (
+        each
+        for argument, value in call.written
+        if argument.stars == "*"
+        for each in objects(value, *CONTAINERS)
+    )
+    spread = [layer for each in lists if call.open for _, layer in entries(m, each)]
+    return [*call.args, *(layer for layer in spread if layer not in call.args)]
 
 
 @method(Kind.MODEL, "append extend insert")
@@ -140,7 +164,15 @@ def _register(m: Machine, model: Obj, call: Invocation) -> None:
 
 @function(Meaning.MODEL_WRAPPER)
 def _wrap(m: Machine, call: Invocation) -> Value:
-    inner = call.get(0, "module", "model") or m.data()
+    inner = call.get(0, "module", "model", "obj", "func")
+    if inner is None:
+        # As in `@torch.compile(fullgraph=True)`.
+        return External(call.name)
+    for each in alternatives(inner):
+        if isinstance(compiled := each.function if isinstance(each, Bound) else each, Function):
+            m.store.update(compiled, traits=compiled.traits | {Trait.COMPILED})
+    for model in objects(inner, Kind.MODEL) if call.last_name == "spectral_norm" else ():
+        m.set_state(model, State.WRITES_IN_TRAINING, TRUE)
     if call.last_name == "DistributedDataParallel":
         # Its ranks keep their parameters equal by themselves.
         for storage in storages_in(m, [inner]):
@@ -228,10 +260,19 @@ def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Valu
 
 
 def _updates_statistics(m: Machine, storage: Obj) -> bool:
+    """Whether a forward pass may write to it. Only the layers in the tables are known not to."""
+    if State.ALWAYS_WRITES in storage.state:
+        return True
     if storage.kind is not Kind.MODEL or m.state(storage, State.TRAINING) == FALSE:
         return False
     layer = _layer(storage)
-    return is_opaque(storage) or (layer is not None and layer.writes_in_training)
+    members = leaves(m, storage.items.values())
+    return (
+        State.WRITES_IN_TRAINING in storage.state
+        or not is_known_layer(storage.maker)
+        or (layer is not None and layer.writes_in_training)
+        or any(each.kind in VAGUE for each in members)
+    )
 
 
 @method(Kind.MODEL, "train eval")

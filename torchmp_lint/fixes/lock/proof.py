@@ -1,0 +1,165 @@
+"""Shows that holding a lock over a span can neither hang a program nor make its workers queue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ...index.modules import Unit
+from ...models.tables import computing
+from ...syntax import nodes as ir
+from ...timeline.effects import Effect
+from ...timeline.events import (
+    Event,
+    Export,
+    Peek,
+    Process,
+    Read,
+    Signal,
+    Sleep,
+    Wait,
+    WaitFor,
+)
+from ...timeline.frames import Frame
+from ...timeline.values import External, Kind, Method, Value, objects
+from ..evidence import Evidence
+from ..lookup import Lookup
+from ..plan import position, where
+from .inspection import Inspection, Unproven
+from .pauses import is_part_of_access
+from .spans import Span, is_in_model
+
+_HARMLESS = (
+    Effect.SHARE
+    | Effect.READ_TENSORS
+    | Effect.WRITE_TENSORS
+    | Effect.AUTOGRAD
+    | Effect.DEVICE
+    | Effect.DRAW
+    | Effect.SEED
+    | Effect.VARY
+    | Effect.WRITE_FILE
+    | Effect.READ_GLOBAL
+    | Effect.WRITE_GLOBAL
+    | Effect.CONFIGURE
+)
+
+
+@dataclass
+class Proof:
+    gap: str = ""
+    """Why the span is not known to be harmless, with the line that stopped the proof."""
+    skipped: dict[ir.Node, Unit] = field(default_factory=dict)
+    """Code that the span may run, though the analysis did not see it do so."""
+    writes: bool = False
+
+
+def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
+    timelines = evidence.timelines_running(span.code_id)
+    frames = [frame for timeline in timelines for frame in timeline.frames]
+    runs = [frame for frame in frames if frame.code_id == span.code_id]
+    callees = [frame for frame in frames if frame.call and span.entry(frame.call)]
+    events = span.events(evidence)
+    inspection = Inspection(span, callees)
+    try:
+        _check_rollouts(span, events, callees)
+        for event in events:
+            if not (may_sleep and isinstance(event, Sleep)):
+                _check_event(span, event, events)
+        inspection.check_span(runs)
+        for callback, at in _callbacks(frames, runs):
+            _check_callback(inspection, callback, at)
+    except Unproven as gap:
+        return Proof(f"the lock would be held while {gap}", inspection.skipped, inspection.writes)
+    return Proof("", inspection.skipped, inspection.writes)
+
+
+def _check_event(span: Span, event: Event, events: list[Event]) -> None:
+    at = where(event.site)
+    if isinstance(event, Sleep):
+        if not is_part_of_access(span, event, events):
+            raise Unproven(f"{at} sleeps, so that the workers would take turns")
+    elif isinstance(event, Peek):
+        if (holder := _work_under_lock_of(event)) is not None:
+            raise Unproven(f"{at} takes a value's lock, which is held over {where(holder.site)}")
+    elif Effect.UNKNOWN in event.effect:
+        raise Unproven(f"{at} runs code that is not known")
+    elif event.effect & ~_HARMLESS and not _never_waits(event):
+        raise Unproven(f"{at} may wait for a file or for another process")
+
+
+def _never_waits(event: Event) -> bool:
+    """A checkpoint, or the setting of a shared value. The inspection judges the call itself."""
+    return isinstance(event, Export) or (
+        isinstance(event, Signal) and event.channel.kind is Kind.SHARED_VALUE
+    )
+
+
+def _check_rollouts(span: Span, events: list[Event], callees: list[Frame]) -> None:
+    """Between the forward passes of a loop, a function outside the graph is an environment."""
+    forwards = [e for e in events if isinstance(e, Read) and e.is_forward and e.shared]
+    rollouts = {loop for event in forwards for loop in span.repeating(event)}
+    leading = {site.frame for event in forwards for site in event.site.stack()}
+    for frame in callees:
+        assert frame.call is not None
+        is_between = frame.call.frame in leading and frame not in leading
+        if not is_between or rollouts.isdisjoint(frame.scope.loops) or is_in_model(frame.call):
+            continue
+        given = (each for value in frame.arguments.values() for each in objects(value))
+        if not any(each.kind is Kind.MODEL or each.graph for each in given):
+            raise Unproven(
+                f"{where(frame.call)} steps an environment, so that the workers would take turns"
+            )
+
+
+def _work_under_lock_of(peek: Peek) -> Event | None:
+    """What any process does under the value's lock that could wait for the runtime's."""
+    locks = {peek.value, *(each for held in peek.value.held for each in objects(held))}
+    *_, main = _ancestry(peek.process)
+    for event in (each for process in main.family() for each in process.events):
+        is_own = isinstance(event, Peek) or (
+            isinstance(event, Wait) and event.until is WaitFor.LOCK and event.channel in locks
+        )
+        is_brief = not event.effect & ~(_HARMLESS & ~Effect.SHARE) or _never_waits(event)
+        if not (locks.isdisjoint(event.locks) or is_own or is_brief):
+            return event
+    return None
+
+
+def _ancestry(process: Process | None) -> Iterator[Process]:
+    while process is not None:
+        yield process
+        process = process.parent
+
+
+def _callbacks(frames: list[Frame], runs: list[Frame]) -> Iterator[tuple[Value, str]]:
+    """The hooks and handlers that may be in place while the span runs."""
+    processes = {each for run in runs for each in _ancestry(run.scope.process)}
+    for frame in frames:
+        for call, callee, _ in frame.calls:
+            name = call.func.name if isinstance(call.func, ir.Attribute) else ""
+            if isinstance(callee, External | Method):
+                name = callee.name
+            if computing.registers_callback(name) and (
+                frame.scope.process in processes or frame.function is None
+            ):
+                at = position(frame.unit, call)
+                # What precedes the callback is a signal's number, or a module and a tensor's name.
+                skipped = 2 if name.endswith("parametrization") else int(name == "signal.signal")
+                given = call.args[skipped:]
+                for argument in given:
+                    yield from ((each, at) for each in _functions(frame, argument.value, at))
+
+
+def _functions(frame: Frame, node: ir.Expr, at: str) -> list[Value]:
+    found = Lookup([frame]).values(node)
+    if not found and not isinstance(node, ir.Constant):
+        raise Unproven(f"the callback of {at} may run, which is not known")
+    return found
+
+
+def _check_callback(inspection: Inspection, callback: Value, at: str) -> None:
+    try:
+        inspection.check_callback(callback, at)
+    except Unproven as gap:
+        raise Unproven(f"the callback of {at} may run, and {gap}") from None
