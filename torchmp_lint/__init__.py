@@ -12,6 +12,7 @@ from .diagnostics.finding import (
     Fix,
     Location,
     Position,
+    Severity,
     TraceStep,
 )
 from .diagnostics.outcome import Change, InternalError
@@ -32,6 +33,7 @@ __all__ = [
     "Options",
     "Position",
     "Report",
+    "Severity",
     "TraceStep",
     "UsageError",
     "WriteError",

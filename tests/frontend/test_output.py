@@ -49,7 +49,7 @@ def plain(lines, capture):
 def test_full_shows_the_line_the_trace_and_the_advice(finding, capfdbinary):
     shown = plain(full([finding], False, lambda _: "\t名前 = mp.Process(target=work)"), capfdbinary)
     assert shown.splitlines() == [
-        "train.py:31:7: TMP101 forked, 100%",
+        "train.py:31:7: TMP101 error: forked, 100%",
         "  31 |     名前 = mp.Process(target=work)",
         "     |            ^^^^^^^^^^",
         "  1. parent  train.py:24  warm_up(model)",
@@ -66,7 +66,8 @@ def test_full_shows_the_line_the_trace_and_the_advice(finding, capfdbinary):
 def test_one_line_names_the_other_line(finding, capfdbinary):
     shown = plain(concise([finding], False), capfdbinary)
     assert (
-        shown == "train.py:31:7: TMP101 forked, 100% (parent at train.py:24, child at loop.py:12)\n"
+        shown == "train.py:31:7: TMP101 error: forked, 100% "
+        "(parent at train.py:24, child at loop.py:12)\n"
     )
 
 

@@ -21,6 +21,8 @@ SPELLINGS = {
     ),
     'src = ["li*"]': "--src lib",
     'default-start-method = "spawn"': "--default-start-method spawn",
+    'platforms = ["linux", "macos"]': "--platforms linux,macos",
+    'target-version = "py312"': "--target-version 3.12",
     "hogwild = true": "--hogwild",
     "strict = true": "--strict",
     "fast-start = true": "--fast-start",

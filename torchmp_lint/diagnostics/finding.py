@@ -70,6 +70,13 @@ class Fix:
     """Whether the edited program imports the runtime."""
 
 
+class Severity(Enum):
+    ERROR = "error"
+    """It bites where the program runs: on Linux with Python 3.13, unless the settings say where."""
+    WARNING = "warning"
+    """It bites only on another platform or a later Python, or it is a near miss."""
+
+
 @dataclass(frozen=True)
 class Finding:
     code: str
@@ -85,6 +92,7 @@ class Finding:
     """Why the rule's fix is withheld or unsafe here."""
     near_miss: bool = False
     """The program works today, and is one edit from this fault."""
+    severity: Severity = Severity.ERROR
 
 
 def file_order(finding: Finding) -> tuple[object, ...]:

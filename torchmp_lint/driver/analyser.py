@@ -99,7 +99,7 @@ class Analyser:
     def _entry(self, program: Program, timeline: Timeline, *, keep: bool) -> _Entry:
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
-        findings = [finding_of(*each) for each in violations]
+        findings = [finding_of(timeline, *each) for each in violations]
         result = Result(
             program,
             tuple(dict.fromkeys(findings)),

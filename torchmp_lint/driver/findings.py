@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics.finding import Finding, Location, file_order
+from ..diagnostics.finding import Finding, Location, Severity, file_order
 from ..index.entry_points import Program
 from ..rules import RULES
 from ..rules.catalogue import Rule
@@ -40,6 +40,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
     found: list[tuple[Finding, list[Program]]] = []
     for group in grouped.values():
         group = [each for each in group if not each[0].near_miss] or group
+        group.sort(key=lambda each: each[0].severity is not Severity.ERROR)
         # Another program may reach the same place without touching a target.
         if finding := next((each for each, _ in group if _touches(each, targets)), None):
             found.append((finding, list(dict.fromkeys(program for _, program in group))))

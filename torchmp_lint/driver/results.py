@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics.finding import Excerpt, Finding, TraceStep
+from ..diagnostics.finding import Excerpt, Finding, Severity, TraceStep
 from ..diagnostics.outcome import ProgramTrace
 from ..index.entry_points import Program
 from ..index.modules import CodeId
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
+from ..settings.hosts import Hosts
 from ..syntax import nodes as ir
 from ..timeline.frames import Site
+from ..timeline.platforms import hosts_where
 from ..timeline.timeline import Timeline
 
 _EXCERPT_WIDTH = 60
@@ -44,6 +46,7 @@ def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
         for violation in (rule.check(timeline) if rule.check else ())
         # What was skipped may have held the lock, the seed or the copy that makes it right.
         if not timeline.is_past_budget(violation.at)
+        if _bites_on(violation, timeline.settings.hosts)
     ]
     hidden = {
         (code, thing)
@@ -57,6 +60,12 @@ def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
         for rule, violation in found
         if not any((rule.code, thing) in hidden for thing in violation.about)
     ]
+
+
+def _bites_on(violation: Violation, hosts: Hosts) -> bool:
+    for point in violation.trace:
+        hosts = hosts_where(point.path, hosts)
+    return not hosts.isdisjoint(violation.hosts)
 
 
 def excerpt(site: Site) -> Excerpt:
@@ -75,7 +84,8 @@ def _step(point: TracePoint) -> TraceStep:
     return TraceStep(point.process.number, role, tuple(map(excerpt, sites)), point.note)
 
 
-def finding_of(rule: Rule, violation: Violation) -> Finding:
+def finding_of(timeline: Timeline, rule: Rule, violation: Violation) -> Finding:
+    is_error = not violation.near_miss and _bites_on(violation, timeline.settings.usual_hosts)
     own_help = violation.launch and violation.launch.launcher.help_for(rule.code)
     return Finding(
         rule.code,
@@ -86,4 +96,5 @@ def finding_of(rule: Rule, violation: Violation) -> Finding:
         violation.bites,
         own_help or violation.help,
         near_miss=violation.near_miss,
+        severity=Severity.ERROR if is_error else Severity.WARNING,
     )

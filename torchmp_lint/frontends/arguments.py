@@ -125,6 +125,8 @@ def _parser() -> _Parser:
     listed("--exclude", metavar="PATTERNS", help="files to skip, in place of the default ones")
     listed("--extend-exclude", metavar="PATTERNS", help="further files to skip")
     listed("--src", metavar="FOLDERS", help="further import roots")
+    listed("--platforms", metavar="NAMES", help="where the code runs: linux, macos, windows, ...")
+    add("--target-version", metavar="VERSION", help="the Python that it runs on, such as py313")
     add("--default-start-method", metavar="METHOD", help="any (the default), fork or spawn")
     add("--runtime-module", metavar="MODULE", help="the name that fixes import the runtime by")
     add(

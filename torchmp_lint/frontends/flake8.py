@@ -115,7 +115,7 @@ def _messages(projects: Sequence[Project]) -> Mapping[Path, Sequence[_Message]]:
     for finding in report:
         if at := _anchor(finding, visible):
             home = "" if at == finding.location else f"at {row_name(finding.location)}: "
-            text = printable(f"{finding.code} {home}{one_line(finding)}")
+            text = printable(f"{finding.code} {home}{finding.severity.value}: {one_line(finding)}")
             messages[at.path].append(_Message(at.start.row, at.start.column - 1, text))
     return messages
 

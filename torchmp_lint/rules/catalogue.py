@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from ..settings.hosts import ALL_HOSTS, Hosts
 from ..timeline.events import Event, Launch, Process
 from ..timeline.frames import Site
+from ..timeline.path_conditions import ALWAYS, Condition
 from ..timeline.races import Race
 from ..timeline.timeline import Timeline
 
@@ -36,6 +38,7 @@ class TracePoint:
     site: Site
     note: str
     role: str = ""
+    path: Condition = ALWAYS
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,8 @@ class Violation:
     launch: Launch | None = None
     event: Event | None = None
     races: Sequence[Race] = ()
+    hosts: Hosts = ALL_HOSTS
+    """Where it bites, if the program gets there. A rule about forks need not say."""
 
 
 Check = Callable[[Timeline], Iterator[Violation]]

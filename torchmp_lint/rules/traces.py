@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..settings.hosts import ALL_HOSTS, Hosts
 from ..settings.launchers import Form, Start
-from ..timeline.events import Event, Launch, Process
+from ..timeline.events import Event, Launch, Process, Send
 from ..timeline.timeline import Timeline
 from .catalogue import TracePoint
 
@@ -20,7 +21,7 @@ _DESCRIPTIONS = {
 
 
 def did(event: Event, note: str, role: str = "") -> TracePoint:
-    return TracePoint(event.process, event.site, note, role)
+    return TracePoint(event.process, event.site, note, role, event.path)
 
 
 def start_methods(launch: Launch) -> str:
@@ -30,7 +31,7 @@ def start_methods(launch: Launch) -> str:
 
 def started(launch: Launch, role: str = "start") -> TracePoint:
     site = launch.site if launch.form is Form.LOADER else launch.handle.site
-    return TracePoint(launch.process, site, start_methods(launch), role)
+    return TracePoint(launch.process, site, start_methods(launch), role, launch.path)
 
 
 def forked(launch: Launch) -> TracePoint:
@@ -54,6 +55,17 @@ def where_forked(timeline: Timeline, launch: Launch) -> str:
         return "wherever it runs, since it asks for fork"
     chosen = timeline.settings.default_start_method == "fork"
     return "wherever fork is the default" if chosen else "Linux, Python 3.13 and older"
+
+
+def pickling_hosts(timeline: Timeline, send: Send) -> Hosts:
+    """Where what is sent gets pickled. A forked worker inherits its arguments instead."""
+    if send.launch is None or send.is_task:
+        return ALL_HOSTS
+    return timeline.spawning_hosts(send.launch.starts)
+
+
+def where_pickled(send: Send) -> str:
+    return EVERYWHERE if send.launch is None or send.is_task else where_spawned(send.launch)
 
 
 def where_spawned(launch: Launch) -> str:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from .hosts import FORKSERVER_FROM, Hosts, Platform, host_with
 from .launchers import Launcher
 
 StartMethod = Literal["any", "fork", "spawn"]
 
 RUNTIME = "torchmp_runtime"
+_LAST_TO_FORK = (3, 13)
 
 # `build` and `dist` are missing on purpose: in this field they are often real packages.
 DEFAULT_EXCLUDE = (
@@ -46,6 +49,9 @@ class Settings:
     src: tuple[Path, ...] = ()
     """Import roots, absolute."""
     default_start_method: StartMethod = "any"
+    platforms: tuple[Platform, ...] = ()
+    """Where the programs run. Empty if that is not stated."""
+    target_version: tuple[int, int] | None = None
     hogwild: bool = False
     strict: bool = False
     fast_start: bool = False
@@ -55,3 +61,21 @@ class Settings:
     """The project's own, beside the built-in ones."""
     base: Path | None = None
     """The folder that file patterns are relative to; the working directory if None."""
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        """Where the programs may run. A fault that bites on none of these is not reported."""
+        stated = self.target_version
+        return frozenset(
+            host_with(platform, version, self.default_start_method)
+            for platform in self.platforms or Platform
+            for version in ((stated,) if stated else (_LAST_TO_FORK, FORKSERVER_FROM))
+        )
+
+    @cached_property
+    def usual_hosts(self) -> Hosts:
+        """Where they are taken to run. A fault that bites on one of these is an error."""
+        return frozenset(
+            host_with(platform, self.target_version or _LAST_TO_FORK, self.default_start_method)
+            for platform in self.platforms or (Platform.LINUX,)
+        )

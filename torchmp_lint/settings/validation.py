@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, get_args
 
 from ..diagnostics.errors import UsageError
+from .hosts import Platform
 from .launcher_rows import checked_launchers
 from .paths import absolute
 from .patterns import is_valid
@@ -28,6 +30,8 @@ class Options(TypedDict, total=False):
     per_file_ignores: Mapping[str, Sequence[str]]
     src: Sequence[str | os.PathLike[str]]
     default_start_method: StartMethod
+    platforms: Sequence[str]
+    target_version: str
     hogwild: bool
     strict: bool
     fast_start: bool
@@ -144,6 +148,29 @@ def _start_method(value: object, origin: _Origin) -> object:
     return value
 
 
+def _platforms(value: object, origin: _Origin) -> tuple[Platform, ...]:
+    known = [each.value for each in Platform]
+    # What `sys.platform` calls them.
+    names = [
+        {"darwin": "macos", "win32": "windows"}.get(n, n) for n in map(str.lower, _strings(value))
+    ]
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known, f"the platforms are {', '.join(known)}")
+            raise UsageError(f"unknown platform {name!r}{hint}")
+    if not names:
+        raise UsageError(f"expected at least one of {', '.join(known)}")
+    return tuple(map(Platform, names))
+
+
+def _python_version(value: object, origin: _Origin) -> tuple[int, int]:
+    # As a TOML number, 3.10 would be 3.1.
+    match = re.fullmatch(r"(?:py3|3\.)([0-9]{1,2})", value) if isinstance(value, str) else None
+    if match is None:
+        raise UsageError(f'expected a version in quotes, such as "py313" or "3.13", not {value!r}')
+    return 3, int(match[1])
+
+
 def _switch(value: object, origin: _Origin) -> bool:
     if not isinstance(value, bool):
         raise UsageError(f"expected true or false, not {value!r}")
@@ -164,6 +191,8 @@ _CHECKS: dict[str, Callable[[object, _Origin], object]] = {
     "per_file_ignores": _rules_by_pattern,
     "src": _folders,
     "default_start_method": _start_method,
+    "platforms": _platforms,
+    "target_version": _python_version,
     "hogwild": _switch,
     "strict": _switch,
     "fast_start": _switch,

@@ -1,41 +1,49 @@
-"""Tests of the operating system. Only Linux forks by default, so they can rule a fork out."""
+"""Tests of the operating system, and the hosts on which code under them runs."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from functools import cache
 
+from ..settings.hosts import Hosts, Platform
 from .path_conditions import COMPARISONS, Condition, Subject
 
-_ON_LINUX = {"sys.platform": "linux", "os.name": "posix", "platform.system()": "Linux"}
+_VALUES = {
+    "sys.platform": ("linux", "darwin", "win32"),
+    "os.name": ("posix", "posix", "nt"),
+    "platform.system()": ("Linux", "Darwin", "Windows"),
+}
 
 
-class _Platform(Subject):
-    __slots__ = ("on_linux",)
+class _PlatformName(Subject):
+    __slots__ = ("values",)
 
-    def __init__(self, on_linux: str) -> None:
+    def __init__(self, linux: str, macos: str, windows: str) -> None:
         super().__init__()
-        self.on_linux = on_linux
+        self.values = dict.fromkeys(Platform, linux)
+        self.values |= {Platform.MACOS: macos, Platform.WINDOWS: windows}
 
 
 @cache
 def subject_for(name: str) -> Subject:
     """What stands for the value of a library's name, in every program."""
-    return _Platform(_ON_LINUX[name]) if name in _ON_LINUX else Subject()
+    return _PlatformName(*_VALUES[name]) if name in _VALUES else Subject()
 
 
 def about_platform(condition: Condition) -> Condition:
     return frozenset(
-        predicate for predicate in condition if isinstance(predicate.subject, _Platform)
+        predicate for predicate in condition if isinstance(predicate.subject, _PlatformName)
     )
 
 
-def holds_on_linux(condition: Condition) -> bool:
+def hosts_where(condition: Condition, hosts: Hosts) -> Hosts:
+    """Those of the hosts on which the condition can hold."""
     for subject, op, operand, holds in condition:
-        with suppress(TypeError):
-            if (
-                isinstance(subject, _Platform)
-                and COMPARISONS[op](subject.on_linux, operand) != holds
-            ):
-                return False
-    return True
+        if isinstance(subject, _PlatformName):
+            with suppress(TypeError):
+                hosts = frozenset(
+                    host
+                    for host in hosts
+                    if bool(COMPARISONS[op](subject.values[host.platform], operand)) == holds
+                )
+    return hosts

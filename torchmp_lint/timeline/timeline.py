@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..index.modules import Unit
+from ..settings.hosts import Hosts, Platform
 from ..settings.launchers import Start
 from ..settings.schema import Settings
 from ..syntax import nodes as ir
@@ -16,7 +17,7 @@ from .facts import Whole
 from .frames import Frame, Site
 from .happens_before import may_precede
 from .path_conditions import Condition, compatible, older_than
-from .platforms import holds_on_linux
+from .platforms import hosts_where
 from .races import Race, find_races
 from .values import Obj, objects
 
@@ -61,22 +62,36 @@ class Timeline:
 
     def forks(self, starts: Starts) -> list[Condition]:
         """The conditions under which these start methods may fork."""
-        default = self.settings.default_start_method != "spawn"
         return [
             condition
             for condition, start in starts
-            if start is Start.FORK
-            or (start is Start.DEFAULT and default and holds_on_linux(condition))
+            if start in (Start.FORK, Start.DEFAULT)
+            and any(
+                host.platform is not Platform.WINDOWS
+                if start is Start.FORK
+                else host.forks_by_default
+                for host in hosts_where(condition, self.settings.hosts)
+            )
         ]
 
     def spawns(self, starts: Starts, *, runtime: bool = False) -> list[Condition]:
         """The same for spawn and forkserver, and on request for the runtime's context."""
-        spawning = {Start.SPAWN, Start.FORKSERVER}
-        if self.settings.default_start_method != "fork":
-            spawning.add(Start.DEFAULT)
-        if runtime:
-            spawning.add(Start.RUNTIME)
-        return [condition for condition, start in starts if start in spawning]
+        return [
+            condition
+            for condition, start in starts
+            if start in (Start.SPAWN, Start.FORKSERVER, Start.DEFAULT)
+            or (runtime and start is Start.RUNTIME)
+            if self.spawning_hosts([(condition, start)])
+        ]
+
+    def spawning_hosts(self, starts: Starts) -> Hosts:
+        """Those on which these start methods may do anything else than fork."""
+        return frozenset(
+            host
+            for condition, start in starts
+            for host in hosts_where(condition, self.settings.hosts)
+            if not (host.forks_by_default if start is Start.DEFAULT else start is Start.FORK)
+        )
 
     def forked_workers(self) -> list[tuple[Process, Launch]]:
         return [(process, launch) for process, launch in self.workers if self.forks(launch.starts)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ...diagnostics.finding import Finding
+from ...diagnostics.finding import Finding, Severity
 from .terminal import Line
 from .words import is_fixable, one_line, place_name
 
@@ -17,4 +17,6 @@ def concise(findings: Iterable[Finding], unsafe_fixes: bool) -> Iterator[Line]:
 def heading(finding: Finding, message: str, unsafe_fixes: bool) -> Line:
     mark = " [*]" * is_fixable(finding, unsafe_fixes)
     place = place_name(finding.location)
-    return [(place, "bold"), ": ", (finding.code, "bold red"), (mark, "cyan"), " ", message]
+    style = "bold red" if finding.severity is Severity.ERROR else "bold yellow"
+    severity = (f" {finding.severity.value}:", style)
+    return [(place, "bold"), ": ", (finding.code, style), (mark, "cyan"), severity, " ", message]

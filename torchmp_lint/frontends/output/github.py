@@ -37,7 +37,8 @@ def _command(finding: Finding, root: Path) -> str:
         lines.append(f"{number}. {step.role}  {row_name(call.location)}  {call.text}  {step.note}")
     lines += [f"{label}: {text}" for label, text in advice(finding)]
     listed = ",".join(f"{key}={_property(value)}" for key, value in properties.items())
-    return f"::error {listed}::{'%0A'.join(_data(line.rstrip()) for line in lines)}\n"
+    message = "%0A".join(_data(line.rstrip()) for line in lines)
+    return f"::{finding.severity.value} {listed}::{message}\n"
 
 
 def _data(text: str) -> str:

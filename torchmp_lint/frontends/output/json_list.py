@@ -16,6 +16,7 @@ def _finding(finding: Finding) -> dict[str, object]:
     return {
         "code": finding.code,
         "name": finding.name,
+        "severity": finding.severity.value,
         "message": finding.message,
         **_location(finding.location),
         "near_miss": finding.near_miss,

@@ -50,7 +50,7 @@ def _result(finding: Finding, root: Path) -> dict[str, object]:
     result: dict[str, object] = {
         "ruleId": finding.code,
         "ruleIndex": sorted(RULES).index(finding.code),
-        "level": "warning" if finding.near_miss else "error",
+        "level": finding.severity.value,
         "message": _message(*lines),
         "locations": [_location(at, root)],
     }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
 
+from ...diagnostics.finding import Severity
 from ...diagnostics.report import Report
 from .terminal import Line
 from .words import count, file_name, is_fixable
@@ -21,6 +23,8 @@ class Mode(Enum):
 
 def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
     yield [(_verdict(report, mode), "bold")]
+    if report.findings:
+        yield [_by_severity(report)]
     fixable = sum(is_fixable(finding, unsafe_fixes) for finding in report)
     if fixable and mode is Mode.CHECK:
         yield [("[*]", "cyan"), f" {fixable} fixable with --fix."]
@@ -33,6 +37,17 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
         first, *others = map(file_name, report.cut_short)
         more = f" and {count(len(others), 'other program')}" if others else ""
         yield [("warning:", "bold yellow"), f" the analysis of {first}{more} was cut short."]
+
+
+def _by_severity(report: Report) -> str:
+    tally = Counter(finding.severity for finding in report)
+    counts = ", ".join(count(tally[each], each.value) for each in Severity if tally[each]) + "."
+    if all(finding.severity is Severity.ERROR or finding.near_miss for finding in report):
+        return counts
+    return (
+        f"{counts} A warning bites only on another platform or a later Python; "
+        "--platforms and --target-version drop those."
+    )
 
 
 def _verdict(report: Report, mode: Mode) -> str:

@@ -117,7 +117,7 @@ def send_arguments(
     sent = send(m, Route.ARGUMENTS, values, cargo, call)
     sent.launch, sent.pickler = started, started.launcher.pickler
     pickling = {Start.SPAWN, Start.FORKSERVER}
-    if m.index.settings.default_start_method != "fork":
+    if not all(host.forks_by_default for host in m.index.settings.hosts):
         pickling.add(Start.DEFAULT)
     if started.form is not Form.LOADER and any(start in pickling for _, start in started.starts):
         memory.share_by_pickling(m, sent.payload.objects, sent)

@@ -2,12 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.hosts import ALL_HOSTS, Platform
 from ...settings.launchers import Form, Start
 from ...timeline.events import Send
 from ...timeline.path_conditions import ALWAYS, compatible
 from ...timeline.timeline import Timeline
 from ..catalogue import FixKind, TracePoint, Violation, rule
-from ..traces import did
+from ..traces import did, pickling_hosts
+
+_WITHOUT_CUDA_IPC = frozenset(
+    host for host in ALL_HOSTS if host.platform in (Platform.WINDOWS, Platform.WSL, Platform.JETSON)
+)
 
 
 @rule("TMP401", "cuda-ipc", fix=FixKind.SHARE_CUDA)
@@ -58,4 +63,5 @@ def cuda_ipc(timeline: Timeline) -> Iterator[Violation]:
                 "wrap the value in `torchmp_runtime.share_cuda`, "
                 "or send it on the CPU and move it in the worker.",
                 event=send,
+                hosts=_WITHOUT_CUDA_IPC & pickling_hosts(timeline, send),
             )

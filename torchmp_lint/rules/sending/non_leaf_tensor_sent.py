@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...timeline.events import Send
 from ...timeline.timeline import Timeline
 from ..catalogue import FixKind, TracePoint, Violation, rule
-from ..traces import EVERYWHERE, did
+from ..traces import did, pickling_hosts, where_pickled
 
 
 @rule("TMP402", "non-leaf-tensor-sent", fix=FixKind.DETACH)
@@ -50,7 +50,8 @@ def non_leaf_tensor_sent(timeline: Timeline) -> Iterator[Violation]:
                         "RuntimeError: Cowardly refusing to serialize non-leaf tensor",
                     ),
                 ],
-                EVERYWHERE,
+                where_pickled(send),
                 "send `tensor.detach()`, or compute it under `torch.no_grad()`.",
                 event=send,
+                hosts=pickling_hosts(timeline, send),
             )

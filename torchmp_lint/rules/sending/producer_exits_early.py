@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.hosts import ALL_HOSTS, LINUX_HOSTS
 from ...timeline.escape import may_outlast_sender
 from ...timeline.events import Send
 from ...timeline.timeline import Timeline
@@ -44,4 +45,5 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Violation]:
                 [started(launch), did(send, "sends a handle that works only while it lives")],
                 "Linux, and everywhere for CUDA tensors",
                 "wait for a signal from the receiver before returning, or send a NumPy array.",
+                hosts=ALL_HOSTS if send.payload.on_cuda else LINUX_HOSTS,
             )

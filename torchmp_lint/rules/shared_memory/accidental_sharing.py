@@ -10,7 +10,7 @@ from ...timeline.races import Race
 from ...timeline.timeline import Timeline
 from ...timeline.values import Obj
 from ..catalogue import FixKind, Violation, rule
-from ..traces import EVERYWHERE, did, where_spawned
+from ..traces import did, pickling_hosts, where_pickled
 
 
 @rule("TMP307", "accidental-sharing", fix=FixKind.CLONE)
@@ -50,7 +50,6 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
             *_shared_already(write, reads),
             *_sent_last_pass(write, reads),
         ):
-            where = where_spawned(send.launch) if send.launch and not send.is_task else EVERYWHERE
             yield Violation(
                 write.site,
                 "this changes a tensor that pickling has shared, so another process sees it change",
@@ -63,11 +62,12 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
                         "another" * (reader.process is write.process),
                     ),
                 ],
-                f"{where}, silently",
+                f"{where_pickled(send)}, silently",
                 "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
                 about=frozenset({storage.root, send.launch} - {None}),
                 event=send,
                 races=[Race(write, reader, storage)],
+                hosts=pickling_hosts(timeline, send),
             )
             break
 

@@ -49,4 +49,5 @@ def missing_main_guard(timeline: Timeline) -> Iterator[Violation]:
                 where_spawned(launch),
                 'put the script\'s work under `if __name__ == "__main__":`.',
                 launch=launch,
+                hosts=timeline.spawning_hosts(launch.starts),
             )

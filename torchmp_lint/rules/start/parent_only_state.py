@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.hosts import Hosts
 from ...settings.launchers import Form, Start
 from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
@@ -53,16 +54,19 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
         reads = child.all(GlobalRead)
         if launch.launcher.pickler.sends_code:
             reads = not_sent_by_value(timeline, child)
+        hosts = timeline.spawning_hosts(launch.starts)
         for read in reads:
             if not read.comes_along:
-                yield from _lost_global(read, launch, is_fresh=is_fresh)
+                yield from _lost_global(read, launch, hosts, is_fresh=is_fresh)
         # Lightning hands the state of the generators on to its ranks.
         is_seeded = launch.form is Form.LOADER or launch.launcher.ranks
         if timeline.spawns(launch.starts) and not is_seeded:
-            yield from _lost_seed(child, launch)
+            yield from _lost_seed(child, launch, hosts)
 
 
-def _lost_global(read: GlobalRead, launch: Launch, *, is_fresh: bool) -> Iterator[Violation]:
+def _lost_global(
+    read: GlobalRead, launch: Launch, hosts: Hosts, *, is_fresh: bool
+) -> Iterator[Violation]:
     name = f"`{read.site.unit.text(read.site.node)}`"
     if (assignment := read.lost_assignment(imports_script=not is_fresh)) is not None:
         # As when a setting is saved, changed and restored in every process.
@@ -84,10 +88,11 @@ def _lost_global(read: GlobalRead, launch: Launch, *, is_fresh: bool) -> Iterato
         where_spawned(launch),
         "pass it to the worker as an argument.",
         launch=launch,
+        hosts=hosts,
     )
 
 
-def _lost_seed(child: Process, launch: Launch) -> Iterator[Violation]:
+def _lost_seed(child: Process, launch: Launch, hosts: Hosts) -> Iterator[Violation]:
     parent = launch.process
     for draw in child.all(Draw):
         source = draw.source
@@ -110,5 +115,6 @@ def _lost_seed(child: Process, launch: Launch) -> Iterator[Violation]:
                 ],
                 where_spawned(launch),
                 "pass the seed to the worker, and seed there.",
+                hosts=hosts,
             )
             return

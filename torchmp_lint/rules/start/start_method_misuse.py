@@ -70,4 +70,5 @@ def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
                 where_spawned(spawning[0]),
                 'move the call under `if __name__ == "__main__":`.',
                 event=call,
+                hosts=timeline.spawning_hosts([s for each in spawning for s in each.starts]),
             )

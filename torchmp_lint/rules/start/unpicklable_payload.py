@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.hosts import ALL_HOSTS
 from ...settings.launchers import Pickler, Start
 from ...timeline.events import Send
 from ...timeline.timeline import Timeline
@@ -68,7 +69,7 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
             each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
         ]
         for culprit in [*refused, *lost][:1]:
-            what = _describe(culprit)
+            what, always = _describe(culprit), send.is_task and bool(refused)
             yield Violation(
                 send.call,
                 f"{what} is sent to another process, and cannot be pickled",
@@ -76,12 +77,15 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
                     TracePoint(send.process, culprit.site, f"makes {what}"),
                     did(send, "pickles it, and fails"),
                 ],
-                EVERYWHERE if send.is_task and refused else where_spawned(launch),
+                EVERYWHERE if always else where_spawned(launch),
                 "define it at the top level of a module, or send it through the runtime's context."
                 if _is_code(culprit)
                 else "make it in the worker, or drop it in `__getstate__`.",
                 about=frozenset({launch}),
                 launch=launch,
+                hosts=ALL_HOSTS
+                if always or not spawned
+                else timeline.spawning_hosts(launch.starts),
             )
 
 
