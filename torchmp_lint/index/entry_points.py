@@ -14,7 +14,7 @@ from ..syntax.outline import has_word
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
 from .project import Index
-from .services import Service, services
+from .services import Service, Services
 
 _CALL = re.compile(r"(?<!import )[($]")
 _MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
@@ -57,7 +57,7 @@ class EntryPoints:
         return list(map(Program, found))
 
     def services(self) -> list[Program]:
-        found = services(self._index, self._index.suspects, self._files)
+        found = Services(self._index, self._files)
         return [Program(path, each.server, service=each) for path, each in found]
 
     def functions(self) -> list[Program]:

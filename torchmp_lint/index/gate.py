@@ -42,7 +42,8 @@ class Gate:
             for kind in ("def", "class")
         )
         rows = (clause for each in common for clause in _clauses(each))
-        self._clauses = dict.fromkeys([*rows, *own, _words(RUNTIME)])
+        apps = (_words(word) for each in built_in for word in each.apps)
+        self._clauses = dict.fromkeys([*rows, *own, *apps, _words(RUNTIME)])
 
     def suspects(self, workspace: Workspace) -> Iterator[Path]:
         """The files that may name a launcher, or cannot be read."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from ..index.services import Service
 from ..settings.launchers import Launcher
 from ..timeline.events import Wait
 from ..timeline.path_conditions import Condition
-from ..timeline.values import External, Kind, Obj, Scope, Value
+from ..timeline.values import External, Kind, Obj, Value
 from .invocation import Invocation
 
 if TYPE_CHECKING:
@@ -63,8 +64,8 @@ class Library(Protocol):
     ) -> Value | None:
         """Run the project's override of a library's method, if that call has a meaning."""
 
-    def serve(self, m: Machine, server: str, module: Scope, app: Callable[[], Value]) -> None:
-        """Do what a server does, having imported a module. `app` imports that of its app."""
+    def serve(self, m: Machine, service: Service) -> None:
+        """Do what a server does."""
 
     def run_if_forked(self, m: Machine, condition: Condition, arm: Callable[[], object]) -> bool:
         """If an arm is the one that the child of a fork takes, run it as that child."""

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from ..index.entry_points import Program
 from ..index.project import Index
-from ..index.services import Service
 from ..syntax import nodes as ir
 from ..timeline.path_conditions import IN_MAIN
 from ..timeline.timeline import Timeline
-from ..timeline.values import Class, Const, Kind, Obj, Scope, Value, alternatives, objects
+from ..timeline.values import Class, Const, Kind, Obj, Value, alternatives, objects
 from .invocation import Invocation
 from .journal import Journal
 from .language import dispatch, expressions, imports, iteration, members, statements
@@ -57,7 +56,8 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
     assert unit is not None
     m = _Interpreter(index, library, summaries, unit)
     if program.service is not None:
-        _run_service(m, program.service)
+        m.here.path = frozenset({IN_MAIN})
+        library.serve(m, program.service)
     elif program.function is None:
         _run_script(m)
     else:
@@ -84,15 +84,6 @@ def _run_script(m: Machine) -> None:
         m.here.path = frozenset({IN_MAIN})
     name = by_main(m, Const("__main__"), Const("__mp_main__"))
     imports.run_module(m, imports.new_module(m, m.entry, name))
-
-
-def _run_service(m: Machine, service: Service) -> None:
-    def app() -> Value:
-        return m.unknown() if service.app is None else imports.load(m, str(service.app))
-
-    m.here.path = frozenset({IN_MAIN})
-    if isinstance(module := imports.load(m, str(m.entry.path)), Scope):
-        m.library.serve(m, service.server, module, app)
 
 
 def _run_function(m: Machine, owner: str | None, name: str) -> None:

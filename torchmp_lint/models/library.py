@@ -6,6 +6,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 
+from ..index.services import Service
 from ..interpreter import dataflow
 from ..interpreter.heap import leaves
 from ..interpreter.invocation import Invocation
@@ -16,7 +17,7 @@ from ..settings.schema import Settings
 from ..timeline.events import Wait, WaitFor
 from ..timeline.facts import EnvironmentVariable, Tag
 from ..timeline.path_conditions import Condition
-from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Scope, Value
+from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value
 from . import externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
 from .python import constants
@@ -174,8 +175,8 @@ class Models:
         is_step = name == "step" and receiver.kind is Kind.OPTIMIZER
         return optimizers.stepping(m, receiver, run) if is_step else None
 
-    def serve(self, m: Machine, server: str, module: Scope, app: Callable[[], Value]) -> None:
-        SERVERS[server](m, module, app)
+    def serve(self, m: Machine, service: Service) -> None:
+        SERVERS[service.server](m, service)
 
     def run_if_forked(self, m: Machine, condition: Condition, arm: Callable[[], object]) -> bool:
         return forks.run_if_forked(m, condition, arm)

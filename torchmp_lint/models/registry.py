@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from ..index.services import Service
 from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
 from ..settings.launchers import Form
-from ..timeline.values import Kind, Obj, Scope, Value
+from ..timeline.values import Kind, Obj, Value
 from .tables.calls import Meaning
 
 FunctionHandler = Callable[[Machine, Invocation], Value | None]
 MethodHandler = Callable[[Machine, Obj, Invocation], Value | None]
 AttributeHandler = Callable[[Machine, Obj, str], Value | None]
 ContextHandler = Callable[[Machine, Obj, Body], None]
-ServerHandler = Callable[[Machine, Scope, Callable[[], Value]], None]
+ServerHandler = Callable[[Machine, Service], None]
 
 _F = TypeVar("_F", bound=FunctionHandler)
 _K = TypeVar("_K", Kind, str)
@@ -77,7 +78,7 @@ def attributes(*kinds: Kind) -> Callable[[AttributeHandler], AttributeHandler]:
 
 
 def server(package: str) -> Callable[[ServerHandler], ServerHandler]:
-    """The handler gets the module that the server starts from, and a way to import the app's."""
+    """The handler runs a whole program: it imports what the server would, and starts workers."""
 
     def register(handler: ServerHandler) -> ServerHandler:
         SERVERS[package] = handler

@@ -26,7 +26,8 @@ def did(event: Event, note: str, role: str = "") -> TracePoint:
 
 def start_methods(launch: Launch) -> str:
     names = (_DESCRIPTIONS.get(start, start.value) for _, start in launch.starts)
-    return " or ".join(dict.fromkeys(names))
+    by = f", by the command at {launch.command}" if launch.command else ""
+    return " or ".join(dict.fromkeys(names)) + by
 
 
 def started(launch: Launch, role: str = "start") -> TracePoint:

@@ -124,6 +124,10 @@ class Launcher:
     """For a server, a pattern that matches the files that it is started from."""
     makes_app: str = ""
     """And one that matches a file that makes its app."""
+    apps: tuple[str, ...] = ()
+    """Words of which such a project holds one, if only a command line names the server."""
+    serves: bool = False
+    """Whether its workers answer requests, so that several of them may get the same input."""
 
     @property
     def name(self) -> str:

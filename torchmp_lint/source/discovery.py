@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,16 @@ def discover(
     return Listing(frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed)
 
 
+def files_named(root: Path, settings: Settings, is_wanted: Callable[[str], object]) -> list[Path]:
+    """The project's files of another kind, chosen by their names."""
+    search = _Search(root, settings, is_wanted)
+    return sorted(map(Path, search.under(root, deep=not is_crowded(root))))
+
+
+def _is_code(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
 def _is_vendored(folder: Path) -> bool:
     return any(os.path.exists(above / VENDOR_MARK) for above in (folder, folder.parent))
 
@@ -72,8 +82,10 @@ def _surroundings(root: Path, named: Sequence[Path]) -> set[Path]:
 class _Search:
     """Walks folders, each at most once. Links to folders are not followed, so no walk loops."""
 
-    def __init__(self, root: Path, settings: Settings) -> None:
-        self._root = root
+    def __init__(
+        self, root: Path, settings: Settings, is_wanted: Callable[[str], object] = _is_code
+    ) -> None:
+        self._root, self._is_wanted = root, is_wanted
         self._seen: set[str] = set()
         self._gitignores: dict[str, tuple[Patterns, ...]] = {}
         self._base = str(settings.base or root)
@@ -109,7 +121,7 @@ class _Search:
                 if is_folder:
                     if not deep or name in _NEVER_SOURCE or entry.path in self._seen:
                         continue
-                elif not name.lower().endswith(_SUFFIXES):
+                elif not self._is_wanted(name):
                     continue
                 if excluded.verdict(entry.path, is_folder=is_folder):
                     continue

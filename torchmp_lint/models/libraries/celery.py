@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
+from collections.abc import Iterator
 
+from ...index.services import Service
 from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
-from ...timeline.facts import EnvironmentVariable, LibraryGlobal
-from ...timeline.frames import Loop
+from ...timeline.facts import LibraryGlobal
+from ...timeline.frames import Loop, Site
 from ...timeline.values import (
     NONE,
+    Bound,
     Class,
     Const,
     External,
@@ -29,12 +30,14 @@ from ..processes.arguments import Arguments
 from ..registry import function, member, server
 from ..tables.calls import Meaning
 from ..tables.library_launchers import CELERY
-from .servers import imported, start_workers
+from . import django
+from .servers import imported, loaded, module_in, start_workers
 
 _APP = LibraryGlobal("celery.current_app")
 _TASKS = "celery.shared_task"
 _SETTINGS = "celery.app.utils.Settings"
-_OTHER_POOL = re.compile(r"(?:--pool|-P)\W+(?:solo|threads|gevent|eventlet)")
+_DECORATOR = "a task's decorator"
+_FORKING_POOLS = ("prefork", "processes")
 
 
 @member(CELERY.call, "__init__")
@@ -60,7 +63,7 @@ def _update(m: Machine, settings: Obj, call: Invocation) -> Value:
 def _configure_from(m: Machine, app: Obj, call: Invocation) -> Value:
     source = call.get(0, "obj") or NONE
     if known(source) == "django.conf:settings":
-        source = m.setting(EnvironmentVariable("DJANGO_SETTINGS_MODULE")) or NONE
+        source = django.settings(m)
     if isinstance(known(source), str):
         source = imported(m, known(source))
     if isinstance(source, Scope | Class):
@@ -83,11 +86,32 @@ def _task(m: Machine, app: Obj, call: Invocation) -> Value:
 @function(Meaning.CELERY_REGISTER)
 def _register(m: Machine, call: Invocation) -> Value:
     """A decorator, with or without options, of a task or of a signal's receiver."""
-    if not call.args:
-        return External(call.name)
-    listed = sequence(m, [*_registered(m, call.name), call.args[0]])
-    m.configure(LibraryGlobal(call.name), listed)
-    return call.args[0]
+    decorator = m.new(Kind.DATA, _DECORATOR)
+    decorator.attrs.update({**call.kwargs, "list": Const(call.name)})
+    return _decorate(m, decorator, call) if call.args else decorator
+
+
+@member(_DECORATOR, "__call__")
+def _decorate(m: Machine, decorator: Obj, call: Invocation) -> Value:
+    target, name = call.get(0) or m.unknown(), known(decorator.attrs["list"])
+    if name == _TASKS:
+        _list(m, name, sequence(m, [target, decorator], Kind.TUPLE))
+    else:
+        _list(m, name, target)
+    return target
+
+
+@member(CELERY.call, "register_task")
+def _register_task(m: Machine, app: Obj, call: Invocation) -> Value:
+    task = call.get(0, "task") or m.unknown()
+    task = m.call(task) if isinstance(task, Class) else task
+    _list(m, _TASKS, sequence(m, [m.attribute(task, "run"), m.data()], Kind.TUPLE))
+    return task
+
+
+def _list(m: Machine, name: str, value: Value) -> None:
+    # Not `heap.append`, which would merge the entries of a long list.
+    m.configure(LibraryGlobal(name), sequence(m, [*_registered(m, name), value]))
 
 
 def _registered(m: Machine, name: str) -> list[Value]:
@@ -113,20 +137,22 @@ def _option(m: Machine, name: str) -> Value | None:
 
 
 @server(CELERY.package)
-def _work(m: Machine, module: Scope, load_app_module: Callable[[], Value]) -> None:
-    if m.setting(_APP) is None:
-        load_app_module()
+def _work(m: Machine, service: Service) -> None:
+    loaded(m, service.app)
+    django.set_up(m)
+    module_in(m, m.entry.path)
     for listed in objects(_option(m, "include")) + objects(_option(m, "imports")):
         for _, name in entries(m, listed):
             imported(m, known(name))
-    # Each other module of tasks is a program of its own.
-    functions = (each for each in _registered(m, _TASKS) if isinstance(each, Function))
-    tasks = [each for each in functions if each.site.unit is module.unit]
-    pool = m.presumed(_option(m, "worker_pool") or Const("prefork"))
-    if not tasks or pool not in ("prefork", "processes", None) or _names_other_pool(m):
+    tasks = list(_own_tasks(m))
+    pools = {each.option("-P", "--pool") for each in service.commands} or {None}
+    configured = m.presumed(_option(m, "worker_pool") or Const("prefork"))
+    forks = {_forks(pool or configured) for pool in pools}
+    if not tasks or forks == {False}:
         return
-    site = next((app.site for app in objects(m.setting(_APP))), tasks[0].site)
-    if pool is None:
+    site = next((app.site for app in objects(m.setting(_APP))), tasks[0][0])
+    if forks != {True}:
+        # With workers of two kinds, the routing of a task decides.
         handle = m.new(Kind.PROCESS, CELERY.call)
         started = launching.launch(m, Arguments(CELERY, Invocation(), {}), handle, None, m.data())
         handle.site = started.site = site
@@ -136,16 +162,43 @@ def _work(m: Machine, module: Scope, load_app_module: Callable[[], Value]) -> No
         _send_signal(m, "worker_process_init")
         with repeating(m, Loop(m.tick(), site, is_while=True, endless=True)):
             _send_signal(m, "task_prerun")
-            for task in tasks:
+            for _, task in tasks:
                 with repeating(m, Loop(m.tick(), site, 1)):
                     launching.call_target(m, task, Invocation(open=True))
 
     _send_signal(m, "celeryd_init")
     _send_signal(m, "worker_init")
-    count = m.presumed(_option(m, "worker_concurrency"))
-    start_workers(m, CELERY, site, count, work, _option(m, "worker_pool_start_method"))
+    counts = {each.option("-c", "--concurrency") for each in service.commands}
+    count = counts.pop() if len(counts) == 1 else None
+    count = count or m.presumed(_option(m, "worker_concurrency"))
+    method = _option(m, "worker_pool_start_method")
+    start_workers(m, CELERY, site, count, work, service=service, method=method)
 
 
-def _names_other_pool(m: Machine) -> bool:
-    """The command line chooses the pool too, and a comment or `worker_main` may show it."""
-    return any(_OTHER_POOL.search(each.unit.source.code) for each in m.imports.modules.values())
+def _forks(pool: object) -> bool | None:
+    is_known = isinstance(pool, str) and pool.isidentifier()
+    return pool in _FORKING_POOLS if is_known else None
+
+
+def _own_tasks(m: Machine) -> Iterator[tuple[Site, Value]]:
+    """Those of the program's file, since each other module of tasks is a program of its own."""
+    for pair in _registered(m, _TASKS):
+        assert isinstance(pair, Obj)
+        target, options = pair.items.values()
+        assert isinstance(options, Obj)
+        if pair.site.unit is not m.entry:
+            continue
+        base = options.attrs.get("base")
+        # The worker makes the one instance of a task's class before it forks.
+        task = m.call(base) if isinstance(base, Class) else m.unknown()
+        if isinstance(target, Function) and known(options.attrs.get("bind")):
+            target = Bound(target, task)
+        if isinstance(base, Class) and base.find("__call__"):
+            m.set_attribute(task, "run", target)
+            target = task
+        yield pair.site, target
+
+
+@member("celery.Task", "__call__")
+def _run_task(m: Machine, task: Obj, call: Invocation) -> Value:
+    return m.invoke(m.attribute(task, "run"), call)

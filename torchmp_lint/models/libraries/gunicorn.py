@@ -1,48 +1,59 @@
-"""gunicorn, from a configuration file or from a subclass of `BaseApplication`."""
+"""gunicorn, from a command line, a configuration file or a subclass of `BaseApplication`."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 
-from ...interpreter.heap import entries
+from ...index.services import Service
+from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...syntax import nodes as ir
-from ...timeline.frames import Frame, Site
-from ...timeline.values import NONE, Const, Kind, Obj, Scope, Value, known, objects
+from ...source.commands import Command
+from ...timeline.frames import Site
+from ...timeline.values import NONE, TRUE, Const, Kind, Obj, Value, known, objects
 from ..python.flags import set_variable
 from ..registry import member, server
 from ..tables.library_launchers import GUNICORN, GUNICORN_APPLICATION
 from . import web_apps
-from .servers import imported, start_workers
+from .servers import imported, loaded, site_of, start_workers
 
 _Settings = Mapping[Hashable, Value]
+_OPTIONS = {
+    "workers": ("-w", "--workers"),
+    "threads": ("--threads",),
+    "worker_class": ("-k", "--worker-class"),
+}
 
 
 @server(GUNICORN.package)
-def _from_file(m: Machine, config: Scope, load_app_module: Callable[[], Value]) -> None:
+def _serve(m: Machine, service: Service) -> None:
+    config = objects(m.load(str(service.config))) if service.config else []
+    settings = dict(config[0].attrs) if config else {}
+    for command in service.commands:
+        settings |= _settings_in(m, command)
+    name = service.app.name if service.app else ""
+
     def load() -> Value:
-        if "wsgi_app" in config.attrs:
-            return imported(m, known(config.attrs["wsgi_app"]))
-        # The command line names the app, and the project has only one.
-        values = [value for each in objects(load_app_module()) for value in each.attrs.values()]
-        return m.any_of(filter(web_apps.is_app, values))
+        if name or "wsgi_app" not in settings:
+            app = loaded(m, service.app)
+            values = [value for each in objects(app) for value in each.attrs.values()]
+            return app if name else m.any_of(filter(web_apps.is_app, values))
+        return imported(m, known(settings["wsgi_app"]))
 
-    _run(m, dict(config.attrs), _site_in(config), load)
+    site = site_of(m, "preload_app", "wsgi_app", "workers", re.split(r"\W", name)[0])
+    _run(m, settings, site, load, service)
 
 
-def _site_in(config: Scope) -> Site:
-    """The line that asks for preloading, or else the one that names the app."""
-    statements = config.unit.module.body.statements
-    assignments = {
-        target.id: each
-        for each in statements
-        if isinstance(each, ir.Assign)
-        for target in each.targets
-        if isinstance(target, ir.Name)
-    }
-    chosen = assignments.get("preload_app") or assignments.get("wsgi_app") or statements[0]
-    return Site(Frame(config.unit, config, None, statement=chosen), chosen, chosen)
+def _settings_in(m: Machine, command: Command) -> dict[Hashable, Value]:
+    found: dict[Hashable, Value] = {"preload_app": TRUE} if "--preload" in command.words else {}
+    for name, spellings in _OPTIONS.items():
+        if (text := command.option(*spellings)) is not None:
+            value = int(text) if text.isdecimal() else text
+            found[name] = m.data() if text.startswith(("$", "%", "{")) else Const(value)
+    if (assignment := command.option("-e", "--env")) is not None:
+        found["raw_env"] = sequence(m, [Const(assignment)])
+    return found
 
 
 @member(GUNICORN_APPLICATION.call, "run")
@@ -58,7 +69,13 @@ def _from_application(m: Machine, application: Obj, call: Invocation) -> Value:
     return NONE
 
 
-def _run(m: Machine, settings: _Settings, site: Site, load: Callable[[], Value]) -> None:
+def _run(
+    m: Machine,
+    settings: _Settings,
+    site: Site,
+    load: Callable[[], Value],
+    service: Service | None = None,
+) -> None:
     def hooks(*names: str) -> None:
         for name in names:
             if name in settings:
@@ -80,4 +97,5 @@ def _run(m: Machine, settings: _Settings, site: Site, load: Callable[[], Value])
         hooks("post_worker_init")
         m.here.process.resolved = web_apps.serve(m, app, threaded=threaded)
 
-    start_workers(m, GUNICORN, site, m.presumed(settings.get("workers", Const(1))), work)
+    count = m.presumed(settings.get("workers", Const(1)))
+    start_workers(m, GUNICORN, site, count, work, service=service)

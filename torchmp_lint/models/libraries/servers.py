@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
+from ...index.services import App, Service
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...settings.launchers import Launcher
+from ...syntax import nodes as ir
 from ...timeline.events import Launch, Seed
 from ...timeline.facts import GlobalGenerator
-from ...timeline.frames import Site
+from ...timeline.frames import Frame, Site
 from ...timeline.values import Kind, Scope, Value
 from ..processes import launching
 from ..processes.arguments import Arguments
@@ -20,7 +23,25 @@ def imported(m: Machine, text: object) -> Value:
     if not isinstance(text, str) or not text[:1].isidentifier():
         return m.unknown()
     module, _, expression = text.partition(":")
-    found = _script_named(m, module) or m.import_module(module)
+    return _evaluated(m, _script_named(m, module) or m.import_module(module), expression)
+
+
+def loaded(m: Machine, app: App | None) -> Value:
+    """The app, or its module if it has no name."""
+    return m.unknown() if app is None else _evaluated(m, module_in(m, app.path), app.name)
+
+
+def module_in(m: Machine, path: Path) -> Value:
+    """Import it by name, which runs its packages first."""
+    for folder in reversed(path.parents):
+        if folder.is_relative_to(m.index.workspace.root) and m.index.resolver.is_package(
+            str(folder)
+        ):
+            m.load(str(folder / "__init__.py"))
+    return m.load(str(path))
+
+
+def _evaluated(m: Machine, found: Value, expression: str) -> Value:
     path, is_call, _ = expression.partition("(")
     for name in filter(None, path.split(".")):
         found = m.attribute(found, name)
@@ -36,12 +57,30 @@ def _script_named(m: Machine, module: str) -> Scope | None:
     return next(scopes, None)
 
 
+def site_of(m: Machine, *names: str) -> Site:
+    """Where the program's own file binds the first of these names that it has."""
+    statements = m.entry.module.body.statements
+    bindings: dict[str, ir.Stmt] = {}
+    for each in statements:
+        if isinstance(each, ir.Assign):
+            bindings |= {name.id: each for name in each.targets if isinstance(name, ir.Name)}
+        elif isinstance(each, ir.FunctionDef):
+            bindings[each.code.name] = each
+        elif isinstance(each, ir.ImportFrom):
+            bindings |= {alias.asname or alias.name: each for alias in each.aliases}
+    chosen = next(filter(None, map(bindings.get, names)), statements[0] if statements else None)
+    frame = Frame(m.entry, m.here.frame.scope, None, statement=chosen)
+    return Site(frame, chosen, chosen or m.here.node)
+
+
 def start_workers(
     m: Machine,
     row: Launcher,
     site: Site,
     count: object,
     work: Callable[[], object],
+    *,
+    service: Service | None = None,
     method: Value | None = None,
 ) -> Launch:
     """`site` is the line that findings call the launch."""
@@ -49,8 +88,11 @@ def start_workers(
     handle.site = site
     count = int(count) if str(count).isdecimal() and isinstance(count, int | str) else None
     started = launching.launch(m, Arguments(row, Invocation(), {}), handle, count or None, method)
-    if m.here.frame.is_root:
+    if service is not None:
         started.site = site
+        for command in service.commands[:1]:
+            name = command.path.relative_to(m.index.workspace.root).as_posix()
+            started.command = f"{name}:{command.row}"
     has_torch = m.imports.has_torch
 
     def body() -> None:

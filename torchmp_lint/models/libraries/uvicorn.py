@@ -1,15 +1,17 @@
-"""`uvicorn.run`, which spawns for several workers or for reloading, and else serves by itself."""
+"""uvicorn, which spawns for several workers or for reloading, and else serves by itself."""
 
 from __future__ import annotations
 
+from ...index.services import Service
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.values import NONE, Const, Value, known
 from ..processes.arguments import Arguments
-from ..registry import function
+from ..registry import function, server
 from ..tables.calls import Meaning
+from ..tables.library_launchers import UVICORN
 from . import web_apps
-from .servers import imported, start_workers
+from .servers import imported, loaded, site_of, start_workers
 
 
 @function(Meaning.UVICORN)
@@ -32,3 +34,17 @@ def _run(m: Machine, call: Invocation) -> None:
         start_workers(m, given.launcher, m.site, m.presumed(Const(1) if reloads else workers), work)
     else:
         serve()
+
+
+@server(UVICORN.package)
+def _from_command(m: Machine, service: Service) -> None:
+    [command] = service.commands
+
+    def work() -> None:
+        app = loaded(m, service.app)
+        is_factory = "--factory" in command.words
+        m.here.process.resolved = web_apps.serve(m, m.call(app) if is_factory else app)
+
+    count = 1 if "--reload" in command.words else command.option("--workers")
+    site = site_of(m, service.app.name if service.app else "")
+    start_workers(m, UVICORN, site, count, work, service=service)

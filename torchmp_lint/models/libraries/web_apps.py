@@ -1,4 +1,4 @@
-"""Flask, FastAPI and Starlette, as far as a server's worker calls the project's code."""
+"""Flask, FastAPI, Starlette and Django, as far as a server's worker calls the project's code."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...interpreter.heap import append, entries
+from ...interpreter.heap import append, entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.functions import Generators
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
+from ...timeline.facts import LibraryGlobal
 from ...timeline.frames import Loop
 from ...timeline.values import (
     NONE,
+    SEQUENCES,
     Bound,
+    Class,
     Function,
     Kind,
     Obj,
@@ -25,25 +28,35 @@ from ...timeline.values import (
     objects,
 )
 from ..processes.handles import in_thread
-from ..registry import member
+from ..registry import ANY_MAKER, member
+from . import django
 
 _WSGI = ("flask.Flask", "flask.Blueprint")
 _ASGI = ("fastapi.FastAPI", "fastapi.APIRouter", "starlette.applications.Starlette")
-APPS = (*_WSGI, *_ASGI)
+_APPS = (*_WSGI, *_ASGI)
 _DECORATOR = "a web app's decorator"
-_ROUTES = "route api_route get post put patch delete websocket before_request"
+_VERBS = ("get", "post", "put", "patch", "delete")
+_ROUTES = " ".join((*_VERBS, "route api_route websocket before_request"))
 _ASYNC = re.compile(r"async\s+def\s+$")
+_CURRENT_APP = "flask.current_app"
 
 
-@member(APPS, "__init__")
+@member(_APPS, "__init__")
 def _initialise(m: Machine, app: Obj, call: Invocation) -> Value:
-    for name in ("_handlers", "_start_up"):
-        m.store.set(app, app.attrs, name, m.new(Kind.LIST))
+    for name, option in (("_handlers", "routes"), ("_start_up", "on_startup")):
+        m.store.set(app, app.attrs, name, sequence(m, [call.get(None, option) or NONE]))
     m.store.set(app, app.attrs, "_lifespan", call.get(None, "lifespan"))
+    m.configure(LibraryGlobal(_CURRENT_APP), app)
     return NONE
 
 
-@member(APPS, f"{_ROUTES} on_event before_first_request")
+def _keep(m: Machine, app: Obj, name: str, handlers: list[Value]) -> None:
+    for listed in objects(app.attrs.get(name)):
+        for each in handlers:
+            append(m, listed, each)
+
+
+@member(_APPS, f"{_ROUTES} on_event before_first_request")
 def _decorator(m: Machine, app: Obj, call: Invocation) -> Value | None:
     if call.name == "on_event" and known(call.get(0, "event_type")) != "startup":
         return None
@@ -61,28 +74,48 @@ def _register(m: Machine, decorator: Obj, call: Invocation) -> Value | None:
     return call.get(0)
 
 
-@member(APPS, "include_router register_blueprint mount add_url_rule add_api_route add_route")
+@member(_APPS, "include_router register_blueprint mount add_url_rule add_api_route add_route")
 def _add(m: Machine, app: Obj, call: Invocation) -> Value:
-    for handlers in objects(app.attrs.get("_handlers")):
-        for each in call.values:
-            if isinstance(each, Function | Bound) or is_app(each):
-                append(m, handlers, each)
+    _keep(m, app, "_handlers", call.values)
     return NONE
 
 
+@member(_APPS, "add_event_handler")
+def _add_event_handler(m: Machine, app: Obj, call: Invocation) -> Value:
+    if known(call.get(0, "event_type")) == "startup":
+        _keep(m, app, "_start_up", [call.get(1, "func") or NONE])
+    return NONE
+
+
+@member(("flask_restful.Api", "flask_restx.Api"), "add_resource")
+def _add_resource(m: Machine, api: Obj, call: Invocation) -> Value:
+    for app in [*filter(is_app, api.held)] or alternatives(m.setting(LibraryGlobal(_CURRENT_APP))):
+        if isinstance(app, Obj):
+            _keep(m, app, "_handlers", call.args[:1])
+    return NONE
+
+
+@member(ANY_MAKER, "as_view")
+def _as_view(m: Machine, view: Obj, call: Invocation) -> Value | None:
+    return view if isinstance(view, Class) else None
+
+
 def is_app(value: Value) -> bool:
-    return isinstance(value, Obj) and value.maker in APPS
+    return isinstance(value, Obj) and value.maker in (*_APPS, "django")
 
 
 def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
     """Start the app up and answer requests. Returns whether any code was found to do so."""
-    handlers = list(_listed(m, app, "_handlers", set()))
+    handlers = list(_listed(m, app, "_handlers", "", set()))
 
     def answer() -> None:
         m.emit(Opaque())
+        for each in objects(app):
+            for name, value in each.attrs.items():
+                m.configure(LibraryGlobal(f"{_CURRENT_APP}.{name}"), value)
         with repeating(m, Loop(m.tick(), m.site, is_while=True, endless=True)):
             for owner, handler in handlers:
-                call = partial(m.invoke, handler, Invocation(open=True))
+                call = partial(_handle, m, app, handler)
                 with repeating(m, Loop(m.tick(), m.site, 1)):
                     # ASGI frameworks hand a plain `def` to a thread pool.
                     if threaded or (owner in _ASGI and not _is_async(handler)):
@@ -90,31 +123,58 @@ def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
                     else:
                         call()
 
-    for _, handler in _listed(m, app, "_start_up", set()):
+    for _, handler in _listed(m, app, "_start_up", "", set()):
         m.call(handler)
     _within_lifespan(m, app, answer)
     return bool(handlers)
 
 
-def _listed(m: Machine, app: Value, name: str, seen: set[Value]) -> Iterator[tuple[str, Value]]:
-    """Handlers, each with the class that it was given to. A callable is its own handler."""
-    for each in alternatives(app):
-        if isinstance(each, Obj) and is_app(each) and each not in seen:
-            seen.add(each)
-            for key in dict.fromkeys((name, "_handlers")):
-                for _, handler in entries(m, m.as_list(each.attrs.get(key, NONE))):
-                    if is_app(handler):
-                        yield from _listed(m, handler, name, seen)
-                    elif key == name and isinstance(handler, Function | Bound):
-                        yield each.maker, handler
-        elif name == "_handlers" and _is_callable(each):
-            yield "", each
+def _handle(m: Machine, app: Value, handler: Value) -> Value:
+    """Call a handler, with the request and the dependencies that it asks for."""
+    if isinstance(handler, Class):
+        view = m.invoke(handler, Invocation(open=True))
+        verbs = filter(handler.find, _VERBS)
+        return m.any_of([_handle(m, app, m.attribute(view, verb)) for verb in verbs])
+    function = handler.function if isinstance(handler, Bound) else handler
+    call = Invocation(open=True)
+    if isinstance(function, Function):
+        for name, default in function.defaults.items():
+            if isinstance(default, Obj) and default.maker == "fastapi.Depends" and default.held:
+                call.kwargs[name] = _handle(m, app, default.held[0])
+        if any(each.name == "request" for each in function.code.parameters):
+            request = call.kwargs["request"] = m.unknown()
+            request.attrs["app"] = app
+    return m.invoke(handler, call)
+
+
+def _listed(
+    m: Machine, value: Value, name: str, owner: str, seen: set[Value]
+) -> Iterator[tuple[str, Value]]:
+    """The handlers or start-up functions, each with the class of app that it was given to."""
+    for each in alternatives(value):
+        if each in seen:
+            continue
+        inner: list[tuple[str, Value]] = []
+        if isinstance(each, Obj) and each.maker == "django":
+            inner = [("_handlers", django.views(m))] if name == "_handlers" else []
+        elif isinstance(each, Obj) and is_app(each):
+            inner = [(key, each.attrs.get(key, NONE)) for key in dict.fromkeys((name, "_handlers"))]
+        elif isinstance(each, Obj) and each.kind in SEQUENCES:
+            inner = [(name, item) for _, item in entries(m, each)]
+        elif isinstance(each, Obj) and each.maker.startswith("starlette.routing."):
+            inner = [(name, held) for held in each.held]
+        elif _is_callable(each) and (owner or name == "_handlers"):
+            yield owner, each
+        seen.add(each)
+        for key, item in inner:
+            made_by = each.maker if isinstance(each, Obj) and is_app(each) else owner
+            yield from _listed(m, item, name, made_by if key == name else "", seen)
 
 
 def _is_callable(value: Value) -> bool:
-    if isinstance(value, Obj):
+    if isinstance(value, Obj) and not isinstance(value, Class):
         return value.cls is not None and value.cls.find("__call__") is not None
-    return isinstance(value, Function | Bound)
+    return isinstance(value, Function | Bound | Class)
 
 
 def _is_async(handler: Value) -> bool:

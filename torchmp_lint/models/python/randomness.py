@@ -65,6 +65,8 @@ def _draw(m: Machine, call: Invocation) -> Value:
     sampled = library is GlobalGenerator.TORCH and any(
         each.origin for each in leaves(m, call.values)
     )
+    # A server's workers have one model, and may be asked the same.
+    sampled &= not (m.here.process.launch and m.here.process.launch.launcher.serves)
     m.emit(Draw(generators[0] if generators else library, indirect=sampled))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])

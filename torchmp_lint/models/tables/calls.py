@@ -31,7 +31,7 @@ class Meaning(Enum):
     LIBRARY_OBJECT = (
         "joblib.Parallel lightning.Fabric celery.Celery gunicorn.app.base.BaseApplication "
         "flask.Flask flask.Blueprint fastapi.FastAPI fastapi.APIRouter "
-        "starlette.applications.Starlette "
+        "starlette.applications.Starlette flask_restful.Api flask_restx.Api "
         + _in("transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments")
     )
     """Otherwise unknown, but for the methods that `registry.member` gives it."""
@@ -48,6 +48,9 @@ class Meaning(Enum):
         "stable_baselines3.common.env_util", "make_vec_env make_atari_env"
     )
     UVICORN = "uvicorn.run"
+    DJANGO_SETUP = "django.setup"
+    DJANGO_APP = "django.core.wsgi.get_wsgi_application django.core.asgi.get_asgi_application"
+    DJANGO_URL = _in("django.urls", "path re_path include") + _in("django.conf.urls", "url include")
     CELERY_REGISTER = "celery.shared_task " + _in(
         "celery.signals",
         "celeryd_init.connect worker_init.connect worker_process_init.connect task_prerun.connect",

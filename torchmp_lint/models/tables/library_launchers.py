@@ -249,16 +249,18 @@ RAY = Launcher(
 GUNICORN = Launcher(
     "gunicorn.wsgi_app",
     Form.CALL,
-    when="in a configuration file",
+    when="from a command line or a configuration file",
     workers="workers",
     start=Start.FORK,
     pickler=Pickler.PICKLE,
     signs=("wsgi_app",),
     starts_from=r"^(?:wsgi_app|preload_app) *[:=]",
-    makes_app=r"^\w+(?:: *\w+)? *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette)\(",
+    makes_app=r"^\w+(?:: *\w+)? *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette|get_\w+gi_application)\(",
+    apps=("Flask(", "FastAPI(", "Starlette(", "sgi_application(", "start_response"),
+    serves=True,
     help={
-        "TMP1": "load the model in each worker: set `preload_app = False`, or load it in "
-        f"`post_fork`. {_ONE_THREAD} there.",
+        "TMP1": "load the model in each worker: drop `--preload`, set `preload_app = False`, or "
+        f"load it in `post_fork`. {_ONE_THREAD} there.",
         "TMP503": "seed the generator in a `post_fork` hook, as `torch.seed()` does.",
         "TMP504": "open the file in a `post_fork` hook, or set `preload_app = False`.",
     },
@@ -266,7 +268,7 @@ GUNICORN = Launcher(
 GUNICORN_APPLICATION = replace(
     GUNICORN, call="gunicorn.app.base.BaseApplication", when="", signs=(), starts_from=""
 )
-_UVICORN = Launcher(
+UVICORN = Launcher(
     "uvicorn.run",
     Form.CALL,
     "app, *, workers, reload, factory",
@@ -284,7 +286,8 @@ CELERY = Launcher(
     start=Start.FORK,
     pickler=Pickler.PICKLE,
     daemon=True,
-    starts_from=r"^@(?:[\w.]+\.task|(?:celery\.)?shared_task)\b",
+    serves=True,
+    starts_from=r"^(?:@(?:[\w.]+\.task|(?:celery\.)?shared_task)\b|\S.*\.register_task\()",
     makes_app=r"^\w+(?:: *\w+)? *= *(?:celery\.)?Celery\(",
     help={
         "TMP1": "load the model in a receiver of `worker_process_init` or at a task's first "
@@ -344,7 +347,7 @@ LIBRARY_LAUNCHERS = (
     GUNICORN,
     replace(GUNICORN, call="gunicorn.preload_app", signs=("preload_app",)),
     GUNICORN_APPLICATION,
-    _UVICORN,
+    UVICORN,
     CELERY,
     replace(CELERY, call="celery.shared_task"),
     RAY,

@@ -22,8 +22,8 @@ DESCRIBED = frozenset(
 # Importing any of these imports torch.
 BRINGS_TORCH = frozenset({"torch", "torchvision", "torchaudio", "torchrl", "timm", RUNTIME})
 
-# Their attributes are the flags that the program defines.
-HOLD_FLAGS = frozenset({"absl.flags.FLAGS"})
+# Their attributes are what the program defines: its flags, or what it keeps on its app.
+HOLD_FLAGS = frozenset({"absl.flags.FLAGS", "flask.current_app"})
 
 CONSTANTS = {"sys.version_info.major": 3, "six.PY2": False, "six.PY3": True}
 

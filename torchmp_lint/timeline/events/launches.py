@@ -28,6 +28,8 @@ class Launch(Event):
     bad_call: str = ""
     """Why the target cannot be called as the launch would call it."""
     lacks_comma: bool = False
+    command: str = ""
+    """The file and line of the command that starts a server."""
 
     @property
     def form(self) -> Form:

@@ -1,0 +1,110 @@
+"""The command lines that start a server, as deployment files, scripts and READMEs write them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from ..settings.schema import Settings
+from .discovery import files_named
+from .errors import UnreadableError
+from .text import normalised
+from .workspace import Workspace
+
+MAX_SIZE = 2**20
+_MAX_LINES = 60
+_DEPLOYMENT = re.compile(
+    r"dockerfile|containerfile|procfile|^(?:makefile|justfile|start|run|entrypoint)$"
+    r"|\.(?:sh|bash|bat|cmd|ps1|service|conf|ini|toml|ya?ml)$",
+    re.IGNORECASE,
+)
+_README = re.compile(r"readme(?:\.(?:md|rst|txt))?$", re.IGNORECASE)
+# Quotes, brackets and commas only set words apart, so a list reads as a shell's line does.
+_WORD = re.compile(r"""[^\s"'`,\[\])]+""")
+_END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
+_YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
+_WITH_DEFAULT = re.compile(r"\$\{\w+:?[-=]([^}]*)\}")
+_COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Command:
+    path: Path
+    row: int
+    words: tuple[str, ...]
+    """Those after the program's name."""
+
+    def option(self, *names: str) -> str | None:
+        """The last value that any spelling of an option is given."""
+        found = None
+        for word, following in pairwise((*self.words, "")):
+            name, has_value, value = word.partition("=")
+            if name in names:
+                found = value if has_value and value else following
+            elif word[:2] in names:
+                found = word[2:]
+        return found
+
+    def after(self, other: Command) -> Command:
+        return replace(self, words=(*other.words, *self.words))
+
+
+class Commands:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self._workspace = workspace
+        found = files_named(
+            workspace.root, settings, lambda name: _DEPLOYMENT.search(name) or _README.match(name)
+        )
+        self._deployment = [path for path in found if not _README.match(path.name)]
+        self._prose = [path for path in found if _README.match(path.name)]
+
+    def deployed(self, program: str) -> list[Command]:
+        """Those in Dockerfiles, compose files, shell scripts, service units and the like."""
+        return list(self._search(self._deployment, program, has_prose=False))
+
+    def mentioned(self, program: str) -> list[Command]:
+        """Those in a README, or in Python's strings and comments."""
+        scripts = (path for path in self._workspace.files if path.suffix == ".py")
+        return list(self._search([*self._prose, *scripts], program, has_prose=True))
+
+    def _search(self, paths: Iterable[Path], program: str, *, has_prose: bool) -> Iterator[Command]:
+        name = re.compile(rf"(?<![\w.-]){re.escape(program)}(?![\w./-])")
+        for path in paths:
+            text = self._text(path, program)
+            lines = (text if has_prose else _COMMENT.sub("", text)).split("\n")
+            for row, line in enumerate(lines, 1):
+                for match in name.finditer(line, 0, 2000):
+                    if not re.search(r"\b(?:install|import|from)\b", line[: match.start()]):
+                        rest = _rest(path, lines[row - 1 : row + _MAX_LINES], match.end())
+                        words = _WORD.findall(_WITH_DEFAULT.sub(r"\1", rest))
+                        yield Command(path, row, tuple(w for w in words if w not in ("-", "\\")))
+
+    def _text(self, path: Path, word: str) -> str:
+        try:
+            data = self._workspace.read(path)
+        except UnreadableError:
+            return ""
+        is_wanted = len(data) <= MAX_SIZE and word.encode() in data
+        return normalised(data.decode("utf-8-sig", "replace")) if is_wanted else ""
+
+
+def _rest(path: Path, lines: list[str], start: int) -> str:
+    """From a column of the first line to the end of its command."""
+    taken = [lines[0][start:]]
+    for before, line in pairwise(lines):
+        goes_on = before.rstrip().endswith(("\\", ",", "[", "^"))
+        if path.suffix in (".yml", ".yaml"):
+            # A folded text, or a list with a word on each line.
+            is_deeper = _indent(line) >= _indent(lines[0]) and bool(line.strip())
+            goes_on |= (is_deeper or "args:" in line) and not _YAML_KEY.match(line)
+        if not goes_on:
+            break
+        taken.append(line)
+    return _END.split("\n".join(taken), maxsplit=1)[0]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
