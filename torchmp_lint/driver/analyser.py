@@ -18,7 +18,7 @@ from ..models.library import Models
 from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
 from ..source.errors import UnreadableError
-from ..timeline.events import Launch
+from ..timeline.events import JoinGroup, Launch
 from ..timeline.timeline import Timeline
 from .process_traces import program_trace
 from .results import Result, finding_of, violations_in
@@ -99,6 +99,7 @@ class Analyser:
     def _entry(self, program: Program, timeline: Timeline, *, keep: bool) -> _Entry:
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
+        sites += [join.site for join in timeline.all(JoinGroup)]
         findings = [finding_of(timeline, *each) for each in violations]
         result = Result(
             program,

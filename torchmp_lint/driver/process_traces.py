@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from ..diagnostics.outcome import Activity, ProcessTrace, ProgramTrace
+from ..rules.distributed.sides import role
 from ..rules.traces import start_methods
 from ..timeline import events as e
 from ..timeline.happens_before import multiplying_loops
+from ..timeline.ranks import Ranks
 from ..timeline.timeline import Timeline
 from ..timeline.values import LOCKS, Bound, Function, Kind
 from .results import excerpt
@@ -21,22 +23,37 @@ def program_trace(timeline: Timeline) -> ProgramTrace:
 
 def _title(process: e.Process) -> str:
     if process.launch is None:
-        return "main process"
+        return "main process" if process.group is None else "main process, on each rank"
     target = process.target.function if isinstance(process.target, Bound) else process.target
     running = f" running {target.code.name}" if isinstance(target, Function) else ""
     number = "several at once" if multiplying_loops(process) else "one at a time"
+    number = number if process.group is None else "one for each rank"
     unresolved = "" if process.resolved else ", target not resolved"
     name = process.launch.launcher.name
     return f"{name}{running} ({start_methods(process.launch)}, {number}{unresolved})"
 
 
 def _activities(process: e.Process) -> tuple[Activity, ...]:
-    told = ((event.site, _describe(event)) for event in process.events)
+    told = ((event.site, _on_ranks(event, _describe(event))) for event in process.events)
     return tuple(dict.fromkeys(Activity(excerpt(site), what) for site, what in told if what))
+
+
+def _on_ranks(event: e.Event, what: str) -> str:
+    group = event.process.group
+    ranks = Ranks.ALL if group is None else group.ranks(event.path)
+    return f"{what} (only on {role(ranks)})" if what and ranks.is_one_sided else what
 
 
 def _describe(event: e.Event) -> str:
     match event:
+        case e.Collective():
+            return f"communicates in {event.name}"
+        case e.Forward():
+            return "calls a DDP wrapper" + ", which broadcasts buffers" * event.has_buffers
+        case e.Wait(channel=channel) if (
+            event.process.group and channel is event.process.group.barrier
+        ):
+            return ""
         case e.Launch():
             numbers = [str(p.number) for p in event.process.children if p.launch is event]
             return (
@@ -66,6 +83,8 @@ def _describe(event: e.Event) -> str:
 
 
 _PLAIN: dict[type, str] = {
+    e.JoinGroup: "joins the process group",
+    e.SetEpoch: "calls `set_epoch`",
     e.Autograd: "runs autograd",
     e.Share: "moves tensors to shared memory",
     e.Copy: "deep-copies a model",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..rules.catalogue import FixKind
-from . import context, detach, guard, lock, same_context, share_cuda, small
+from . import context, detach, guard, lock, ranks, same_context, share_cuda, small
 from .plan import Planner
 
 PLANNERS: dict[FixKind, Planner] = {
@@ -17,4 +17,10 @@ PLANNERS: dict[FixKind, Planner] = {
     FixKind.SHARE_MEMORY: small.share_memory,
     FixKind.KEEP_SHARING: small.keep_sharing,
     FixKind.CLONE: small.clone,
+    FixKind.INNER_MODULE: ranks.inner_module,
+    FixKind.SORTED: ranks.in_sorted_order,
+    FixKind.KEEP_RESULT: ranks.keep_result,
+    FixKind.CALL_WRAPPER: ranks.call_wrapper,
+    FixKind.SET_EPOCH: ranks.set_epoch,
+    FixKind.ORDER_FILES: ranks.order_files,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from .import_graph import ImportGraph
 from .modules import Modules
 from .resolver import Resolver
 
+Seeds = Callable[[str], Set[str]]
+
 
 class Index:
     def __init__(
@@ -28,6 +30,15 @@ class Index:
         self.cycles = Cycles(self.modules, self.resolver, self.graph)
         self.launch_callers = Callers(self.modules, self.graph, self._launch_calls)
         """The functions that can reach a launch."""
+        self._callers: dict[Seeds, Callers] = {}
+
+    def callers(self, seeds: Seeds) -> Callers:
+        """The functions that can reach the calls which `seeds` finds in a file's code."""
+        if seeds not in self._callers:
+            self._callers[seeds] = Callers(
+                self.modules, self.graph, lambda path: seeds(self.modules.outline(path).code)
+            )
+        return self._callers[seeds]
 
     @cached_property
     def suspects(self) -> frozenset[Path]:

@@ -42,7 +42,7 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
     if value.kind is not Kind.DATA or value.held or value.state or value.attrs:
         return value
     own = m.new(Kind.DATA, value.maker, value.tag)
-    own.least, own.drawn_from = value.least, value.drawn_from
+    own.least, own.drawn_from, own.spread = value.least, value.drawn_from, value.spread
     own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
     return own
 
@@ -132,6 +132,7 @@ def holds_parameters(m: Machine, value: Value) -> bool:
 
 def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     key = key_of(index)
+    heap.note_order(m, container)
     if key is not ANY_KEY and (
         container.kind is Kind.DICT or (container.exact and key in container.items)
     ):
@@ -169,6 +170,7 @@ def or_else(m: Machine, value: Value, otherwise: Value) -> Value:
 def dict_view(m: Machine, source: Obj, view: str) -> Obj:
     """The result of `keys`, `values` or `items`."""
     listed = m.new(Kind.LIST)
+    listed.in_hash_order = source.in_hash_order
     for key, value in entries(m, source):
         name = m.data() if key is ANY_KEY else Const(key)
         entry = {"keys": name, "values": value}.get(view) or sequence(m, [name, value], Kind.TUPLE)

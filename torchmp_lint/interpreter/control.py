@@ -42,6 +42,8 @@ class Control:
     importing: bool = False
     catching: bool = False
     """Whether a handler would catch a RuntimeError."""
+    in_try: bool = False
+    """Whether there is a handler for any exception."""
     grad_enabled: bool = True
     forwards: tuple[Read, ...] = ()
     """The forward passes that are under way."""

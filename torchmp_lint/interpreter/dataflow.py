@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..timeline.events import Access, Cuda, Event, Process, Read, Write
 from ..timeline.facts import State, Whole
 from ..timeline.values import NOTHING, Kind, Obj, Value, marks
+from . import spreads
 from .heap import leaves
 from .inheritance import changed
 from .machine import Machine
@@ -23,8 +24,14 @@ class _CudaUses:
 
 def derived(m: Machine, values: Iterable[Value], kind: Kind = Kind.DATA) -> Obj:
     """A value that comes from these, without reading any tensor's contents."""
+    sources = list(values)
+    return _derived(m, sources, leaves(m, sources, 2), kind)
+
+
+def _derived(m: Machine, sources: Sequence[Value], operands: list[Obj], kind: Kind) -> Obj:
     result = m.new(kind)
-    for each in leaves(m, values, 2):
+    spreads.inherit(m, result, sources, operands)
+    for each in operands:
         if each.origin:
             result.origin |= each.origin
         if each.graph:
@@ -37,7 +44,7 @@ def compute(
 ) -> Obj:
     """The result of an operation on tensors."""
     operands = leaves(m, values, 2)
-    result = derived(m, operands, kind)
+    result = _derived(m, values, operands, kind)
     if reading := read(m, operands):
         result.origin |= {reading}
         if any(each.trainable and State.FROZEN not in each.root.state for each in operands):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
+from ..timeline.facts import Tag
 from ..timeline.frames import Loop
 from ..timeline.path_conditions import Condition, compatible
 from ..timeline.values import (
@@ -17,6 +18,7 @@ from ..timeline.values import (
     alternatives,
     is_plain,
     join,
+    known,
     narrow,
     objects,
     options,
@@ -75,7 +77,21 @@ def note_repeat(m: Machine, container: Obj, key: Hashable, loops: Iterable[Loop]
         m.store.update(container, exact=False, length=count, repeats=repeats)
 
 
+def note_order(m: Machine, container: Obj) -> None:
+    """What a loop over a set of strings adds to has the set's order."""
+    if any(loop.in_hash_order and loop.born > container.born for loop in m.here.loops):
+        m.store.update(container, in_hash_order=not container.items or container.in_hash_order)
+
+
+def is_in_hash_order(container: Obj) -> bool:
+    strings = (isinstance(known(each), str) for each in container.items.values())
+    return container.in_hash_order or (
+        container.tag is Tag.SET and length(container) != 1 and any(strings)
+    )
+
+
 def append(m: Machine, target: Obj, value: Value, loops: Iterable[Loop] | None = None) -> None:
+    note_order(m, target)
     key = len(target.items)
     if key >= _MAX_ENTRIES:
         key, loops = key - 1, loops or ()
@@ -86,6 +102,8 @@ def append(m: Machine, target: Obj, value: Value, loops: Iterable[Loop] | None =
 
 def extend(m: Machine, target: Obj, source: Obj) -> None:
     was_empty = not target.items
+    if was_empty and is_in_hash_order(source):
+        m.store.update(target, in_hash_order=True)
     for key, value in entries(m, source):
         append(m, target, value, (source.repeats or {}).get(key))
     if was_empty and not source.exact:
@@ -186,7 +204,9 @@ def _members(m: Machine, model: Obj, registered_only: bool) -> list[Obj]:
 
 
 def storages_in(m: Machine, values: Iterable[Value]) -> frozenset[Obj]:
-    held = (o for o in leaves(m, values) if o.kind in (Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER))
+    given = leaves(m, values)
+    given += leaves(m, [each.attrs["module"] for each in given if each.kind is Kind.REPLICA])
+    held = (o for o in given if o.kind in (Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER))
     return frozenset().union(*(parts(m, each) for each in held))
 
 

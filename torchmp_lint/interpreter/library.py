@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Protocol
 
 from ..index.services import Service
@@ -25,6 +25,9 @@ class Library(Protocol):
 
     essential_calls: frozenset[str]
     """The last names of the calls that no summary may stand in for."""
+
+    def collective_calls(self, code: str) -> Set[str]:
+        """Likewise in a rank, those that may keep the ranks in step in a file with this code."""
 
     def module(self, m: Machine, name: str) -> External:
         """Import a library's module."""

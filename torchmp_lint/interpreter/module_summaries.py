@@ -37,7 +37,7 @@ _PER_PROCESS = frozenset({Kind.FILE, Kind.GENERATOR})
 """Rules ask which process made these."""
 _OWN_WORK = (
     Effect.LAUNCH | Effect.SHARE | Effect.AUTOGRAD | Effect.READ_TENSORS | Effect.WRITE_TENSORS
-)
+) | Effect.COLLECTIVE
 
 
 class _Dependency(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..interpreter.machine import Machine
+from ..interpreter.ranking import known_by_rank
 from ..timeline.events import Setting
 from ..timeline.facts import LibraryGlobal
 from ..timeline.values import NONE, Const, External, Value, known
@@ -44,7 +45,13 @@ def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:
     return NONE
 
 
-SPECIAL_METHODS: dict[str, Callable[..., Value]] = {
+def _contains(m: Machine, owner: External, item: Value) -> Value | None:
+    is_set_by_launcher = known(item) in ("RANK", "LOCAL_RANK", "WORLD_SIZE")
+    return known_by_rank(m, (True, True)) if owner == _ENVIRON and is_set_by_launcher else None
+
+
+SPECIAL_METHODS: dict[str, Callable[..., Value | None]] = {
+    "__contains__": _contains,
     "__setattr__": _set_attribute,
     "__getitem__": _item,
     "__setitem__": _set_item,

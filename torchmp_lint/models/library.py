@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 
 from ..index.services import Service
 from ..interpreter import dataflow
@@ -22,7 +22,7 @@ from . import externals, libraries, processes, python, side_effects, torch, unkn
 from .processes import forks, launching
 from .python import constants
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
-from .tables import names
+from .tables import collectives, names
 from .tables.calls import ESSENTIAL_CALLS, Meaning, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
 from .torch import memory, optimizers
@@ -49,6 +49,7 @@ _INSTANCE_KINDS: dict[Meaning | Form | None, Kind] = {
     Meaning.THREAD: Kind.THREAD,
     Meaning.DATASET_WRAPPER: Kind.DATASET,
     Meaning.TRAINER: Kind.TRAINER,
+    Meaning.SAMPLER: Kind.SAMPLER,
     Form.PROCESS: Kind.PROCESS,
     Form.POOL: Kind.POOL,
     Form.EXECUTOR: Kind.POOL,
@@ -76,6 +77,9 @@ class Models:
         if launcher is None or (is_listed(name) and name not in self._own):
             return meaning_of(name)
         return launcher.form
+
+    def collective_calls(self, code: str) -> Set[str]:
+        return collectives.calls_in(code)
 
     def module(self, m: Machine, name: str) -> External:
         m.imports.has_torch |= name.partition(".")[0] in names.BRINGS_TORCH

@@ -7,7 +7,7 @@ from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
 from ..syntax import nodes as ir
 from ..timeline.events import Cuda, Hashing, Setting
-from ..timeline.facts import Tag, Whole
+from ..timeline.facts import GlobalGenerator, LastSeed, Tag, Whole
 from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, known, objects
 from .registry import special
 from .tables import names
@@ -24,6 +24,9 @@ def result_is_dropped(m: Machine) -> bool:
 
 def note_call(m: Machine, call: Invocation) -> None:
     given = objects(call.get(0))
+    if "seed" in call.last_name and not names.is_harmless(call.name):
+        for generator in GlobalGenerator:
+            m.configure(LastSeed(generator), m.data())
     is_foreign_view = call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE)
     if is_foreign_view or names.is_setting(call.name):
         m.emit(Setting(call.name))

@@ -8,8 +8,9 @@ from ..interpreter.inheritance import changed
 from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
-from ..timeline.events import FileRead, Opaque, Wait, WaitFor
-from ..timeline.facts import ProcessState, State, Whole
+from ..interpreter.spreads import of_metadata
+from ..timeline.events import FileRead, Opaque, SetEpoch, Wait, WaitFor
+from ..timeline.facts import ProcessState, Spread, State, Whole
 from ..timeline.values import NONE, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
 from .python import files
@@ -25,7 +26,7 @@ from .tables.calls import (
     Meaning,
 )
 from .tables.names import is_wrapper
-from .torch import devices, memory, optimizers, ready_made, tensors
+from .torch import devices, groups, memory, optimizers, ready_made, tensors
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _MOVES = ("to", "cuda", "cpu")
@@ -42,6 +43,12 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
     else:
         m.emit(Opaque(storages_in(m, given)))
         result = dataflow.derived(m, given, Kind.UNKNOWN)
+        result.spread = of_metadata(result.spread)
+        groups.note_escape(m, given)
+        if result_is_dropped(m):
+            # It may be another library's collective, which works in place.
+            local = [each for v in call.args for each in objects(v) if each.spread is Spread.LOCAL]
+            groups.set_spread(m, local, Spread.VARYING)
     result.maker = call.name
     if not plain or call.last_name[:1].isupper():
         result.held = worth_keeping(call.values)
@@ -104,8 +111,13 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     name = call.name
     if (result := _call_member(m, receiver, name, call)) is not None:
         return result
+    if name == "set_epoch":
+        m.emit(SetEpoch(None))
+    if name == "step" and receiver.maker.startswith("torch.optim.lr_scheduler."):
+        optimizers.step_scheduler(m, receiver, call)
     if (receiver.maker, name) in PREPARING_METHODS and call.args:
         m.emit(Opaque())
+        groups.note_escape(m, leaves(m, call.args))
         return call.args[0] if len(call.args) == 1 else sequence(m, call.args, Kind.TUPLE)
     if (
         m.imports.has_torch
@@ -118,14 +130,18 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     if receiver.kind is Kind.DATA and name in BLOCKING_METHODS and not call.args:
         m.emit(Wait(_waited_for(name)))
     if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
-        if (handle := files.path_method(m, call)) is not None:
+        if (handle := files.path_method(m, receiver, call)) is not None:
             return handle
         if name == "step":
             _step_through(m, call)
         elif name == "sample" and receiver.maker.startswith("torch.distributions"):
             tensors.draw(m, call)
             return dataflow.compute(m, [receiver], differentiable=False)
-        return dataflow.compute(m, [receiver, *call.values], Kind.DATA)
+        result = dataflow.compute(m, [receiver, *call.values], Kind.DATA)
+        if name in ("keys", "nelement"):
+            result.spread = of_metadata(result.spread)
+        result.maker = name if name in ("exists", "is_dir") else ""
+        return result
     if name == "get_lock":
         return receiver
     if name == "acquire":
@@ -209,6 +225,8 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     if in_place or name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
         keeps = name not in api.PLAIN_RESULT_METHODS and name not in ("detach", "numpy")
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
+        if name in api.METADATA:
+            result.spread = of_metadata(result.spread)
         if (
             name not in (*api.PLAIN_RESULT_METHODS, "numpy", "size")
             and State.DEVICE in receiver.state

@@ -28,6 +28,12 @@ class FixKind(str, Enum):
     SHARE_MEMORY = "share_memory"
     KEEP_SHARING = "keep sharing"
     CLONE = "clone"
+    INNER_MODULE = "inner module"
+    SORTED = "sorted"
+    KEEP_RESULT = "keep result"
+    CALL_WRAPPER = "call wrapper"
+    SET_EPOCH = "set_epoch"
+    ORDER_FILES = "order files"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Form(Enum):
     """A server process that runs none of the program's code."""
     FORK = "fork"
     """A function that returns in both processes."""
+    GROUP = "group"
+    """A call that makes this process one of several ranks, whatever has started them."""
 
     @property
     def takes_tasks(self) -> bool:

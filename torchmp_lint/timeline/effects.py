@@ -15,6 +15,8 @@ class Effect(Flag):
     """Starts a process."""
     SYNCHRONISE = auto()
     """Waits for, signals or sends to another process or thread, or makes a means of doing so."""
+    COLLECTIVE = auto()
+    """Keeps the ranks of a job in step. Which ranks get there matters, so nothing stands in."""
     SHARE = auto()
     """Moves a storage into or out of shared memory, or touches one that is in it."""
     READ_TENSORS = auto()

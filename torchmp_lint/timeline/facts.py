@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 
 class _Key(Enum):
@@ -46,6 +46,12 @@ class Tag(_Key):
     """It lives in a manager's process."""
     BARRIER = auto()
     FILE_LOCK = auto()
+    REPEATED = auto()
+    """A list that `[item] * n` has made."""
+    SETTING = auto()
+    """A command-line flag that has no default."""
+    SHARDED = auto()
+    """An FSDP wrapper, as opposed to a DDP one."""
     WRITE_LOCK = auto()
     """The runtime's `writing`, as opposed to its `reading`."""
 
@@ -78,6 +84,15 @@ class State(_Key):
     """What `is_alive()` last returned."""
     CONTEXT = auto()
     """The start method of the context that made it."""
+    HAS_BUFFER = auto()
+    FULLY_SHARDED = auto()
+    """`fully_shard` has been applied to the model."""
+    SHARDS = auto()
+    """A framework has made the loader give each rank its own batches."""
+    ESCAPED = auto()
+    """The loader, sampler or wrapper has gone to a framework, or to code that is not known."""
+    AWAITS_BACKWARD = auto()
+    """A Mark of the DDP wrapper's forward pass that the next backward pass is to average."""
     ELEMENTS = auto()
     """The list that stands for what an unknown iterable yields."""
 
@@ -93,6 +108,7 @@ class ProcessState(_Key):
     SHARING_BY_NAME = auto()
     """A Mark of the choice of the `file_system` strategy."""
     THREADS = auto()
+    GROUP_DESTROYED = auto()
     DEFAULT_DEVICE = auto()
     DATASET = auto()
     """In a DataLoader's worker, its copy of the dataset."""
@@ -114,7 +130,14 @@ class LibraryGlobal:
     name: str
 
 
-SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal
+@dataclass(frozen=True, slots=True)
+class LastSeed:
+    """A key of a process's state. Its entry is a Mark of the generator's last `Seed`."""
+
+    generator: GlobalGenerator
+
+
+SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal | LastSeed
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,3 +198,17 @@ class GlobalGenerator(_Key):
     def survives_fork(self) -> bool:
         """`random` seeds itself anew in a forked child."""
         return self is not GlobalGenerator.RANDOM
+
+
+class Spread(IntEnum):
+    """How a value compares between ranks. A result has the greatest of its operands'."""
+
+    UNKNOWN = 0
+    COUNTED = 1
+    """It comes from a variable that a loop carries along, such as a count of steps."""
+    AGREED = 2
+    """It comes from a collective."""
+    VARYING = 3
+    """It comes from the rank, or from something else that may differ."""
+    LOCAL = 4
+    """It comes from a rank's own data, or from a flag that one rank has set."""

@@ -99,6 +99,7 @@ class Loop:
     polls: bool = False
     """Whether its own test asks about a channel or a process."""
     endless: bool = False
+    in_hash_order: bool = False
 
     @property
     def process(self) -> Process:

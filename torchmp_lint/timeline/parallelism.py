@@ -13,7 +13,8 @@ from .happens_before import (
     multiplying_loops,
     pass_number,
 )
-from .path_conditions import compatible, older_than
+from .path_conditions import ON_FIRST_RANK, compatible, older_than
+from .ranks import on_any_rank
 from .values import Obj
 
 
@@ -62,13 +63,18 @@ def _twins_overlap(first: Access, second: Access, storage: Obj, loops: list[Loop
         parts = (first.part, second.part)
         if None not in parts and any(part is loop or part in loop.mirrors for part in parts):
             continue
-        number = pass_number(first.path, loop)
-        if number is not None and number == pass_number(second.path, loop):
+        number = _worker_number(first, loop)
+        if number is not None and number == _worker_number(second, loop):
             continue
         moment = min(each.born for each in (loop, *loop.mirrors))
-        if compatible(older_than(first.path, moment), second.path):
+        if compatible(older_than(on_any_rank(first.path), moment), second.path):
             return True
     return False
+
+
+def _worker_number(access: Access, loop: Loop) -> tuple[object] | None:
+    is_first_rank = access.process.group is not None and ON_FIRST_RANK in access.path
+    return (0,) if is_first_rank else pass_number(access.path, loop)
 
 
 def _relatives_overlap(first: Access, second: Access, storage: Obj) -> bool:

@@ -7,14 +7,21 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .facts import Spread
+
+ByRank = tuple[Any, Any]
+"""A value on rank 0, and on another rank."""
+
 
 class Subject:
     """Something that the program can test. Two tests of one subject agree."""
 
-    __slots__ = ("born", "compared", "excludes")
+    __slots__ = ("born", "by_rank", "compared", "excludes", "spread")
 
-    def __init__(self, born: int = 0) -> None:
-        self.born = born
+    def __init__(
+        self, born: int = 0, by_rank: ByRank | None = None, spread: Spread = Spread.UNKNOWN
+    ) -> None:
+        self.born, self.by_rank, self.spread = born, by_rank, spread
         self.compared = False
         self.excludes: dict[Predicate, Condition] | None = None
         """For facts about it, others that cannot all hold as well: `a and b` is false, `a`, `b`."""
@@ -36,6 +43,9 @@ ALWAYS: Condition = frozenset()
 
 # `__name__ == "__main__"`: false in the copy of a script that a spawned worker imports.
 IN_MAIN = Predicate(Subject(), "", None, True)
+# These two sum up tests of the rank and of the number of ranks, however they are written.
+ON_FIRST_RANK = Predicate(Subject(-1, (True, False)), "", None, True)
+DISTRIBUTED = Predicate(Subject(-2, (True, True)), "", None, True)
 
 
 def truth_of(subject: Subject, holds: bool = True) -> Condition:

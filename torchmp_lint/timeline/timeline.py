@@ -16,6 +16,7 @@ from .events import E, Event, Launch, Parallel, Process, Starts
 from .facts import Whole
 from .frames import Frame, Site
 from .happens_before import may_precede
+from .jobs import Job
 from .path_conditions import Condition, compatible, older_than
 from .platforms import hosts_where
 from .races import Race, find_races
@@ -52,6 +53,11 @@ class Timeline:
     @cached_property
     def races(self) -> list[Race]:
         return list(find_races(self.processes))
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        found = (Job(each, each.group) for each in self.processes if each.group is not None)
+        return [each for each in found if each.has_all_ranks]
 
     @property
     def workers(self) -> list[tuple[Process, Launch]]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..syntax import nodes as ir
-from .facts import GlobalGenerator, State, Tag, Trait
+from .facts import GlobalGenerator, Spread, State, Tag, Trait
 from .path_conditions import ALWAYS, Condition, Subject, compatible
 
 if TYPE_CHECKING:
@@ -103,6 +103,17 @@ class Kind(Enum):
     JOBLIB_CONFIG = auto()
     REMOTE = auto()
     """One of Ray's functions, classes, actors or actors' methods."""
+    REPLICA = auto()
+    """A DDP or FSDP wrapper. The model is its attribute `module`."""
+    NO_SYNC = auto()
+    SAMPLER = auto()
+    """A DistributedSampler."""
+    ACCELERATOR = auto()
+    MAIN_FIRST = auto()
+    """What accelerate's `main_process_first()` returns."""
+    FIRST_RANK_ONLY = auto()
+    """A function that a decorator keeps the other ranks from running."""
+    METRIC = auto()
     LOCK = auto()
     THREAD_LOCK = auto()
     RUNTIME_LOCK = auto()
@@ -177,12 +188,19 @@ class Obj(Subject, Value):
     size: int | None = None
     """The number of elements of its largest tensor."""
     drawn_from: GlobalGenerator | None = None
+    is_carried = False
+    """Whether it stands for a constant that an earlier pass of a loop may have replaced."""
+    in_hash_order = False
+    """Whether the order of its entries follows the hashes of strings."""
+    text: tuple[Value, ...] | None = None
+    """For a string or a path that is not constant, the values that it is put together from."""
     trainable = False
     registered = False
     """Whether its model's `share_memory()` and `state_dict()` cover it."""
 
     def __init__(self, kind: Kind, born: int) -> None:
         self.born, self.compared, self.excludes = born, False, None
+        self.by_rank, self.spread = None, Spread.UNKNOWN
         self.kind = kind
         self.attrs: Table = {}
         self.items: Table = {}
@@ -362,6 +380,8 @@ def _blend(merged: dict[Value, Condition], born: int) -> None:
             blend.at_import = first.at_import
             blend.origin = NOTHING.union(*(each.origin for each in group))
             blend.graph = NOTHING.union(*(each.graph for each in group))
+            spreads = {each.spread for each in group}
+            blend.spread = min(max(spreads), Spread.VARYING) if len(spreads) > 1 else first.spread
             merged[blend] = frozenset.intersection(*(merged.pop(each) for each in group))
 
 
@@ -369,7 +389,7 @@ def _is_featureless(value: Obj) -> bool:
     stored = (*value.attrs.values(), *value.items.values())
     return (
         is_plain(value)
-        and not (value.state or value.size or value.gradient_of)
+        and not (value.state or value.size or value.gradient_of or value.by_rank)
         and (value.member_of is None or value.member_of[1] == "__getitem__")
         and all(isinstance(each, Obj) and each.member_of for each in stored)
     )

@@ -30,6 +30,7 @@ from ..machine import Machine
 
 _LINKS = frozenset(
     {*PRIMITIVES, Kind.PIPE, Kind.PROXY, Kind.PROCESS, Kind.POOL, Kind.TASK, Kind.LOADER}
+    | {Kind.REPLICA, Kind.SAMPLER, Kind.ACCELERATOR, Kind.METRIC}
 )
 _LOOK_DEPTH = 2
 _SHORT_BODY = 300
@@ -42,6 +43,7 @@ _Method = tuple[Function, Class | None]
 @dataclass
 class _Verdicts:
     is_essential: dict[_Method, bool] = field(default_factory=dict)
+    is_essential_to_rank: dict[_Method, bool] = field(default_factory=dict)
 
 
 def may_summarise(
@@ -80,7 +82,8 @@ def _called(function: Function) -> frozenset[str]:
 
 
 def _is_essential(m: Machine, start: _Method) -> bool:
-    verdicts = m.notes(_Verdicts).is_essential
+    notes = m.notes(_Verdicts)
+    verdicts = notes.is_essential_to_rank if m.here.process.group else notes.is_essential
     found, seen = [start], {start}
     for each in found:
         if each not in verdicts and _makes_essential_call(m, each[0]):
@@ -102,7 +105,10 @@ def _makes_essential_call(m: Machine, function: Function) -> bool:
         return True
     path, definition = function.scope.unit.path, _definition(function)
     m.imports.searched.add(path)
-    return definition is not None and m.index.launch_callers.includes(path, definition)
+    searches = [m.index.launch_callers]
+    if m.here.process.group is not None:
+        searches.append(m.index.callers(m.library.collective_calls))
+    return definition is not None and any(each.includes(path, definition) for each in searches)
 
 
 def _callees(function: Function, cls: Class | None) -> Iterator[_Method]:

@@ -24,7 +24,7 @@ from ...timeline.values import (
     objects,
     options,
 )
-from .. import containers, dataflow, heap
+from .. import containers, dataflow, heap, ranking
 from ..branching import Arm, branch
 from ..invocation import Invocation
 from ..machine import Machine
@@ -77,7 +77,9 @@ def _attribute(m: Machine, node: ir.Attribute) -> Value:
 def _subscript(m: Machine, node: ir.Subscript) -> Value:
     owner, index = evaluate(m, node.value), evaluate(m, node.index)
     m.here.node = node
-    return _noted(m, node, members.item(m, owner, index))
+    result = members.item(m, owner, index)
+    ranking.note_index(m, result, index)
+    return _noted(m, node, result)
 
 
 @_on(ir.Slice)
@@ -214,7 +216,11 @@ def _conditional(m: Machine, node: ir.Conditional) -> Value:
 def _format(m: Machine, node: ir.Format) -> Value:
     parts = [evaluate(m, part) for part in node.parts]
     m.here.node = node
-    return text_from(m, parts) or dataflow.compute(m, parts, Kind.DATA, differentiable=False)
+    if (text := text_from(m, parts)) is not None:
+        return text
+    made = dataflow.compute(m, parts, Kind.DATA, differentiable=False)
+    made.text = tuple(parts)
+    return made
 
 
 @_on(ir.Walrus)

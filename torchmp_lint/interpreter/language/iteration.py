@@ -113,6 +113,7 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]
     listed = heap.many(m, element, None, [source])
+    listed.in_hash_order = value.in_hash_order
     if value.kind is Kind.UNKNOWN:
         m.store.remember(value, value.state, State.ELEMENTS, listed)
     return listed
@@ -141,6 +142,7 @@ def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
     for value, count, mirrors in passes:
         loop = Loop(m.tick(), site, count, mirrors)
         loop.over_parameters = any(containers.holds_parameters(m, each) for each in (value, source))
+        loop.in_hash_order = heap.is_in_hash_order(items)
         m.here.node = site.node
         with repeating(m, loop):
             for task in tasks:

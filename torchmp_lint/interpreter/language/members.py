@@ -30,7 +30,7 @@ from ...timeline.values import (
     narrow,
     not_none,
 )
-from .. import containers
+from .. import containers, ranking, spreads
 from ..branching import on_each
 from ..inheritance import assign, changed, observe
 from ..invocation import Invocation
@@ -48,6 +48,8 @@ def load(m: Machine, owner: Obj, name: str) -> Value | None:
         return None
     if owner.at_import:
         observe(m, owner, name, value)
+    if isinstance(value, Choice):
+        ranking.note_load(m, owner, name, owner.attrs[name])
     # A loop's body is run once, so a constant that the program changes anywhere is not certain.
     if m.here.loops and name in m.imports.changing and owner.born < m.here.loops[-1].born:
         is_local = owner.kind is Kind.SCOPE and owner is m.here.frame.scope
@@ -92,6 +94,10 @@ def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
 def _bind(m: Machine, found: Value, receiver: Obj) -> Value:
     if isinstance(found, Choice):
         return on_each(m, found, lambda option: _bind(m, option, receiver))
+    if isinstance(found, Obj) and found.kind is Kind.FIRST_RANK_ONLY:
+        decorated = m.new(found.kind)
+        decorated.held = [_bind(m, found.held[0], receiver)]
+        return decorated
     if not isinstance(found, Function) or Trait.STATIC_METHOD in found.traits:
         return found
     if Trait.CLASS_METHOD in found.traits:
@@ -161,6 +167,8 @@ def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
     member = m.new(Kind.DATA if owner.kind is Kind.DATA else Kind.UNKNOWN)
     member.born, member.process, member.loops = owner.born, owner.process, owner.loops
     member.origin, member.graph, member.at_import = owner.origin, owner.graph, owner.at_import
+    is_contents = key == "data" or not isinstance(key, str)
+    member.spread = owner.spread if is_contents else spreads.of_metadata(owner.spread)
     member.member_of = (owner, key if isinstance(key, str) else "__getitem__")
     if key == "data" and State.DEVICE in owner.state:
         member.state[State.DEVICE] = owner.state[State.DEVICE]

@@ -125,6 +125,8 @@ def follow(
     result = run()
     events = here.process.events[before:]
     effect = effect_of(events)
+    if effect & Effect.COLLECTIVE:
+        return result
     at_site.add(result, events, effect)
     if m.steps - steps > _COSTLY:
         costly.add(result, events, effect)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-from ...timeline.facts import Tag
+from ...timeline.facts import Spread, Tag
 from ...timeline.path_conditions import (
     ALWAYS,
     COMPARISONS,
@@ -38,8 +38,9 @@ from ...timeline.values import (
     objects,
     options,
 )
-from .. import dataflow, heap
+from .. import dataflow, heap, ranking, spreads
 from ..branching import on_each
+from ..invocation import Invocation
 from ..machine import Machine
 from ..symbols import text_from
 
@@ -52,6 +53,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "%": operator.mod,
     "**": operator.pow,
 }
+_ON_RANKS = ("+", "-", "//", "%")
 # Each comparison as one of three, and whether it is that one's negation.
 _NORMAL = {
     "==": ("==", False),
@@ -87,7 +89,7 @@ def _split(
             whole = with_consequences(predicates | condition, m.here.path)
             if whole is not None and compatible(whole, m.here.path):
                 side.append(whole)
-    true, false = (frozenset.intersection(*side) if side else None for side in sides)
+    true, false = (ranking.side_of_test(m, side) for side in sides)
     if true is None and false is None:
         return _either(Subject(m.tick()))
     if not isinstance(value, Choice) or true is None or false is None:
@@ -96,6 +98,7 @@ def _split(
         return true, false
     # Nothing else tells the two sides apart, so that the next test of it would agree.
     own = compared(value.subject, op, operand, True)
+    spreads.note_test(m, value)
     true, false = true | {own}, false | {own.negated()}
     return true if compatible(true, m.here.path) else None, false if compatible(
         false, m.here.path
@@ -138,7 +141,8 @@ def _truth(m: Machine, value: Value) -> Split:
         sized = value.cls is not None and any(map(value.cls.find, ("__len__", "__bool__")))
         if sized or value.kind in (*CONTAINERS, Kind.TENSOR, Kind.PROXY):
             dataflow.read(m, [value])
-            return _either(Subject(m.tick()))
+            spread = value.spread if value.kind is Kind.TENSOR else Spread.UNKNOWN
+            return _either(Subject(m.tick(), spread=spread))
     return _certain(True)
 
 
@@ -166,11 +170,20 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if normal == "in" and (given := _is_given(m, left, right)) is not None:
         return Const(given != negated)
-    operand = _constant(right)
+    if normal == "in" and isinstance(right, External):
+        held = m.library.special(m, right, "__contains__", Invocation([left]))
+        if held is not None:
+            return negation(m, held) if negated else held
+    operand = _constant(right, any_container=bool(ranking.values_by_rank(m, left)))
     if operand is None:
         if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
             return Const(not negated)
-        return dataflow.derived(m, [left, right])
+        if (ranked := ranking.apply(m, normal, COMPARISONS[normal], [left, right])) is not None:
+            return negation(m, ranked) if negated else ranked
+        result = dataflow.derived(m, [left, right])
+        if normal == "in" or op.startswith("is"):
+            result.spread = spreads.of_metadata(result.spread)
+        return result
     true, false = _split(
         m, left, normal, operand.value, lambda each: _decide(m, normal, each, operand.value)
     )
@@ -186,8 +199,9 @@ def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:
     return found is not None if is_certain else None
 
 
-def _constant(value: Value) -> Const | None:
-    if isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact:
+def _constant(value: Value, *, any_container: bool) -> Const | None:
+    kinds = SEQUENCES if any_container else (Kind.TUPLE,)
+    if isinstance(value, Obj) and value.kind in kinds and value.exact:
         items = list(value.items.values())
         return Const(tuple(map(known, items))) if all(isinstance(i, Const) for i in items) else None
     return value if isinstance(value, Const) else None
@@ -224,14 +238,17 @@ def _is_old(version: object) -> bool:
 
 def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     left, right = operands[0], operands[-1]
-    if all(isinstance(each, Const | Flag) for each in operands) and (
-        folded := _fold(m, op, operands)
-    ):
+    if op in _ON_RANKS and (ranked := ranking.apply(m, op, _ARITHMETIC[op], operands)):
+        return ranked
+    is_known = all(isinstance(each, Const | Flag) for each in operands)
+    if is_known and not spreads.spread_of(m, operands) and (folded := _fold(m, op, operands)):
         return folded
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
     if isinstance(left, Obj) and left.tag is Tag.SET:
-        return m.new(Kind.DATA, tag=Tag.SET)
+        result = m.new(Kind.DATA, tag=Tag.SET)
+        result.in_hash_order = heap.is_in_hash_order(left)
+        return result
     if (
         isinstance(left, Obj)
         and left.kind in CONTAINERS
@@ -244,7 +261,10 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return on_each(m, left, lambda each: arithmetic(m, op, [each, right]))
     if len(operands) == 2 and _has_known_options(right) and known(left) is not None:
         return on_each(m, right, lambda each: arithmetic(m, op, [left, each]))
-    return dataflow.compute(m, operands, Kind.DATA)
+    result = dataflow.compute(m, operands, Kind.DATA)
+    if op in ("+", "/") and len(operands) == 2:
+        result.text = (left, right) if op == "+" else (left, Const("/"), right)
+    return result
 
 
 def _has_known_options(value: Value) -> bool:
@@ -287,7 +307,8 @@ def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:
     elif op == "*" and left.kind in SEQUENCES and left.items:
         times = known(right)
         count = times * len(left.items) if type(times) is int and times > 0 else None
-        return heap.many(m, heap.element(m, left), count)
+        made = heap.many(m, heap.element(m, left), count)
+        made.tag = Tag.REPEATED if heap.length(left) == 1 else None
     else:
         return None
     return made

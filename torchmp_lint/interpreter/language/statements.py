@@ -10,6 +10,7 @@ from ...timeline.events import Wait
 from ...timeline.facts import Trait, Whole
 from ...timeline.frames import Loop
 from ...timeline.path_conditions import ALWAYS, IN_MAIN, Subject, compared
+from ...timeline.ranks import Way
 from ...timeline.values import (
     NONE,
     VAGUE,
@@ -22,7 +23,7 @@ from ...timeline.values import (
     alternatives,
     objects,
 )
-from .. import heap
+from .. import heap, ranking
 from ..branching import Arm, branch, on_each
 from ..control import Exit
 from ..inheritance import changed
@@ -128,6 +129,8 @@ def _jump(m: Machine, node: ir.Jump) -> None:
     if node.kind == "return":
         m.here.frame.results.append((m.here.path, value))
         m.here.last_return = m.site.at(node)
+    m.here.node = node
+    ranking.note_leave(m, Way(node.kind))
     m.here.exit = m.here.exit or _EXITS[node.kind]
 
 
@@ -146,13 +149,17 @@ def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
         return
     m.here.node = node.test
     arms: list[Arm] = []
-    for truth, predicates in zip((True, False), operators.test(m, test), strict=True):
+    split = operators.test(m, test)
+    parting = ranking.parting_at(m, node, test, split)
+    for truth, predicates in zip((True, False), split, strict=True):
 
         def arm(truth: bool = truth) -> None:
             variables.refine(m, node.test, truth)
-            _block(m, node.body if truth else node.orelse)
-            if m.here.exit is None:
-                execute(m, rest)
+            with ranking.taking_side(m, parting) as end_block:
+                _block(m, node.body if truth else node.orelse)
+                end_block()
+                if m.here.exit is None:
+                    execute(m, rest)
 
         if predicates is not None and not m.library.run_if_forked(m, predicates, arm):
             arms.append((predicates, arm))
@@ -278,8 +285,9 @@ def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -
 def _try(m: Machine, node: ir.Try) -> None:
     catching, locks, path = m.here.catching, m.here.locks, m.here.path
     m.here.catching |= any(_catches_runtime_error(handler) for handler in node.handlers)
+    in_try, m.here.in_try = m.here.in_try, m.here.in_try or bool(node.handlers)
     _block(m, node.body)
-    m.here.catching = catching
+    m.here.catching, m.here.in_try = catching, in_try
     ending, m.here.exit = m.here.exit, None
     if ending is not None:
         m.here.path = path

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 
 from ...syntax import nodes as ir
+from ...timeline.facts import Spread
 from ...timeline.values import (
     VAGUE,
     Choice,
@@ -108,7 +109,9 @@ def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
             isinstance(each, Const | Flag) for each in alternatives(value)
         ):
             kept = [each for each in alternatives(value) if not isinstance(each, Const | Flag)]
-            m.store.set(scope, scope.attrs, name, m.any_of([*kept, m.data()]))
+            carried = m.data()
+            carried.is_carried, carried.spread = True, Spread.COUNTED
+            m.store.set(scope, scope.attrs, name, m.any_of([*kept, carried]))
 
 
 def with_truth(value: Value, truth: bool) -> Value:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.ranking import known_by_rank
 from ...settings.launchers import Form
 from ...timeline.events import WaitFor
-from ...timeline.values import Const, Kind, Value, known
+from ...timeline.ranks import RANK
+from ...timeline.values import Const, Flag, Kind, Value, known
 from ..registry import function
 from . import launching
 from .arguments import Arguments
@@ -30,7 +32,9 @@ def _launch(m: Machine, call: Invocation) -> Value:
     process.payload = sent
     planned = launching.arguments(m, args, kwargs)
     if launcher.rank:
-        planned.args.insert(0, launching.rank(m, process))
+        # A count that is one by default is there to be raised.
+        is_open = count == 1 and isinstance(given.get(launcher.workers), Flag)
+        planned.args.insert(0, known_by_rank(m, RANK) if is_open else launching.rank(m, process))
     started.lacks_comma = launching.not_a_sequence(args)
     started.bad_call = (
         "`args` is one value, not a tuple"

@@ -12,7 +12,6 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...syntax import nodes as ir
 from ...timeline.events import (
-    Export,
     MakePrimitive,
     Peek,
     Process,
@@ -262,10 +261,6 @@ def _any_method(m: Machine, primitive: Obj, call: Invocation) -> Value:
 
 @function(Meaning.BLOCK)
 def _block(m: Machine, call: Invocation) -> Value:
-    if call.last_name.startswith(("get_", "is_")):
-        return m.new(Kind.DATA, tag=Tag.COUNTER if call.last_name == "get_rank" else None)
-    if call.name.startswith("torch.distributed"):
-        m.emit(Export(payload(m, call.values)))
     m.emit(Wait(WaitFor.OTHER))
     return m.data()
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from ...interpreter.control import Exit
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.ranking import note_leave
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Launch, Wait, WaitFor
 from ...timeline.facts import State
 from ...timeline.frames import Thread
 from ...timeline.path_conditions import truth_of
+from ...timeline.ranks import Way
 from ...timeline.values import NONE, TRUE, Const, Kind, Obj, Value, known, objects
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables.calls import Meaning
@@ -181,4 +183,6 @@ def _any_method(m: Machine, handle: Obj, call: Invocation) -> Value:
 
 @function(Meaning.EXIT)
 def _exit(m: Machine, call: Invocation) -> None:
+    status = call.get(0) or NONE
+    note_leave(m, Way.EXIT if status in (NONE, Const(0)) else Way.FAILURE)
     m.here.exit = Exit.PROCESS

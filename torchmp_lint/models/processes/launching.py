@@ -226,6 +226,7 @@ def refresh(m: Machine) -> None:
         if children.reruns[process] <= limit and process in children.bodies:
             process.events.clear()
             process.children.clear()
+            process.group = None
             children.bodies[process]()
 
 

@@ -41,7 +41,7 @@ def _extend(m: Machine, target: Obj, call: Invocation) -> None:
 
 @method(Kind.LIST, "pop popleft remove clear sort reverse")
 def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
-    m.store.update(target, exact=False)
+    m.store.update(target, exact=False, in_hash_order=target.in_hash_order and call.name != "sort")
     for loop in m.here.loops:
         if loop not in target.loops:
             m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(target))
@@ -113,6 +113,7 @@ def _sequence(m: Machine, call: Invocation) -> Value:
         heap.extend(m, made, m.as_list(call.args[0]))
     made.exact &= call.last_name in ("list", "tuple")
     made.tag = Tag.SET if call.last_name.endswith("set") else None
+    made.in_hash_order &= call.last_name != "sorted"
     return made
 
 

@@ -19,8 +19,10 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     if isinstance(plain, PurePath) and call.name in ("resolve", "absolute"):
         return receiver
     if isinstance(plain, str) and call.name == "format":
-        return text_from(m, [receiver, m.data()]) or dataflow.compute(m, call.values, Kind.DATA)
-    if isinstance(plain, PurePath) and (handle := files.path_method(m, call)) is not None:
+        made = dataflow.compute(m, call.values, Kind.DATA)
+        made.text = (receiver, *call.values)
+        return text_from(m, [receiver, m.data()]) or made
+    if isinstance(plain, PurePath) and (handle := files.path_method(m, receiver, call)) is not None:
         return handle
     arguments = [known(each) for each in call.args]
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))

@@ -15,7 +15,6 @@ from ..tables import torch_api as api
 from ..tables.calls import Meaning
 from ..torch import memory
 
-_COPIED = (*CONTAINERS, Kind.MODEL, Kind.TENSOR, Kind.OPTIMIZER, Kind.INSTANCE, Kind.DATASET)
 _KEPT = (
     State.DEVICE,
     State.DTYPE,
@@ -23,6 +22,16 @@ _KEPT = (
     State.TRAINING,
     State.WRITES_IN_TRAINING,
     State.ALWAYS_WRITES,
+    State.HAS_BUFFER,
+)
+_COPIED = (
+    *CONTAINERS,
+    Kind.MODEL,
+    Kind.REPLICA,
+    Kind.TENSOR,
+    Kind.OPTIMIZER,
+    Kind.INSTANCE,
+    Kind.DATASET,
 )
 
 

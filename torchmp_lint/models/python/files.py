@@ -7,31 +7,53 @@ from ...interpreter.heap import storages_in
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
-from ...timeline.events import Export, FileRead, FileWrite
+from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import Tag
-from ...timeline.values import Kind, Obj, Value, known
+from ...timeline.values import FALSE, Kind, Obj, Value, known
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
 from ..torch import memory
 from ..torch.tensors import placed
+from . import paths
 
 _TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
+_PATH_ACTIONS = {
+    "mkdir": PathAction.MAKE_FOLDER,
+    "read_text": PathAction.READ,
+    "read_bytes": PathAction.READ,
+    "write_text": PathAction.WRITE,
+    "write_bytes": PathAction.WRITE,
+}
 _QUIET_FILE_METHODS = ("close", "flush", "fileno", "keys", "namelist", "infolist", "getnames")
 
 
 @function(Meaning.OPEN)
 def _open(m: Machine, call: Invocation) -> Value:
     if call.name == "numpy.load":
+        paths.note_use(m, PathAction.READ, call.get(0, "file"))
         archive = str(known(call.get(0, "file"))).endswith(".npz")
         is_mapped = known(call.get(1, "mmap_mode")) not in (None, "r")
         return (
             m.new(Kind.FILE, call.name) if archive else m.new(Kind.DATA, "numpy.memmap" * is_mapped)
         )
+    if call.name == "builtins.open":
+        _note_opening(m, call.get(0, "file"), call.get(1, "mode"))
     return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
 
 
-def path_method(m: Machine, call: Invocation) -> Obj | None:
+def _note_opening(m: Machine, path: Value | None, mode: Value | None) -> None:
+    letter = "r" if mode is None else str(known(mode))[:1]
+    if letter in ("r", "w"):
+        paths.note_use(m, PathAction.READ if letter == "r" else PathAction.WRITE, path)
+
+
+def path_method(m: Machine, path: Value, call: Invocation) -> Obj | None:
     """What a method of a plain value does to files. Returns the handle, if it opens one."""
+    if call.name == "open":
+        _note_opening(m, path, call.get(0, "mode"))
+    elif call.name in _PATH_ACTIONS:
+        tolerant = call.get(2, "exist_ok") not in (None, FALSE)
+        paths.note_use(m, _PATH_ACTIONS[call.name], path, tolerant=tolerant, data=call.args)
     if call.name in FILE_WRITING_METHODS or (call.name == "mkdir" and not _is_repeatable(m, call)):
         m.emit(FileWrite())
     return _handle(m, call, call.get(0, "mode")) if call.name == "open" else None
@@ -77,6 +99,9 @@ def _is_repeatable(m: Machine, call: Invocation) -> bool:
 
 @function(Meaning.WRITE_FILES)
 def _write_files(m: Machine, call: Invocation) -> Value:
+    if call.name in ("os.mkdir", "os.makedirs"):
+        tolerant = call.get(2, "exist_ok") not in (None, FALSE)
+        paths.note_use(m, PathAction.MAKE_FOLDER, call.get(0, "name", "path"), tolerant=tolerant)
     if not _is_repeatable(m, call):
         m.emit(FileWrite())
     return m.unknown() if call.last_name[:1].isupper() else m.data()
@@ -91,6 +116,10 @@ def _save(m: Machine, call: Invocation) -> Value:
     )
     to_file = not call.last_name.endswith("dumps")
     m.emit(Export(saved, to_file))
+    if call.name in ("torch.save", "numpy.save"):
+        data, path = (0, 1) if call.name == "torch.save" else (1, 0)
+        written = call.args[data : data + 1]
+        paths.note_use(m, PathAction.WRITE, call.get(path, "f", "file"), data=written)
     if to_file:
         m.emit(FileWrite())
     return m.data()
@@ -98,4 +127,5 @@ def _save(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.LOAD)
 def _load(m: Machine, call: Invocation) -> Value:
+    paths.note_use(m, PathAction.READ, call.get(0, "f"))
     return placed(m, m.new(Kind.DATA, call.name, Tag.CHECKPOINT), call.get(1, "map_location"))

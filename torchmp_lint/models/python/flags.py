@@ -10,9 +10,11 @@ from ...interpreter.heap import entries, leaves, sequence
 from ...interpreter.inheritance import changed, observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.ranking import known_by_rank
 from ...interpreter.symbols import flag
-from ...timeline.facts import EnvironmentVariable, LibraryGlobal, ProcessState, Trait, Whole
+from ...timeline.facts import EnvironmentVariable, LibraryGlobal, ProcessState, Tag, Trait, Whole
 from ...timeline.path_conditions import Subject, truth_of
+from ...timeline.ranks import RANK
 from ...timeline.values import (
     NONE,
     Const,
@@ -27,7 +29,9 @@ from ...timeline.values import (
 )
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
+from ..tables.collectives import RANK_FLAGS, RANK_VARIABLES, SIZE_VARIABLES
 from ..tables.torch_api import THREAD_VARIABLES
+from . import paths
 
 _SWITCHES = {"store_true": False, "store_false": True}
 
@@ -53,7 +57,11 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
     if default is None and action in _SWITCHES:
         default = Const(_SWITCHES[action])
     if (name := _destination(call)) is not None:
-        m.store.set(parser, parser.items, name, flag(m, default, call.get(None, "type")))
+        is_rank = not RANK_FLAGS.isdisjoint(map(known, call.args))
+        value = known_by_rank(m, RANK) if is_rank else flag(m, default, call.get(None, "type"))
+        if isinstance(value, Obj) and not is_rank:
+            value.tag = Tag.SETTING
+        m.store.set(parser, parser.items, name, value)
     changed(m, parser, Whole.CONTENTS)
     return m.data()
 
@@ -117,6 +125,10 @@ def _define_flag(m: Machine, call: Invocation) -> Value:
 
 
 def get_variable(m: Machine, name: Value, default: Value | None) -> Value:
+    if known(name) in RANK_VARIABLES:
+        return known_by_rank(m, ("0", "1"))
+    if known(name) in SIZE_VARIABLES:
+        return known_by_rank(m, ("2", "2"))
     key = EnvironmentVariable(known(name))
     return m.setting(key) or m.singleton(key, flag(m, default))
 
@@ -179,7 +191,9 @@ def _path_function(m: Machine, call: Invocation) -> Value:
         or len(texts) < len(parts)
         or not all(isinstance(each, Const) for each in call.args)
     ):
-        return dataflow.compute(m, call.args, Kind.DATA)
+        made = dataflow.compute(m, call.args, Kind.DATA)
+        made.text = None if call.last_name == "dirname" else paths.joined(call.args)
+        return made
     joined = os.path.join(*texts)
     if call.last_name == "Path":
         return Const(PurePath(joined))

@@ -6,9 +6,11 @@ from ...interpreter import dataflow
 from ...interpreter.heap import element, leaves
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.spreads import live, spread_of
+from ...settings.launchers import Start
 from ...timeline.events import Draw, Seed
-from ...timeline.facts import GlobalGenerator, State
-from ...timeline.values import Const, Kind, Obj, Value, known, objects
+from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
+from ...timeline.values import Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 
@@ -27,8 +29,36 @@ def _seed(m: Machine, call: Invocation) -> Value:
     for source in [_GLOBAL[library]] if library in _GLOBAL else GlobalGenerator:
         own = (each for each in objects(call.get(0, "seed")) if each.process is m.here.process)
         is_drawn = any(each.drawn_from is source for each in own)
-        m.emit(Seed(source, _is_constant(call), is_drawn))
+        seed = m.emit(Seed(source, _is_constant(call), is_drawn, _spread_after(m, call)))
+        m.configure(LastSeed(source), Mark(seed))
     return m.data()
+
+
+def _spread_after(m: Machine, call: Invocation) -> Spread:
+    seed = call.get(0, "seed", "a")
+    spread = Spread.UNKNOWN if seed is None else spread_of(m, [seed])
+    if spread >= Spread.VARYING:
+        return Spread.LOCAL
+    is_fixed = seed is not None and all(known(each) is not None for each in live(m, seed))
+    return Spread.UNKNOWN if is_fixed else Spread.VARYING
+
+
+def spread_of_draws(m: Machine, generator: GlobalGenerator) -> Spread:
+    """How what is drawn from a library's own generator compares between ranks."""
+    last, process = m.setting(LastSeed(generator)), m.here.process
+    if last is None:
+        is_forked = process.launch and any(s is not Start.SPAWN for _, s in process.launch.starts)
+        return Spread.VARYING if is_forked or process.group is None else Spread.LOCAL
+    seeds = [each.event for each in live(m, last) if isinstance(each, Mark)]
+    spreads = {
+        each.spread
+        if isinstance(each, Seed) and (each.process is process or each.at_import)
+        else Spread.VARYING
+        for each in seeds
+    }
+    # A seed that is set on some paths only leaves the others unseeded.
+    is_certain = isinstance(last, Mark) or spreads == {Spread.LOCAL}
+    return spreads.pop() if len(spreads) == 1 and is_certain else Spread.VARYING
 
 
 @function(Meaning.GENERATOR)
@@ -74,4 +104,5 @@ def _draw(m: Machine, call: Invocation) -> Value:
         m, call.values, Kind.TENSOR if library is GlobalGenerator.TORCH else Kind.DATA
     )
     drawn.drawn_from = None if generators else library
+    drawn.spread = max(drawn.spread, Spread.VARYING if generators else spread_of_draws(m, library))
     return drawn

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...interpreter import dataflow
+from ...interpreter import dataflow, ranking
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
 from ...interpreter.invocation import Invocation
@@ -46,6 +46,10 @@ _LIBRARY_TYPES = {
     "torch.Tensor": Kind.TENSOR,
     "torch.optim.Optimizer": Kind.OPTIMIZER,
     "builtins.dict": Kind.DICT,
+}
+_OWN_KINDS = {
+    "torch.nn.DistributedDataParallel": Kind.REPLICA,
+    "torch.utils.data.DistributedSampler": Kind.SAMPLER,
 }
 _TRAITS = {
     "staticmethod": Trait.STATIC_METHOD,
@@ -139,6 +143,11 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return False
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
+    if isinstance(cls, External) and cls.name in _OWN_KINDS:
+        is_wrapper = value.kind is Kind.REPLICA
+        if value.kind is _OWN_KINDS[cls.name]:
+            return value.tag is not Tag.SHARDED
+        return False if is_wrapper or value.kind in _CERTAIN_KINDS else None
     if isinstance(cls, Class):
         return None if value.aliases else value.cls is not None and cls in value.cls.mro
     if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
@@ -171,6 +180,10 @@ def _vars(m: Machine, call: Invocation) -> Value:
 def _number(m: Machine, call: Invocation) -> Value:
     if call.last_name == "bool" and call.args and not objects(call.args[0], Kind.TENSOR):
         return call.args[0]
+    if call.last_name == "int" and len(call.args) == 1:
+        ranked = ranking.apply(m, "int", int, call.args)
+        if ranked is not None:
+            return ranked
     numbers = [known(each) for each in call.args]
     if numbers and None not in numbers and not call.kwargs:
         try:

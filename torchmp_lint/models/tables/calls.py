@@ -6,6 +6,7 @@ import re
 from enum import Enum
 from functools import cache
 
+from .collectives import FUNCTIONAL, IN_PLACE, ZERO_OPTIMIZER
 from .torch_api import LAYERS, OPTIMIZER_STATE, SHARED_ALLOCATORS
 
 
@@ -69,8 +70,21 @@ class Meaning(Enum):
     SIGNAL = "multiprocessing.Event multiprocessing.Barrier"
     SHARED_VALUE = _in("multiprocessing", "Value Array RawValue RawArray")
     SHARING_STRATEGY = "multiprocessing.set_sharing_strategy"
-    BLOCK = "builtins.input multiprocessing.wait os.system sys.stdin.* torch.distributed.*"
+    BLOCK = "builtins.input multiprocessing.wait os.system sys.stdin.*"
     SLEEP = "time.sleep"
+
+    # Ranks. What makes a process one is in `launchers`.
+    RANK_QUERY = _in("torch.distributed", "get_rank get_world_size is_initialized is_available")
+    COLLECTIVE = _in("torch.distributed", " ".join(IN_PLACE))
+    FUNCTIONAL_COLLECTIVE = _in("torch.distributed.nn", " ".join(FUNCTIONAL))
+    SHARDED_CHECKPOINT = _in("torch.distributed.checkpoint", "save load")
+    OTHER_COMMUNICATION = "torch.distributed.*"
+    REPLICA = "torch.nn.DistributedDataParallel torch.distributed.fsdp.FullyShardedDataParallel"
+    FULLY_SHARD = "torch.distributed.fsdp.fully_shard"
+    SAMPLER = "torch.utils.data.DistributedSampler"
+    BATCH_SAMPLER = "torch.utils.data.BatchSampler"
+    METRIC = "torchmetrics.*"
+    FIRST_RANK_ONLY = "lightning.utilities.rank_zero_only"
 
     # The runtime
     RUNTIME_CONTEXT = "torchmp_runtime.get_context"
@@ -81,11 +95,9 @@ class Meaning(Enum):
     LAYER = _in("torch.nn", " ".join(LAYERS)) + "torch.nn.Module"
     MODULE_LIST = _in("torch.nn", "Sequential ModuleList ModuleDict ParameterList ParameterDict")
     MODEL_WRAPPER = (
-        _in(
-            "torch.nn",
-            """DataParallel DistributedDataParallel utils.weight_norm utils.spectral_norm
-            utils.parametrizations.spectral_norm""",
-        )
+        _in("torch.nn", "DataParallel utils.weight_norm utils.spectral_norm")
+        + "torch.nn.utils.parametrizations.spectral_norm "
+        + "torch.nn.SyncBatchNorm.convert_sync_batchnorm "
         + "torch.compile torch.jit.script torch.jit.trace"
     )
     READY_MODEL = (
@@ -93,7 +105,7 @@ class Meaning(Enum):
         "transformers.pipeline " + _in("sentence_transformers", "SentenceTransformer CrossEncoder")
     )
     PARAMETER = "torch.nn.Parameter"
-    OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE))
+    OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE)) + ZERO_OPTIMIZER
     SCHEDULER = "torch.optim.lr_scheduler.*"
     AUTOGRAD = _in("torch.autograd", "backward grad gradcheck functional.*")
     GRAD_MODE = _in("torch", "no_grad inference_mode enable_grad set_grad_enabled")
@@ -290,8 +302,6 @@ FILE_WRITING_METHODS = frozenset(
 # These hand back what they are given, in wrappers that act alike.
 PREPARING_METHODS = frozenset(
     {
-        ("accelerate.Accelerator", "prepare"),
-        ("accelerate.Accelerator", "prepare_data_loader"),
         ("lightning.Fabric", "setup_dataloaders"),
         ("lightning.Fabric", "setup"),
         ("lightning.Fabric", "setup_module"),

@@ -61,12 +61,19 @@ LAUNCHERS = (
     _EXECUTOR,
     # The runtime's context has one too.
     replace(_EXECUTOR, call="multiprocessing.ProcessPoolExecutor"),
+    Launcher(
+        "torch.distributed.init_process_group",
+        Form.GROUP,
+        "backend, init_method, timeout, world_size, rank",
+    ),
+    Launcher("accelerate.Accelerator", Form.GROUP),
     Launcher("os.fork", Form.FORK, start=Start.FORK),
     Launcher(
         "torch.utils.data.DataLoader",
         Form.LOADER,
         "dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory,"
-        " drop_last, timeout, worker_init_fn, multiprocessing_context, *, persistent_workers",
+        " drop_last, timeout, worker_init_fn, multiprocessing_context, generator, *,"
+        " persistent_workers",
         target="dataset",
         initializer="worker_init_fn",
         workers="num_workers",

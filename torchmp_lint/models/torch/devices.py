@@ -34,7 +34,7 @@ _HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2)
 
 def is_cuda(device: Value) -> bool:
     if isinstance(device, Obj):
-        return device.index_of is not None and device.tag is Tag.COUNTER
+        return device.tag is Tag.COUNTER and bool(device.index_of or device.by_rank)
     value = known(device)
     return value.startswith("cuda") if isinstance(value, str) else type(value) is int and value >= 0
 

@@ -18,7 +18,7 @@ from ..processes.arguments import Arguments
 from ..registry import attributes, function, member, method
 from ..tables.calls import Meaning
 from ..tables.library_launchers import DDP, DDP_FORK, DDP_SPAWN
-from . import lightning_hooks
+from . import groups, lightning_hooks
 
 _FABRIC = "lightning.Fabric"
 _OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.OPTIONS)
@@ -102,6 +102,10 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
     """Have every rank do the work."""
     count = _device_count(m, owner)
 
+    def join_group() -> None:
+        if count != 1:
+            groups.join(m)
+
     def under(strategy: Value) -> Value:
         m.emit(Opaque())
         row = _row(m, strategy, count)
@@ -112,6 +116,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         started = launching.launch(m, given, handle, count if count != -1 else None)
         if row.start is Start.RERUN:
             # This process goes on as one of the ranks, and the others run the same script.
+            join_group()
             return work()
         loaded = launching.send_arguments(m, started, sent, (), m.site)
         process = launching.child(m, started, started, started.count)
@@ -124,6 +129,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
             if known(owner.attrs.get("_accelerator", Const("auto"))) in ("auto", "gpu", "cuda"):
                 m.emit(Cuda("chooses its GPU", uses=True), handle.site)
             m.emit(Opaque())
+            join_group()
             work()
 
         launching.run(m, process, body)

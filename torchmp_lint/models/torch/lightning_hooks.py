@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from ...interpreter.branching import on_each
 from ...interpreter.heap import leaves
@@ -11,7 +12,7 @@ from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...timeline.frames import Loop
 from ...timeline.values import NONE, Const, Kind, Obj, Value, known, objects
-from . import tensors
+from . import groups, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
 OPTIONS = ("max_epochs", _RELOAD)
@@ -69,7 +70,9 @@ class Stage:
         for each in (*objects(self.module), *objects(self.data)):
             m.store.set(each, each.attrs, "trainer", self.trainer)
         for owner in (self.data, self.module):
-            _hook(m, owner, "prepare_data")
+            groups.on_first_rank(m, partial(_hook, m, owner, "prepare_data"))
+        if m.here.process.group is not None:
+            groups.hidden_collective(m, "barrier", f"the Trainer's `{self.name}`")
         _hook(m, self.data, "setup", Const(self.name))
         self._announce(m, "setup", Const(self.name))
         _hook(m, self.module, "configure_model")

@@ -11,6 +11,7 @@ from ...interpreter.inheritance import Persistent
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
+from ...interpreter.spreads import spread_of
 from ...settings.launchers import Form
 from ...timeline.events import Cuda, Opaque, Wait, WaitFor, WorkerInfo
 from ...timeline.facts import ProcessState, State, Tag
@@ -32,8 +33,9 @@ from ..processes import launching
 from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import Meaning
+from . import samplers
 
-_OPTIONS = ("collate_fn", "pin_memory", "persistent_workers")
+_OPTIONS = ("collate_fn", "pin_memory", "persistent_workers", *samplers.LOADER_OPTIONS)
 
 
 @dataclass
@@ -68,7 +70,7 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
 def _batches(m: Machine, loader: Obj, call: Invocation) -> Obj:
     workers = m.library.launchers[loader.maker].workers
     on_each(m, loader.attrs.get(workers, NONE), lambda count: _iterate(m, loader, count))
-    result = many(m, m.data())
+    result = many(m, samplers.batch_of(m, loader, lambda dataset: fetch(m, dataset, 0)))
     result.tag = Tag.BATCHES
     return result
 
@@ -158,7 +160,7 @@ def _wrapper(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.DATASET, "__init__")
 def _keep(m: Machine, dataset: Obj, call: Invocation) -> None:
-    m.store.update(dataset, held=worth_keeping(call.values))
+    m.store.update(dataset, held=worth_keeping(call.values), spread=spread_of(m, call.values))
 
 
 @special(Kind.DATASET, "__getitem__")

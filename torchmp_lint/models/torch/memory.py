@@ -51,7 +51,7 @@ def view(m: Machine, base: Obj, *, detached: bool = False) -> Obj:
     result = m.new(Kind.TENSOR)
     result.aliases = parts(m, base)
     result.origin, result.size, result.part = base.origin, base.size, base.part
-    result.gradient_of = base.gradient_of
+    result.gradient_of, result.spread = base.gradient_of, base.spread
     if not detached:
         result.graph, result.trainable = base.graph, base.trainable
     if State.DEVICE in base.state:
@@ -85,6 +85,8 @@ def write(m: Machine, target: Obj, sources: Sequence[Value], *, serial: bool = F
         m.store.update(
             target, origin=target.origin | computed.origin, graph=target.graph | computed.graph
         )
+        for each in (target, *(target.aliases or ())):
+            m.store.update(each, spread=max(each.spread, computed.spread))
         # A later statement of the loop may send it, which shares it for the next pass.
         older = frozenset(
             s for s in parts(m, target) if m.here.loops and s.born < m.here.loops[-1].born

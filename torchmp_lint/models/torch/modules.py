@@ -14,13 +14,12 @@ from ...interpreter.heap import (
     many,
     parts,
     sequence,
-    storages_in,
     update,
 )
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.events import Draw, Opaque, Read
+from ...timeline.events import Change, Draw, Opaque, Read
 from ...timeline.facts import GlobalGenerator, State, Tag, Trait, Whole
 from ...timeline.values import (
     CONTAINERS,
@@ -43,8 +42,9 @@ from ...timeline.values import (
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
+from ..tables.collectives import WITH_BUFFERS
 from ..tables.computing import is_known_layer
-from . import memory, ready_made
+from . import groups, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
 
@@ -113,6 +113,9 @@ def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
                 State.ALWAYS_WRITES if layer.writes_in_either_mode else State.WRITES_IN_TRAINING
             )
             m.set_state(model, writes, TRUE)
+    normalises = bool(layer and layer.writes_in_training) or model.maker.startswith(WITH_BUFFERS)
+    if normalises and not call.open and call.get(4, "track_running_stats", "norm_layer") is None:
+        m.set_state(model, State.HAS_BUFFER, TRUE)
     if layer is not None or is_opaque(model):
         m.emit(Draw(GlobalGenerator.TORCH, indirect=True))
     is_sequence = model.maker == "torch.nn.Sequential"
@@ -156,6 +159,8 @@ def _register(m: Machine, model: Obj, call: Invocation) -> None:
         return
     for member in objects(value, Kind.TENSOR):
         m.store.update(member, registered=True)
+    if call.name == "register_buffer" and isinstance(value, Obj):
+        m.set_state(model, State.HAS_BUFFER, TRUE)
     if isinstance(name, str) and model.cls is not None:
         m.set_attribute(model, name, value)
     else:
@@ -173,20 +178,23 @@ def _wrap(m: Machine, call: Invocation) -> Value:
             m.store.update(compiled, traits=compiled.traits | {Trait.COMPILED})
     for model in objects(inner, Kind.MODEL) if call.last_name == "spectral_norm" else ():
         m.set_state(model, State.WRITES_IN_TRAINING, TRUE)
-    if call.last_name == "DistributedDataParallel":
-        # Its ranks keep their parameters equal by themselves.
-        for storage in storages_in(m, [inner]):
-            m.set_state(storage, State.SHARED, None)
-    if call.last_name != "DataParallel":
+    if call.last_name not in ("DataParallel", "convert_sync_batchnorm"):
         for model in objects(inner, Kind.MODEL):
             m.set_state(model, State.WRAPPED, TRUE)
     return inner
+
+
+@method(Kind.MODEL, "convert_sync_batchnorm")
+def _same_model(m: Machine, model: Obj, call: Invocation) -> Value:
+    return model
 
 
 @attributes(Kind.MODEL)
 def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
     if name == "module":
         return model
+    if name == "training" and m.state(model, State.TRAINING) == FALSE:
+        return FALSE
     if name in api.LAYER_SETTINGS:
         return m.data()
     if name == "device":
@@ -241,6 +249,8 @@ def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Valu
     outer = m.here.forwards
     reading = next((forward for forward in outer if model in forward.storages), None)
     if reading is None:
+        if m.state(model, State.FULLY_SHARDED) == TRUE:
+            groups.hidden_collective(m, "forward", "the forward pass of an FSDP model")
         storages = parts(m, model)
         inputs = dataflow.derived(m, call.values).origin
         reading = Read(storages, inputs, is_forward=True)
@@ -337,6 +347,7 @@ def _state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
 @method(Kind.MODEL, "load_state_dict")
 def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
     storages = parts(m, model, registered_only=True)
+    groups.note_update(m, Change.LOAD, storages)
     if known(call.get(2, "assign")) is True:
         memory.replace_storage(m, storages, "`assign=True`")
     else:

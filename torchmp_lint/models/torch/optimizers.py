@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...interpreter import dataflow
-from ...interpreter.heap import any_entry, element, leaves, many, mapping, worth_keeping
+from ...interpreter.heap import (
+    any_entry,
+    element,
+    leaves,
+    many,
+    mapping,
+    storages_in,
+    worth_keeping,
+)
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.spreads import spread_of
 from ...settings.launchers import Start
-from ...timeline.events import Cuda, Event, Send, Step
-from ...timeline.facts import ProcessState, State
+from ...timeline.events import Change, Cuda, Event, Send, Step
+from ...timeline.facts import ProcessState, Spread, State
 from ...timeline.values import (
     ANY_KEY,
     NONE,
@@ -26,7 +35,8 @@ from ...timeline.values import (
 from ..registry import ANY_METHOD, attributes, function, method
 from ..tables import torch_api as api
 from ..tables.calls import Meaning
-from . import memory
+from ..tables.collectives import ZERO_OPTIMIZER
+from . import groups, memory
 
 
 @function(Meaning.OPTIMIZER)
@@ -110,6 +120,9 @@ def stepping(m: Machine, optimizer: Obj, run: Callable[[], Value]) -> Value:
             step = Step(storages, optimizer=optimizer, private_state=_private_state(m, optimizer))
             dataflow.access(m, step)
             step.site, step.loops, step.path = site, loops, path
+            groups.note_update(m, Change.STEP, storages)
+            if optimizer.maker == ZERO_OPTIMIZER:
+                groups.hidden_collective(m, "step", "a sharded optimizer's `step`")
 
     m.here.stepping = record
     result = run()
@@ -151,6 +164,8 @@ def _private_state(m: Machine, optimizer: Obj) -> str:
 
 @method(Kind.OPTIMIZER, ANY_METHOD)
 def _any_method(m: Machine, optimizer: Obj, call: Invocation) -> Value:
+    if call.name == "consolidate_state_dict":
+        groups.hidden_collective(m, call.name, f"`{call.name}`")
     return m.data()
 
 
@@ -161,6 +176,14 @@ def _scheduler(m: Machine, call: Invocation) -> Value:
     return scheduler
 
 
+def step_scheduler(m: Machine, scheduler: Obj, call: Invocation) -> None:
+    storages = storages_in(m, [each for v in scheduler.held for each in objects(v, Kind.OPTIMIZER)])
+    is_local = spread_of(m, call.values) is Spread.LOCAL
+    by_metric = scheduler.maker.endswith(".ReduceLROnPlateau")
+    groups.note_update(m, Change.SCHEDULE, storages, is_local and by_metric)
+
+
 @function(Meaning.CLIP_GRADIENTS)
 def _clip(m: Machine, call: Invocation) -> Value:
+    groups.note_update(m, Change.CLIP, storages_in(m, call.values[:1]))
     return m.new(Kind.TENSOR)

@@ -12,7 +12,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...timeline.events import Autograd, Draw, HandOver
-from ...timeline.facts import GlobalGenerator, State, Tag, Trait
+from ...timeline.facts import GlobalGenerator, Spread, State, Tag, Trait
 from ...timeline.frames import Loop
 from ...timeline.values import (
     FALSE,
@@ -30,10 +30,11 @@ from ...timeline.values import (
     known,
     objects,
 )
+from ..python.randomness import spread_of_draws
 from ..registry import ANY_METHOD, attributes, context, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning
-from . import memory
+from . import groups, memory
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .memory import view
 
@@ -55,6 +56,8 @@ def draw(m: Machine, call: Invocation, drawn: Obj | None = None) -> None:
     on_cuda = drawn is not None and isinstance(m.state(drawn, State.DEVICE), Mark)
     indirect = on_cuda or not call.name.startswith("torch")
     m.emit(Draw(generators[0] if generators else GlobalGenerator.TORCH, indirect))
+    if drawn is not None:
+        drawn.spread = Spread.VARYING if generators else spread_of_draws(m, GlobalGenerator.TORCH)
 
 
 @function(Meaning.FILLED_TENSOR)
@@ -145,7 +148,7 @@ def _function(m: Machine, call: Invocation) -> Value:
         return out
     operands = leaves(m, call.values, 2)
     if not any(each.kind is Kind.TENSOR for each in operands):
-        return dataflow.derived(m, operands)
+        return dataflow.derived(m, call.values)
     memory.parallel(m, "an operation", operands)
     result = compute(m, call.values, differentiable=call.last_name not in api.UNDIFFERENTIATED)
     return placed(m, result, call.get(None, "device"))
@@ -183,7 +186,7 @@ def _write_first(m: Machine, call: Invocation) -> Value | None:
 
 @function(Meaning.AUTOGRAD)
 def _autograd(m: Machine, call: Invocation) -> Value:
-    backward(m, call.values)
+    backward(m, call.values, fills_gradients=call.last_name == "backward")
     return (
         dataflow.derived(m, call.values) if call.get(None, "create_graph") else _gradient(m, call)
     )
@@ -195,8 +198,12 @@ def _gradient(m: Machine, call: Invocation) -> Obj:
     return gradients
 
 
-def backward(m: Machine, values: list[Value]) -> None:
-    m.emit(Autograd(NOTHING.union(*(each.graph for each in leaves(m, values)))))
+def backward(m: Machine, values: list[Value], *, fills_gradients: bool = True) -> None:
+    losses = leaves(m, values)
+    graph = NOTHING.union(*(each.graph for each in losses))
+    m.emit(Autograd(graph, NOTHING.union(*(each.origin for each in losses)), fills_gradients))
+    if fills_gradients:
+        groups.average_gradients(m)
 
 
 @function(Meaning.GRAD_MODE)

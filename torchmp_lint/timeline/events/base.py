@@ -16,6 +16,7 @@ from ..values import NOTHING, Obj, Value
 from .payload import Payload
 
 if TYPE_CHECKING:
+    from ..ranks import Group
     from .launches import Launch
 
 
@@ -40,6 +41,8 @@ class Process:
     joins: list[Event] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     children: list[Process] = field(default_factory=list)
+    group: Group | None = None
+    """Set if it is one of several ranks."""
     is_shared: bool = False
     """Whether it only ran a module's top level, whose objects all programs then share."""
     _by_kind: dict[type, list[Any]] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..effects import Effect
-from ..facts import GlobalGenerator
+from ..facts import GlobalGenerator, Spread
 from ..values import Obj
 from .base import Event
 
@@ -27,6 +27,8 @@ class Seed(Event):
     is_constant: bool
     is_drawn: bool = False
     """Whether the seed comes from the generator itself, and so sets no copy of it apart."""
+    spread: Spread = Spread.VARYING
+    """That of what is drawn after it."""
 
 
 @dataclass(eq=False, repr=False)

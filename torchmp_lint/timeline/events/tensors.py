@@ -104,6 +104,9 @@ class Autograd(Event):
     EFFECT = Effect.AUTOGRAD
 
     graph: frozenset[Read]
+    inputs: frozenset[Read | Loop] = NOTHING
+    fills_gradients: bool = True
+    """False for `autograd.grad`, which returns them."""
 
 
 @dataclass(eq=False, repr=False)

@@ -1,0 +1,169 @@
+"""Tests of the rank, and the places where ranks part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ..syntax import nodes as ir
+from ..timeline.events import Shard, UnsetRead
+from ..timeline.facts import Spread, Tag
+from ..timeline.path_conditions import DISTRIBUTED, ByRank, Condition, Subject
+from ..timeline.ranks import (
+    RANK,
+    Leave,
+    Parting,
+    Ranks,
+    Side,
+    Way,
+    by_rank,
+    only_on,
+    ranks_on,
+)
+from ..timeline.values import CONTAINERS, Choice, Const, Kind, Obj, Value, objects
+from .machine import Machine
+from .spreads import live, spread_of
+
+
+def known_by_rank(m: Machine, values: ByRank) -> Obj:
+    made = m.new(Kind.DATA, tag=Tag.COUNTER if values == RANK else None)
+    made.by_rank = values
+    made.spread = Spread.UNKNOWN if values[0] == values[1] else Spread.VARYING
+    return made
+
+
+def values_by_rank(m: Machine, value: Value) -> ByRank | None:
+    """None unless it comes from the rank or from the number of ranks."""
+    if isinstance(value, Choice) and len(left := live(m, value)) == 1:
+        value = left[0]
+    return by_rank(value, m.here.process.group) if isinstance(value, Subject) else None
+
+
+def apply(m: Machine, op: str, act: Callable[..., Any], operands: Sequence[Value]) -> Obj | None:
+    """The result of an operation on the rank. None if it has nothing to do with the rank."""
+    found = [values_by_rank(m, each) for each in operands]
+    if not any(found):
+        return None
+    pairs = [
+        (each.value, each.value) if isinstance(each, Const) else pair
+        for each, pair in zip(operands, found, strict=True)
+    ]
+    try:
+        if all(pairs):
+            first, other = zip(*filter(None, pairs), strict=True)
+            return _derived(m, (act(*first), act(*other)), operands)
+    except (TypeError, ValueError, ArithmeticError):
+        return None
+    # Whatever the other operand is, these single out some ranks, for which rank 0 stands.
+    if op == "%" and found[0] == RANK:
+        return _derived(m, RANK, operands)
+    if (op == "in" and found[0] == RANK) or (op == "==" and RANK in found):
+        is_uniform = spread_of(m, [v for v, pair in zip(operands, found, strict=True) if not pair])
+        return _derived(m, (True, False), operands) if is_uniform < Spread.VARYING else None
+    return None
+
+
+def _derived(m: Machine, values: ByRank, operands: Sequence[Value]) -> Obj:
+    made = known_by_rank(m, values)
+    made.spread = max(made.spread, spread_of(m, operands))
+    made.origin = made.origin.union(*(each.origin for v in operands for each in objects(v)))
+    return made
+
+
+def side_of_test(m: Machine, ways: list[Condition]) -> Condition | None:
+    """What holds on one side of a test, given each way there. It names the ranks that can."""
+    if not ways:
+        return None
+    group = m.here.process.group
+    if group is None and not any(each.subject.by_rank for way in ways for each in way):
+        return frozenset.intersection(*ways)
+    here = ranks_on(m.here.path, group)
+    taking, kept = Ranks.NONE, []
+    for way in ways:
+        ranks = ranks_on(way, group)
+        if not (ranks and here) or ranks & here:
+            taking |= ranks
+            kept.append(way)
+    if not kept:
+        return None
+    common = frozenset.intersection(*kept)
+    if taking is Ranks.NONE:
+        # A lone process is rank 0, so `not distributed or rank == 0` singles that rank out.
+        return common | {DISTRIBUTED.negated()} | only_on(Ranks.FIRST)
+    return common if taking is Ranks.ALL else common | only_on(taking)
+
+
+def parting_at(
+    m: Machine, node: ir.If, test: Value, sides: Sequence[Condition | None]
+) -> Parting | None:
+    group = m.here.process.group
+    if group is None or None in sides or group.ranks(m.here.path) is not Ranks.ALL:
+        return None
+    ranks = [group.ranks(side) for side in sides if side is not None]
+    if not all(ranks):
+        return None
+    is_local = not objects(test, *CONTAINERS) and spread_of(m, [test]) is Spread.LOCAL
+    if ranks == [Ranks.ALL, Ranks.ALL] and not is_local:
+        return None
+    # A variable that is true on one rank, and only at times, is a flag which that rank has set.
+    is_flag = Ranks.ALL in ranks and is_local and _is_variable(node.test)
+    is_by_rank = ranks != [Ranks.ALL, Ranks.ALL] and not is_flag
+    group.partings.append(Parting(m.site.at(node.test), m.here.path, m.here.loops, is_by_rank))
+    return group.partings[-1]
+
+
+def _is_variable(test: ir.Expr) -> bool:
+    if isinstance(test, ir.Operation) and test.op == "not":
+        return _is_variable(test.operands[0])
+    return isinstance(test, ir.Name | ir.Attribute | ir.Subscript)
+
+
+@contextmanager
+def taking_side(m: Machine, parting: Parting | None) -> Iterator[Callable[[], None]]:
+    """Around an arm of an `if`. What it gives is to be called when the arm's own block ends."""
+    group = m.here.process.group
+    if parting is None or group is None:
+        yield lambda: None
+        return
+    side = Side(m.here.path, m.tick())
+    parting.sides.append(side)
+    group.open_sides.append(side)
+    yield lambda: group.open_sides.remove(side)
+    side.end = m.tick()
+    if side.fails:
+        decided = side.path - parting.path
+        group.settled.update(decided, (each.negated() for each in decided))
+
+
+def note_leave(m: Machine, way: Way) -> None:
+    group = m.here.process.group
+    if group is not None and group.open_sides:
+        leave = Leave(way, m.site, m.tick(), m.here.path, m.here.loops)
+        for side in group.open_sides:
+            side.leaves.append(leave)
+
+
+def note_index(m: Machine, result: Value, index: Value) -> None:
+    """What is picked by the rank is a shard."""
+    if m.here.process.group is not None and spread_of(m, [index]) is Spread.VARYING:
+        m.emit(Shard())
+        bounds = index.items.values() if isinstance(index, Obj) and index.tag is Tag.SLICE else ()
+        starts_at_rank = spread_of(m, list(bounds)[:1]) is Spread.VARYING
+        for shard in objects(result, Kind.TENSOR) if starts_at_rank else ():
+            if not shard.trainable:
+                m.store.update(shard, spread=Spread.LOCAL)
+
+
+def note_load(m: Machine, owner: Obj, name: str, value: Value) -> None:
+    """Record a look at a variable or attribute that some rank here has never set."""
+    group = m.here.process.group
+    if group is None or m.here.in_try or not isinstance(m.here.node, ir.Name | ir.Attribute):
+        return
+    setting = Ranks.NONE
+    for condition, _ in value.options if isinstance(value, Choice) else ():
+        setting |= group.ranks(condition)
+    if setting.is_one_sided and group.ranks(m.here.path) & setting.opposite:
+        has_fallback = owner.cls is not None and any(map(owner.cls.find, (name, "__getattr__")))
+        if not has_fallback and (owner.cls is not None or owner.kind in (Kind.SCOPE, Kind.MODULE)):
+            m.emit(UnsetRead(name, value))

@@ -1,0 +1,60 @@
+"""The paths that ranks read and write, in a form in which two can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import PurePath
+
+from ...interpreter.machine import Machine
+from ...interpreter.spreads import live, spread_of
+from ...timeline.events import PathAction, PathUse
+from ...timeline.facts import Spread, Tag
+from ...timeline.frames import Loop
+from ...timeline.values import Const, Flag, Obj, Value, known
+
+_MAX_DEPTH = 8
+
+
+def joined(parts: Sequence[Value]) -> tuple[Value, ...]:
+    """The `text` of a path with these components."""
+    return tuple(each for part in parts for each in (Const("/"), part))[1:]
+
+
+def note_use(
+    m: Machine,
+    action: PathAction,
+    path: Value | None,
+    *,
+    tolerant: bool = False,
+    data: Sequence[Value] = (),
+) -> None:
+    if m.here.process.group is None or path is None:
+        return
+    name = tuple(_pieces(m, path, 0))
+    is_uniform = all(_is_uniform(m, each) for each in name)
+    is_local = spread_of(m, data) is Spread.LOCAL
+    m.emit(PathUse(action, name, is_uniform, tolerant or m.here.in_try, is_local))
+
+
+def _pieces(m: Machine, path: Value, depth: int) -> Iterator[Hashable]:
+    if len(left := live(m, path)) == 1:
+        path = left[0]
+    # An empty default says nothing of where the user points the flag.
+    if isinstance(path, Const) or (isinstance(known(path), str | PurePath) and str(known(path))):
+        yield from str(known(path))
+    elif isinstance(path, Obj) and path.text is not None and depth < _MAX_DEPTH:
+        for part in path.text:
+            yield from _pieces(m, part, depth + 1)
+    else:
+        yield path
+
+
+def _is_uniform(m: Machine, piece: Hashable) -> bool:
+    if isinstance(piece, str):
+        return True
+    if not isinstance(piece, Obj | Flag) or spread_of(m, [piece]) >= Spread.VARYING:
+        return False
+    if isinstance(piece, Flag) or piece.tag is Tag.SETTING:
+        return True
+    counts = [each for each in piece.origin if isinstance(each, Loop)]
+    return piece.tag is Tag.COUNTER and not any(each in m.here.process.loops for each in counts)

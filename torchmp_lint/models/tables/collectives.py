@@ -1,0 +1,106 @@
+"""Facts about the collectives of torch.distributed, and about how a rank learns its number."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+# What torchrun, Slurm and Open MPI set.
+RANK_VARIABLES = frozenset(
+    """RANK LOCAL_RANK SLURM_PROCID SLURM_LOCALID OMPI_COMM_WORLD_RANK
+    OMPI_COMM_WORLD_LOCAL_RANK""".split()
+)
+SIZE_VARIABLES = frozenset("WORLD_SIZE SLURM_NTASKS OMPI_COMM_WORLD_SIZE".split())
+# What `torch.distributed.launch` passes.
+RANK_FLAGS = frozenset({"--local_rank", "--local-rank"})
+
+ZERO_OPTIMIZER = "torch.distributed.optim.ZeroRedundancyOptimizer"
+
+# Models of torchvision that have batch normalisation, and so buffers.
+WITH_BUFFERS = tuple(
+    f"torchvision.models.{name}"
+    for name in """resnet resnext wide_resnet densenet mobilenet efficientnet regnet shufflenet
+    mnasnet googlenet inception""".split()
+)
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: str
+    """The leading ones, in order."""
+    output: str = ""
+    """The one that receives the result."""
+    agrees: bool = False
+    """Whether all ranks get the same result."""
+    is_barrier: bool = False
+    """Whether no rank gets past it until all have reached it."""
+
+    def position(self, name: str) -> int | None:
+        names = self.parameters.split()
+        return names.index(name) if name in names else None
+
+
+# They work in place, and return None unless `async_op` is set.
+IN_PLACE = {
+    "all_reduce": Signature("tensor op group async_op", "tensor", True, True),
+    "reduce": Signature("tensor dst op group async_op", "tensor"),
+    "broadcast": Signature("tensor src group async_op", "tensor", True),
+    "broadcast_object_list": Signature("object_list src group", "object_list", True),
+    "all_gather": Signature("tensor_list tensor group async_op", "tensor_list", True, True),
+    "all_gather_object": Signature("object_list obj group", "object_list", True, True),
+    "all_gather_into_tensor": Signature(
+        "output_tensor input_tensor group async_op", "output_tensor", True, True
+    ),
+    "gather": Signature("tensor gather_list dst group async_op", "gather_list"),
+    "gather_object": Signature("obj object_gather_list dst group", "object_gather_list"),
+    "scatter": Signature("tensor scatter_list src group async_op", "tensor"),
+    "scatter_object_list": Signature(
+        "scatter_object_output_list scatter_object_input_list src group",
+        "scatter_object_output_list",
+    ),
+    "reduce_scatter": Signature("output input_list op group async_op", "output"),
+    "reduce_scatter_tensor": Signature("output input op group async_op", "output"),
+    "all_to_all": Signature(
+        "output_tensor_list input_tensor_list group async_op", "output_tensor_list"
+    ),
+    "all_to_all_single": Signature(
+        "output input output_split_sizes input_split_sizes group async_op", "output"
+    ),
+    "barrier": Signature("group async_op", is_barrier=True),
+    "monitored_barrier": Signature("group", is_barrier=True),
+}
+
+# They return their result, and leave their argument alone.
+FUNCTIONAL = {
+    "all_reduce": Signature("tensor op group"),
+    "all_gather": Signature("tensor group"),
+    "broadcast": Signature("tensor src group"),
+    "reduce": Signature("tensor dst op group"),
+    "all_gather_tensor": Signature("self gather_dim group"),
+}
+
+# The methods of an Accelerator that communicate, each with the operation that it makes.
+OF_ACCELERATOR = {
+    "wait_for_everyone": "barrier",
+    "gather": "all_gather",
+    "gather_for_metrics": "all_gather",
+    "pad_across_processes": "all_gather",
+    "reduce": "all_reduce",
+    "check_trigger": "all_reduce",
+}
+
+# The last names of the calls that keep ranks in step, by a word in the files that can mean them.
+_CALLS = {
+    "dist": {*IN_PLACE, *FUNCTIONAL, "get_rank", "get_world_size"},
+    "distributed.checkpoint": {"save", "load"},
+    "DistributedDataParallel": {"DistributedDataParallel"},
+    "DistributedSampler": {"DistributedSampler"},
+    "fsdp": {"FullyShardedDataParallel", "fully_shard"},
+    "accelerat": {*OF_ACCELERATOR, "prepare", "main_process_first", "local_main_process_first"},
+    "": {"set_epoch", "consolidate_state_dict", "barrier", "all_gather", "all_reduce"},
+}
+
+
+def calls_in(code: str) -> set[str]:
+    return {
+        name for sign, names in _CALLS.items() if sign in code for name in names if name in code
+    }

@@ -1,0 +1,121 @@
+"""accelerate's `Accelerator`, as it acts on DDP."""
+
+from __future__ import annotations
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import sequence
+from ...interpreter.invocation import Invocation
+from ...interpreter.library import Body
+from ...interpreter.machine import Machine
+from ...interpreter.ranking import known_by_rank
+from ...timeline.events import Collective, Loss, Opaque
+from ...timeline.facts import State
+from ...timeline.ranks import RANK, WORLD_SIZE
+from ...timeline.values import NONE, TRUE, Kind, Obj, Value, objects
+from ..registry import ANY_METHOD, attributes, context, method
+from ..side_effects import result_is_dropped
+from ..tables.collectives import OF_ACCELERATOR
+from . import groups, replicas
+
+_BY_RANK = {
+    "is_main_process": (True, False),
+    "is_local_main_process": (True, False),
+    "is_last_process": (False, True),
+    "process_index": RANK,
+    "local_process_index": RANK,
+    "num_processes": WORLD_SIZE,
+    "use_distributed": (True, True),
+}
+_SETTINGS = ("device", "sync_gradients", "state", "mixed_precision", "distributed_type", "scaler")
+_PLUGINS = ("fsdp_plugin", "deepspeed_plugin")
+
+
+def build(m: Machine, call: Invocation) -> Obj:
+    groups.join(m)
+    accelerator = m.new(Kind.ACCELERATOR, call.name)
+    if any(objects(call.get(None, name)) for name in _PLUGINS):
+        accelerator.state[State.FULLY_SHARDED] = TRUE
+    return accelerator
+
+
+@attributes(Kind.ACCELERATOR)
+def _attribute(m: Machine, accelerator: Obj, name: str) -> Value | None:
+    if name in _BY_RANK:
+        return known_by_rank(m, _BY_RANK[name])
+    return m.unknown() if name in _SETTINGS else None
+
+
+@method(Kind.ACCELERATOR, "prepare prepare_model prepare_data_loader prepare_optimizer")
+def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    def prepared(given: Value) -> Value:
+        if isinstance(given, Obj) and given.kind is Kind.LOADER:
+            groups.note_escape(m, [given])
+            m.set_state(given, State.SHARDS, TRUE)
+        if isinstance(given, Obj) and given.kind is Kind.MODEL:
+            # Its handlers of keyword arguments may switch the broadcast of buffers off.
+            options: dict[str, Value] = {"forward_sync_buffers": m.data()}
+            return replicas.wrap(m, Invocation([given], options, name=accelerator.maker))
+        return given
+
+    m.emit(Opaque())
+    results = [on_each(m, each, prepared) for each in call.args]
+    return results[0] if len(results) == 1 else sequence(m, results, Kind.TUPLE)
+
+
+@method(Kind.ACCELERATOR, "unwrap_model")
+def _unwrap(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    def inner(model: Value) -> Value:
+        is_wrapper = isinstance(model, Obj) and model.kind is Kind.REPLICA
+        return m.attribute(model, "module") if is_wrapper else model
+
+    return on_each(m, call.get(0, "model") or m.unknown(), inner)
+
+
+@method(Kind.ACCELERATOR, "backward")
+def _backward(m: Machine, accelerator: Obj, call: Invocation) -> None:
+    m.call_method(call.get(0, "loss") or m.data(), "backward")
+
+
+@method(Kind.ACCELERATOR, " ".join(OF_ACCELERATOR))
+def _communicate(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    event = m.emit(Collective(OF_ACCELERATOR[call.name], f"`{call.name}`"))
+    if event.operation == "barrier":
+        groups.pass_barrier(m)
+    elif call.args and result_is_dropped(m):
+        event.loss = Loss.DROPPED
+    return groups.agreed(m)
+
+
+@method(Kind.ACCELERATOR, "save_state get_state_dict")
+def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    if State.FULLY_SHARDED in accelerator.state:
+        groups.hidden_collective(m, call.name, f"`{call.name}` of a sharded model")
+    return m.data()
+
+
+@method(Kind.ACCELERATOR, "main_process_first local_main_process_first")
+def _main_first(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    return m.new(Kind.MAIN_FIRST)
+
+
+@context(Kind.MAIN_FIRST)
+def _with_main_first(m: Machine, manager: Obj, body: Body) -> None:
+    groups.hidden_collective(m, "barrier", "`main_process_first`")
+    body(NONE)
+
+
+@method(Kind.ACCELERATOR, "join_uneven_inputs")
+def _join(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    if (group := m.here.process.group) is not None:
+        group.allows_uneven_inputs = True
+    return m.data()
+
+
+@method(Kind.ACCELERATOR, "on_main_process on_local_main_process")
+def _on_main(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    return groups.first_rank_only(m, call.get(0, "function") or m.unknown())
+
+
+@method(Kind.ACCELERATOR, ANY_METHOD)
+def _any_method(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    return m.data()

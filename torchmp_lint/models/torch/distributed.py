@@ -1,0 +1,208 @@
+"""`torch.distributed`: joining a group, asking about it, and the explicit collectives."""
+
+from __future__ import annotations
+
+from ...interpreter import dataflow
+from ...interpreter.heap import leaves
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.payloads import payload
+from ...interpreter.ranking import known_by_rank
+from ...interpreter.spreads import live
+from ...settings.launchers import Form
+from ...syntax import nodes as ir
+from ...timeline.events import Collective, Export, Loss, Wait, WaitFor
+from ...timeline.facts import ProcessState, Spread, Tag
+from ...timeline.ranks import RANK, WORLD_SIZE
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    External,
+    Kind,
+    Obj,
+    Value,
+    known,
+    objects,
+)
+from ..processes.arguments import Arguments
+from ..registry import ANY_METHOD, function, method
+from ..side_effects import result_is_dropped
+from ..tables.calls import Meaning
+from ..tables.collectives import FUNCTIONAL, IN_PLACE, Signature
+from . import accelerate, groups
+
+_DEFAULT_GROUPS = (NONE, External("torch.distributed.group.WORLD"))
+_PAIRS_AS = {"monitored_barrier": "barrier"}
+_FRESH_METHODS = frozenset({"clone", "sum", "mean"})
+_MOVES = frozenset({"to", "cuda", "cpu", "float", "double", "detach", "contiguous"})
+_CONSTRUCTORS = ("torch.tensor", "torch.Tensor", "torch.FloatTensor", "torch.LongTensor")
+
+
+@function(Form.GROUP)
+def _join(m: Machine, call: Invocation) -> Value:
+    if call.last_name == "Accelerator":
+        return accelerate.build(m, call)
+    given = Arguments.of(m, call.name, call)
+    rank = given.get("rank")
+    m.emit(Wait(WaitFor.OTHER))
+    # With a constant for its rank, it is the only one, or this is the code of one rank alone.
+    is_fixed = isinstance(rank, Const) and rank.value not in (None, -1)
+    if not is_fixed and given.get("world_size") != Const(1):
+        groups.join(m, rank)
+    return m.data()
+
+
+@function(Meaning.RANK_QUERY)
+def _query(m: Machine, call: Invocation) -> Value:
+    group = m.here.process.group
+    if call.last_name == "is_available":
+        return TRUE
+    if call.last_name == "is_initialized":
+        if m.setting(ProcessState.GROUP_DESTROYED) is not None:
+            return m.unknown()
+        return m.data() if group is None else known_by_rank(m, (True, True))
+    is_rank = call.last_name == "get_rank"
+    if not _is_default(m, call.get(0, "group")):
+        number = m.new(Kind.DATA, tag=Tag.COUNTER if is_rank else None)
+        number.spread = Spread.VARYING
+        return number
+    if is_rank:
+        return known_by_rank(m, RANK) if group is None else group.rank
+    return known_by_rank(m, WORLD_SIZE)
+
+
+def _is_default(m: Machine, group: Value | None) -> bool:
+    return all(each in _DEFAULT_GROUPS for each in live(m, group))
+
+
+def _argument(call: Invocation, signature: Signature, name: str) -> Value | None:
+    return call.get(signature.position(name), name)
+
+
+def _collective(m: Machine, call: Invocation, signature: Signature) -> Collective:
+    name = call.last_name
+    m.emit(Export(payload(m, call.values)))
+    event = m.emit(Collective(_PAIRS_AS.get(name, name), f"`{name}`", is_explicit=True))
+    event.is_on_default_group = not call.open and _is_default(
+        m, _argument(call, signature, "group")
+    )
+    event.source = known(_argument(call, signature, "src"))
+    m.emit(Wait(WaitFor.OTHER))
+    return event
+
+
+@function(Meaning.COLLECTIVE)
+def _in_place(m: Machine, call: Invocation) -> Value:
+    signature = IN_PLACE[call.last_name]
+    event = _collective(m, call, signature)
+    asynchronous = _argument(call, signature, "async_op") or FALSE
+    event.may_block = asynchronous != TRUE
+    result = m.data()
+    if asynchronous in (TRUE, FALSE) and not call.open:
+        event.result = result
+    if (output := _argument(call, signature, signature.output)) is not None:
+        event.output, event.loss = output, _loss(m, call, output)
+        _receive(m, output, signature)
+    if signature.is_barrier and event.is_on_default_group and asynchronous == FALSE:
+        groups.pass_barrier(m)
+    return result
+
+
+def _receive(m: Machine, output: Value, signature: Signature) -> None:
+    spread = Spread.AGREED if signature.agrees else Spread.VARYING
+    if "object" not in signature.output:
+        groups.set_spread(m, [output], spread)
+        return
+    for received in objects(output, Kind.LIST):
+        for key in list(received.items):
+            entry = m.data()
+            entry.spread = spread
+            m.store.set(received, received.items, key, entry)
+
+
+def _loss(m: Machine, call: Invocation, output: Value) -> Loss | None:
+    if isinstance(output, Obj) and output.tag is Tag.REPEATED and len(output.items) == 1:
+        is_of_tensors = call.last_name in ("all_gather", "gather")
+        return Loss.REPEATED_TENSOR if is_of_tensors and objects(output.items[0]) else None
+    node = next((argument.value for argument, value in call.written if value is output), None)
+    if isinstance(node, ir.Display) and "object" in call.last_name:
+        return Loss.TEMPORARY
+    if isinstance(node, ir.Comprehension):
+        return Loss.TEMPORARY if isinstance(node.element, ir.Constant) else None
+    return Loss.TEMPORARY if node is not None and _is_fresh(m, node, output) else None
+
+
+def _is_fresh(m: Machine, node: ir.Expr, value: Value) -> bool:
+    """Whether it copies the program's data. A tensor of constants only makes the ranks meet."""
+    match node:
+        case ir.Operation(op="+" | "-" | "*" | "/"):
+            return bool(objects(value, Kind.TENSOR))
+        case ir.Call(args=[first, *_]) if m.here.frame.library_calls.get(node) in _CONSTRUCTORS:
+            return any(isinstance(each, ir.Name) for each in ir.walk(first.value))
+        case ir.Call(func=ir.Attribute(value=receiver, name=name)):
+            return name in _FRESH_METHODS or (name in _MOVES and _is_fresh(m, receiver, value))
+    return False
+
+
+@function(Meaning.FUNCTIONAL_COLLECTIVE)
+def _functional(m: Machine, call: Invocation) -> Value:
+    event = _collective(m, call, FUNCTIONAL[call.last_name])
+    event.loss = Loss.DROPPED if result_is_dropped(m) else None
+    result = dataflow.compute(m, call.args[:1])
+    result.spread = Spread.AGREED
+    return result
+
+
+@function(Meaning.OTHER_COMMUNICATION)
+def _other(m: Machine, call: Invocation) -> Value:
+    if call.last_name.startswith(("get_", "is_")):
+        return m.data()
+    m.emit(Export(payload(m, call.values)))
+    m.emit(Wait(WaitFor.OTHER))
+    groups.note_escape(m, leaves(m, call.values))
+    if call.last_name not in ("send", "isend", "new_group"):
+        groups.set_spread(m, call.values, Spread.VARYING)
+    if call.last_name == "destroy_process_group":
+        m.configure(ProcessState.GROUP_DESTROYED, TRUE)
+    if call.last_name == "Join" and (group := m.here.process.group) is not None:
+        group.allows_uneven_inputs = True
+    return m.data()
+
+
+@function(Meaning.SHARDED_CHECKPOINT)
+def _checkpoint(m: Machine, call: Invocation) -> Value:
+    if not call.open and call.get(None, "no_dist", "process_group") is None:
+        groups.hidden_collective(
+            m, call.last_name, f"a distributed checkpoint's `{call.last_name}`"
+        )
+    return _other(m, call)
+
+
+@function(Meaning.METRIC)
+def _metric(m: Machine, call: Invocation) -> Value:
+    if not call.last_name[:1].isupper():
+        return dataflow.compute(m, call.values, Kind.DATA)
+    is_synced = not call.open and call.get(None, "sync_on_compute", "process_group") is None
+    is_one = call.last_name != "MetricCollection"
+    return m.new(Kind.METRIC, call.name) if is_synced and is_one else m.unknown()
+
+
+@method(Kind.METRIC, ANY_METHOD)
+def _use_metric(m: Machine, metric: Obj, call: Invocation) -> Value:
+    if call.name == "compute" and m.here.process.group is not None:
+        groups.hidden_collective(m, "all_gather", "a metric's `compute`")
+        return groups.agreed(m)
+    is_same = call.name in ("to", "cuda", "cpu", "clone")
+    return metric if is_same else dataflow.compute(m, call.values, Kind.DATA)
+
+
+@function(Meaning.FIRST_RANK_ONLY)
+def _rank_zero_only(m: Machine, call: Invocation) -> Value:
+    return groups.first_rank_only(m, call.get(0, "fn") or m.unknown())
+
+
+@method(Kind.FIRST_RANK_ONLY, "__call__")
+def _call_on_first_rank(m: Machine, decorated: Obj, call: Invocation) -> Value | None:
+    return groups.on_first_rank(m, lambda: m.invoke(decorated.held[0], call))

@@ -1,0 +1,120 @@
+"""Process groups, and the records that the models of ranks share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ...interpreter.branching import branch
+from ...interpreter.heap import leaves
+from ...interpreter.machine import Machine
+from ...interpreter.ranking import known_by_rank
+from ...timeline.events import (
+    Change,
+    Collective,
+    Forward,
+    JoinGroup,
+    Reduction,
+    Signal,
+    Update,
+    Wait,
+    WaitFor,
+    Wrap,
+)
+from ...timeline.facts import Spread, State, Tag
+from ...timeline.ranks import RANK, Group, Ranks, only_on
+from ...timeline.values import TRUE, VAGUE, Flag, Kind, Obj, Value, alternatives, marks
+
+
+def join(m: Machine, rank: Value | None = None) -> None:
+    """Make this process one of several ranks."""
+    process = m.here.process
+    if process.group is None:
+        process.group = Group(known_by_rank(m, RANK), m.new(Kind.SIGNAL, tag=Tag.BARRIER))
+    process.group.joins.append(m.emit(JoinGroup()))
+    given = m.site.stack()[0].frame.arguments.values() if process.worker_loop else ()
+    numbers = [v for v in given if isinstance(v, Obj) and v.index_of is process.worker_loop]
+    for each in (*numbers, *alternatives(rank)):
+        if isinstance(each, Flag):
+            process.group.named.add(each)
+        elif isinstance(each, Obj) and each.kind in VAGUE and each.by_rank is None:
+            m.store.update(each, by_rank=RANK, spread=Spread.VARYING)
+
+
+def on_first_rank(m: Machine, run: Callable[[], Value | None]) -> Value | None:
+    """Run code that a library keeps the other ranks from running."""
+    group, path = m.here.process.group, m.here.path
+    ranks = Ranks.FIRST if group is None else group.ranks(path)
+    if ranks is not Ranks.ALL:
+        return None if ranks is Ranks.OTHERS else run()
+    return branch(m, [(only_on(Ranks.FIRST), run), (only_on(Ranks.OTHERS), lambda: None)])
+
+
+def hidden_collective(m: Machine, operation: str, name: str, replica: Obj | None = None) -> None:
+    m.emit(Collective(operation, name, replica=replica))
+    if operation == "barrier":
+        pass_barrier(m)
+
+
+def pass_barrier(m: Machine) -> None:
+    """To the rules about shared memory, it is as a `multiprocessing.Barrier`."""
+    if (group := m.here.process.group) is not None:
+        m.emit(Signal(group.barrier))
+        m.emit(Wait(WaitFor.SIGNAL, group.barrier))
+
+
+def agreed(m: Machine, kind: Kind = Kind.DATA) -> Obj:
+    made = m.new(kind)
+    made.spread = Spread.AGREED
+    return made
+
+
+def set_spread(m: Machine, values: Iterable[Value], spread: Spread) -> None:
+    """For values that a call overwrites, and for the tensors that they are views of."""
+    for each in leaves(m, values):
+        base = each.member_of[0] if each.member_of and each.member_of[1] == "data" else None
+        for part in (each, base, *(each.aliases or ())):
+            if isinstance(part, Obj) and part.kind in (Kind.TENSOR, *VAGUE):
+                m.store.update(part, spread=spread, by_rank=None)
+
+
+def note_escape(m: Machine, given: Iterable[Obj]) -> None:
+    """Whatever is handed a loader, a sampler or a wrapper may do what the program leaves undone."""
+    for each in given:
+        if each.kind in (Kind.LOADER, Kind.SAMPLER, Kind.REPLICA):
+            m.store.remember(each, each.state, State.ESCAPED, TRUE)
+
+
+def replicas_over(m: Machine, storages: Iterable[Obj]) -> list[Obj]:
+    group = m.here.process.group
+    wraps = (m.state(each, State.WRAPPED) for each in group.replicas) if group else ()
+    wanted = frozenset(storages)
+    return [
+        wrap.replica
+        for mark in wraps
+        for wrap in marks(mark, m.here.path)
+        if isinstance(wrap, Wrap) and wrap.replica and not wrap.storages.isdisjoint(wanted)
+    ]
+
+
+def note_update(m: Machine, change: Change, storages: Iterable[Obj], local: bool = False) -> None:
+    for replica in replicas_over(m, storages):
+        m.emit(Update(change, replica, local))
+
+
+def average_gradients(m: Machine) -> None:
+    """A backward pass communicates if a wrapper's forward pass has prepared for it."""
+    group = m.here.process.group
+    for replica in group.replicas if group else ():
+        for forward in marks(m.state(replica, State.AWAITS_BACKWARD), m.here.path):
+            assert isinstance(forward, Forward)
+            name = "the backward pass of a DDP model"
+            m.emit(Reduction("backward", name, replica=replica)).path |= forward.path
+            break
+        m.set_state(replica, State.AWAITS_BACKWARD, None)
+
+
+def first_rank_only(m: Machine, function: Value) -> Obj:
+    """What a decorator such as `rank_zero_only` makes of a function."""
+    made = m.new(Kind.FIRST_RANK_ONLY)
+    made.held = [function]
+    return made

@@ -1,0 +1,154 @@
+"""The wrappers that keep a model's replicas together: DDP and FSDP."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...interpreter.heap import storages_in
+from ...interpreter.invocation import Invocation
+from ...interpreter.library import Body
+from ...interpreter.machine import Machine
+from ...interpreter.spreads import live, spread_of
+from ...timeline.events import Forward, Read, Share, Wrap
+from ...timeline.facts import Spread, State, Tag
+from ...timeline.path_conditions import Condition
+from ...timeline.values import (
+    FALSE,
+    TRUE,
+    VAGUE,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    marks,
+    objects,
+)
+from ..registry import attributes, context, function, method
+from ..tables.calls import Meaning
+from . import groups
+
+_SYNC = "require_backward_grad_sync"
+_BROADCASTS = "broadcast_buffers"
+_RETURN_SELF = "train eval to cuda cpu half float bfloat16 requires_grad_"
+
+
+@dataclass
+class _Managers:
+    made_under: dict[Obj, Condition] = field(default_factory=dict)
+
+
+@function(Meaning.REPLICA)
+def wrap(m: Machine, call: Invocation) -> Value:
+    inner = call.get(0, "module") or m.data()
+    for unknown in objects(inner, *VAGUE):
+        m.call_method(unknown, "parameters")  # This shows it to be a model.
+    storages = storages_in(m, [inner])
+    _leave_shared_memory(m, storages, on_cpu=call.get(1, "device_ids") is None and not call.open)
+    if (group := m.here.process.group) is None:
+        return inner
+    is_sharded = call.last_name == "FullyShardedDataParallel"
+    replica = m.new(Kind.REPLICA, call.name, Tag.SHARDED if is_sharded else None)
+    switches = [call.get(3, _BROADCASTS), call.get(None, "forward_sync_buffers")]
+    broadcasts = not call.open and all(each in (None, TRUE) for each in switches)
+    replica.attrs.update({"module": inner, _SYNC: TRUE, _BROADCASTS: TRUE if broadcasts else FALSE})
+    event = Wrap("wrap", "the constructor of DDP", replica=replica, storages=storages)
+    event.is_on_default_group = not (
+        is_sharded or call.open or call.get(None, "process_group", "device_mesh", "init_sync")
+    )
+    replica.state[State.WRAPPED] = Mark(m.emit(event))
+    if call.open or call.get(None, "process_group", "device_mesh") is not None:
+        groups.note_escape(m, [replica])
+    group.replicas.append(replica)
+    return replica
+
+
+def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, on_cpu: bool) -> None:
+    """Ranks that meant to share keep equal by themselves. Others would each apply every step."""
+    for storage in storages:
+        causes = marks(m.state(storage, State.SHARED), m.here.path)
+        if not on_cpu or any(isinstance(each, Share) for each in causes):
+            m.set_state(storage, State.SHARED, None)
+
+
+@attributes(Kind.REPLICA)
+def _of_model(m: Machine, replica: Obj, name: str) -> Value:
+    return m.attribute(replica.attrs["module"], name)
+
+
+@method(Kind.REPLICA, _RETURN_SELF)
+def _pass_on(m: Machine, replica: Obj, call: Invocation) -> Value:
+    m.invoke(m.attribute(replica.attrs["module"], call.name), call)
+    return replica
+
+
+@method(Kind.REPLICA, "state_dict clip_grad_norm_")
+def _gather_shards(m: Machine, replica: Obj, call: Invocation) -> Value:
+    if replica.tag is Tag.SHARDED:
+        groups.hidden_collective(m, call.name, f"FSDP's `{call.name}`", replica)
+    if call.name == "clip_grad_norm_":
+        return groups.agreed(m, Kind.TENSOR)
+    return m.invoke(m.attribute(replica.attrs["module"], call.name), call)
+
+
+@method(Kind.REPLICA, "__call__ forward")
+def _forward(m: Machine, replica: Obj, call: Invocation) -> Value:
+    model = replica.attrs["module"]
+    if replica.tag is Tag.SHARDED:
+        groups.hidden_collective(m, "forward", "the forward pass of an FSDP model", replica)
+    may_sync = live(m, replica.attrs[_SYNC]) != [FALSE]
+    has_buffers = replica.attrs[_BROADCASTS] == TRUE and replica.tag is None and _has_buffers(model)
+    forward = m.emit(Forward(replica, m.here.grad_enabled, may_sync, has_buffers))
+    forward.has_own_data = spread_of(m, call.values) >= Spread.VARYING
+    if forward.has_gradients and may_sync:
+        m.set_state(replica, State.AWAITS_BACKWARD, Mark(forward))
+    events, first = m.here.process.events, len(m.here.process.events)
+    result = m.invoke(model, call)
+    forward.reads = frozenset(each for each in events[first:] if isinstance(each, Read))
+    return result
+
+
+def _has_buffers(model: Value) -> bool:
+    """Whether it has one however the program is run. A choice among layers proves nothing."""
+    pending, seen = [model], set()
+    while pending:
+        each = pending.pop()
+        if isinstance(each, Obj) and each.kind is Kind.MODEL and each not in seen:
+            if each.state.get(State.HAS_BUFFER) == TRUE:
+                return True
+            seen.add(each)
+            pending += (*each.attrs.values(), *each.items.values())
+    return False
+
+
+@method(Kind.REPLICA, "no_sync")
+def _no_sync(m: Machine, replica: Obj, call: Invocation) -> Value:
+    manager = m.new(Kind.NO_SYNC)
+    manager.held = [replica]
+    m.notes(_Managers).made_under[manager] = m.here.path
+    return manager
+
+
+@context(Kind.NO_SYNC)
+def _without_sync(m: Machine, manager: Obj, body: Body) -> None:
+    replica = objects(manager.held[0])[0]
+    before = replica.attrs[_SYNC]
+    # The program may have chosen between this manager and another.
+    is_certain = m.notes(_Managers).made_under[manager] <= m.here.path
+    m.store.set(replica, replica.attrs, _SYNC, FALSE if is_certain else m.data())
+    body(manager)
+    m.store.set(replica, replica.attrs, _SYNC, before)
+
+
+@method(Kind.REPLICA, "join")
+def _join(m: Machine, replica: Obj, call: Invocation) -> Value:
+    if (group := m.here.process.group) is not None:
+        group.allows_uneven_inputs = True
+    return m.data()
+
+
+@function(Meaning.FULLY_SHARD)
+def _fully_shard(m: Machine, call: Invocation) -> Value:
+    model = call.get(0, "module") or m.data()
+    for each in objects(model, Kind.MODEL):
+        m.set_state(each, State.FULLY_SHARDED, TRUE)
+    return model

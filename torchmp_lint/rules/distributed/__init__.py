@@ -1,0 +1,1 @@
+"""TMP6: the ranks of a torch.distributed program."""

@@ -1,0 +1,111 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...timeline.events import Change, Collective, Reduction, Update
+from ...timeline.jobs import Job
+from ...timeline.ranks import Parting, Ranks
+from ...timeline.timeline import Timeline
+from ...timeline.values import Kind, objects
+from ..catalogue import Violation, rule
+from .sides import SILENTLY, at, role, step
+
+
+@rule("TMP607", "replicas-diverge")
+def replicas_diverge(timeline: Timeline) -> Iterator[Violation]:
+    """After the wrap, the ranks change their replicas of a model in different ways.
+
+    DDP copies rank 0's weights once, in its constructor. From then on it averages only gradients.
+    The replicas drift apart, with no error, if only some ranks load weights, clip, or step the
+    optimizer or the scheduler, or if `ReduceLROnPlateau` is given each rank's own loss.
+
+    ## Example
+
+    ```python
+    model = DDP(network)
+    if dist.get_rank() == 0:
+        network.load_state_dict(torch.load("start.pt"))
+    ```
+
+    ## Use instead
+
+    ```python
+    if dist.get_rank() == 0:
+        network.load_state_dict(torch.load("start.pt"))
+    model = DDP(network)
+    ```
+
+    ## Silent when
+
+    It comes before the wrap, or after training; the weights or the rate may be broadcast
+    afterwards; it changes another model, such as an EMA; weights are swapped in and out again.
+    """
+    for job in timeline.jobs:
+        for update in job.all(Update):
+            partings = [each for each, _ in job.group.partings_around(update)]
+            parting = next((each for each in partings if _is_uneven(job, each, update)), None)
+            if parting is None and not (update.follows_local_value and not partings):
+                continue
+            following = list(job.following(update, job.collectives, Ranks.ALL))
+            training = [
+                e for e in following if isinstance(e, Reduction) and e.replica is update.replica
+            ]
+            if training and not any(_may_repair(each, update) for each in following):
+                yield _violation(job, update, parting, training[0])
+
+
+def _is_uneven(job: Job, parting: Parting, update: Update) -> bool:
+    side = parting.side_of(update)
+    assert side is not None
+    if len(parting.sides) < 2 or parting.other_side(side).fails:
+        return False
+    if parting.is_by_rank and not job.is_one_sided(update):
+        return False
+    alike = [
+        each
+        for each in job.all(Update)
+        if each.change is update.change and each.replica is update.replica
+    ]
+    is_undone = update.change is Change.LOAD and any(
+        side.holds(each) and each.site != update.site for each in alike
+    )
+    return not is_undone and not any(
+        parting.other_side(side).holds(each) or job.ranks(each) is job.ranks(update).opposite
+        for each in alike
+    )
+
+
+def _may_repair(collective: Collective, update: Update) -> bool:
+    """Whether it may hand the weights, or the learning rate, on to the other ranks."""
+    if collective.operation == "wrap":
+        return True
+    is_of_weights = any(
+        each.registered or any(part.kind is Kind.MODEL for part in each.aliases or ())
+        for each in objects(collective.output)
+    )
+    return is_of_weights or collective.operation.startswith("broadcast")
+
+
+def _violation(job: Job, update: Update, parting: Parting | None, training: Reduction) -> Violation:
+    if parting is None:
+        message = "each rank gives the scheduler its own value, so their learning rates drift apart"
+        remedy = "`all_reduce` the value first."
+    else:
+        who = role(job.ranks(update)) if parting.is_by_rank else "some ranks"
+        message = f"this {update.change.value} only on {who}, so the replicas drift apart"
+        remedy = (
+            "do it on every rank" + ", or before the wrap" * (update.change is Change.LOAD) + "."
+        )
+    return Violation(
+        update.site,
+        message,
+        [
+            at(job, update.replica.site, "copies rank 0's weights, for the only time"),
+            *([at(job, parting.site, "the ranks part here")] if parting else []),
+            step(job, update, update.change.value),
+            step(job, training, "averages the gradients of different models"),
+        ],
+        SILENTLY,
+        remedy,
+        about=frozenset({parting} - {None}),
+    )
