@@ -16,6 +16,8 @@ LIMIT = 1 << 60
 _QUARTER = LIMIT // 4
 _INODES, _NAMES, _CUDA = 0, _QUARTER, 2 * _QUARTER
 
+_COLLECTIONS = (list, tuple, dict, set, torch.nn.Sequential, torch.nn.ModuleList)
+
 # The data pointer is kept too, because sharing by the other strategy relocates a storage.
 _known = _torch_private.StorageTable[dict[int, int]]()
 
@@ -62,14 +64,19 @@ def _storages(objects: tuple[object, ...]) -> list[UntypedStorage]:
     tensors = []
     for position, value in enumerate(objects, 1):
         found = _tensors.find(value)
-        if not found and value is not None:
+        if not found and value is not None and not _is_empty(value):
             raise TypeError(
                 f"nothing to lock: argument {position} ({type(value).__name__}) holds no tensors"
             )
         tensors += found
-    if not tensors:
+    if all(value is None for value in objects):
         raise TypeError("nothing to lock: pass a model, an optimizer or tensors")
     return _tensors.storages(tensors)
+
+
+def _is_empty(value: object) -> bool:
+    """A loop over it does nothing, so it is no mistake for something else."""
+    return isinstance(value, _COLLECTIONS) and len(value) == 0
 
 
 def _cpu_key(storage: UntypedStorage) -> int | None:

@@ -2,6 +2,7 @@
 
 import enum
 import gc
+import sys
 import types
 from collections import OrderedDict
 from typing import Any
@@ -32,6 +33,10 @@ class _Kind(enum.Enum):
     SPECIAL = enum.auto()
 
 
+def _is_array(kind: type) -> bool:
+    return issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ()))
+
+
 class _Kinds(dict[type, _Kind]):
     def __missing__(self, kind: type) -> _Kind:
         if len(self) > 4096:  # Some programs make classes without end.
@@ -40,7 +45,7 @@ class _Kinds(dict[type, _Kind]):
             found = _Kind.TENSOR
         elif kind in (dict, OrderedDict, list, tuple, set):
             found = _Kind.CONTAINER
-        elif issubclass(kind, _SPECIAL_TYPES):
+        elif issubclass(kind, _SPECIAL_TYPES) or _is_array(kind):
             found = _Kind.SPECIAL
         elif issubclass(kind, torch.nn.Module):
             found = _Kind.HOLDER
@@ -87,6 +92,8 @@ def find(root: object) -> list[Tensor]:
 def _contents(value: Any) -> list[Any]:
     if isinstance(value, Tensor):  # A wrapper subclass keeps its data in attributes.
         return list(vars(value).values())
+    if _is_array(type(value)):  # What `tensor.numpy()` gives is a view of the tensor.
+        return [value.base]
     if isinstance(value, types.GeneratorType):  # model.parameters() holds its model as `self`.
         frame = value.gi_frame
         return list(frame.f_locals.values()) if frame else []
@@ -110,6 +117,7 @@ def storages(tensors: list[Tensor]) -> list[UntypedStorage]:
 
 
 def _storages_of(tensor: Tensor) -> list[UntypedStorage]:
+    tensor = _torch_private.unwrapped(tensor)
     if isinstance(tensor, UninitializedParameter | UninitializedBuffer) or tensor.is_mkldnn:
         return []
     return [part.untyped_storage() for part in _torch_private.sparse_parts(tensor) or [tensor]]

@@ -125,6 +125,13 @@ def sparse_parts(tensor: Tensor) -> list[Tensor]:
     return []
 
 
+def unwrapped(tensor: Tensor) -> Tensor:
+    """The tensor behind one that `vmap` or `torch.func.grad` passes to a function."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
 def gradient_hooks(tensor: Tensor) -> dict[str, list[Any]]:
     """A tensor's hooks, by the name of the method that registers them."""
     tables = {

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from torchmp_lint.models.tables import computing
-from torchmp_lint.models.tables.torch_api import LAYERS, STATELESS_LAYERS
+from torchmp_lint.models.tables.torch_api import CONVERSIONS, LAYERS, STATELESS_LAYERS
 
 ENCODER = {"d_model": 4, "nhead": 2, "dim_feedforward": 4}
 ARGUMENTS = {
@@ -80,6 +80,14 @@ def test_spectral_norm_writes_in_train_mode_only(wrap):
 @pytest.mark.parametrize("name", sorted(STATELESS_LAYERS))
 def test_stateless_layer_has_no_tensors(name):
     assert not build(name).state_dict()
+
+
+@pytest.mark.parametrize("name", sorted(CONVERSIONS - {"cuda"}))
+def test_conversion_with_nothing_to_do_returns_the_leaf_itself(name):
+    dtype = {"double": torch.double, "half": torch.half, "bfloat16": torch.bfloat16}.get(name)
+    leaf = torch.ones(2, dtype=dtype, requires_grad=True)
+    arguments = {"to": ["cpu"], "type": [torch.float], "type_as": [leaf]}.get(name, [])
+    assert getattr(leaf, name)(*arguments) is leaf
 
 
 def test_each_computing_method_belongs_to_a_type_that_only_computes():

@@ -131,6 +131,12 @@ HAZARDS = {
     "environment": (holder("def step(self, a): return a + 1"), FEED, "feed.step(1)", "feed.step"),
     "long loop": ("", "", "sum(n * n for n in range(10**6))", "sum(n"),
     "hook": ("", "net.register_forward_hook(lambda *_: jobs.get())", "", "register_"),
+    "replaced forward": (
+        "",
+        "old = net.forward\nnet.forward = lambda x: old(x) * jobs.get()",
+        "",
+        "jobs.get",
+    ),
     "hook that steps": ("", "def f(g): sgd.step()\nnet.bias.register_hook(f)", "", "register_"),
     "signal handler": (
         "",
@@ -353,6 +359,12 @@ def test_caller_that_passes_a_library_object(updater):
     body = "net.bias.data.add_(1)\ntime.sleep(1)\nscore(net)\nscore(functools.partial(abs))"
     made = updater("import functools\nfrom scoring import score", body, scoring=SCORE)
     made.assert_unsafe("TMP302", "not always known to hold tensors")
+
+
+def test_library_that_is_given_the_function_may_pass_no_tensors(updater):
+    body = "net.bias.data.add_(1)\ntime.sleep(1)\nscore(net)\nleague.rank(score)"
+    made = updater("import league\nfrom scoring import score", body, scoring=SCORE)
+    made.assert_unsafe("TMP302", "also uses `score`")
 
 
 TEACHER = """

@@ -55,6 +55,15 @@ def test_detaching_is_unsafe_if_the_sender_may_be_gone(sender):
         ("x = net(batches[0])\nout.put(x if batches else net.weight)", "leaf"),
         ("x = net.weight\nif time.time():\n    x = x * 2\nout.put(x)", "leaf"),
         ("w = torch.ones(1, requires_grad=True)\nout.put(w.float())", "leaf"),
+        ("x = net.weight\nfor _ in input():\n    x = x * 2\nout.put(x)", "leaf"),
+        ("x = net.weight\nwhile x.sum() > 9:\n    x = x / 2\nout.put(x)", "leaf"),
+        ("out.put(nn.Identity()(nn.Dropout(0)(net.weight)))", "leaf"),
+        ("out.put(nn.Sequential(*[nn.Linear(1, 1) for _ in input()])(net.weight))", "leaf"),
+        (
+            "with torch.set_grad_enabled(input()):\n    x = net.weight * 2\n"
+            "out.put(x.requires_grad_())",
+            "leaf",
+        ),
         ("report(out, net(batches[0]))\nreport(out, net.weight)", "leaf"),
         ("report(out, net(batches[0]))\nreport(queue.Queue(), net(batches[0]))", "keep the graph"),
         ("try:\n    report(out, net(batches[0]))\nexcept RuntimeError:\n    pass", "catch"),
@@ -63,6 +72,18 @@ def test_detaching_is_unsafe_if_the_sender_may_be_gone(sender):
 def test_detaching_is_unsafe_if_the_send_can_succeed(sender, body, why):
     top = "import queue\ndef report(out, loss):\n    out.put(loss)\n"
     sender(body, top=top).assert_unsafe("TMP402", why)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "nn.Sequential(nn.Dropout(), nn.Linear(1, 1))(net.weight)",
+        "net(batches[0]).flatten().float()",
+        "net.weight * 2 if input() else None",
+    ],
+)
+def test_value_that_is_never_a_leaf_is_detached(sender, value):
+    assert "x.detach()" in sender(f"x = {value}\nout.put(x)").fix()
 
 
 LAUNCHED = """

@@ -57,6 +57,7 @@ ROUTES = {
     "submodule": lambda model: model[0],
     "parameter": lambda model: model[0].weight,
     "view": lambda model: model[0].weight.data.t()[1],
+    "NumPy view": lambda model: model[0].weight.data.numpy().T[1],
     "optimizer": lambda model: torch.optim.Adam(model[0].parameters()),
     "optimizer subclass": lambda model: Wrapping(torch.optim.SGD(model.parameters(), lr=1)),
     "state_dict": lambda model: model.state_dict(),
@@ -266,6 +267,21 @@ def test_a_timeout_leaves_nothing_held(model):
 def test_nothing_to_lock_raises(objects, message):
     with pytest.raises(TypeError, match=message), reading(*objects):
         pass
+
+
+@pytest.mark.parametrize("empty", [[], {}, nn.Sequential(), nn.ModuleList()])
+def test_an_empty_collection_locks_nothing(model, empty):
+    with writing(empty):
+        assert others_can(writing, model)
+
+
+def test_a_tensor_is_locked_from_inside_a_function_transform(model):
+    def total(row):
+        with reading(row):
+            assert not others_can(writing, model)
+        return row.sum()
+
+    assert torch.vmap(torch.func.grad(total))(model[0].weight.data).tolist() == [[1, 1]] * 2
 
 
 @pytest.mark.parametrize("timeout", [-1, float("nan")])

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from ..index.modules import TOP_LEVEL, CodeId, Unit
 from ..syntax import nodes as ir
-from ..timeline.frames import Frame
+from ..timeline.frames import Frame, Site
+from ..timeline.values import VAGUE, External, Value, objects
 from .evidence import Evidence
 from .plan import position
 
@@ -14,6 +15,7 @@ from .plan import position
 def unseen_use(evidence: Evidence, frame: Frame, name: str) -> str:
     """Where code that never ran with the frame's code uses a name from the frame's file."""
     index, home = evidence.index, frame.unit.path
+    own = evidence.runs_of(frame)
     runs: dict[CodeId, list[Frame]] = {}
     for timeline in evidence.timelines_running(frame.code_id):
         for run in timeline.frames:
@@ -21,13 +23,31 @@ def unseen_use(evidence: Evidence, frame: Frame, name: str) -> str:
     for path in sorted(index.graph.reaching([home])):
         unit = index.modules.unit(path) if index.modules.outline(path).mentions(name) else None
         for code, use in _uses(unit, name) if unit else ():
-            was_run = code in runs and (
-                not isinstance(use, ir.Call)
-                or any(call is use for run in runs[code] for call, _, _ in run.calls)
-            )
-            if unit and not was_run:
+            if unit and not (code in runs and _is_accounted_for(use, runs[code], own)):
                 return position(unit, use)
     return ""
+
+
+def _is_accounted_for(use: ir.Node, runs: list[Frame], own: list[Frame]) -> bool:
+    """A call has to have been run, and a library that gets the function to have been followed."""
+    calls = [each for run in runs for each in run.calls]
+    if isinstance(use, ir.Call):
+        return any(call is use for call, _, _ in calls)
+    followed = {site.node for run in own for site in _origins(run)}
+    return not any(
+        isinstance(callee, External) and objects(result, *VAGUE) and call not in followed
+        for call, callee, result in calls
+        if any(each.value is use for each in call.args) and not _only_looks(callee)
+    )
+
+
+def _only_looks(callee: Value) -> bool:
+    return isinstance(callee, External) and callee.name.startswith("builtins.")
+
+
+def _origins(run: Frame) -> list[Site]:
+    begin = run.scope.process.begin
+    return [*(run.call.stack() if run.call else ()), *([begin.site] if begin else ())]
 
 
 def _uses(unit: Unit, name: str) -> Iterator[tuple[CodeId, ir.Node]]:

@@ -8,16 +8,25 @@ from ..timeline.escape import may_outlast_sender
 from ..timeline.events import Autograd, Route, Send
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import Class, External, Kind, Method, Obj, Value, alternatives, objects
+from ..timeline.values import (
+    Class,
+    Const,
+    External,
+    Flag,
+    Kind,
+    Method,
+    Value,
+    alternatives,
+    objects,
+)
 from .callers import unseen_use
 from .evidence import Evidence
+from .leaves import may_be_leaf
 from .lookup import Lookup
 from .plan import Need, Plan, Withheld, one_by_one, position, where
 from .scoping import free_names, stores_into
 
 _CATCHING = frozenset({"RuntimeError", "Exception", "BaseException"})
-# They return the tensor itself if it needs no conversion, so what they make of a leaf is a leaf.
-_CONVERSIONS = ("to", "cpu", "cuda", "float", "double", "half", "type", "type_as", "contiguous")
 
 
 @one_by_one
@@ -26,7 +35,7 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     assert isinstance(send, Send)
     plan.message = "detach the tensor"
     carriers = [(node, value) for node, value, load in send.cargo if load.non_leaves]
-    if not carriers or not all(_is_tensor(value) for _, value in carriers):
+    if not carriers or any(_may_hold_tensor(value) for _, value in carriers):
         raise Withheld(f"the tensor of {at} is inside another value; detach it where it goes in")
     runs = evidence.runs_of(violation.at.frame)
     if send.route is Route.RESULT and (call := next((r.call for r in runs if r.call), None)):
@@ -35,7 +44,7 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
         raise Withheld(f"{where(backward.site)} needs the graph; compute the tensor there")
     plan.doubt(_why_it_may_succeed(evidence, timeline, send))
     for node, _ in carriers:
-        if any(map(_may_be_leaf, _outcomes(Lookup(runs), node))):
+        if may_be_leaf(runs, node):
             plan.doubt(f"the tensor at {at} may also be a leaf, which arrives with `requires_grad`")
     if may_outlast_sender(send):
         plan.doubt(f"{at} would then send, and `get()` raise if its sender has exited")
@@ -96,29 +105,9 @@ def _pickles(callee: Value) -> bool:
     return isinstance(callee, Class)
 
 
-def _outcomes(lookup: Lookup, node: ir.Expr) -> list[Value]:
-    """The values that may pass through an expression as they are."""
-    match node:
-        case ir.Conditional(body=first, orelse=second) | ir.Boolean(left=first, right=second):
-            return [*_outcomes(lookup, first), *_outcomes(lookup, second)]
-        case ir.Walrus():
-            return _outcomes(lookup, node.value)
-    return lookup.values(node)
-
-
-def _may_be_leaf(value: Value) -> bool:
-    """Whether it may be a tensor that can be sent as it is, and that `detach()` would change."""
-    if not isinstance(value, Obj) or value.kind is not Kind.TENSOR:
-        return bool(objects(value, Kind.UNKNOWN))
-    match value.site.node:
-        case ir.Call(func=ir.Attribute(name=name, value=source)) if name in _CONVERSIONS:
-            if any(map(_is_leaf, Lookup([value.site.frame]).values(source))):
-                return True
-    return _is_leaf(value)
-
-
-def _is_leaf(value: Value) -> bool:
-    return isinstance(value, Obj) and not value.graph and (value.trainable or value.registered)
+def _may_hold_tensor(value: Value) -> bool:
+    others = (each for each in alternatives(value) if not isinstance(each, Const | Flag))
+    return not all(map(_is_tensor, others))
 
 
 def _is_tensor(value: Value) -> bool:

@@ -172,7 +172,11 @@ class Inspection:
             raise Unproven(f"{at} makes a call that is not known")
 
     def _model(self, model: Obj, at: str) -> None:
-        if not self._is_new((Kind.MODEL, model)) or self._own_method(model, "forward", at):
+        if not self._is_new((Kind.MODEL, model)):
+            return
+        for replacement in alternatives(model.attrs.get("forward")):
+            self._callee(replacement, at, is_seen=False)
+        if self._own_method(model, "forward", at):
             return
         if not computing.makes_known_model(model.maker):
             raise Unproven(f"{at} runs a model whose code is not known")

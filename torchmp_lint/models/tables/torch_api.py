@@ -140,6 +140,17 @@ UNDIFFERENTIATED = _names(
     nonzero"""
 )
 
+CONVERSIONS = _names(
+    "to cpu cuda float double half bfloat16 type type_as contiguous flatten conj resolve_conj"
+)
+
+
+def may_return_input(name: str) -> bool:
+    """Whether a method, function or layer returns the very tensor if it has nothing to do."""
+    last = name.rpartition(".")[2].lower()
+    return last in CONVERSIONS or last in ("identity", "as_tensor") or "dropout" in last
+
+
 # Names that show a value of unknown type to be a tensor.
 TENSOR_METHODS = (
     VIEW_METHODS - {"split", "select"}

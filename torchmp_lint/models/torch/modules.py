@@ -216,7 +216,7 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
 
 @method(Kind.MODEL, "__call__")
 def _call(m: Machine, model: Obj, call: Invocation) -> Value:
-    if model.cls is not None and model.cls.find("forward") is not None:
+    if "forward" in model.attrs or (model.cls and model.cls.find("forward") is not None):
         return run_forward(m, model, call, lambda: m.invoke(m.attribute(model, "forward"), call))
     return _forward(m, model, call)
 
