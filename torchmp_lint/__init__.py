@@ -15,7 +15,7 @@ from .diagnostics.finding import (
     Severity,
     TraceStep,
 )
-from .diagnostics.outcome import Change, InternalError
+from .diagnostics.outcome import Change, InternalError, UnfollowedLaunch, UnreadFile
 from .diagnostics.report import Report
 from .diagnostics.version import __version__
 from .frontends.api import check, fix
@@ -35,6 +35,8 @@ __all__ = [
     "Report",
     "Severity",
     "TraceStep",
+    "UnfollowedLaunch",
+    "UnreadFile",
     "UsageError",
     "WriteError",
     "__version__",

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+_EXCERPT_WIDTH = 60
+
 
 @dataclass(frozen=True, order=True)
 class Position:
@@ -31,6 +33,12 @@ class Excerpt:
 
     location: Location
     text: str
+
+    @classmethod
+    def of(cls, location: Location, code: str) -> Excerpt:
+        text = " ".join(code.split())
+        is_long = len(text) > _EXCERPT_WIDTH
+        return cls(location, text[: _EXCERPT_WIDTH - 3] + "..." if is_long else text)
 
 
 @dataclass(frozen=True)

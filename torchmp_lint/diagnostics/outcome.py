@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from .finding import Excerpt, Finding
+from .finding import Excerpt, Finding, Location
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,23 @@ class ProgramTrace:
 
 
 @dataclass(frozen=True)
+class UnfollowedLaunch:
+    """A call that may start processes, and whose faults can be missed."""
+
+    location: Location
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class UnreadFile:
+    """A configuration file that is broken or past a limit, so that its values are unknown."""
+
+    location: Location
+    reason: str
+
+
+@dataclass(frozen=True)
 class Change:
     path: Path
     before: bytes
@@ -50,6 +67,8 @@ class Outcome:
     traces: tuple[ProgramTrace, ...] = ()
     fixed: tuple[Finding, ...] = ()
     changes: tuple[Change, ...] = ()
+    unfollowed: tuple[UnfollowedLaunch, ...] = ()
+    unread_configuration: tuple[UnreadFile, ...] = ()
 
 
 class InternalError(Exception):

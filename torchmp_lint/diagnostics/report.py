@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .finding import Finding
-from .outcome import Change, ProgramTrace
+from .outcome import Change, ProgramTrace, UnfollowedLaunch, UnreadFile
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class Report:
     """Programs whose analysis ran out of budget, and which may hold more faults."""
     stories: tuple[ProgramTrace, ...]
     """The process traces, under the name that they were released with."""
+    unfollowed: tuple[UnfollowedLaunch, ...] = ()
+    """Those of `launches` that the analysis could not follow, in file order."""
+    unread_configuration: tuple[UnreadFile, ...] = ()
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

@@ -18,8 +18,10 @@ from ..models.library import Models
 from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
 from ..source.errors import UnreadableError
-from ..timeline.events import JoinGroup, Launch
+from ..timeline.events import ConfigurationRead, JoinGroup, Launch
 from ..timeline.timeline import Timeline
+from .coverage import coverage_of
+from .launch_sites import LaunchSites
 from .process_traces import program_trace
 from .results import Result, finding_of, violations_in
 
@@ -43,6 +45,7 @@ class Analyser:
     def __init__(self, index: Index, *, traces: bool = False, for_fixes: bool = False) -> None:
         self.index, self._traces, self._for_fixes = index, traces, for_fixes
         self._library = Models(index.settings)
+        self.sites = LaunchSites(index)
         workspace = index.workspace
         self._summaries = (
             ModuleSummaries() if Shortcut.MODULE_SUMMARIES in workspace.shortcuts else None
@@ -100,6 +103,7 @@ class Analyser:
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
         sites += [join.site for join in timeline.all(JoinGroup)]
+        reads = timeline.all(ConfigurationRead)
         findings = [finding_of(timeline, *each) for each in violations]
         result = Result(
             program,
@@ -110,6 +114,8 @@ class Analyser:
             program_trace(timeline) if self._traces and sites else None,
             {path: self._contents(path) for path in timeline.files},
             timeline.unresolved,
+            coverage_of(timeline, self.sites),
+            tuple(dict.fromkeys(each.failure for each in reads if each.failure)),
         )
         keep |= self._for_fixes and any(
             rule.fix and not each.near_miss for rule, each in violations

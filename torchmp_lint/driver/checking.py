@@ -7,6 +7,7 @@ from ..settings.schema import Settings
 from ..source.workspace import Workspace
 from . import findings
 from .analyser import Analyser
+from .coverage import launches_in
 from .findings import Merged, Wanted
 from .indexing import index_of
 from .scheduling import Progress, Survey, survey
@@ -32,9 +33,13 @@ def check(
 
 def outcome(surveyed: Survey, found: list[Merged]) -> Outcome:
     results = surveyed.results
+    coverage = [each.coverage for each in results]
+    launches, unfollowed = launches_in(surveyed.index, surveyed.analyser.sites, coverage)
     return Outcome(
         findings=tuple(each.finding for each in found if each.is_wanted),
-        launches=len(set().union(*(each.launches for each in results))),
+        launches=launches,
+        unfollowed=unfollowed,
+        unread_configuration=tuple(file for each in results for file in each.unread_configuration),
         cut_short=tuple(dict.fromkeys(each.program.path for each in results if each.cut_short)),
         traces=tuple(each.trace for each in results if each.trace),
     )

@@ -10,7 +10,7 @@ from ..diagnostics.outcome import InternalError, Outcome
 from ..settings.schema import Settings
 from ..settings.shortcuts import Shortcut
 from ..source.workspace import Workspace
-from .indexing import gate_for
+from .indexing import may_launch
 
 if TYPE_CHECKING:
     from .findings import Wanted
@@ -55,7 +55,7 @@ def fix(
 def _gated(
     workspace: Workspace, settings: Settings, work: Callable[[Workspace], Outcome]
 ) -> Outcome:
-    if Shortcut.GATE in workspace.shortcuts and not any(gate_for(settings).suspects(workspace)):
+    if Shortcut.GATE in workspace.shortcuts and not may_launch(workspace, settings):
         return Outcome()
     from ..syntax import LateParseError
     from . import deep_stack

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..index.gate import Gate
+from ..models.tables import unmodelled
 from ..models.tables.launchers import LAUNCHERS
 from ..settings.schema import Settings
 from ..source.workspace import Workspace
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
 
 def gate_for(settings: Settings) -> Gate:
     return Gate(LAUNCHERS, settings)
+
+
+def may_launch(workspace: Workspace, settings: Settings) -> bool:
+    # With no suspect, every file can be read.
+    return any(gate_for(settings).suspects(workspace)) or any(
+        unmodelled.may_be_named_in(workspace.read(path)) for path in workspace.targets
+    )
 
 
 def index_of(workspace: Workspace, settings: Settings) -> Index:

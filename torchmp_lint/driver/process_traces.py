@@ -10,7 +10,7 @@ from ..timeline.happens_before import multiplying_loops
 from ..timeline.ranks import Ranks
 from ..timeline.timeline import Timeline
 from ..timeline.values import LOCKS, Bound, Function, Kind
-from .results import excerpt
+from .excerpts import excerpt
 
 
 def program_trace(timeline: Timeline) -> ProgramTrace:
@@ -28,6 +28,8 @@ def _title(process: e.Process) -> str:
     running = f" running {target.code.name}" if isinstance(target, Function) else ""
     number = "several at once" if multiplying_loops(process) else "one at a time"
     number = number if process.group is None else "one for each rank"
+    if process.launch.workers is not e.Workers.SOME:
+        number = f"if {process.launch.launcher.workers} is above 0"
     unresolved = "" if process.resolved else ", target not resolved"
     name = process.launch.launcher.name
     return f"{name}{running} ({start_methods(process.launch)}, {number}{unresolved})"

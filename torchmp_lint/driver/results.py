@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics.finding import Excerpt, Finding, Severity, TraceStep
-from ..diagnostics.outcome import ProgramTrace
+from ..diagnostics.finding import Finding, Severity, TraceStep
+from ..diagnostics.outcome import ProgramTrace, UnreadFile
 from ..index.entry_points import Program
 from ..index.modules import CodeId
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
+from ..rules.provisos import launches_behind, with_proviso
 from ..settings.hosts import Hosts
 from ..syntax import nodes as ir
-from ..timeline.frames import Site
 from ..timeline.platforms import hosts_where
 from ..timeline.timeline import Timeline
-
-_EXCERPT_WIDTH = 60
+from .coverage import Coverage
+from .excerpts import excerpt
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,13 @@ class Result:
     """The contents of the files that it read. None for one that could not be read."""
     unresolved: frozenset[str]
     """The imports that it did not find."""
+    coverage: Coverage
+    unread_configuration: tuple[UnreadFile, ...]
 
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
     found = [
-        (rule, violation)
+        (rule, with_proviso(violation, launches_behind(violation)))
         for rule in RULES.values()
         for violation in (rule.check(timeline) if rule.check else ())
         # What was skipped may have held the lock, the seed or the copy that makes it right.
@@ -66,15 +68,6 @@ def _bites_on(violation: Violation, hosts: Hosts) -> bool:
     for point in violation.trace:
         hosts = hosts_where(point.path, hosts)
     return not hosts.isdisjoint(violation.hosts)
-
-
-def excerpt(site: Site) -> Excerpt:
-    node, source = site.node, site.unit.source
-    end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
-    text = " ".join(source.code[node.start : min(end, node.start + 1000)].split())
-    if len(text) > _EXCERPT_WIDTH:
-        text = text[: _EXCERPT_WIDTH - 3] + "..."
-    return Excerpt(source.location(node.start, end), text)
 
 
 def _step(point: TracePoint) -> TraceStep:

@@ -7,15 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..diagnostics.finding import Edit, Finding, Fix, file_order
-from ..diagnostics.outcome import Change, Outcome
+from ..diagnostics.outcome import Change, Outcome, UnfollowedLaunch, UnreadFile
 from ..diagnostics.report import Report
 from ..settings.selection import UNREADABLE_FILE, UNUSED_SUPPRESSION
 from ..source.file import UnreadableError
 from . import engine
 from .projects import Project
 from .suppression import FindingFilter, sources_naming_a_rule
+
+_Placed = TypeVar("_Placed", UnfollowedLaunch, UnreadFile)
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,10 @@ class Run:
             launches=sum(outcome.launches for outcome in outcomes),
             cut_short=tuple(sorted({path for outcome in outcomes for path in outcome.cut_short})),
             stories=tuple(dict.fromkeys(s for outcome in outcomes for s in outcome.traces)),
+            unfollowed=_by_place(each for outcome in outcomes for each in outcome.unfollowed),
+            unread_configuration=_by_place(
+                each for outcome in outcomes for each in outcome.unread_configuration
+            ),
         )
 
 
@@ -217,3 +224,10 @@ def _without(findings: Iterable[Finding], gone: Iterable[Finding]) -> tuple[Find
 
 def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(dict.fromkeys(findings), key=file_order))
+
+
+def _by_place(entries: Iterable[_Placed]) -> tuple[_Placed, ...]:
+    def place(each: _Placed) -> tuple[object, ...]:
+        return each.location.path, each.location.cell or 0, each.location.start, each.reason
+
+    return tuple(sorted(set(entries), key=place))

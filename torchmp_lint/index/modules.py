@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from ..settings.shortcuts import Shortcut
+from ..source.configuration import is_configuration
 from ..source.errors import UnreadableError
 from ..source.file import SourceFile
 from ..source.workspace import Workspace
@@ -60,6 +61,8 @@ class Modules:
 
     def unit(self, path: Path) -> Unit | None:
         """The lowered file. None, with the reason kept in `unreadable`, if that cannot be had."""
+        if is_configuration(path):
+            return None
         try:
             source = self.workspace.load(path)
         except UnreadableError as error:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from ..timeline.path_conditions import IN_MAIN
-from ..timeline.values import Const, External, Flag, Value, join, known
+from ..timeline.values import Const, External, Flag, Value, computed, join, known
 from .branching import on_each
 from .machine import Machine
 
@@ -17,7 +19,11 @@ def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Val
         plain = known(value)
         if isinstance(plain, str) and plain.isdigit() and convert == External("builtins.int"):
             plain = int(plain)
-        return m.data() if plain is None else Flag(plain)
+        if isinstance(plain, str) and convert == External("pathlib.Path"):
+            plain = PurePath(plain)
+        if plain is None:
+            return m.data()
+        return computed(plain, [value], 0) if isinstance(value, Flag) else Flag(plain)
 
     return on_each(m, default, soften)
 
@@ -29,9 +35,9 @@ def by_main(m: Machine, in_main: Value, on_import: Value) -> Value:
 
 
 def text_from(m: Machine, parts: list[Value]) -> Value | None:
-    """A string made of these parts, if it is constant or names a CUDA device."""
-    if all(isinstance(part, Const) for part in parts):
+    """A string made of these parts, if they are constants or flags, or it names a CUDA device."""
+    if all(isinstance(part, Const) or isinstance(known(part), str | PurePath) for part in parts):
         text = "".join(str(known(part)) for part in parts)
-        return Const(text) if len(text) < 1000 else None
+        return computed(text, parts, m.tick()) if len(text) < 1000 else None
     head = known(parts[0])
     return Flag("cuda", m.tick()) if isinstance(head, str) and head.startswith("cuda") else None

@@ -18,7 +18,7 @@ from ..timeline.events import Wait, WaitFor
 from ..timeline.facts import EnvironmentVariable, Tag
 from ..timeline.path_conditions import Condition
 from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value
-from . import externals, libraries, processes, python, side_effects, torch, unknown
+from . import configuration, externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
 from .python import constants
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
@@ -28,7 +28,7 @@ from .tables.launchers import LAUNCHERS
 from .torch import memory, optimizers
 
 # Importing a module registers its handlers.
-for _package in (libraries, processes, python, torch):
+for _package in (configuration, libraries, processes, python, torch):
     for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_module.name)
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from ..interpreter import dataflow
-from ..interpreter.heap import leaves, sequence, storages_in, worth_keeping
+from ..interpreter.heap import entries, leaves, sequence, storages_in, worth_keeping
 from ..interpreter.inheritance import changed
 from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
 from ..interpreter.spreads import of_metadata
 from ..timeline.events import FileRead, Opaque, SetEpoch, Wait, WaitFor
-from ..timeline.facts import ProcessState, Spread, State, Whole
+from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
 from .python import files
@@ -172,6 +172,12 @@ def _waited_for(method: str) -> WaitFor:
 def initialise(m: Machine, receiver: Obj, call: Invocation) -> Value:
     """The `__init__` of a base class that is not known. It may keep what it is given."""
     m.store.update(receiver, held=[*receiver.held, *worth_keeping(call.values)])
+    for section in objects(call.get(0), Kind.DICT) if receiver.maker == "builtins.dict" else ():
+        # A subclass of `dict` that is given configuration is there to offer it as attributes.
+        for key, value in entries(m, section) if section.tag is Tag.CONFIGURATION else ():
+            m.store.set(receiver, receiver.items, Item(key), value)
+            if receiver.cls is not None and receiver.cls.find(str(key)) is None:
+                m.store.set(receiver, receiver.attrs, key, value)
     if is_wrapper(receiver.maker) and (inner := call.get(0, "env")) is not None:
         m.set_attribute(receiver, "env", inner)
     _call_member(m, receiver, "__init__", call)

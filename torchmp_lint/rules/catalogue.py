@@ -62,6 +62,8 @@ class Violation:
     races: Sequence[Race] = ()
     hosts: Hosts = ALL_HOSTS
     """Where it bites, if the program gets there. A rule about forks need not say."""
+    needs_several: bool = False
+    """Whether it takes more than one worker."""
 
 
 Check = Callable[[Timeline], Iterator[Violation]]

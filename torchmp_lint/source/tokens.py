@@ -16,6 +16,7 @@ _PROSE = (
     r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
     r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"
 )
+_BRACKET = re.compile(r"[()]")
 _FIELD = re.compile(r"(\{.*\})", re.DOTALL)
 # A call in an f-string keeps a mark of its own, so that the text's brackets stay balanced.
 _DEFUSED = str.maketrans(dict.fromkeys("\n\\)[]{}=:", "'") | {"(": "$"})
@@ -42,3 +43,13 @@ def _mask(match: re.Match[str]) -> str:
         before, *rest = _FIELD.split(text)
         return ("'" * len(before) + "".join(rest[:1]).translate(_DEFUSED)).ljust(len(text), "'")
     return "'" * len(text)
+
+
+def closing_bracket(text: str, opening: int) -> int:
+    """Just after the bracket that closes this one in masked code, or the end if none does."""
+    depth = 0
+    for bracket in _BRACKET.finditer(text, opening):
+        depth += 1 if bracket[0] == "(" else -1
+        if not depth:
+            return bracket.end()
+    return len(text)

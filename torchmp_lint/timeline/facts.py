@@ -19,6 +19,8 @@ class Tag(_Key):
     SLICE = auto()
     KEYWORDS = auto()
     """The dictionary that a call makes for `**kwargs`."""
+    CONFIGURATION = auto()
+    """A section of a configuration, or one of its pairs of key and value."""
     GENERATOR = auto()
     """A generator expression, or `parameters()`: it is used up, and does not pickle."""
     LAZY = auto()
@@ -93,6 +95,10 @@ class State(_Key):
     """The loader, sampler or wrapper has gone to a framework, or to code that is not known."""
     AWAITS_BACKWARD = auto()
     """A Mark of the DDP wrapper's forward pass that the next backward pass is to average."""
+    FILE_NAME = auto()
+    """That of the file which it is a handle on, or the whole text of."""
+    ROOT_SECTION = auto()
+    """The configuration in which its interpolations are looked up."""
     ELEMENTS = auto()
     """The list that stands for what an unknown iterable yields."""
 
@@ -110,6 +116,7 @@ class ProcessState(_Key):
     THREADS = auto()
     GROUP_DESTROYED = auto()
     DEFAULT_DEVICE = auto()
+    HYDRA_FOLDER = auto()
     DATASET = auto()
     """In a DataLoader's worker, its copy of the dataset."""
     UNKNOWN_SHARED_AT = auto()
@@ -137,7 +144,21 @@ class LastSeed:
     generator: GlobalGenerator
 
 
-SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal | LastSeed
+@dataclass(frozen=True, slots=True)
+class StoredConfiguration:
+    """A key of a process's state: an entry of Hydra's `ConfigStore`, as `group/name`."""
+
+    name: str
+
+
+SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal | LastSeed | StoredConfiguration
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """A key of `Obj.state`. Its entry is the text, such as `${a.b}`, that an item comes from."""
+
+    key: Hashable
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from ..diagnostics.finding import Excerpt
 from ..syntax import nodes as ir
 from .facts import GlobalGenerator, Spread, State, Tag, Trait
 from .path_conditions import ALWAYS, Condition, Subject, compatible
@@ -36,11 +37,31 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 class Flag(Subject, Value):
     """A value that is `default` unless the user says otherwise, so it makes no branch dead."""
 
-    __slots__ = ("default",)
+    __slots__ = ("default", "is_estimate", "lines")
 
-    def __init__(self, default: Any, born: int = 0) -> None:
+    def __init__(
+        self,
+        default: Any,
+        born: int = 0,
+        *,
+        is_estimate: bool = False,
+        lines: tuple[Excerpt, ...] = (),
+    ) -> None:
         super().__init__(born)
         self.default = default
+        self.is_estimate = is_estimate
+        """Whether `default` is only a typical value of what the machine decides."""
+        self.lines = lines
+        """The lines of configuration files that give it."""
+
+
+def computed(result: Any, operands: Sequence[Value], born: int) -> Const | Flag:
+    """What comes of constants is a constant, and what comes of any flag is a flag."""
+    flags = [each for each in operands if isinstance(each, Flag)]
+    if not flags:
+        return Const(result)
+    lines = tuple(dict.fromkeys(line for each in flags for line in each.lines))
+    return Flag(result, born, is_estimate=any(each.is_estimate for each in flags), lines=lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +150,11 @@ class Kind(Enum):
     """Of random numbers."""
     PARSER = auto()
     OPTION = auto()
+    DATACLASS_PARSER = auto()
+    COMMAND = auto()
+    COMMAND_DECORATOR = auto()
+    HYDRA_MAIN = auto()
+    HYDRA_STORE = auto()
 
 
 VAGUE = (Kind.UNKNOWN, Kind.DATA)

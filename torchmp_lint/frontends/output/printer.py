@@ -63,9 +63,10 @@ class Printer:
             terminal.lines(statistics_lines(self.report, self._unsafe_fixes))
 
     def processes(self, terminal: Terminal) -> None:
-        from .processes import processes
+        from .processes import processes, unfollowed
 
         terminal.lines(processes(self.report.stories))
+        terminal.lines(unfollowed(self.report.unfollowed))
 
     def summary(self, terminal: Terminal, mode: Mode) -> None:
         terminal.lines(summary(self.report, mode, self._unsafe_fixes))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...diagnostics.outcome import ProgramTrace
+from ...diagnostics.finding import Excerpt
+from ...diagnostics.outcome import ProgramTrace, UnfollowedLaunch
 from .full import code_cells
 from .table import table
 from .terminal import Line
@@ -20,4 +21,12 @@ def processes(programs: Iterable[ProgramTrace]) -> Iterator[Line]:
             yield ["  ", (f"process {process.number}", "bold cyan"), f"{parent}: {process.title}"]
             rows = [[*code_cells(step.at), (step.what, "cyan")] for step in process.activities]
             yield from table(rows, "    ")
+        yield []
+
+
+def unfollowed(launches: Sequence[UnfollowedLaunch]) -> Iterator[Line]:
+    if launches:
+        yield [("Launches that could not be followed", "bold")]
+        rows = [[*code_cells(Excerpt(e.location, e.text)), (e.reason, "cyan")] for e in launches]
+        yield from table(rows, "  ")
         yield []

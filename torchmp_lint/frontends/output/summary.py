@@ -33,6 +33,15 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
     if report.near_misses:
         near_misses = count(len(report.near_misses), "near miss")
         yield [f"{near_misses} (working today, one edit from failing) shown only with --strict."]
+    if report.unfollowed:
+        unfollowed = f"{count(len(report.unfollowed), 'launch')} could not be followed"
+        yield [f"{unfollowed}, so faults can be missed: --show-processes says where and why."]
+    for file in report.unread_configuration:
+        unknown = f"the values in {file_name(file.location.path)} are unknown"
+        yield [
+            ("warning:", "bold yellow"),
+            f" {unknown}: {file.reason} (line {file.location.start.row}).",
+        ]
     if report.cut_short:
         first, *others = map(file_name, report.cut_short)
         more = f" and {count(len(others), 'other program')}" if others else ""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Opaque
-from ...timeline.facts import State, Whole
+from ...timeline.facts import State, Tag, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import (
     NOTHING,
@@ -164,6 +164,8 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
         return False
     if all(isinstance(value, Const) and isinstance(value.value, str) for value in values):
         return len(values) <= _MAX_UNROLLED_NAMES
+    if any(pair.tag is Tag.CONFIGURATION for pair in objects(values[0], Kind.TUPLE)):
+        return True
     distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]
     return len(values) <= _MAX_UNROLLED and bool(distinct)
 

@@ -33,6 +33,8 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    computed,
+    is_plain,
     join,
     known,
     objects,
@@ -191,7 +193,9 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
 
 
 def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:
-    """`name in kwargs`, where all the keywords of the call are known."""
+    """`name in kwargs`, where all the keywords of the call are known, or a configured key."""
+    if isinstance(name, Const) and isinstance(keywords, Obj) and keywords.tag is Tag.CONFIGURATION:
+        return isinstance(keywords.items.get(name.value), Flag) or None
     if not (isinstance(name, Const) and isinstance(keywords, Obj) and keywords.tag is Tag.KEYWORDS):
         return None
     found = keywords.items.get(name.value)
@@ -238,6 +242,10 @@ def _is_old(version: object) -> bool:
 
 def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     left, right = operands[0], operands[-1]
+    if op in ("*", "/", "//") and _is_zero(left) and _is_number(right):
+        return left
+    if op == "*" and _is_zero(right) and _is_number(left):
+        return right
     if op in _ON_RANKS and (ranked := ranking.apply(m, op, _ARITHMETIC[op], operands)):
         return ranked
     is_known = all(isinstance(each, Const | Flag) for each in operands)
@@ -267,6 +275,17 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     return result
 
 
+def _is_zero(value: Value) -> bool:
+    """Whether it is a count that is turned off, and so stays when it is scaled."""
+    return isinstance(value, Flag) and type(value.default) is int and value.default == 0
+
+
+def _is_number(value: Value) -> bool:
+    if isinstance(value, Flag):
+        return value.is_estimate
+    return isinstance(value, Obj) and value.kind in VAGUE and not value.origin and is_plain(value)
+
+
 def _has_known_options(value: Value) -> bool:
     return isinstance(value, Choice) and all(
         known(each) is not None for each in alternatives(value)
@@ -289,11 +308,7 @@ def _fold(m: Machine, op: str, operands: list[Value]) -> Value | None:
         result = _ARITHMETIC[op](*values)
     except (TypeError, ArithmeticError):
         return None
-    return (
-        Const(result)
-        if all(isinstance(each, Const) for each in operands)
-        else Flag(result, m.tick())
-    )
+    return computed(result, operands, m.tick())
 
 
 def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:

@@ -10,6 +10,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...settings.launchers import Launcher
 from ...timeline.values import Const, Kind, Value
+from .counts import number_of
 
 
 @dataclass(frozen=True)
@@ -40,5 +41,4 @@ class Arguments:
 
     def count(self, m: Machine) -> int | None:
         """The number of workers, if it is known."""
-        count = m.presumed(self.get(self.launcher.workers))
-        return count if type(count) is int and count > 0 else None
+        return number_of(m, self.get(self.launcher.workers))

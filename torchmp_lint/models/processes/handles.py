@@ -11,7 +11,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.ranking import note_leave
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
-from ...timeline.events import Launch, Wait, WaitFor
+from ...timeline.events import Launch, Obstacle, PossibleLaunch, Wait, WaitFor
 from ...timeline.facts import State
 from ...timeline.frames import Thread
 from ...timeline.path_conditions import truth_of
@@ -36,6 +36,7 @@ def _note_construction(m: Machine, process: Obj, call: Invocation) -> None:
     """For a subclass, this is not the call that reaches the library's `__init__`."""
     m.notes(_Records).cargo[process] = launching.cargo_of(call)
     m.set_state(process, State.CONTEXT, call.context)
+    m.emit(PossibleLaunch(Obstacle.NOT_STARTED), process.site)
 
 
 @function(Form.PROCESS)

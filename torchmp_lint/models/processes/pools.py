@@ -15,7 +15,19 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
-from ...timeline.events import Cuda, Launch, Payload, Process, Route, Seed, Send, Wait, WaitFor
+from ...timeline.events import (
+    Cuda,
+    Launch,
+    Obstacle,
+    Payload,
+    PossibleLaunch,
+    Process,
+    Route,
+    Seed,
+    Send,
+    Wait,
+    WaitFor,
+)
 from ...timeline.facts import ProcessState
 from ...timeline.values import NONE, NOTHING, External, Kind, Obj, Value
 from ..registry import ANY_METHOD, context, function, method, special
@@ -53,6 +65,7 @@ class _Records:
 def _build(m: Machine, call: Invocation) -> Value:
     handle = m.new(Kind.POOL, call.name)
     _set_up(m, handle, call)
+    m.emit(PossibleLaunch(Obstacle.NOT_STARTED))
     return handle
 
 

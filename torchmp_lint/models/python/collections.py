@@ -8,6 +8,7 @@ from ...interpreter.heap import element, entries
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.symbols import flag
 from ...timeline.facts import Item, Tag, Whole
 from ...timeline.values import (
     CONTAINERS,
@@ -20,6 +21,8 @@ from ...timeline.values import (
 )
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
+
+_MAX_PAIRS = 100
 
 
 @method(Kind.LIST, "append add appendleft insert")
@@ -51,7 +54,7 @@ def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
 
 @method(CONTAINERS, "copy")
 def _copy(m: Machine, source: Obj, call: Invocation) -> Value:
-    copy = m.new(source.kind)
+    copy = m.new(source.kind, tag=source.tag if source.tag is Tag.CONFIGURATION else None)
     if source.kind is Kind.DICT:
         heap.update(m, copy, source)
     else:
@@ -71,6 +74,8 @@ def _get(m: Machine, target: Obj, call: Invocation) -> Value:
         store(m, target, index, default)
     if found is None and not target.exact:
         return m.unknown()
+    if target.tag is Tag.CONFIGURATION and isinstance(default, Const):
+        default = flag(m, default)  # Another file, or the command line, may give the key.
     return default if found is None else m.any_of([found, default])
 
 
@@ -129,4 +134,15 @@ def _mapping(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.DICT, "keys values items")
 def _view(m: Machine, source: Obj, call: Invocation) -> Value:
-    return dict_view(m, source, call.name)
+    view = dict_view(m, source, call.name)
+    is_small = source.exact and len(source.items) <= _MAX_PAIRS
+    if call.name == "items" and source.tag is Tag.CONFIGURATION and is_small:
+        # A loop that copies a section takes each of its pairs apart.
+        view = heap.sequence(m, [_pair(m, key, value) for key, value in entries(m, source)])
+    return view
+
+
+def _pair(m: Machine, key: object, value: Value) -> Obj:
+    pair = heap.sequence(m, [Const(key), value], Kind.TUPLE)
+    pair.tag = Tag.CONFIGURATION
+    return pair

@@ -5,10 +5,13 @@ from __future__ import annotations
 from pathlib import PurePath
 
 from ...interpreter import dataflow
+from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import text_from
-from ...timeline.values import Const, Flag, Kind, Value, known
+from ...source.configuration import is_configuration
+from ...timeline.facts import Tag
+from ...timeline.values import Const, Flag, Kind, Value, computed, known
 from . import files
 
 _TEXT_METHODS = ("lower", "upper", "strip", "startswith", "endswith")
@@ -16,14 +19,22 @@ _TEXT_METHODS = ("lower", "upper", "strip", "startswith", "endswith")
 
 def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     plain = known(receiver)
-    if isinstance(plain, PurePath) and call.name in ("resolve", "absolute"):
+    if isinstance(plain, PurePath) and call.name in ("resolve", "absolute", "expanduser"):
         return receiver
+    if isinstance(plain, str | PurePath) and call.name in ("read_text", "read_bytes"):
+        files.path_method(m, receiver, call)
+        return files.named(m.new(Kind.DATA, tag=Tag.NEVER_NONE), receiver)
+    if isinstance(plain, PurePath) and (path := _other_path(m, receiver, call)) is not None:
+        return path
+    if isinstance(plain, str) and (parts := _split(m, receiver, call)) is not None:
+        return parts
     if isinstance(plain, str) and call.name == "format":
         made = dataflow.compute(m, call.values, Kind.DATA)
         made.text = (receiver, *call.values)
-        return text_from(m, [receiver, m.data()]) or made
-    if isinstance(plain, PurePath) and (handle := files.path_method(m, receiver, call)) is not None:
-        return handle
+        return _formatted(m, receiver, call) or text_from(m, [receiver, m.data()]) or made
+    # A flag's default may be text of which the parser makes a path.
+    if isinstance(plain, PurePath | str) and (handle := files.path_method(m, receiver, call)):
+        return files.named(handle, receiver)
     arguments = [known(each) for each in call.args]
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))
     if (
@@ -36,3 +47,36 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
         except TypeError:
             pass
     return dataflow.compute(m, call.values, Kind.DATA)
+
+
+def _texts(values: list[Value]) -> list[str] | None:
+    texts = [known(each) for each in values]
+    return texts if all(isinstance(each, str) for each in texts) else None
+
+
+def _other_path(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
+    if call.name not in ("joinpath", "with_name", "with_suffix") or not _texts(call.args):
+        return None
+    try:
+        found = getattr(known(path), call.name)(*map(known, call.args))
+    except (TypeError, ValueError):
+        return None
+    return computed(found, [path, *call.args], m.tick())
+
+
+def _split(m: Machine, name: Const | Flag, call: Invocation) -> Value | None:
+    """A dotted name as its module and its member."""
+    arguments = [known(each) for each in call.values]
+    if (call.name, arguments) not in (("rsplit", [".", 1]), ("rpartition", ["."])):
+        return None
+    parts = getattr(known(name), call.name)(*arguments)
+    return sequence(m, [computed(part, [name], m.tick()) for part in parts])
+
+
+def _formatted(m: Machine, template: Const | Flag, call: Invocation) -> Value | None:
+    """The name of a configuration file, such as `"conf/{}.yaml".format(name)`."""
+    pieces, texts = known(template).split("{}"), _texts(call.args)
+    if not texts or len(pieces) != len(texts) + 1 or not is_configuration(pieces[-1]):
+        return None
+    text = "".join(a + b for a, b in zip(pieces, [*texts, ""], strict=True))
+    return computed(text, [template, *call.args], m.tick())

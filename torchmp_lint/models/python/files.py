@@ -7,9 +7,10 @@ from ...interpreter.heap import storages_in
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
+from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
-from ...timeline.facts import Tag
-from ...timeline.values import FALSE, Kind, Obj, Value, known
+from ...timeline.facts import State, Tag
+from ...timeline.values import FALSE, Kind, Obj, Value, alternatives, known
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
 from ..torch import memory
@@ -38,7 +39,15 @@ def _open(m: Machine, call: Invocation) -> Value:
         )
     if call.name == "builtins.open":
         _note_opening(m, call.get(0, "file"), call.get(1, "mode"))
-    return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
+    handle = _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
+    return named(handle, call.get(0, "file")) if call.name == "builtins.open" else handle
+
+
+def named(made: Obj, name: Value | None) -> Obj:
+    """Note the file that a new handle or text is from, if that may hold configuration."""
+    if name is not None and any(is_configuration(str(known(n))) for n in alternatives(name)):
+        made.state[State.FILE_NAME] = name
+    return made
 
 
 def _note_opening(m: Machine, path: Value | None, mode: Value | None) -> None:
@@ -76,9 +85,10 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
         m.emit(FileWrite())
     elif call.name not in _QUIET_FILE_METHODS:
         m.emit(FileRead(handle))
-    return m.new(
-        Kind.DATA, tag=Tag.NEVER_NONE if call.name.startswith(("read", "__next__")) else None
-    )
+    is_text = call.name.startswith(("read", "__next__"))
+    result = m.new(Kind.DATA, tag=Tag.NEVER_NONE if is_text else None)
+    is_whole = call.name == "read" and not call.args
+    return named(result, handle.state.get(State.FILE_NAME)) if is_whole else result
 
 
 @special(Kind.FILE, "__iter__ __getitem__")

@@ -23,6 +23,7 @@ from ...timeline.values import (
     Kind,
     Obj,
     Value,
+    computed,
     join,
     known,
     objects,
@@ -38,8 +39,10 @@ _SWITCHES = {"store_true": False, "store_false": True}
 
 def _destination(call: Invocation) -> str | None:
     names = [name for each in call.args if isinstance(name := known(each), str)]
-    long = [name for name in names if name.startswith("--") or not name.startswith("-")]
-    name = known(call.get(None, "dest")) or next(iter(long or names), None)
+    long = [name for name in names if name.startswith("--")]
+    # Click takes the parameter's own name after those of the options.
+    bare = [name for name in names if not name.startswith("-")]
+    name = known(call.get(None, "dest")) or next(iter(bare or long or names), None)
     return name.lstrip("-").replace("-", "_") if isinstance(name, str) else None
 
 
@@ -69,7 +72,7 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
 @method(Kind.PARSER, "set_defaults")
 def _set_defaults(m: Machine, parser: Obj, call: Invocation) -> None:
     for name, value in call.kwargs.items():
-        if isinstance(value, Const):
+        if isinstance(value, Const | Flag):
             value = flag(m, value)
         elif name in parser.items:
             # Each subcommand sets its own function, and one run takes one of them.
@@ -103,7 +106,8 @@ def _same_parser(m: Machine, parser: Obj, call: Invocation) -> Value:
 def _click_option(m: Machine, call: Invocation) -> Value:
     option = m.new(Kind.OPTION)
     if (name := _destination(call)) is not None:
-        option.items[name] = flag(m, call.get(None, "default"))
+        default = call.get(None, "default")
+        option.items[name.partition("/")[0]] = flag(m, default, call.get(None, "type"))
     return option
 
 
@@ -158,7 +162,7 @@ def _setenv(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.CPU_COUNT)
 def _cpu_count(m: Machine, call: Invocation) -> Value:
-    return Flag(8)
+    return Flag(8, is_estimate=True)
 
 
 @function(Meaning.EXTEND_PATH)
@@ -180,23 +184,14 @@ def _extend_path(m: Machine, call: Invocation) -> None:
 def _path_function(m: Machine, call: Invocation) -> Value:
     parts = [known(each) for each in call.args]
     if call.last_name == "str" and len(parts) == 1 and parts[0] is not None:
-        return (
-            Const(str(parts[0]))
-            if isinstance(call.args[0], Const)
-            else Flag(str(parts[0]), m.tick())
-        )
+        return computed(str(parts[0]), call.args, m.tick())
     texts = [str(part) for part in parts if isinstance(part, str | PurePath)]
-    if (
-        not texts
-        or len(texts) < len(parts)
-        or not all(isinstance(each, Const) for each in call.args)
-    ):
+    if not texts or len(texts) < len(parts):
         made = dataflow.compute(m, call.args, Kind.DATA)
         made.text = None if call.last_name == "dirname" else paths.joined(call.args)
         return made
     joined = os.path.join(*texts)
     if call.last_name == "Path":
-        return Const(PurePath(joined))
-    return Const(
-        os.path.dirname(joined) if call.last_name == "dirname" else os.path.normpath(joined)
-    )
+        return computed(PurePath(joined), call.args, m.tick())
+    path = os.path.dirname(joined) if call.last_name == "dirname" else os.path.normpath(joined)
+    return computed(path, call.args, m.tick())

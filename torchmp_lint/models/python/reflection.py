@@ -14,6 +14,7 @@ from ...timeline.facts import Tag, Trait
 from ...timeline.values import (
     FALSE,
     NONE,
+    SEQUENCES,
     TRUE,
     VAGUE,
     Choice,
@@ -26,6 +27,8 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    computed,
+    is_plain,
     known,
     objects,
 )
@@ -57,6 +60,7 @@ _TRAITS = {
     "property": Trait.PROPERTY,
     "cached_property": Trait.PROPERTY,
 }
+_MAX_CHOICES = 2
 _CERTAIN_KINDS = (*_LIBRARY_TYPES.values(), Kind.LIST, Kind.TUPLE)
 
 
@@ -81,6 +85,10 @@ def _getattr(m: Machine, call: Invocation) -> Value:
             return m.any_of(layer for model in layers for _, layer in entries(m, model))
         if default is not None and _has(owner, known(name)) is False:
             return default
+        if default is not None and isinstance(owner, Obj) and owner.tag is Tag.CONFIGURATION:
+            return m.library.call_method(
+                m, owner, Invocation([Const(known(name)), default], name="get")
+            )
         return m.attribute(owner, known(name))
 
     return on_each(m, call.get(1) or NONE, get)
@@ -117,8 +125,11 @@ def _setattr(m: Machine, call: Invocation) -> None:
     for each in objects(owner):
         m.store.update(each, exact=False)
         # Any attribute may have been replaced, so none is certain any more.
+        is_configured = any(isinstance(v, Flag) and v.lines for v in alternatives(value))
         for key, old in list(each.attrs.items()):
-            if isinstance(old, Const):
+            if is_configured and isinstance(old, Const | Flag):
+                m.store.set(each, each.attrs, key, Flag(known(old), m.tick(), is_estimate=True))
+            elif isinstance(old, Const):
                 m.store.set(each, each.attrs, key, Flag(old.value, m.tick()))
         if each.kind is Kind.MODEL:
             m.call_method(each, "append", value)
@@ -184,15 +195,23 @@ def _number(m: Machine, call: Invocation) -> Value:
         ranked = ranking.apply(m, "int", int, call.args)
         if ranked is not None:
             return ranked
+    if call.last_name in ("min", "max") and (bounds := _bounds(m, call)):
+        choices = [each for each in bounds if isinstance(each, Choice)]
+        if 0 < len(choices) <= _MAX_CHOICES:
+            others = [each for each in bounds if each is not choices[0]]
+            return on_each(m, choices[0], lambda each: _number(m, call.with_args([each, *others])))
+        if call.last_name == "min" and (cap := _lowest_count(bounds)):
+            is_certain = isinstance(cap, Flag) or None not in map(known, bounds)
+            return cap if is_certain else Flag(known(cap), m.tick())
+        call = call.with_args(bounds)
     numbers = [known(each) for each in call.args]
     if numbers and None not in numbers and not call.kwargs:
         try:
             result = _NUMBER_FUNCTIONS[call.last_name](*numbers)
         except (TypeError, ValueError, OverflowError):
             return m.data()
-        if all(isinstance(each, Const) for each in call.args):
-            return Const(result)
-        return call.args[0] if numbers == [result] else Flag(result, m.tick())
+        is_same = numbers == [result] and type(numbers[0]) is type(result)
+        return call.args[0] if is_same else computed(result, call.args, m.tick())
     if len(call.args) == 1 and call.last_name in ("min", "max"):
         return m.any_of(
             [*leaves(m, [m.as_list(call.args[0])], 1), dataflow.compute(m, call.args, Kind.DATA)]
@@ -202,6 +221,24 @@ def _number(m: Machine, call: Invocation) -> Value:
     return dataflow.compute(
         m, call.args, Kind.DATA, differentiable=call.last_name in ("abs", "min", "max")
     )
+
+
+def _bounds(m: Machine, call: Invocation) -> list[Value]:
+    """The plain values that `min` or `max` chooses among, if they are all written out."""
+    given = call.args
+    if len(given) == 1 and isinstance(listed := given[0], Obj) and listed.kind in SEQUENCES:
+        given = [each for _, each in entries(m, listed)] if listed.exact else []
+    are_plain = all(is_plain(each) for value in given for each in alternatives(value))
+    return given if are_plain and len(given) > 1 and not (call.kwargs or call.open) else []
+
+
+def _lowest_count(bounds: list[Value]) -> Value | None:
+    """A bound of 0 or 1 decides the least of several counts, whatever the others are."""
+    sure = [
+        b for b in bounds if type(known(b)) is int and not (isinstance(b, Flag) and b.is_estimate)
+    ]
+    lowest = min(sure, key=known, default=None)
+    return lowest if len(sure) < len(bounds) and known(lowest) in (0, 1) else None
 
 
 @function(Meaning.PARTIAL)
@@ -233,14 +270,6 @@ def _first_argument(m: Machine, call: Invocation) -> Value:
 @function(Meaning.NULL_CONTEXT)
 def _null_context(m: Machine, call: Invocation) -> Value:
     return m.new(Kind.DATA, call.name)
-
-
-@function(Meaning.RUN_MAIN)
-def _run_main(m: Machine, call: Invocation) -> Value:
-    for main in alternatives(call.get(0, "main", "component")):
-        if isinstance(main, Function):
-            m.invoke(main, Invocation(open=True))
-    return m.data()
 
 
 @function(Meaning.METHOD_KIND)

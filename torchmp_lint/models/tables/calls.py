@@ -14,6 +14,9 @@ def _in(module: str, names: str) -> str:
     return " ".join(f"{module}.{name}" for name in names.split()) + " "
 
 
+_YAML_LOADS = "load safe_load full_load unsafe_load"
+
+
 class Meaning(Enum):
     # Processes and threads. What starts processes is in `launchers`.
     WAIT_FOR_FORK = "os.wait os.waitpid"
@@ -185,8 +188,41 @@ class Meaning(Enum):
     PLATFORM = "platform.system sys.platform.startswith"
     EXTEND_PATH = "sys.path.append sys.path.insert sys.path.extend"
     PATH_FUNCTION = (
-        _in("os.path", "join dirname abspath realpath normpath") + "pathlib.Path builtins.str"
+        _in("os.path", "join dirname abspath realpath normpath expanduser")
+        + "pathlib.Path builtins.str"
     )
+
+    # Commands
+    RUN_MAIN = "absl.app.run typer.run"
+    CLICK_COMMAND = "click.command click.group"
+    COMMAND_GROUP = "click.Group typer.Typer"
+    TYPER_OPTION = "typer.Option typer.Argument"
+    FIRE = "fire.Fire"
+    TYRO = "tyro.cli"
+    DATACLASS_PARSER = "transformers.HfArgumentParser transformers.hf_argparser.HfArgumentParser"
+
+    # Configuration files
+    READ_YAML = _in("yaml", _YAML_LOADS) + _in("ruamel.yaml", _YAML_LOADS)
+    YAML_READER = "ruamel.yaml.YAML"
+    READ_JSON = "json.load json.loads"
+    READ_TOML = "tomllib.load tomllib.loads tomli.load tomli.loads toml.load toml.loads"
+    ATTRIBUTE_DICT = (
+        _in("munch", "Munch munchify Munch.fromDict")
+        + "easydict.EasyDict addict.Dict box.Box attrdict.AttrDict ml_collections.ConfigDict"
+    )
+    OMEGACONF_LOAD = "omegaconf.OmegaConf.load"
+    OMEGACONF_CREATE = _in("omegaconf", "OmegaConf.create OmegaConf.structured DictConfig")
+    OMEGACONF_OVERRIDES = _in("omegaconf.OmegaConf", "from_cli from_dotlist")
+    OMEGACONF_MERGE = _in("omegaconf.OmegaConf", "merge unsafe_merge")
+    OMEGACONF_UPDATE = "omegaconf.OmegaConf.update"
+    OMEGACONF_SELECT = "omegaconf.OmegaConf.select"
+    OMEGACONF_EXPORT = _in("omegaconf.OmegaConf", "to_container to_object")
+    HYDRA_MAIN = "hydra.main"
+    HYDRA_INITIALIZE = _in("hydra", "initialize initialize_config_dir experimental.initialize")
+    HYDRA_COMPOSE = "hydra.compose hydra.experimental.compose"
+    HYDRA_STORE = "hydra.core.config_store.ConfigStore.instance"
+    HYDRA_INSTANTIATE = "hydra.utils.instantiate hydra.utils.call"
+    HYDRA_LOCATE = _in("hydra.utils", "get_class get_method get_object")
 
     # The language
     SUPER = "builtins.super"
@@ -216,7 +252,6 @@ class Meaning(Enum):
     FIRST_ARGUMENT = (
         "tqdm.tqdm tqdm.tqdm_notebook rich.progress.track contextlib.closing asyncio.run"
     )
-    RUN_MAIN = "absl.app.run fire.Fire typer.run"
     METHOD_KIND = (
         _in("builtins", "staticmethod classmethod property")
         + "functools.cached_property contextlib.contextmanager"
@@ -225,7 +260,7 @@ class Meaning(Enum):
     WRAPS = "functools.wraps"
     DATACLASS = "dataclasses.dataclass attr.s attr.define attrs.define"
     FIELD = "dataclasses.field"
-    NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress"
+    NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress omegaconf.open_dict"
     IMPORT_MODULE = "importlib.import_module"
 
 

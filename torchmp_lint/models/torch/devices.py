@@ -29,7 +29,7 @@ from ..tables.calls import Meaning
 from ..tables.torch_api import DTYPES
 
 CUDA, CPU = Const("cuda"), Const("cpu")
-_HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2)
+_HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2, is_estimate=True)
 
 
 def is_cuda(device: Value) -> bool:

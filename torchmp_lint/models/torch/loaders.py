@@ -13,14 +13,24 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.spreads import spread_of
 from ...settings.launchers import Form
-from ...timeline.events import Cuda, Opaque, Wait, WaitFor, WorkerInfo
+from ...timeline.events import (
+    Cuda,
+    Obstacle,
+    Opaque,
+    PossibleLaunch,
+    Wait,
+    WaitFor,
+    WorkerInfo,
+    Workers,
+)
 from ...timeline.facts import ProcessState, State, Tag
-from ...timeline.path_conditions import compared, compatible
+from ...timeline.path_conditions import compatible
 from ...timeline.values import (
     NONE,
+    TRUE,
+    VAGUE,
     Bound,
     Const,
-    Flag,
     Function,
     Kind,
     Obj,
@@ -29,7 +39,7 @@ from ...timeline.values import (
     known,
     objects,
 )
-from ..processes import launching
+from ..processes import counts, launching
 from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import Meaning
@@ -60,6 +70,11 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
             m.store.set(loader, loader.attrs, name, value)
     if call.open:
         m.store.update(loader, exact=False)
+    asked = {counts.workers_of(each) for each in alternatives(loader.attrs.get(row.workers))}
+    if asked - {Workers.NONE}:
+        m.emit(PossibleLaunch(Obstacle.NOT_STARTED), loader.site)
+    elif call.open and not asked:
+        m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT), loader.site)
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
         for copied in payload(m, [loader.attrs.get(row.target, NONE)]).objects:
             m.notes(Persistent).loaders.setdefault(copied, []).append(loader)
@@ -75,29 +90,32 @@ def _batches(m: Machine, loader: Obj, call: Invocation) -> Obj:
     return result
 
 
-def _iterate(m: Machine, loader: Obj, workers: Value) -> None:
-    count, path = known(workers), m.here.path
-    if type(count) is not int or count < 1:
-        m.emit(Opaque())
-        return
-    # There are workers only where a test of their number says so too.
-    tests = (("", None, True), (">", 0, True), (">=", 1, True), ("==", 0, False))
-    predicates = (
-        frozenset(compared(workers, *test) for test in tests) if isinstance(workers, Flag) else path
-    )
-    if compatible(predicates, path):
+def _iterate(m: Machine, loader: Obj, count: Value) -> None:
+    workers, path = counts.workers_of(count), m.here.path
+    # Torch rejects `persistent_workers` without workers, so a program that runs has some.
+    is_persistent = loader.attrs.get("persistent_workers") == TRUE
+    if is_persistent and (
+        workers is Workers.NONE_BY_DEFAULT or (count, loader.exact) == (NONE, False)
+    ):
+        workers = Workers.UNKNOWN
+    if workers is not Workers.SOME:
+        m.emit(Opaque())  # The dataset's code may run in this process.
+    if workers is not Workers.NONE and compatible(predicates := counts.is_positive(count), path):
         m.here.path = path | predicates
-        _start(m, loader, count)
+        _start(m, loader, workers, known(count) if workers is Workers.SOME else None)
         m.here.path = path
 
 
-def _start(m: Machine, loader: Obj, count: int) -> None:
+def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> None:
     given = Arguments.of(m, loader.maker, Invocation(open=True))
     row = given.launcher
     started = launching.launch(m, given, loader, count, loader.attrs.get(row.context))
+    started.workers = workers
     dataset, collate, initialise = (
         loader.attrs.get(name, NONE) for name in (row.target, "collate_fn", row.initializer)
     )
+    if all(map(_is_unknown, alternatives(dataset))):
+        started.obstacle = Obstacle.UNKNOWN_TARGET
     cargo = m.notes(_Records).cargo.get(loader, ())
     sent = launching.send_arguments(m, started, [dataset, collate, initialise], cargo, loader.site)
     process = launching.child(m, started, started, count)
@@ -116,6 +134,13 @@ def _start(m: Machine, loader: Obj, count: int) -> None:
     if known(loader.attrs.get("pin_memory")) is True:
         m.emit(Cuda("initialises CUDA to pin memory", uses=False))
     m.emit(Wait(WaitFor.BATCH))
+
+
+def _is_unknown(dataset: Value) -> bool:
+    """Whether it is neither of the project's classes, nor what a library is seen to make."""
+    if not isinstance(dataset, Obj):
+        return True
+    return dataset.kind in VAGUE and dataset.cls is None and "." not in dataset.maker
 
 
 def fetch(m: Machine, dataset: Value, depth: int) -> Value:

@@ -64,6 +64,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
                 f"{EVERYWHERE if generator else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
                 launch=child.launch,
+                needs_several=True,
             )
 
 

@@ -62,4 +62,5 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Violation]:
                 where_forked(timeline, launch) + _OLD_HDF5 * (handle.tag is Tag.HDF5),
                 "open the file in each worker, at its first use.",
                 about=frozenset({launch}),
+                needs_several=True,
             )

@@ -57,9 +57,10 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
         initialised = launch.handle.attrs.get(launch.launcher.initializer, NONE) != NONE
         coordinated = any(isinstance(event, WorkerInfo | Wait) for event in child.events)
         if not (initialised or random_stream or coordinated):
+            workers = f"{launch.count} workers" if launch.count else "workers"
             yield Violation(
                 launch.handle.site,
-                f"each of this loader's {launch.count} workers yields the whole dataset",
+                f"each of this loader's {workers} yields the whole dataset",
                 [
                     started(launch),
                     TracePoint(child, target.function.site, "never asks which worker it is"),

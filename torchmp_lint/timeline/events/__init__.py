@@ -30,8 +30,17 @@ from .communication import (
     Wait,
     WaitFor,
 )
-from .environment import Clock, Draw, FileRead, FileWrite, Hashing, Seed, Setting
-from .launches import FixStartMethod, Launch, SetStartMethod, Starts, WorkerInfo
+from .environment import Clock, ConfigurationRead, Draw, FileRead, FileWrite, Hashing, Seed, Setting
+from .launches import (
+    FixStartMethod,
+    Launch,
+    Obstacle,
+    PossibleLaunch,
+    SetStartMethod,
+    Starts,
+    WorkerInfo,
+    Workers,
+)
 from .payload import Payload
 from .tensors import (
     Access,
@@ -55,6 +64,7 @@ __all__ = [
     "Change",
     "Clock",
     "Collective",
+    "ConfigurationRead",
     "Copy",
     "Cuda",
     "DatasetChange",
@@ -75,12 +85,14 @@ __all__ = [
     "Launch",
     "Loss",
     "MakePrimitive",
+    "Obstacle",
     "Opaque",
     "Parallel",
     "PathAction",
     "PathUse",
     "Payload",
     "Peek",
+    "PossibleLaunch",
     "Process",
     "Read",
     "Reduction",
@@ -103,6 +115,7 @@ __all__ = [
     "Wait",
     "WaitFor",
     "WorkerInfo",
+    "Workers",
     "Wrap",
     "Write",
     "effect_of",

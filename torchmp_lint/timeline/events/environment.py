@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...diagnostics.outcome import UnreadFile
 from ..effects import Effect
 from ..facts import GlobalGenerator, Spread
 from ..values import Obj
@@ -67,3 +68,10 @@ class FileRead(Event):
     EFFECT = Effect.READ_FILE
 
     handle: Obj
+
+
+@dataclass(eq=False, repr=False)
+class ConfigurationRead(Event):
+    EFFECT = Effect.READ_FILE
+
+    failure: UnreadFile | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from ...settings.launchers import Form, Launcher, Start
 from ..effects import Effect
@@ -12,6 +13,36 @@ from .base import Event
 
 Starts = list[tuple[Condition, Start]]
 """The start methods that may apply, each with the condition under which it does."""
+
+
+class Workers(Enum):
+    """Whether a launcher that can do without workers has any."""
+
+    NONE = auto()
+    NONE_BY_DEFAULT = auto()
+    """A flag turns them on."""
+    UNKNOWN = auto()
+    SOME = auto()
+
+
+class Obstacle(Enum):
+    """Why a launch is not followed. With an earlier one, the analysis got further."""
+
+    UNKNOWN_TARGET = "what its workers run is not known"
+    UNKNOWN_START_METHOD = "its start method is not known"
+    UNKNOWN_COUNT = "whether it has workers is not known"
+    NOT_STARTED = "no code is seen to start it, or to iterate over it"
+    UNREACHED = "no program is seen to reach it"
+    NO_MODEL = "the linter has no model of this call"
+
+
+@dataclass(eq=False, repr=False)
+class PossibleLaunch(Event):
+    """It is listed as not followed, unless some program has a `Launch` for its site."""
+
+    EFFECT = Effect.NONE
+
+    obstacle: Obstacle
 
 
 @dataclass(eq=False, repr=False)
@@ -30,6 +61,9 @@ class Launch(Event):
     lacks_comma: bool = False
     command: str = ""
     """The file and line of the command that starts a server."""
+    workers: Workers = Workers.SOME
+    obstacle: Obstacle | None = None
+    """One that neither its `starts` nor its children show."""
 
     @property
     def form(self) -> Form:

@@ -1,0 +1,128 @@
+"""A DataLoader whose number of workers is not a plain constant."""
+
+import pytest
+
+PROGRAM = """
+import argparse, os
+import elsewhere
+from torch.utils.data import IterableDataset
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        yield from range(4)
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--required", type=int)
+    parser.add_argument("--off", type=int, default=0)
+    parser.add_argument("--four", type=int, default=4)
+    args = parser.parse_args()
+    list(DataLoader(Stream(), {arguments}))
+"""
+UNKNOWN = "each of this loader's workers yields the whole dataset, when num_workers is above 0"
+
+
+def messages(program, arguments, **options):
+    return [
+        each.message for each in program(PROGRAM.format(arguments=arguments)).findings(**options)
+    ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "num_workers=args.required",
+        "num_workers=elsewhere.WORKERS",
+        "num_workers=elsewhere.settings()['workers']",
+        "num_workers=os.cpu_count()",
+        "num_workers=os.cpu_count() - 8",
+        "num_workers=min(8, os.cpu_count())",
+        "num_workers=min([os.cpu_count(), 8])",
+        "num_workers=min([os.cpu_count(), args.four if args.four > 1 else 0, 8])",
+        "num_workers=4 * torch.cuda.device_count()",
+        "num_workers=len(os.sched_getaffinity(0))",
+        "num_workers=int(os.environ['WORKERS'])",
+        "num_workers=args.off, persistent_workers=True",
+    ],
+)
+def test_an_unknown_count_may_have_workers_and_is_not_stated(program, arguments):
+    assert messages(program, arguments) == [UNKNOWN]
+
+
+@pytest.mark.parametrize("count", ["4", "args.four", "min(args.four, 8)", "max([2, args.four])"])
+def test_a_known_count_is_stated(program, count):
+    expected = "each of this loader's 4 workers yields the whole dataset"
+    assert messages(program, f"num_workers={count}") == [expected]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["", "num_workers=0", "num_workers=1", "num_workers=min(1, os.cpu_count())", "**elsewhere.A"],
+)
+def test_too_few_workers_are_not_even_a_near_miss(program, arguments):
+    assert messages(program, arguments, strict=True) == []
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        "args.off",
+        "min(args.off, os.cpu_count())",
+        "min(args.required, args.off)",
+        "args.off // args.required",
+        "torch.cuda.device_count() * args.off",
+    ],
+)
+def test_a_flag_that_defaults_to_0_is_a_near_miss(program, count):
+    (finding,) = program(PROGRAM.format(arguments=f"num_workers={count}")).findings(strict=True)
+    assert finding.near_miss
+    assert finding.message == f"{UNKNOWN} (it defaults to 0)"
+
+
+def test_persistent_workers_show_that_unknown_options_hold_a_count(program):
+    made = program("list(DataLoader([1], persistent_workers=True, **torch.load('options')))")
+    (finding,) = made.findings()
+    assert finding.code == "TMP201"
+    assert finding.message.endswith("when num_workers is above 0")
+
+
+def test_a_fault_between_workers_asks_for_more_than_one(program):
+    made = program("""
+        import os
+
+        class Rows(Dataset):
+            def __init__(self):
+                self.file = open("rows")
+
+            def __getitem__(self, index):
+                return self.file.readline()
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=os.cpu_count()))
+    """)
+    (finding,) = made.findings()
+    assert finding.code == "TMP504"
+    assert finding.message.endswith("when num_workers is above 1")
+
+
+def test_a_test_of_the_count_rules_out_workers(program):
+    made = program("""
+        import os
+
+        if __name__ == "__main__":
+            workers = int(os.environ["WORKERS"])
+            collate = None if workers > 0 else lambda rows: rows
+            list(DataLoader([1], num_workers=workers, collate_fn=collate))
+    """)
+    assert made.findings(strict=True) == ()
+
+
+def test_workers_that_are_off_do_not_fix_the_start_method(program):
+    made = program("""
+        import os
+
+        if __name__ == "__main__":
+            list(DataLoader([1], num_workers=int(os.getenv("WORKERS", "0"))))
+            mp.set_start_method("spawn")
+    """)
+    assert made.findings() == ()

@@ -1,0 +1,91 @@
+"""Which launches the analysis followed, and why it did not follow the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..diagnostics.finding import Excerpt, Location, Position
+from ..diagnostics.outcome import UnfollowedLaunch
+from ..index.project import Index
+from ..settings.launchers import Start
+from ..timeline.events import JoinGroup, Launch, Obstacle, PossibleLaunch
+from ..timeline.timeline import Timeline
+from ..timeline.values import VAGUE, objects
+from .excerpts import excerpt, excerpt_between
+from .launch_sites import LaunchSites
+
+_Call = tuple[Path, int | None, Position]
+"""A call is known by its end, since `a.b().c()` holds two that start together."""
+
+_FARTHEST_FIRST = (None, *Obstacle)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """That of one program."""
+
+    launches: frozenset[tuple[Excerpt, Obstacle | None]]
+    evaluated: frozenset[tuple[Path, int]]
+    """The ends of the `LaunchSites` that it ran, and so has judged."""
+
+
+def coverage_of(timeline: Timeline, sites: LaunchSites) -> Coverage:
+    launches = {(excerpt(each.handle.site), _obstacle(each)) for each in timeline.all(Launch)}
+    launches.update((excerpt(each.site), each.obstacle) for each in timeline.all(PossibleLaunch))
+    launches.update((excerpt(each.site), None) for each in timeline.all(JoinGroup))
+    evaluated = set()
+    for frame in timeline.frames:
+        if not (ends := {each.end: each for each in sites.in_file(frame.unit.path)}):
+            continue
+        for node, callee, result in frame.calls:
+            if (site := ends.get(node.end)) is None:
+                continue
+            evaluated.add((frame.unit.path, node.end))
+            if site.is_method and objects(callee, *VAGUE) and objects(result, *VAGUE):
+                at = excerpt_between(frame.unit.source, node.start, node.end)
+                launches.add((at, Obstacle.UNKNOWN_START_METHOD))
+    return Coverage(frozenset(launches), frozenset(evaluated))
+
+
+def _obstacle(launch: Launch) -> Obstacle | None:
+    children = [each for each in launch.process.children if each.launch is launch]
+    has_no_task = launch.form.takes_tasks and not children
+    if has_no_task or (children and not any(each.resolved for each in children)):
+        return Obstacle.UNKNOWN_TARGET
+    if launch.starts and all(start is Start.UNKNOWN for _, start in launch.starts):
+        return Obstacle.UNKNOWN_START_METHOD
+    return launch.obstacle
+
+
+def launches_in(
+    index: Index, sites: LaunchSites, programs: list[Coverage]
+) -> tuple[int, tuple[UnfollowedLaunch, ...]]:
+    """How many there are, and those that no program could follow."""
+    evaluated = {each for program in programs for each in program.evaluated}
+    met = [each for program in programs for each in program.launches]
+    met += _passed_over(index, sites, evaluated)
+    best: dict[_Call, tuple[Excerpt, Obstacle | None]] = {}
+    for at, obstacle in sorted(met, key=lambda each: _FARTHEST_FIRST.index(each[1])):
+        best.setdefault(_call_at(at.location), (at, obstacle))
+    unfollowed = (
+        UnfollowedLaunch(at.location, at.text, obstacle.value)
+        for at, obstacle in best.values()
+        if obstacle
+    )
+    return len(best), tuple(unfollowed)
+
+
+def _passed_over(
+    index: Index, sites: LaunchSites, evaluated: set[tuple[Path, int]]
+) -> Iterator[tuple[Excerpt, Obstacle]]:
+    for path in index.workspace.targets:
+        for site in sites.in_file(path):
+            if not site.has_row or (path, site.end) not in evaluated:
+                at = excerpt_between(index.workspace.load(path), site.start, site.end)
+                yield at, Obstacle.UNREACHED if site.has_row else Obstacle.NO_MODEL
+
+
+def _call_at(location: Location) -> _Call:
+    return location.path, location.cell, location.end

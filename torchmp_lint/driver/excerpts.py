@@ -1,0 +1,18 @@
+"""Pieces of a program, as reports quote them."""
+
+from __future__ import annotations
+
+from ..diagnostics.finding import Excerpt
+from ..source.file import SourceFile
+from ..syntax import nodes as ir
+from ..timeline.frames import Site
+
+
+def excerpt(site: Site) -> Excerpt:
+    node = site.node
+    end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
+    return excerpt_between(site.unit.source, node.start, end)
+
+
+def excerpt_between(source: SourceFile, start: int, end: int) -> Excerpt:
+    return Excerpt.of(source.location(start, end), source.code[start : min(end, start + 1000)])

@@ -1,0 +1,117 @@
+"""Finds the calls that look like launches in a file's text, whether or not a program runs them."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..index.project import Index
+from ..models.tables import names, unmodelled
+from ..models.tables.calls import is_listed
+from ..settings.launchers import Form, Launcher
+from ..source.tokens import closing_bracket
+from ..syntax.outline import Outline
+
+# What follows a bracket is a method of some result, which the leading dot then shows.
+_CALL = re.compile(r"(?<!\w)(?<!def )(?<!class )(\.?[^\W\d][\w.]*) ?\(")
+_CONTEXT_FORMS = (Form.PROCESS, Form.POOL)
+_OTHER_INTERPRETER = re.compile(r"\bsys\.executable\b")
+
+
+@dataclass(frozen=True)
+class LaunchSite:
+    start: int
+    end: int
+    has_row: bool
+    is_method: bool
+    """Whether it is called on a value, which should be a multiprocessing context."""
+
+
+class LaunchSites:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._rows = {names.canonical(row.call): row for row in reversed(index.gate.launchers)}
+        self._found: dict[Path, list[LaunchSite]] = {}
+
+    def in_file(self, path: Path) -> list[LaunchSite]:
+        if path not in self._found:
+            self._found[path] = list(self._search(path))
+        return self._found[path]
+
+    def _search(self, path: Path) -> Iterator[LaunchSite]:
+        outline = self._index.modules.outline(path)
+        data = outline.code.encode(errors="replace")
+        if path not in self._index.suspects and not unmodelled.may_be_named_in(data):
+            return
+        text, imported = outline.text, self._imported(outline)
+        methods = self._methods(imported)
+        for call in _CALL.finditer(text):
+            head, _, rest = call[1].partition(".")
+            name = (
+                names.canonical(f"{imported[head]}.{rest}".strip(".")) if head in imported else ""
+            )
+            row = self._rows.get(name) if name else methods.get(rest.rpartition(".")[2])
+            if row is None and not name:
+                continue
+            end = closing_bracket(text, call.end() - 1)
+            arguments = text[call.end() : end - 1]
+            if _asks_for_workers(row, arguments) if row else _is_unmodelled(name, arguments):
+                is_method = not name and row is not None and row.form in _CONTEXT_FORMS
+                yield LaunchSite(call.start(), end, row is not None, is_method)
+
+    def _imported(self, outline: Outline) -> dict[str, str]:
+        """What the file's names for libraries stand for."""
+        found = {}
+        for each in outline.imports:
+            top = each.module.partition(".")[0]
+            is_standard = top in sys.stdlib_module_names
+            if not is_standard and self._index.graph.may_be_local(each.module):
+                continue
+            aliases = dict(each.aliases)
+            for name in each.names:
+                found[aliases.get(name, name)] = f"{each.module}.{name}"
+            if not each.names:
+                found.update(dict.fromkeys(aliases.values(), each.module) or {top: top})
+        return found
+
+    def _methods(self, imported: dict[str, str]) -> dict[str, Launcher]:
+        """The launchers that may be called on a value, as `context.Pool` is."""
+        packages = {names.canonical(each).partition(".")[0] for each in imported.values()}
+        return {
+            row.name: row
+            for row in self._rows.values()
+            if (row.form in _CONTEXT_FORMS and row.package in packages) or row.workers in row.signs
+        }
+
+
+def _asks_for_workers(row: Launcher, arguments: str) -> bool:
+    """Whether the text of a call leaves it open that there are some."""
+    is_optional = row.serial or row.form is Form.LOADER or row.when or row.signs
+    if not is_optional or not isinstance(row.workers, str) or not row.workers:
+        return True
+    if row.form is Form.LOADER and "**" in arguments:
+        return True
+    return _is_given(row.workers, arguments, off="01" if row.serial or row.when else "0")
+
+
+def _is_unmodelled(name: str, arguments: str) -> bool:
+    package = name.partition(".")[0]
+    if package == "subprocess":
+        return bool(_OTHER_INTERPRETER.search(arguments))
+    return unmodelled.starts_processes(name) or (
+        package not in sys.stdlib_module_names
+        and any(_is_given(each, arguments, off="0") for each in unmodelled.WORKER_KEYWORDS)
+        and not is_listed(name)
+    )
+
+
+def _is_given(keyword: str, arguments: str, off: str) -> bool:
+    """Whether the call itself, and not one among its arguments, is given a count."""
+    for found in re.finditer(rf"\b{keyword} *=(?!=)\s*(?:(None|[{off}])\s*(?:,|$))?", arguments):
+        before = arguments[: found.start()]
+        if before.count("(") == before.count(")"):
+            return not found[1]
+    return False

@@ -1,0 +1,165 @@
+"""Hydra's composition: one configuration out of the files that defaults lists name."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from posixpath import dirname, join, normpath
+
+from ...index.configuration.files import Format
+from ...interpreter.heap import entries
+from ...interpreter.machine import Machine
+from ...timeline.facts import StoredConfiguration, Template
+from ...timeline.values import Obj, Value, known
+from .omegaconf import section_from
+from .reading import look_for, read
+from .trees import MISSING, is_section, merge, nested, new_section, value_of
+
+_HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+([\w.]+)")
+_KEY = re.compile(r"((?:override |optional )*)\s*([^@]*)(?:@(.*))?", re.DOTALL)
+_SELF = "_self_"
+_MAX_FILES = 200
+
+Package = list[str]
+
+
+@dataclass(frozen=True)
+class _Default:
+    """One entry of a defaults list. Paths are from the top of the configuration folder."""
+
+    group: str
+    package: Package
+    is_placed: bool
+    """Whether the entry itself names the package, which a file's header then cannot."""
+    options: list[object]
+    is_choice: bool
+    """Whether it is `group: option`, which can be overridden, rather than a plain name."""
+    is_override: bool
+    is_optional: bool
+
+
+@dataclass
+class Composer:
+    m: Machine
+    folder: Path
+    is_legacy: bool = False
+    """Before Hydra 1.0 all files shared one package, and a file came before its defaults."""
+    choices: dict[tuple[str, str], list[object]] = field(default_factory=dict)
+    """By group and package. The first to choose wins."""
+    _files: int = 0
+
+    def compose(self, name: str) -> Obj | None:
+        """None if the primary file cannot be read."""
+        parts = self._parts(name, _package_of(dirname(name)), is_placed=False)
+        if parts is None:
+            return None
+        whole = new_section(self.m)
+        for package, content in parts:
+            if is_section(placed := nested(self.m, package, content)):
+                merge(self.m, whole, placed)
+            else:  # It may replace any value so far.
+                whole = new_section(self.m, exact=False)
+        return whole
+
+    def is_group(self, name: str) -> bool:
+        return "\0" not in name and os.path.isdir(self.folder / name)
+
+    def _parts(
+        self, name: str, package: Package, is_placed: bool
+    ) -> list[tuple[Package, Value]] | None:
+        """What a file and its defaults contribute, in the order in which it is merged."""
+        content, header = self._load(name)
+        if content is None:
+            return None
+        if header and not is_placed:
+            package = _within([], header.replace("_group_", dirname(name).replace("/", ".")))
+            package = [each.replace("_name_", Path(name).stem) for each in package]
+        listed = content.items.pop("defaults", None)
+        content.items.pop("hydra", None)
+        written = [v for _, v in entries(self.m, listed)] if isinstance(listed, Obj) else []
+        if _SELF not in map(known, written):
+            written.insert(0 if self.is_legacy else len(written), content)
+        defaults = [self._default(each, dirname(name), package) for each in written]
+        for each in defaults:
+            if each and each.is_override:
+                self.choices.setdefault((each.group, ".".join(each.package)), each.options)
+        parts: list[tuple[Package, Value]] = []
+        # Backwards, as Hydra goes, since a later file may override the choice of an earlier entry.
+        for entry, default in reversed(list(zip(written, defaults, strict=True))):
+            if entry is content or known(entry) == _SELF:
+                parts.insert(0, (package, content))
+            elif default and not default.is_override:
+                parts[:0] = self._chosen(default)
+        return parts
+
+    def _chosen(self, default: _Default) -> list[tuple[Package, Value]]:
+        key = (default.group, ".".join(default.package))
+        options = self.choices.get(key, default.options) if default.is_choice else default.options
+        parts: list[tuple[Package, Value]] = []
+        for option in options:
+            found = None
+            if isinstance(option, str | int) and option != MISSING:
+                name = join(default.group, str(option))
+                found = self._parts(name, default.package, default.is_placed)
+            if found is None and option is not None and not default.is_optional:
+                found = [(default.package, self.m.unknown())]
+            parts += found or ()
+        return parts
+
+    def _default(self, entry: Value, group: str, package: Package) -> _Default | None:
+        key, options = known(entry), []
+        if is_section(entry) and entry.items:
+            key, chosen = next(iter(entry.items.items()))
+            if isinstance(chosen, Obj) and chosen.items and chosen.exact:
+                options = [known(each) for each in chosen.items.values()]
+            else:
+                options = [MISSING if isinstance(chosen, Obj) else known(chosen)]
+        written = _KEY.fullmatch(key) if isinstance(key, str) and key != _SELF else None
+        if written is None:
+            return None
+        keywords, path, placed = written.groups()
+        is_choice = bool(options)
+        if not is_choice:
+            path, _, option = (path if "/" in path else f"./{path}").rpartition("/")
+            path, options = path or "/", [option]
+        own = normpath(join("/", group, path)).strip("/")
+        if own.partition("/")[0] == "hydra":
+            return None
+        inner = [] if self.is_legacy else _package_of(path)
+        where = [*package, *inner] if placed is None else _within(package, placed)
+        is_override, is_optional = "override" in keywords, "optional" in keywords
+        return _Default(own, where, bool(placed), options, is_choice, is_override, is_optional)
+
+    def _load(self, name: str) -> tuple[Obj | None, str]:
+        """A file's content, and the package that its header names."""
+        m, self._files = self.m, self._files + 1
+        if self._files > _MAX_FILES:
+            return None, ""
+        stem = name.removesuffix(".yaml")
+        path = Path(os.path.normpath(self.folder / f"{stem}.yaml"))
+        if not look_for(m, path):
+            stored = m.setting(StoredConfiguration(stem))
+            if not isinstance(stored, Obj):
+                return None, ""
+            return section_from(m, stored.attrs["node"]), known(stored.attrs.get("package")) or ""
+        if (document := read(m, path, Format.YAML)) is None:
+            return None, ""
+        header = _HEADER.match(document.text)
+        is_empty = document.root.value is None
+        content = new_section(m) if is_empty else section_from(m, value_of(m, document.root))
+        if content is not None:
+            content.state.pop(Template("defaults"), None)
+        return content, header[1] if header else ""
+
+
+def _package_of(group: str) -> Package:
+    return [part for part in group.split("/") if part.strip(".")]
+
+
+def _within(package: Package, written: str) -> Package:
+    found = list(package)
+    for part in written.split("."):
+        found = [] if part == "_global_" else found if part in ("_here_", "") else [*found, part]
+    return found

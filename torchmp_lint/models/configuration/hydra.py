@@ -1,0 +1,101 @@
+"""Hydra's ways in: `@hydra.main`, `compose` and the `ConfigStore`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path, PurePath
+from posixpath import join
+
+from ...interpreter.heap import entries
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.facts import ProcessState, StoredConfiguration
+from ...timeline.values import NONE, Const, Kind, Obj, Value, known
+from ..registry import function, method
+from ..tables.calls import Meaning
+from .defaults_lists import Composer
+from .interpolation import resolve
+from .omegaconf import override
+
+
+def _folder(m: Machine, given: Value | None) -> Value:
+    """It is relative to the file that names it."""
+    name = "." if given in (None, NONE) else known(given)
+    if not isinstance(name, str | PurePath):
+        return m.data()
+    return Const(Path(os.path.normpath(m.here.frame.unit.path.parent / name)))
+
+
+def _composed(
+    m: Machine, folder: Value | None, name: Value | None, overrides: Value | None = None
+) -> Value:
+    place, primary = known(folder), known(name)
+    if not isinstance(place, Path):
+        return m.unknown()
+    composer = Composer(m, place)
+    if primary is None and place.suffix == ".yaml":
+        composer, primary = Composer(m, place.parent, is_legacy=True), place.name
+    if not isinstance(primary, str):
+        return m.unknown()
+    given = entries(m, overrides) if isinstance(overrides, Obj) else []
+    values = []
+    for text in (known(each) for _, each in given):
+        if not isinstance(text, str):
+            continue  # It comes from the user, as the command line does.
+        group, _, option = text.lstrip("+").partition("=")
+        if not composer.is_group(group):
+            values.append(text)
+        elif text.startswith("+"):
+            return m.unknown()
+        else:
+            composer.choices[group, group.replace("/", ".")] = [option]
+    if (whole := composer.compose(primary)) is None:
+        return m.unknown()
+    for text in values:
+        override(m, whole, text)
+    return resolve(m, whole)
+
+
+@function(Meaning.HYDRA_MAIN)
+def _main(m: Machine, call: Invocation) -> Value:
+    decorator = m.new(Kind.HYDRA_MAIN, call.name)
+    decorator.attrs["folder"] = m.data() if call.open else _folder(m, call.get(0, "config_path"))
+    decorator.attrs["name"] = call.get(1, "config_name") or NONE
+    return decorator
+
+
+@method(Kind.HYDRA_MAIN, "__call__")
+def _decorate_or_run(m: Machine, main: Obj, call: Invocation) -> Value:
+    task, given = main.attrs.get("__wrapped__"), call.get(0, "cfg_passthrough")
+    if task is not None:
+        return m.call(task, given or _composed(m, main.attrs["folder"], main.attrs["name"]))
+    decorated = m.new(Kind.HYDRA_MAIN, main.maker)
+    decorated.attrs.update({**main.attrs, "__wrapped__": given or m.unknown()})
+    return decorated
+
+
+@function(Meaning.HYDRA_INITIALIZE)
+def _initialize(m: Machine, call: Invocation) -> Value:
+    m.configure(ProcessState.HYDRA_FOLDER, _folder(m, call.get(0, "config_path", "config_dir")))
+    return m.data()
+
+
+@function(Meaning.HYDRA_COMPOSE)
+def _compose(m: Machine, call: Invocation) -> Value:
+    folder = m.setting(ProcessState.HYDRA_FOLDER)
+    return _composed(m, folder, call.get(0, "config_name"), call.get(1, "overrides"))
+
+
+@function(Meaning.HYDRA_STORE)
+def _config_store(m: Machine, call: Invocation) -> Value:
+    return m.new(Kind.HYDRA_STORE, call.name)
+
+
+@method(Kind.HYDRA_STORE, "store")
+def _store(m: Machine, store: Obj, call: Invocation) -> None:
+    name, group = known(call.get(0, "name")), known(call.get(2, "group"))
+    stored = m.data()
+    stored.attrs["node"] = call.get(1, "node") or m.unknown()
+    if isinstance(known(package := call.get(3, "package")), str):
+        stored.attrs["package"] = package or NONE
+    m.configure(StoredConfiguration(join(str(group or ""), str(name))), stored)

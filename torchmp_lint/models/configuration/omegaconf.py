@@ -1,0 +1,132 @@
+"""OmegaConf's functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...index.configuration.files import Format
+from ...interpreter.branching import on_each
+from ...interpreter.heap import entries
+from ...interpreter.inheritance import changed
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.symbols import flag
+from ...timeline.facts import State, Whole
+from ...timeline.values import NONE, Class, Flag, Kind, Obj, Value, known, objects
+from ..registry import function, method
+from ..tables.calls import Meaning
+from .interpolation import keys_of, resolve, resolve_around
+from .reading import load, not_understood
+from .trees import copied, is_section, merge, nested, new_section, put
+
+
+def section_from(m: Machine, value: Value) -> Obj | None:
+    """A copy of a dictionary, or of a dataclass or its defaults. It is not yet resolved."""
+    is_schema = isinstance(value, Class) and value.fields is not None
+    copy = copied(m, m.call(value) if is_schema else value)
+    return copy if is_section(copy) else None
+
+
+def _created(m: Machine, value: Value) -> Value:
+    section = section_from(m, value)
+    return resolve(m, section) if section else m.unknown()
+
+
+@function(Meaning.OMEGACONF_LOAD)
+def _load(m: Machine, call: Invocation) -> Value:
+    plain = load(m, call.get(0, "file_"), Format.YAML, lambda: not_understood(m, call))
+    return on_each(m, plain, lambda each: _created(m, each) if is_section(each) else each)
+
+
+@function(Meaning.OMEGACONF_CREATE)
+def _create(m: Machine, call: Invocation) -> Value:
+    if (given := call.get(0, "obj", "content")) is None:
+        return resolve(m, new_section(m, exact=False))
+    return on_each(m, given, lambda each: _created(m, each))
+
+
+@function(Meaning.OMEGACONF_OVERRIDES)
+def _overrides(m: Machine, call: Invocation) -> Value:
+    """What the command line gives is not known, and what the program writes out is."""
+    listed = [v for each in objects(call.get(0), Kind.LIST) for _, v in entries(m, each)]
+    section = new_section(m, exact=False)
+    for text in map(known, listed):
+        if isinstance(text, str):
+            override(m, section, text)
+    return resolve(m, section)
+
+
+def override(m: Machine, section: Obj, text: str) -> None:
+    """Apply `a.b=1`."""
+    path, _, written = text.lstrip("+").partition("=")
+    is_word = written.replace(".", "_").isidentifier()
+    words = {"true": True, "false": False, "null": None}
+    value: Value = m.data()
+    if written.isdecimal() and len(written) < 10:
+        value = Flag(int(written))
+    elif is_word:
+        value = Flag(words.get(written.lower(), written))
+    if is_section(source := nested(m, keys_of(path), value)):
+        merge(m, section, source)
+
+
+@function(Meaning.OMEGACONF_MERGE)
+def _merge(m: Machine, call: Invocation) -> Value:
+    # `merge(*files)` takes as many as a loop has made.
+    return m.unknown() if call.open else _merged(m, new_section(m), call.args)
+
+
+def _merged(m: Machine, target: Obj, sources: Sequence[Value]) -> Value:
+    if not sources:
+        return resolve(m, target)
+
+    def add(source: Value) -> Value:
+        if (section := section_from(m, source)) is None:
+            # It may replace any value so far.
+            return _merged(m, new_section(m, exact=False), sources[1:])
+        merge(m, target, section)
+        return _merged(m, target, sources[1:])
+
+    return on_each(m, sources[0], add)
+
+
+@method(Kind.DICT, "merge_with")
+def _merge_with(m: Machine, target: Obj, call: Invocation) -> None:
+    for source in call.args:
+        if (section := section_from(m, source)) is not None:
+            merge(m, target, section)
+            continue
+        m.store.update(target, exact=False)
+        for key in list(target.items):
+            put(m, target, key, m.unknown())
+    changed(m, target, Whole.CONTENTS)
+    resolve_around(m, target)
+
+
+@function(Meaning.OMEGACONF_UPDATE)
+def _update(m: Machine, call: Invocation) -> None:
+    path, value = known(call.get(1, "key")), copied(m, call.get(2, "value") or NONE)
+    for target in objects(call.get(0, "cfg"), Kind.DICT):
+        source = nested(m, keys_of(path), value) if isinstance(path, str) else m.unknown()
+        _merge_with(m, target, Invocation([source]))
+
+
+@function(Meaning.OMEGACONF_SELECT)
+def _select(m: Machine, call: Invocation) -> Value:
+    found, path = call.get(0, "cfg"), known(call.get(1, "key"))
+    if not isinstance(path, str):
+        return m.unknown()
+    for key in keys_of(path):
+        if not is_section(found) or not (found.exact or key in found.items):
+            return m.unknown()
+        if (found := found.items.get(key)) is None:
+            return flag(m, call.get(None, "default"))
+    return found or m.unknown()
+
+
+@function(Meaning.OMEGACONF_EXPORT)
+def _to_container(m: Machine, call: Invocation) -> Value:
+    given = call.get(0, "cfg")
+    if not is_section(given) or State.ROOT_SECTION not in given.state:
+        return not_understood(m, call)
+    return copied(m, given)

@@ -1,0 +1,99 @@
+"""Finding the file that a program names, and `yaml`, `json` and `toml` reading it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path, PurePath
+
+from ...diagnostics.outcome import UnreadFile
+from ...index.configuration import files
+from ...index.configuration.files import Format
+from ...index.configuration.tree import Document
+from ...interpreter.branching import on_each
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...source.errors import UnreadableError
+from ...timeline.events import ConfigurationRead, FileRead
+from ...timeline.facts import State
+from ...timeline.values import NONE, External, Kind, Obj, Value, known, objects
+from .. import unknown
+from ..registry import function
+from ..tables.calls import Meaning
+from ..tables.names import is_harmless
+from .trees import value_of
+
+
+def look_for(m: Machine, path: Path) -> bool:
+    """Whether a file is there. Either way, the program's result depends on it."""
+    if not files.may_be_read(m.index.workspace, path):
+        return False
+    m.imports.files.add(path)
+    return files.exists(m.index.workspace, path)
+
+
+def read(m: Machine, path: Path, form: Format) -> Document | None:
+    try:
+        found = files.document(m.index.workspace, path, form)
+    except UnreadableError as error:
+        m.emit(ConfigurationRead(UnreadFile(error.location, error.reason)))
+        return None
+    m.emit(ConfigurationRead())
+    return found
+
+
+def _locate(m: Machine, name: object) -> Path | None:
+    """A program may be run from its own folder or any above it, so only one may have the file."""
+    if not isinstance(name, str | PurePath):
+        return None
+    root = m.index.workspace.root
+    folders = [each for each in m.entry.path.parents if each.is_relative_to(root)]
+    places = dict.fromkeys(Path(os.path.normpath(folder / name)) for folder in folders)
+    found = [path for path in places if look_for(m, path)]
+    return found[0] if len(found) == 1 else None
+
+
+def load(m: Machine, source: Value | None, form: Format, otherwise: Callable[[], Value]) -> Value:
+    """The contents of a file that is given by its name, a handle or its text."""
+
+    def contents(option: Value) -> Value:
+        if isinstance(option, Obj) and (name := m.state(option, State.FILE_NAME)) is not None:
+            return on_each(m, name, contents)
+        path = _locate(m, known(option))
+        document = path and read(m, path, form)
+        if not document or document.root.value is None:
+            return otherwise()
+        return value_of(m, document.root)
+
+    return on_each(m, source or NONE, contents)
+
+
+def not_understood(m: Machine, call: Invocation) -> Value:
+    return unknown.call_outside(m, call, plain=is_harmless(call.name))
+
+
+def _reader(form: Format) -> Callable[[Machine, Invocation], Value]:
+    def parse(m: Machine, call: Invocation) -> Value:
+        source = call.get(0, "stream", "fp", "f", "s")
+        # Of these readers only `toml.load` takes a name. The others would parse the name itself.
+        takes_name = call.name == "toml.load"
+        is_hooked = any(key.endswith("hook") or key == "cls" for key in call.kwargs)
+        if is_hooked or not (objects(source) or takes_name):
+            return not_understood(m, call)
+        for handle in objects(source, Kind.FILE):
+            m.emit(FileRead(handle))
+        return load(m, source, form, lambda: not_understood(m, Invocation(name=call.name)))
+
+    return parse
+
+
+function(Meaning.READ_YAML)(_reader(Format.YAML))
+function(Meaning.READ_JSON)(_reader(Format.JSON))
+function(Meaning.READ_TOML)(_reader(Format.TOML))
+
+
+@function(Meaning.YAML_READER)
+def _yaml_reader(m: Machine, call: Invocation) -> Value:
+    reader = m.new(Kind.UNKNOWN, call.name)
+    reader.attrs["load"] = External("yaml.load")
+    return reader

@@ -1,0 +1,105 @@
+"""Hydra's `instantiate`: the call that a section describes, by its `_target_`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import entries, sequence
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...syntax import nodes as ir
+from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, known, objects
+from ..registry import function
+from ..tables.calls import Meaning
+from .reading import not_understood
+from .trees import copied, is_mapping, is_section, merge, new_section
+
+_DIRECTIVES = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
+# Interpolations can make a section hold itself, or the same one very many times.
+_MAX_SECTIONS = 500
+_MAX_DEPTH = 12
+
+
+def named(m: Machine, name: object) -> Value:
+    """What a dotted name stands for."""
+    if not isinstance(name, str) or not all(map(str.isidentifier, name.split("."))):
+        return m.unknown()
+    first, *rest = name.split(".")
+    found = m.frames[0].scope if first == "__main__" else m.import_module(first)
+    for part in rest:
+        found = m.attribute(found, part)
+    return found
+
+
+@function(Meaning.HYDRA_LOCATE)
+def _locate(m: Machine, call: Invocation) -> Value:
+    return on_each(m, call.get(0, "path") or NONE, lambda name: named(m, known(name)))
+
+
+@function(Meaning.HYDRA_INSTANTIATE)
+def _instantiate(m: Machine, call: Invocation) -> Value:
+    # The call's text is not that of the library call that it makes, so no fix may edit it as one.
+    if isinstance(m.here.node, ir.Call):
+        m.here.frame.library_calls.pop(m.here.node, None)
+    extra = {key: value for key, value in call.kwargs.items() if key != "config"}
+    given = Invocation(call.args[1:], extra, call.open)
+
+    def build(section: Value) -> Value:
+        if not is_mapping(section):
+            return not_understood(m, call)
+        return _Builder(m).section(section, given, 0)
+
+    return on_each(m, call.get(0, "config") or NONE, build)
+
+
+@dataclass
+class _Builder:
+    m: Machine
+    sections: int = 0
+
+    def value(self, value: Value, depth: int) -> Value:
+        if isinstance(value, Choice):
+            return on_each(self.m, value, lambda each: self.value(each, depth))
+        if not isinstance(value, Obj) or value.kind not in (Kind.DICT, Kind.LIST):
+            return value
+        self.sections += 1
+        if self.sections > _MAX_SECTIONS or depth > _MAX_DEPTH:
+            return self.m.unknown()
+        if value.kind is Kind.DICT:
+            return self.section(value, Invocation(), depth)
+        if not value.exact:
+            return value
+        return sequence(self.m, [self.value(v, depth + 1) for _, v in entries(self.m, value)])
+
+    def section(self, section: Obj, given: Invocation, depth: int) -> Value:
+        m = self.m
+        written = {key: value for key, value in entries(m, section) if isinstance(key, str)}
+        for key, value in given.kwargs.items():
+            old = written.get(key)
+            if is_section(old) and is_mapping(value):
+                both, new = copied(m, old), copied(m, value)
+                assert is_section(both) and is_section(new)
+                merge(m, both, new)
+                value = both
+            written[key] = value
+        target, partial, recursive, _, listed = (written.pop(key, None) for key in _DIRECTIVES)
+        args = [each for found in objects(listed, Kind.LIST) for _, each in entries(m, found)]
+        if known(recursive) is not False:
+            args = [self.value(each, depth + 1) for each in args]
+            # The program's own lists are passed as they are, for the loops that filled them.
+            written = {
+                key: self.value(value, depth + 1)
+                if key not in given.kwargs or is_mapping(value)
+                else value
+                for key, value in written.items()
+            }
+        if target is None:
+            made = new_section(m, exact=section.exact)
+            made.items.update(written.items())
+            return made if section.exact else m.unknown()
+        callee = on_each(m, target, lambda each: named(m, known(each)) if known(each) else each)
+        call = Invocation(given.args or args, written, given.open or not section.exact)
+        if known(partial) is True:
+            return m.invoke(External("functools.partial"), call.with_args([callee, *call.args]))
+        return m.invoke(callee, call)

@@ -1,0 +1,61 @@
+"""Calls that start processes and have no row. They are listed, and not followed.
+
+The gate reads this, so it imports nothing of the analysis.
+"""
+
+from __future__ import annotations
+
+_BY_PACKAGE = {
+    "dask": "LocalCluster Client",
+    "detectron2": "launch",
+    "horovod": "run",
+    "ignite": "Parallel spawn",
+    "loky": "get_reusable_executor ProcessPoolExecutor",
+    "mpi4py": "MPIPoolExecutor",
+    "mpire": "WorkerPool",
+    "p_tqdm": "p_map p_imap p_umap p_uimap",
+    "pandarallel": "initialize",
+    "parmap": "map starmap map_async starmap_async",
+    "pebble": "ProcessPool process",
+    "submitit": "AutoExecutor LocalExecutor SlurmExecutor",
+    "tianshou": "SubprocVectorEnv ShmemVectorEnv RayVectorEnv",
+    "torch_xla": "spawn launch",
+    "torchrl": "ParallelEnv MultiSyncDataCollector MultiaSyncDataCollector",
+}
+_OTHERS = frozenset(
+    {
+        "baselines.common.vec_env.shmem_vec_env.ShmemVecEnv",
+        "baselines.common.vec_env.subproc_vec_env.SubprocVecEnv",
+        "multiprocessing.managers.BaseManager",
+        "multiprocessing.managers.SyncManager",
+        "os.forkpty",
+        "pty.fork",
+        "ray.tune.Tuner",
+        "ray.tune.run",
+        "ray.train.torch.TorchTrainer",
+        "ray.util.multiprocessing.Pool",
+        "torch.distributed.launcher.api.elastic_launch",
+        "torch.distributed.launcher.elastic_launch",
+    }
+)
+
+WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs")
+"""A library that is given one of these is taken to start processes."""
+
+_SIGNS = (
+    *(f"{word} {package}" for package in _BY_PACKAGE for word in ("import", "from")),
+    *(each.rpartition(".")[2] for each in _OTHERS if not each.startswith(("ray.", "pty."))),
+    *WORKER_KEYWORDS,
+    "import pty",
+    "from ray",
+    "sys.executable",
+)
+
+
+def may_be_named_in(data: bytes) -> bool:
+    return any(sign.encode() in data for sign in _SIGNS)
+
+
+def starts_processes(name: str) -> bool:
+    package, last = name.partition(".")[0], name.rpartition(".")[2]
+    return name in _OTHERS or last in _BY_PACKAGE.get(package, "").split()

@@ -1,0 +1,39 @@
+"""Qualifies a violation by what is known of the launches that it depends on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..timeline.events import Launch, Workers
+from .catalogue import Violation
+
+
+def launches_behind(violation: Violation) -> list[Launch]:
+    """Its own launch, those that its trace shows, and those that lead to its processes."""
+    found = [violation.launch] if violation.launch else []
+    for point in violation.trace:
+        process = point.process
+        while process.launch is not None:
+            found.append(process.launch)
+            process = process.launch.process
+    # One line may launch in several ways, of which the trace's processes have named theirs.
+    named = {each.site for each in found}
+    for point in violation.trace:
+        if point.site not in named:
+            found += [each for each in point.process.all(Launch) if each.site == point.site]
+    return list(dict.fromkeys(found))
+
+
+def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
+    """Say so if it takes workers that the program may not have."""
+    doubtful = [each for each in launches if each.workers is not Workers.SOME]
+    if not doubtful:
+        return violation
+    is_off = any(each.workers is Workers.NONE_BY_DEFAULT for each in doubtful)
+    count = doubtful[0].launcher.workers
+    proviso = f"when {count} is above {int(violation.needs_several)}"
+    return replace(
+        violation,
+        message=f"{violation.message}, {proviso}{' (it defaults to 0)' * is_off}",
+        near_miss=violation.near_miss or is_off,
+    )
