@@ -48,6 +48,9 @@ def holder(method):
     return f"class Feed:\n    def __init__(self, q):\n        self.q = q\n    {method}\n"
 
 
+CONSOLE = holder("def write(self, text): self.q.put(text)")
+HANDLER = "import logging\nclass Relay(logging.Handler):\n    def emit(self, record): input()"
+RELAY = "log = logging.getLogger()\nlog.addHandler(Relay())"
 STREAM = "def stream(q):\n    while True:\n        yield q.get()\n"
 FEED = "feed = Feed(jobs)"
 WAITS = "return self.q.get()"
@@ -137,6 +140,21 @@ HAZARDS = {
         "",
         "jobs.get",
     ),
+    "own file": (CONSOLE, FEED, "print(step, file=feed)", "q.put"),
+    "own stdout": (CONSOLE, "sys.stdout = Feed(jobs)", "print(step)", "q.put"),
+    "log handler": (HANDLER, RELAY, "log.warning('step')", "input()"),
+    "log filter": (
+        "import logging",
+        "logging.getLogger().addFilter(lambda _: jobs.get())",
+        "logging.warning('')",
+        "jobs.get",
+    ),
+    "tensor subclass": (
+        "class Slow(torch.Tensor):\n    @classmethod\n    def __torch_function__(*_): input()",
+        "gain = torch.ones(1).as_subclass(Slow)",
+        "out = out * gain",
+        "input()",
+    ),
     "hook that steps": ("", "def f(g): sgd.step()\nnet.bias.register_hook(f)", "", "register_"),
     "signal handler": (
         "",
@@ -167,6 +185,14 @@ HARMLESS = {
     "plain hook": ("", "net.bias.register_hook(lambda g: g.clamp(-1, 1))", ""),
     "plain handler": ("", "signal.signal(signal.SIGINT, lambda *_: sys.exit(1))", ""),
     "plain dead branch": ("", "debug = False", "if debug:\n    print(out.norm().item())"),
+    "handler and nothing logged": (HANDLER, RELAY, ""),
+    "copied stdout": (
+        "class Tee:\n    def __init__(self):\n        self.files = sys.stdout, open('log', 'w')\n"
+        "        self.real, self.log = self.files\n"
+        "    def write(self, text):\n        self.real.write(text)\n        self.log.write(text)",
+        "sys.stdout = Tee()",
+        "print(step)",
+    ),
     "counter": ("", "", "count.value += 1"),
     "autocast": ("", "", "with torch.autocast('cpu'):\n    out = out.view(out.size(0), -1)"),
     "distribution": (

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from ...index.modules import Unit
 from ...models.tables import computing
+from ...models.tables.callbacks import STREAM_METHODS
 from ...models.tables.torch_api import METADATA
 from ...syntax import nodes as ir
 from ...timeline.facts import Tag
@@ -68,6 +69,7 @@ class Inspection:
         """The statements of the functions that the analysis did not follow from the span."""
         self.writes = False
         """Whether a library function may write to the tensors that it is given."""
+        self.prints = False
 
     def check_span(self, runs: Sequence[Frame]) -> None:
         self._code(self._span.statements, Lookup(runs))
@@ -139,11 +141,16 @@ class Inspection:
             raise Unproven(f"{at} steps an environment, so that the workers would take turns")
         if not callees and not computing.method_only_computes(name):
             raise Unproven(f"{at} makes a call that is not known")
+        self.prints |= computing.prints(name)
         for callee in callees:
             if name in METADATA and _kind(callee) is Kind.DATA:
                 continue  # The analysis has no value for such a method of a tensor.
             self._callee(callee, at, is_seen=is_seen)
             if isinstance(callee, External):
+                self.prints |= computing.prints(callee.name)
+                for given in (each for arg in call.args for each in lookup.values(arg.value)):
+                    for method in STREAM_METHODS:
+                        self._own_method(given, method, at)
                 keywords = {each.keyword for each in call.args}
                 self.writes |= computing.writes_arguments(callee.name, keywords)
                 if callee.name == "builtins.iter" and len(call.args) == 2:

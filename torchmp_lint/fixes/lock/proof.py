@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...index.modules import Unit
-from ...models.tables import computing
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import (
@@ -21,10 +20,10 @@ from ...timeline.events import (
     WaitFor,
 )
 from ...timeline.frames import Frame
-from ...timeline.values import External, Kind, Method, Value, objects
+from ...timeline.values import Kind, objects
 from ..evidence import Evidence
-from ..lookup import Lookup
-from ..plan import position, where
+from ..plan import where
+from .callbacks import Callback, in_place
 from .inspection import Inspection, Unproven
 from .pauses import is_part_of_access
 from .spans import Span, is_in_model
@@ -67,8 +66,11 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
             if not (may_sleep and isinstance(event, Sleep)):
                 _check_event(span, event, events)
         inspection.check_span(runs)
-        for callback, at in _callbacks(frames, runs):
-            _check_callback(inspection, callback, at)
+        processes = {each for run in runs for each in _ancestry(run.scope.process)}
+        # A hook may print, so what handles output is judged last.
+        for callback in sorted(in_place(frames, processes), key=lambda each: each.is_for_output):
+            if inspection.prints or not callback.is_for_output:
+                _check_callback(inspection, callback)
     except Unproven as gap:
         return Proof(f"the lock would be held while {gap}", inspection.skipped, inspection.writes)
     return Proof("", inspection.skipped, inspection.writes)
@@ -132,34 +134,10 @@ def _ancestry(process: Process | None) -> Iterator[Process]:
         process = process.parent
 
 
-def _callbacks(frames: list[Frame], runs: list[Frame]) -> Iterator[tuple[Value, str]]:
-    """The hooks and handlers that may be in place while the span runs."""
-    processes = {each for run in runs for each in _ancestry(run.scope.process)}
-    for frame in frames:
-        for call, callee, _ in frame.calls:
-            name = call.func.name if isinstance(call.func, ir.Attribute) else ""
-            if isinstance(callee, External | Method):
-                name = callee.name
-            if computing.registers_callback(name) and (
-                frame.scope.process in processes or frame.function is None
-            ):
-                at = position(frame.unit, call)
-                # What precedes the callback is a signal's number, or a module and a tensor's name.
-                skipped = 2 if name.endswith("parametrization") else int(name == "signal.signal")
-                given = call.args[skipped:]
-                for argument in given:
-                    yield from ((each, at) for each in _functions(frame, argument.value, at))
-
-
-def _functions(frame: Frame, node: ir.Expr, at: str) -> list[Value]:
-    found = Lookup([frame]).values(node)
-    if not found and not isinstance(node, ir.Constant):
-        raise Unproven(f"the callback of {at} may run, which is not known")
-    return found
-
-
-def _check_callback(inspection: Inspection, callback: Value, at: str) -> None:
+def _check_callback(inspection: Inspection, callback: Callback) -> None:
+    if callback.value is None:
+        raise Unproven(f"the callback of {callback.at} may run, which is not known")
     try:
-        inspection.check_callback(callback, at)
+        inspection.check_callback(callback.value, callback.at)
     except Unproven as gap:
-        raise Unproven(f"the callback of {at} may run, and {gap}") from None
+        raise Unproven(f"the callback of {callback.at} may run, and {gap}") from None

@@ -98,9 +98,6 @@ _WRITE_ARGUMENTS = frozenset(
     )
 )
 
-# The functions that these are given are called later, in the middle of other code.
-_REGISTER = ("signal.signal", "weakref.finalize", "sys.settrace", "sys.setprofile")
-
 
 def only_computes(function: str) -> bool:
     module, _, name = function.rpartition(".")
@@ -131,8 +128,8 @@ def writes_arguments(function: str, keywords: set[str | None]) -> bool:
     return function in _WRITE_ARGUMENTS or ("embedding" in function and "max_norm" in keywords)
 
 
-def registers_callback(name: str) -> bool:
+def prints(name: str) -> bool:
     """By the name of a function or of a method."""
-    last = name.rpartition(".")[2]
-    is_hook = last.startswith("register_") and last.endswith(("hook", "parametrization"))
-    return is_hook or last == "saved_tensors_hooks" or name in _REGISTER
+    return name.startswith(("builtins.print", "logging.", "warnings.", "sys.std")) or (
+        name in _OF_LOGGERS.split() or name in ("log", "exception", "critical")
+    )
