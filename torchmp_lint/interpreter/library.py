@@ -60,7 +60,8 @@ class Library(Protocol):
     def manages(self, kind: Kind) -> bool:
         """Whether a `with` over such an object does anything."""
 
-    def manage(self, m: Machine, manager: Obj, body: Body) -> None: ...
+    def manage(self, m: Machine, manager: Value, body: Body) -> None:
+        """Run a `with` over an object that it `manages`, or over a constant."""
 
     def run_override(
         self, m: Machine, receiver: Obj, name: str, run: Callable[[], Value]

@@ -25,7 +25,7 @@ from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERV
 from .tables import collectives, names
 from .tables.calls import ESSENTIAL_CALLS, Meaning, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
-from .torch import memory, optimizers
+from .torch import devices, memory, optimizers
 
 # Importing a module registers its handlers.
 for _package in (configuration, libraries, processes, python, torch):
@@ -170,8 +170,11 @@ class Models:
     def manages(self, kind: Kind) -> bool:
         return kind in CONTEXTS
 
-    def manage(self, m: Machine, manager: Obj, body: Body) -> None:
-        CONTEXTS[manager.kind](m, manager, body)
+    def manage(self, m: Machine, manager: Value, body: Body) -> None:
+        if isinstance(manager, Obj):
+            CONTEXTS[manager.kind](m, manager, body)
+        else:
+            devices.with_device(m, manager, body)
 
     def run_override(
         self, m: Machine, receiver: Obj, name: str, run: Callable[[], Value]

@@ -11,7 +11,7 @@ from ..interpreter.machine import Machine
 from ..interpreter.spreads import of_metadata
 from ..timeline.events import FileRead, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
-from ..timeline.values import NONE, VAGUE, Const, Kind, Method, Obj, Value, known, objects
+from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
 from .python import files
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
@@ -27,6 +27,7 @@ from .tables.calls import (
 )
 from .tables.names import is_wrapper
 from .torch import devices, groups, memory, optimizers, ready_made, tensors
+from .torch.operations import with_its_graph
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _MOVES = ("to", "cuda", "cpu")
@@ -36,7 +37,8 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
     """A call of code outside the project. Its result may keep what it was given."""
     given = leaves(m, call.values)
     if plain:
-        result = dataflow.compute(m, call.values, Kind.DATA)
+        is_numeric = call.name.startswith(("numpy.", "math."))
+        result = dataflow.compute(m, call.values, Kind.DATA, differentiable=not is_numeric)
         for handle in given:
             if handle.kind is Kind.FILE:
                 m.emit(FileRead(handle))
@@ -134,9 +136,11 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
             return handle
         if name == "step":
             _step_through(m, call)
-        elif name == "sample" and receiver.maker.startswith("torch.distributions"):
+        elif name == "sample" and _is_distribution(receiver):
             tensors.draw(m, call)
             return dataflow.compute(m, [receiver], differentiable=False)
+        elif name in api.DISTRIBUTION_METHODS and _is_distribution(receiver):
+            return dataflow.compute(m, [receiver, *call.values])
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA)
         if name in ("keys", "nelement"):
             result.spread = of_metadata(result.spread)
@@ -165,6 +169,10 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     return result
 
 
+def _is_distribution(value: Obj) -> bool:
+    return value.maker.startswith("torch.distributions")
+
+
 def _waited_for(method: str) -> WaitFor:
     return {"join": WaitFor.EXIT, "result": WaitFor.RESULT}.get(method, WaitFor.OTHER)
 
@@ -186,6 +194,16 @@ def initialise(m: Machine, receiver: Obj, call: Invocation) -> Value:
 
 @attributes(*VAGUE)
 def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
+    if name in api.DISTRIBUTION_TENSORS and _is_distribution(owner):
+        return dataflow.derived(m, [owner], Kind.TENSOR)
+    if name in ("shape", "data") and owner.graph:
+        detached = dataflow.derived(m, [owner], owner.kind)
+        detached.graph = NOTHING
+        if name == "shape":
+            detached.spread = of_metadata(detached.spread)
+        if name == "data" and State.DEVICE in owner.state:
+            detached.state[State.DEVICE] = owner.state[State.DEVICE]
+        return m.store.remember(owner, owner.attrs, name, detached)
     return devices.is_on_cuda(m, owner) if name == "is_cuda" else None
 
 
@@ -225,11 +243,17 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         if result_is_dropped(m) or receiver.cls is not None:
             return _become(m, receiver, Kind.MODEL, call)
         return tensors.move(m, receiver, call)
+    if name in api.FRESH_TENSOR_METHODS and receiver.graph:
+        return tensors.any_method(m, receiver, call)
+    if name == "pin_memory" and not call.values:
+        return tensors.pin(m, receiver, call)
+    if name == "type" and call.values:
+        return tensors.cast_to_class(m, receiver, call)
     if name in ("train", "eval") and not call.values:
         return receiver
     in_place = name.endswith("_") and not name.startswith("_")
     if in_place or name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
-        keeps = name not in api.PLAIN_RESULT_METHODS and name not in ("detach", "numpy")
+        keeps = name not in api.PLAIN_RESULT_METHODS | api.METADATA and name != "numpy"
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
         if name in api.METADATA:
             result.spread = of_metadata(result.spread)
@@ -238,7 +262,7 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
             and State.DEVICE in receiver.state
         ):
             result.state[State.DEVICE] = receiver.state[State.DEVICE]
-        return result
+        return with_its_graph(m, result, call, call.args)
     return None
 
 

@@ -157,4 +157,6 @@ def _is_still_joining(process: Process, join: Event, event: Event) -> bool:
 
 
 def made_per_pass(storage: Obj, loop: Loop) -> bool:
-    return storage in loop.picks or any(each in (loop, *loop.mirrors) for each in storage.loops)
+    # A mirrored loop may have come to mirror others since.
+    alike = {loop, *loop.mirrors}.union(*(each.mirrors for each in loop.mirrors))
+    return any(storage in each.picks or each in storage.loops for each in alike)

@@ -22,6 +22,7 @@ from ...timeline.platforms import subject_for
 from ...timeline.values import (
     CONTAINERS,
     FALSE,
+    NOTHING,
     SEQUENCES,
     TRUE,
     VAGUE,
@@ -183,6 +184,7 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         if (ranked := ranking.apply(m, normal, COMPARISONS[normal], [left, right])) is not None:
             return negation(m, ranked) if negated else ranked
         result = dataflow.derived(m, [left, right])
+        result.graph = NOTHING
         if normal == "in" or op.startswith("is"):
             result.spread = spreads.of_metadata(result.spread)
         return result

@@ -21,6 +21,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    known,
     objects,
 )
 from .. import heap, ranking
@@ -247,7 +248,9 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
         handled = [each for each in objects(manager) if m.library.manages(each.kind) or each.cls]
         manager = handled[0] if handled else manager
-    if not isinstance(manager, Obj):
+    if all(isinstance(known(each), str) for each in alternatives(manager)):
+        m.library.manage(m, manager, body)
+    elif not isinstance(manager, Obj):
         body(manager)
     elif manager.cls is not None and manager.cls.find("__enter__") is not None:
         site = m.site
@@ -368,6 +371,8 @@ def _decorated(m: Machine, node: ir.FunctionDef | ir.ClassDef, value: Value) -> 
 @_on(ir.FunctionDef)
 def _function(m: Machine, node: ir.FunctionDef) -> None:
     function, name = functions.define(m, node.code), node.code.name
+    # Under `global`, pickle finds it in the module, as it does one from the top level.
+    function.is_local &= name not in m.here.frame.scope.names.globals
     match node.decorators:
         case [ir.Attribute(name="setter" | "deleter" as role)]:
             variables.set_name(m, f"{name}.{role}", function)

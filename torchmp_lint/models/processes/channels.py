@@ -73,8 +73,8 @@ def _primitive(m: Machine, call: Invocation) -> Value:
         made.kind = Kind.SIGNAL
     if not call.last_name.startswith("Raw") and known(call.get(None, "lock")) is not False:
         m.emit(MakePrimitive(made, starts(m, call.context)))
-        if call.context is None:
-            fix_default(m)
+    if not call.last_name.startswith("Raw") and call.context is None:
+        fix_default(m)
     made.held = objects(
         call.get(0, "lock") if call.last_name == "Condition" else call.get(None, "lock")
     )

@@ -77,7 +77,7 @@ def launch(
     event = m.emit(Launch(launcher, handle, starts(m, method), comes_from_flag(m, method)))
     event.count, event.daemon = count, known(given.get(launcher.daemon)) is True
     if launcher.uses_multiprocessing and any(
-        start is not Start.RUNTIME for _, start in event.starts
+        start not in (Start.RUNTIME, Start.FORK) for _, start in event.starts
     ):
         fix_default(m)
     return event

@@ -29,13 +29,14 @@ from ...timeline.events import (
     WaitFor,
 )
 from ...timeline.facts import ProcessState
-from ...timeline.values import NONE, NOTHING, External, Kind, Obj, Value
+from ...timeline.values import NONE, NOTHING, Const, External, Kind, Mark, Obj, Value, known
 from ..registry import ANY_METHOD, context, function, method, special
 from ..tables.calls import Meaning
 from ..torch import memory
 from . import launching
 from .arguments import Arguments
 from .handles import in_thread
+from .start_methods import fix_default
 
 _POOLS = (Kind.POOL, Kind.THREAD_POOL)
 _FIXED_AT_START = (ProcessState.THREADS, ProcessState.START_METHOD)
@@ -91,6 +92,19 @@ def _register(m: Machine, handle: Obj, given: Arguments) -> None:
     )
     if given.launcher.form is Form.POOL:
         _start(m, handle)
+    elif _takes_default_context(given) and not _tasks_per_worker(given):
+        fix_default(m)
+
+
+def _takes_default_context(given: Arguments) -> bool:
+    """Whether it is the standard library's executor, and is given no context."""
+    is_executor = given.launcher.call == "concurrent.futures.ProcessPoolExecutor"
+    return is_executor and given.get("mp_context") in (None, NONE) and not given.call.open
+
+
+def _tasks_per_worker(given: Arguments) -> int | None:
+    limit = known(given.get("maxtasksperchild") or given.get("max_tasks_per_child"))
+    return limit if type(limit) is int else None
 
 
 @function(Form.MAP)
@@ -126,7 +140,11 @@ def _submit_to_pathos(m: Machine, handle: Obj, call: Invocation) -> Value:
 def _start(m: Machine, handle: Obj) -> tuple[_Pool, Launch]:
     pool = m.notes(_Records).pools[handle]
     if pool.started is None:
-        started = pool.started = launching.launch(m, pool.given, handle, pool.size)
+        limit = _tasks_per_worker(pool.given)
+        # An executor never replaces its workers by forking.
+        method = Const(Start.SPAWN.value) if limit and _takes_default_context(pool.given) else None
+        started = pool.started = launching.launch(m, pool.given, handle, pool.size, method)
+        started.tasks_per_worker = limit
         # The usual reason for a subclass is to have workers that are not daemons.
         started.daemon &= handle.cls is None
         pool.inherited = {key: m.setting(key) for key in _FIXED_AT_START}
@@ -235,6 +253,7 @@ def _send_result(m: Machine, result: Value, task: Send) -> None:
     cargo = launching.opened(value, result) if value else []
     sent = launching.send(m, Route.RESULT, [result], cargo, returned)
     sent.site, sent.pickler = returned, task.pickler
+    sent.by_file_name = isinstance(m.setting(ProcessState.SHARING_BY_NAME), Mark)
 
 
 def _task(m: Machine, answer: Value, processes: list[Process]) -> Obj:

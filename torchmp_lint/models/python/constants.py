@@ -14,7 +14,10 @@ from ...timeline.facts import Tag
 from ...timeline.values import Const, Flag, Kind, Value, computed, known
 from . import files
 
-_TEXT_METHODS = ("lower", "upper", "strip", "startswith", "endswith")
+_TEXT_METHODS = frozenset(
+    """lower upper strip lstrip rstrip removeprefix removesuffix startswith endswith split rsplit
+    partition rpartition""".split()
+)
 
 
 def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
@@ -39,13 +42,15 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))
     if (
         constant
+        and not call.kwargs
         and call.name in _TEXT_METHODS
         and all(isinstance(t, str) for t in (plain, *arguments))
     ):
         try:
-            return Const(getattr(plain, call.name)(*arguments))
-        except TypeError:
-            pass
+            result = getattr(plain, call.name)(*arguments)
+        except (TypeError, ValueError):
+            return m.data()
+        return Const(result) if isinstance(result, str | bool) else sequence(m, map(Const, result))
     return dataflow.compute(m, call.values, Kind.DATA)
 
 

@@ -6,6 +6,7 @@ import os
 from pathlib import PurePath
 
 from ...interpreter import dataflow
+from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, sequence
 from ...interpreter.inheritance import changed, observe
 from ...interpreter.invocation import Invocation
@@ -17,6 +18,7 @@ from ...timeline.path_conditions import Subject, truth_of
 from ...timeline.ranks import RANK
 from ...timeline.values import (
     NONE,
+    Choice,
     Const,
     Flag,
     Function,
@@ -182,6 +184,12 @@ def _extend_path(m: Machine, call: Invocation) -> None:
 
 @function(Meaning.PATH_FUNCTION)
 def _path_function(m: Machine, call: Invocation) -> Value:
+    if (
+        call.last_name == "str"
+        and isinstance(choice := call.get(0), Choice)
+        and not objects(choice)
+    ):
+        return on_each(m, choice, lambda each: _path_function(m, call.with_args([each])))
     parts = [known(each) for each in call.args]
     if call.last_name == "str" and len(parts) == 1 and parts[0] is not None:
         return computed(str(parts[0]), call.args, m.tick())

@@ -143,10 +143,17 @@ class Meaning(Enum):
     CUDA_HARMLESS = _in(
         "torch.cuda",
         """device_count is_initialized empty_cache manual_seed manual_seed_all seed seed_all amp.*
-        nvtx.* get_arch_list""",
+        nvtx.* get_arch_list memory_stats memory_stats_as_nested_dict host_memory_stats
+        memory_allocated max_memory_allocated memory_reserved max_memory_reserved memory_cached
+        max_memory_cached host_memory_stats_as_nested_dict list_gpu_processes""",
+    ) + _in(
+        "torch.accelerator",
+        """device_count empty_cache memory_stats memory_allocated max_memory_allocated
+        memory_reserved max_memory_reserved""",
     )
-    CUDA_USE = "torch.cuda.*"
-    DEFAULT_DEVICE = "torch.set_default_device"
+    CUDA_USE = "torch.cuda.* torch.accelerator.*"
+    CURRENT_ACCELERATOR = "torch.accelerator.current_accelerator"
+    DEFAULT_DEVICE = "torch.set_default_device torch.set_default_tensor_type"
     SET_THREADS = "torch.set_num_threads"
 
     # Data loading

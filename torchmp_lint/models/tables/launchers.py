@@ -22,7 +22,7 @@ _SPAWN = Launcher(
 _EXECUTOR = Launcher(
     "concurrent.futures.ProcessPoolExecutor",
     Form.EXECUTOR,
-    "max_workers, mp_context, initializer, initargs",
+    "max_workers, mp_context, initializer, initargs, *, max_tasks_per_child",
     initializer="initializer",
     initargs="initargs",
     workers="max_workers",

@@ -66,6 +66,7 @@ _SPELLINGS = {
     "torch.optim.rmsprop": "torch.optim",
     "torch.autograd.grad_mode": "torch",
     "torch.autograd.no_grad": "torch.no_grad",
+    "torch.cuda.memory": "torch.cuda",
     "torch.random.manual_seed": "torch.manual_seed",
     "tqdm.auto": "tqdm",
     "tqdm.notebook": "tqdm",

@@ -124,21 +124,40 @@ DTYPES = CASTS | {name: name for name in CASTS.values()} | {"channels_last": "ch
 
 VIEW_METHODS = _names(
     """detach view view_as reshape flatten squeeze unsqueeze t transpose permute narrow select
-    expand expand_as contiguous numpy diagonal chunk split unbind"""
+    expand expand_as contiguous numpy diagonal chunk split unbind adjoint broadcast_to moveaxis
+    movedim ravel reshape_as swapaxes swapdims unfold hsplit vsplit tensor_split"""
 )
 VIEW_ATTRIBUTES = _names("data T mT real")
-PLAIN_RESULT_METHODS = _names("item tolist equal allclose")
+PLAIN_RESULT_METHODS = _names("item tolist equal allclose is_nonzero")
 METADATA = _names(
     """shape dtype ndim requires_grad is_leaf is_cuda grad_fn layout size dim numel nelement stride
-    is_shared is_contiguous is_floating_point element_size data_ptr register_hook retain_grad"""
+    is_shared is_contiguous is_floating_point element_size data_ptr register_hook retain_grad
+    ndimension get_device is_complex is_pinned is_signed is_sparse storage_offset"""
 )
-FRESH_TENSOR_METHODS = _names("new new_zeros new_ones new_full new_empty new_tensor")
+FRESH_TENSOR_METHODS = _names(
+    "new new_zeros new_ones new_full new_empty new_empty_strided new_tensor"
+)
 RANDOM_FILLS = _names("normal_ uniform_ bernoulli_ random_ exponential_")
 # Their results have no gradient.
 UNDIFFERENTIATED = _names(
     """argmax argmin argsort long int bool eq ne gt lt ge le any all isfinite isnan multinomial
-    nonzero"""
+    nonzero argwhere byte char short count_nonzero greater greater_equal less less_equal not_equal
+    isclose isinf isneginf isposinf isreal isin logical_and logical_not logical_or logical_xor
+    signbit histc hash_tensor searchsorted bucketize detach"""
 )
+# These return `values` and `indices`, and the second group does so when it is given a dimension.
+WITH_INDICES = _names("sort topk kthvalue mode cummax cummin")
+WITH_INDICES_ALONG_DIM = _names("max min median nanmedian")
+# They are in place, but change only the tensor's own shape and strides.
+RESHAPE_IN_PLACE = _names("squeeze_ unsqueeze_ t_ transpose_ swapaxes_ swapdims_ as_strided_")
+# A cast to one of these ends a graph.
+INTEGER_TYPES = _names(
+    """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 short int long
+    BoolTensor ByteTensor CharTensor ShortTensor IntTensor LongTensor"""
+)
+# What a distribution computes from its parameters, with their graph.
+DISTRIBUTION_METHODS = _names("log_prob entropy rsample cdf icdf perplexity")
+DISTRIBUTION_TENSORS = _names("probs logits mean stddev variance loc scale")
 
 CONVERSIONS = _names(
     "to cpu cuda float double half bfloat16 type type_as contiguous flatten conj resolve_conj"
@@ -156,6 +175,7 @@ TENSOR_METHODS = (
     VIEW_METHODS - {"split", "select"}
     | PLAIN_RESULT_METHODS
     | UNDIFFERENTIATED
+    | WITH_INDICES - {"sort", "mode"}
     | _names("size dim numel sum mean max min pow abs sqrt exp log clamp gather clone float double")
 )
 MODEL_METHODS = _names(

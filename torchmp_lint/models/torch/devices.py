@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ...interpreter.branching import on_each
 from ...interpreter.dataflow import compute
 from ...interpreter.invocation import Invocation
+from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
@@ -26,10 +27,12 @@ from ...timeline.values import (
 )
 from ..registry import function
 from ..tables.calls import Meaning
-from ..tables.torch_api import DTYPES
+from ..tables.torch_api import DTYPES, INTEGER_TYPES
+from .operations import type_name
 
 CUDA, CPU = Const("cuda"), Const("cpu")
 _HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2, is_estimate=True)
+_ACCELERATOR = Flag("cuda")
 
 
 def is_cuda(device: Value) -> bool:
@@ -41,6 +44,17 @@ def is_cuda(device: Value) -> bool:
 
 def dtype_of(value: Value | None) -> str | None:
     return DTYPES.get(value.name.removeprefix("torch.")) if isinstance(value, External) else None
+
+
+def is_dtype(value: Value) -> bool:
+    return isinstance(value, External) and (
+        value.name.removeprefix("torch.").removeprefix("builtins.") in DTYPES.keys() | INTEGER_TYPES
+    )
+
+
+def device_of_class(tensor_class: Value) -> Value | None:
+    """CUDA, if it is `torch.cuda.FloatTensor` or the like."""
+    return CUDA if type_name(tensor_class).startswith("torch.cuda.") else None
 
 
 def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | None]) -> Value:
@@ -77,13 +91,25 @@ def _device(m: Machine, call: Invocation) -> Value:
     return on_each(m, call.get(0, "type", "device") or m.data(), named)
 
 
+def may_have_cuda(m: Machine) -> bool:
+    return known(m.setting(EnvironmentVariable("CUDA_VISIBLE_DEVICES"))) not in ("", "-1")
+
+
 @function(Meaning.CUDA_PROBE)
 def _is_available(m: Machine, call: Invocation) -> Value:
-    if known(m.setting(EnvironmentVariable("CUDA_VISIBLE_DEVICES"))) in ("", "-1"):
+    if not may_have_cuda(m):
         return FALSE
     if known(m.setting(EnvironmentVariable("PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
         m.emit(Cuda("initialises CUDA", uses=False))
     return _HAS_CUDA
+
+
+@function(Meaning.CURRENT_ACCELERATOR)
+def _current_accelerator(m: Machine, call: Invocation) -> Value:
+    """The device that torch was built for, which is taken to be CUDA."""
+    if known(call.get(0, "check_available")) is True:
+        _is_available(m, call)
+    return _ACCELERATOR
 
 
 @function(Meaning.CUDA_HARMLESS)
@@ -96,7 +122,7 @@ def _harmless(m: Machine, call: Invocation) -> Value:
 @function(Meaning.CUDA_USE)
 def _use(m: Machine, call: Invocation) -> Value:
     moved = Mark(m.emit(Cuda("uses CUDA", uses=True)))
-    if call.last_name == "current_device":
+    if call.last_name in ("current_device", "current_device_index"):
         return CUDA
     if not call.last_name.endswith("Tensor"):
         return m.data()
@@ -107,7 +133,18 @@ def _use(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.DEFAULT_DEVICE)
 def _set_default_device(m: Machine, call: Invocation) -> None:
-    m.configure(ProcessState.DEFAULT_DEVICE, call.get(0, "device"))
+    given = call.get(0, "device", "t")
+    if given is not None and call.last_name == "set_default_tensor_type":
+        given = on_each(m, given, lambda each: device_of_class(each) or CPU)
+    m.configure(ProcessState.DEFAULT_DEVICE, given)
+
+
+def with_device(m: Machine, device: Value, body: Body) -> None:
+    """`torch.device` gives a string here, and a `with` over one sets the default device."""
+    previous = m.setting(ProcessState.DEFAULT_DEVICE)
+    m.configure(ProcessState.DEFAULT_DEVICE, device)
+    body(device)
+    m.configure(ProcessState.DEFAULT_DEVICE, previous)
 
 
 def chosen_device(m: Machine, call: Invocation) -> Value | None:

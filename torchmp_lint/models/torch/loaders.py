@@ -148,12 +148,14 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
     if not isinstance(dataset, Obj) or depth > 4:
         return m.data()
     if dataset.cls is not None:
-        hooks = ["__getitem__", "__iter__"]
+        hooks = ["__getitems__"] * (depth == 0) + ["__getitem__", "__iter__"]
         for hook in reversed(hooks) if dataset.maker.endswith("IterableDataset") else hooks:
             if dataset.cls.find(hook) is not None:
                 m.here.process.target = m.here.process.target or m.attribute(dataset, hook)
                 if hook == "__iter__":
                     return element(m, m.as_list(dataset))
+                if hook == "__getitems__":
+                    return element(m, m.as_list(m.call_method(dataset, hook, many(m, m.data()))))
                 return m.call_method(dataset, hook, m.data())
     # A library's dataset: it reads the datasets and calls the transforms that it was given.
     samples: list[Value] = [m.data()]

@@ -37,6 +37,7 @@ from ..tables import torch_api as api
 from ..tables.calls import Meaning
 from ..tables.collectives import ZERO_OPTIMIZER
 from . import groups, memory
+from .devices import may_have_cuda
 
 
 @function(Meaning.OPTIMIZER)
@@ -94,8 +95,8 @@ def _step(m: Machine, optimizer: Obj, call: Invocation) -> Value:
             if closure != NONE:
                 m.call(closure)
             m.here.stepping = record
-        if optimizer.maker.rpartition(".")[2] in api.PROBING_OPTIMIZERS:
-            m.emit(Cuda("initialises CUDA, even for CPU parameters", uses=False))
+        if optimizer.maker.rpartition(".")[2] in api.PROBING_OPTIMIZERS and may_have_cuda(m):
+            m.emit(Cuda("initialises CUDA, even for CPU parameters", False, by_optimizer=True))
         if m.here.stepping is not None:
             m.here.stepping()
         return m.data()

@@ -6,12 +6,13 @@ import math
 from collections.abc import Hashable
 
 from ...interpreter import dataflow
+from ...interpreter.branching import on_each
 from ...interpreter.dataflow import compute
 from ...interpreter.heap import leaves, many, parts
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
-from ...timeline.events import Autograd, Draw, HandOver
+from ...timeline.events import Autograd, Cuda, Draw, HandOver
 from ...timeline.facts import GlobalGenerator, Spread, State, Tag, Trait
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -35,8 +36,9 @@ from ..registry import ANY_METHOD, attributes, context, function, method, specia
 from ..tables import torch_api as api
 from ..tables.calls import Meaning
 from . import groups, memory
-from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
+from .devices import CUDA, chosen_device, device_name, device_of_class, is_dtype, is_on_cuda, place
 from .memory import view
+from .operations import with_its_graph
 
 
 def placed(m: Machine, tensor: Obj, device: Value | None) -> Obj:
@@ -64,9 +66,9 @@ def draw(m: Machine, call: Invocation, drawn: Obj | None = None) -> None:
 def _filled(m: Machine, call: Invocation) -> Value:
     shapes = [s for arg in (*call.args, call.get(None, "size")) for s in objects(arg, *SEQUENCES)]
     shape = list(shapes[0].items.values()) if shapes else call.args
-    tensor = m.new(Kind.TENSOR)
+    tensor = m.new(Kind.TENSOR, call.name)
     if not call.open and (not shapes or shapes[0].exact):
-        tensor.size = product(shape)
+        tensor.size, tensor.length = product(shape), product(shape[:1])
     _finish(m, tensor, call)
     if call.last_name.startswith("rand"):
         draw(m, call, tensor)
@@ -85,7 +87,7 @@ def _new(m: Machine, call: Invocation) -> Value:
     if (over := _over_storage(m, call)) is not None:
         return over
     if call.last_name.endswith("_like"):
-        tensor = m.new(Kind.TENSOR)
+        tensor = m.new(Kind.TENSOR, call.name)
         for like in objects(call.get(0)):
             tensor.size = like.size
             if State.DEVICE in like.state:
@@ -96,6 +98,8 @@ def _new(m: Machine, call: Invocation) -> Value:
             tensor.state.pop(State.DEVICE, None)
         if call.last_name == "Tensor":
             tensor.size = product(call.args)
+        if call.last_name in ("arange", "randperm") and len(call.args) == 1:
+            tensor.length = product(call.args)
     if call.last_name != "from_numpy":
         _finish(m, tensor, call)
     if call.last_name.startswith("rand"):
@@ -148,10 +152,10 @@ def _function(m: Machine, call: Invocation) -> Value:
         return out
     operands = leaves(m, call.values, 2)
     if not any(each.kind is Kind.TENSOR for each in operands):
-        return dataflow.derived(m, call.values)
+        return with_its_graph(m, dataflow.derived(m, call.values), call, call.args[1:])
     memory.parallel(m, "an operation", operands)
-    result = compute(m, call.values, differentiable=call.last_name not in api.UNDIFFERENTIATED)
-    return placed(m, result, call.get(None, "device"))
+    result = placed(m, compute(m, call.values), call.get(None, "device"))
+    return with_its_graph(m, result, call, call.args[1:])
 
 
 @function(Meaning.TENSOR_QUERY)
@@ -340,8 +344,10 @@ def _detach_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
 @method(Kind.TENSOR, "to cuda cpu")
 def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
     device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
-    if device is None or dtype_of(device):
-        return compute(m, [tensor], tensor.kind)
+    if device is None or is_dtype(device):
+        return with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
+    if any(map(is_dtype, call.values)):
+        tensor = with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
 
     def settle(moved: Mark | None) -> Value:
         if moved is None and m.state(tensor, State.DEVICE) is None:
@@ -354,6 +360,26 @@ def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
         return result
 
     return place(m, device, settle)
+
+
+@method(Kind.TENSOR, "type")
+def cast_to_class(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    if (wanted := call.get(0, "dtype")) is None:
+        return m.data()
+    result = with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
+    on_each(m, wanted, lambda each: placed(m, result, device_of_class(each)))
+    return result
+
+
+@method(Kind.TENSOR, "pin_memory")
+def pin(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    m.emit(Cuda("uses CUDA to pin memory", uses=True))
+    return compute(m, [tensor], tensor.kind)
+
+
+@method(Kind.TENSOR, " ".join(api.RESHAPE_IN_PLACE))
+def _reshape_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    return tensor
 
 
 @method(Kind.TENSOR, ANY_METHOD)
@@ -388,7 +414,7 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
     if name == "multinomial":
         draw(m, call)
     memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
-    result = compute(m, [tensor, *call.values], differentiable=name not in api.UNDIFFERENTIATED)
+    result = compute(m, [tensor, *call.values])
     if name == "clone":
         result.size = tensor.size
-    return result
+    return with_its_graph(m, result, call, call.args)

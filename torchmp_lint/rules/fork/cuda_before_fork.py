@@ -15,7 +15,8 @@ def cuda_before_fork(timeline: Timeline) -> Iterator[Violation]:
 
     CUDA does not survive a fork: the child raises "Cannot re-initialize CUDA in forked subprocess".
     Little is needed to initialise it. `torch.cuda.is_available()` is enough, and so are a loader
-    with `pin_memory=True` and `Adam.step()` on CPU parameters.
+    with `pin_memory=True` and `Adam.step()` on CPU parameters. In the child, that step counts as a
+    use: torch 2.13 asks there for the accelerator's stream.
 
     ## Example
 
@@ -38,9 +39,16 @@ def cuda_before_fork(timeline: Timeline) -> Iterator[Violation]:
     """
     for child, launch in timeline.forked_workers():
         before, after = timeline.across_fork(child, Cuda, lambda event: event.uses)
+        # If the parent steps an optimizer too, it has run autograd, and that fails first.
+        if after is None and not all(
+            each.by_optimizer for each in timeline.before_fork(launch, Cuda)
+        ):
+            before, after = timeline.across_fork(child, Cuda, lambda event: event.by_optimizer)
         if before is None or (after is None and launch.form is Form.LOADER):
             continue
         outcome = "so its own use of CUDA will raise" if after else "so it cannot use CUDA"
+        if after and after.by_optimizer:
+            outcome = "so its optimizer's step, which asks for CUDA even on the CPU, will raise"
         trace = [did(before, before.what), forked(launch)]
         if after:
             trace.append(did(after, "RuntimeError: Cannot re-initialize CUDA in forked subprocess"))

@@ -95,9 +95,13 @@ def _is_code(value: Obj | Function) -> bool:
 
 def _is_lost(definition: Function | Class) -> bool:
     """Whether a worker that imports the program does not get this definition."""
-    return (
-        not definition.at_import and not definition.is_local and not definition.site.frame.function
-    )
+    is_named = not definition.site.frame.function or _is_declared_global(definition)
+    return not definition.at_import and not definition.is_local and is_named
+
+
+def _is_declared_global(definition: Function | Class) -> bool:
+    names = definition.site.frame.scope.names
+    return isinstance(definition, Function) and definition.code.name in names.globals
 
 
 def _describe(value: Obj | Function) -> str:
@@ -109,4 +113,5 @@ def _describe(value: Obj | Function) -> str:
     if value.is_local:
         return f"the local {'function' if isinstance(value, Function) else 'class'} `{name}`"
     place = "a notebook" if value.site.unit.source.is_notebook else "the main guard"
+    place = "only the parent" if _is_declared_global(value) else place
     return f"`{name}`, which {place} defines,"

@@ -59,6 +59,8 @@ class Launch(Event):
     bad_call: str = ""
     """Why the target cannot be called as the launch would call it."""
     lacks_comma: bool = False
+    tasks_per_worker: int | None = None
+    """After so many tasks, a pool's worker exits."""
     command: str = ""
     """The file and line of the command that starts a server."""
     workers: Workers = Workers.SOME

@@ -19,6 +19,8 @@ class Cuda(Event):
     what: str
     uses: bool
     """False if it only initialises CUDA."""
+    by_optimizer: bool = False
+    """It asks for CUDA's stream, even for CPU parameters, which a forked child cannot do."""
 
 
 @dataclass(eq=False, repr=False)

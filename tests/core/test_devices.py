@@ -1,0 +1,60 @@
+"""What counts as using CUDA, before a fork and after it."""
+
+import pytest
+
+FORK = """
+    def kind_of(device):
+        return str(device).split(":")[0].lower()
+
+    def work(data):
+        {child}
+
+    if __name__ == "__main__":
+        {parent}
+        mp.get_context("fork").Process(target=work, args=(load(),)).start()
+"""
+STEP = "torch.optim.{}(nn.Linear(1, 1).parameters(), lr=1).step()"
+
+
+@pytest.mark.parametrize(
+    ("child", "uses"),
+    [
+        ("with torch.device('cuda'): torch.ones(1)", True),
+        ("with torch.device('cpu'): torch.ones(1)", False),
+        ("with torch.device('cuda'): pass\n        torch.ones(1)", False),
+        ("torch.ones(1).pin_memory()", True),
+        ("data.pin_memory()", True),
+        ("torch.ones(1).type(torch.cuda.FloatTensor)", True),
+        ("data.type('torch.cuda.HalfTensor' if data else 'torch.FloatTensor')", True),
+        ("torch.ones(1).type(torch.FloatTensor)", False),
+        ("torch.set_default_tensor_type(torch.cuda.FloatTensor); torch.ones(1)", True),
+        ("torch.set_default_tensor_type('torch.DoubleTensor'); torch.ones(1)", False),
+        ("torch.accelerator.set_device_index(0)", True),
+        ("torch.ones(1).to(torch.accelerator.current_accelerator().type)", True),
+        ("torch.accelerator.device_count()", False),
+        ("torch.cuda.memory_allocated()", False),
+        ("if kind_of(torch.ones(1).device) == 'cuda': torch.cuda.synchronize()", False),
+        ("if kind_of('CUDA:1') == 'cuda': torch.cuda.synchronize()", True),
+        (STEP.format("Adam"), True),
+        (STEP.format("SGD"), False),
+    ],
+)
+def test_a_use_in_the_child(program, child, uses):
+    found = program(FORK.format(parent="torch.cuda.is_available()", child=child)).findings()
+    assert [each.code for each in found] == ["TMP102"] * uses
+
+
+@pytest.mark.parametrize(
+    ("parent", "initialises"),
+    [
+        ("torch.cuda.max_memory_allocated()", False),
+        ("torch.cuda.memory.memory_stats()", False),
+        ("torch.accelerator.current_accelerator()", False),
+        ("torch.accelerator.current_accelerator(check_available=True)", True),
+        ("torch.cuda.mem_get_info()", True),
+        (STEP.format("Adam"), True),
+    ],
+)
+def test_a_call_in_the_parent(program, parent, initialises):
+    found = program(FORK.format(parent=parent, child="torch.ones(1).cuda()")).findings()
+    assert [each.code for each in found] == ["TMP102"] * initialises

@@ -1,0 +1,48 @@
+"""Which results of an operation belong to autograd's graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...interpreter.heap import sequence
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...timeline.facts import State
+from ...timeline.values import NOTHING, External, Kind, Obj, Value, alternatives, known
+from ..tables import torch_api as api
+
+
+def with_its_graph(m: Machine, result: Obj, call: Invocation, given: Sequence[Value]) -> Obj:
+    """What the call returns. `given` are its positional arguments after the tensor itself."""
+    name = call.last_name
+    if name in api.UNDIFFERENTIATED or any(map(_is_integer_type, call.values)):
+        result.graph = NOTHING
+    has_dim = "dim" in call.kwargs or "axis" in call.kwargs or any(map(_is_dim, given[:1]))
+    has_indices = name in api.WITH_INDICES or (name in api.WITH_INDICES_ALONG_DIM and has_dim)
+    # Without a graph, a value of unknown type may be a NumPy array, whose `max` gives no pair.
+    if not has_indices or not (result.kind is Kind.TENSOR or result.graph):
+        return result
+    indices = m.new(result.kind)
+    indices.origin, indices.spread = result.origin, result.spread
+    if State.DEVICE in result.state:
+        indices.state[State.DEVICE] = result.state[State.DEVICE]
+    pair = sequence(m, [result, indices], Kind.TUPLE)
+    pair.attrs.update({"values": result, "indices": indices})
+    return pair
+
+
+def _is_dim(value: Value) -> bool:
+    return type(known(value)) is int
+
+
+def type_name(value: Value) -> str:
+    """The dotted name of a dtype or a tensor class, which may also be given as a string."""
+    return value.name if isinstance(value, External) else str(known(value))
+
+
+def _is_integer_type(value: Value) -> bool:
+    names = map(type_name, alternatives(value))
+    return all(
+        name.startswith(("torch.", "builtins.")) and name.rpartition(".")[2] in api.INTEGER_TYPES
+        for name in names
+    )
