@@ -1,12 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.installed
 
-.PHONY: test quick lint demo docs bench corpus clean
+.PHONY: test test-libraries quick lint demo docs bench corpus clean
 
 test: $(READY)
 	$(BIN)/pytest -n 2
+
+# The large libraries get an environment of their own.
+test-libraries:
+	$(MAKE) VENV=.venv-libraries EXTRAS=dev,libraries .venv-libraries/.installed
+	.venv-libraries/bin/pytest -n 2 -m libraries
 
 quick: $(READY)
 	$(BIN)/pytest -n 2 -m "not executes"
@@ -22,6 +28,7 @@ demo: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m torchmp_lint.frontends.output.rule_pages docs/rules
+	$(BIN)/python -m torchmp_lint.frontends.output.library_table docs/libraries.md
 
 # BENCH names the folders to measure: see docs/speed.md.
 bench: $(READY)
@@ -32,9 +39,9 @@ corpus: $(READY)
 	$(BIN)/python benchmarks/corpus.py $(CORPUS)
 
 clean:
-	rm -rf .venv build dist .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-libraries build dist .mypy_cache .pytest_cache .ruff_cache
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@

@@ -118,6 +118,8 @@ class Launcher:
     # Only built-in rows have these.
     when: str = ""
     """The argument that chooses this row, for the docs."""
+    runs: str = ""
+    """What its workers call, for the docs, if `target` does not say it."""
     default_of: str = ""
     """The package whose own `set_start_method` overrides `start`."""
     signs: tuple[str, ...] = ()

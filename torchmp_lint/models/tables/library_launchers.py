@@ -15,6 +15,7 @@ JOBLIB = Launcher(
     Form.EXECUTOR,
     "n_jobs, backend, *, prefer, require",
     workers="n_jobs",
+    runs="the function of each `delayed` call",
     start=Start.FRESH,
     pickler=Pickler.CLOUDPICKLE,
     serial=True,
@@ -127,6 +128,7 @@ _TRANSFORMERS_TRAINER = Launcher(
     "train_dataset, collate_fn, persistent_workers, dataloader_num_workers,"
     " dataloader_multiprocessing_context",
     target="train_dataset",
+    runs="the datasets and `data_collator`, in `train`, `evaluate` and `predict`",
     workers="dataloader_num_workers",
     context="dataloader_multiprocessing_context",
     daemon=True,
@@ -159,6 +161,7 @@ DDP = Launcher(
     Form.CALL,
     "devices",
     when='strategy="ddp"',
+    runs="the hooks of the module, the data module and the callbacks",
     workers="devices",
     start=Start.RERUN,
     pickler=Pickler.PICKLE,
@@ -179,6 +182,7 @@ DDP_SPAWN = replace(
 DDP_FORK = replace(DDP_SPAWN, when='strategy="ddp_fork" or "ddp_notebook"', start=Start.FORK)
 STRATEGIES = (DDP, DDP_SPAWN, DDP_FORK)
 
+_ENVIRONMENT = "what makes each environment, and its `reset` and `step`"
 _IN_ENVIRONMENT = {
     "TMP202": "make it inside the function that makes the environment.",
     "TMP203": "pass it to the environment from the function that makes it.",
@@ -189,6 +193,7 @@ ASYNC_VECTOR_ENV = Launcher(
     Form.CALL,
     "env_fns, shared_memory, copy, context, daemon=True",
     target="env_fns",
+    runs=_ENVIRONMENT,
     context="context",
     pickler=Pickler.CLOUDPICKLE,
     daemon="daemon",
@@ -201,7 +206,7 @@ ASYNC_VECTOR_ENV = Launcher(
 _MAKE_VEC = replace(
     ASYNC_VECTOR_ENV,
     call="gymnasium.make_vec",
-    signature="id, num_envs=1, vectorization_mode, vector_kwargs, wrappers",
+    signature="id, num_envs=1, vectorization_mode=None, vector_kwargs=None",
     when='vectorization_mode="async"',
     target="id",
     workers="num_envs",
@@ -213,6 +218,7 @@ SUBPROC_VEC_ENV = Launcher(
     Form.CALL,
     "env_fns, start_method",
     target="env_fns",
+    runs=_ENVIRONMENT,
     start=Start.FORKSERVER,
     context="start_method",
     pickler=Pickler.CLOUDPICKLE,
@@ -236,6 +242,7 @@ _MAKE_VEC_ENV = replace(
 RAY = Launcher(
     "ray.remote",
     Form.EXECUTOR,
+    runs="tasks, and the methods of actors",
     start=Start.FRESH,
     pickler=Pickler.CLOUDPICKLE,
     help={
@@ -250,6 +257,7 @@ GUNICORN = Launcher(
     "gunicorn.wsgi_app",
     Form.CALL,
     when="from a command line or a configuration file",
+    runs="`post_fork`, `post_worker_init`, the app's import unless it is preloaded, and handlers",
     workers="workers",
     start=Start.FORK,
     pickler=Pickler.PICKLE,
@@ -273,15 +281,19 @@ UVICORN = Launcher(
     Form.CALL,
     "app, *, workers, reload, factory",
     target="app",
+    when="or a command line",
+    runs="the app's import, its start-up and handlers",
     workers="workers",
     start=Start.SPAWN,
     serial=True,
+    serves=True,
     help={"TMP203": "set it up in the app's `lifespan`, which runs in each worker."},
 )
 CELERY = Launcher(
     "celery.Celery",
     Form.CALL,
-    when="the prefork pool",
+    when="with the prefork pool",
+    runs="`worker_process_init`, `task_prerun` and tasks",
     workers="worker_concurrency",
     start=Start.FORK,
     pickler=Pickler.PICKLE,
@@ -332,7 +344,7 @@ LIBRARY_LAUNCHERS = (
         serial=False,
     ),
     *STRATEGIES,
-    *(replace(each, call="lightning.Fabric") for each in STRATEGIES),
+    *(replace(each, call="lightning.Fabric", runs="what `launch` is given") for each in STRATEGIES),
     ASYNC_VECTOR_ENV,
     _MAKE_VEC,
     replace(
