@@ -3,7 +3,7 @@
 The names listed here are the public API. Every module is private.
 """
 
-from .diagnostics.errors import UsageError, WriteError
+from .diagnostics.errors import UsageError, WorkerError, WriteError
 from .diagnostics.finding import (
     Applicability,
     Edit,
@@ -38,6 +38,7 @@ __all__ = [
     "UnfollowedLaunch",
     "UnreadFile",
     "UsageError",
+    "WorkerError",
     "WriteError",
     "__version__",
     "check",

@@ -1,5 +1,7 @@
 """The plugin, through the real flake8."""
 
+import multiprocessing
+
 import pytest
 
 
@@ -43,6 +45,32 @@ def test_a_finding_in_a_file_not_given_is_shown_on_its_trace(project):
     project.add_warm_up()
     (line,) = flake8(project, "worker.py").out.splitlines()
     assert line.startswith("worker.py:8:9: TMP101 at main.py:10: ")
+
+
+COUNTING = """
+import multiprocessing, sys
+from flake8.main.cli import main
+from torchmp_lint.driver import engine
+
+def counted(*arguments, check=engine.check, **options):
+    with open("../analyses", "a") as log:
+        print("analysis", file=log)
+    return check(*arguments, **options)
+
+engine.check = counted  # In each worker too, which imports this script.
+if __name__ == "__main__":
+    multiprocessing.set_start_method(sys.argv[1])
+    sys.exit(main(["--select=TMP", "-j", "2"]))
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_the_analysis_runs_once_under_each_start_method(race, method):
+    script, scratch = race.write("../counting.py", COUNTING), race.write("../tmp/kept").parent
+    result = race.python(script, method, TORCHMP_LINT_NO_CACHE="1", TMPDIR=str(scratch))
+    assert result.out.startswith("./worker.py:9:9: TMP301 "), result.err
+    assert race.read("../analyses") == "analysis\n"
+    assert not list(scratch.glob("torchmp-lint-*"))
 
 
 def test_unsaved_text_is_what_is_checked(race):

@@ -1,8 +1,8 @@
-"""Analyses one program at a time, and remembers each result while its inputs stay the same."""
+"""Analyses one program at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +17,12 @@ from ..interpreter.module_summaries import ModuleSummaries
 from ..models.library import Models
 from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
-from ..source.errors import UnreadableError
 from ..timeline.events import ConfigurationRead, JoinGroup, Launch
 from ..timeline.timeline import Timeline
 from .coverage import coverage_of
 from .launch_sites import LaunchSites
 from .process_traces import program_trace
-from .results import Result, finding_of, violations_in
+from .results import Result, Unreadable, finding_of, violations_in
 
 
 @dataclass(frozen=True)
@@ -42,64 +41,71 @@ class _Entry:
 
 
 class Analyser:
-    def __init__(self, index: Index, *, traces: bool = False, for_fixes: bool = False) -> None:
-        self.index, self._traces, self._for_fixes = index, traces, for_fixes
+    def __init__(
+        self,
+        index: Index,
+        sites: LaunchSites | None = None,
+        *,
+        traces: bool = False,
+        for_fixes: bool = False,
+    ) -> None:
+        self.index, self.traces, self.for_fixes = index, traces, for_fixes
         self._library = Models(index.settings)
-        self.sites = LaunchSites(index)
+        self.sites = sites or LaunchSites(index)
         workspace = index.workspace
         self._summaries = (
             ModuleSummaries() if Shortcut.MODULE_SUMMARIES in workspace.shortcuts else None
         )
-        key = (Analyser, index.settings, traces, len(workspace.files))
-        self._entries = cast("dict[Program, _Entry]", workspace.cache.setdefault(key, {}))
-        self._current: dict[Program, _Entry] = {}
+        # A fix changes few programs, so the Timelines of the others serve the next pass too.
+        self._kept = cast("dict[Program, _Entry]", workspace.cache.setdefault(Analyser, {}))
 
-    def result(self, program: Program) -> Result | None:
-        """None if its file cannot be read, or turns out to be no script."""
+    def result(self, program: Program) -> Result:
+        """It is empty if the file cannot be read, or turns out to be no script."""
         with blaming(program.path):
             unit = self.index.modules.unit(program.path)
             if unit is None or (program.function is None and not is_script(unit)):
-                return None
-            entry = self._entries.get(program)
-            if entry is None or not self._is_current(entry.result):
-                entry = self._entries[program] = self._analysed(program, keep=False)
-        self._current[program] = entry
+                own = frozenset({program.path})
+                return Result(program, inputs=own, unreadable=self._unreadable(own))
+            entry = self._kept[program] = self._analysed(program, keep=False)
         return entry.result
 
-    def analysis(self, program: Program) -> Analysis:
-        """For a program that has a result. It is run again unless its Timeline was kept."""
-        entry = self._current[program]
-        if entry.analysis is None:
+    def attempt(self, program: Program) -> Result | None:
+        """For a program that may prove not to be needed. None if its analysis fails."""
+        try:
+            return self.result(program)
+        except InternalError:
+            if self._summaries is not None:
+                self._summaries = ModuleSummaries()  # The run may have left its changes in them.
+            return None
+
+    def analysis(self, result: Result) -> Analysis:
+        """The program is run again unless its Timeline was kept."""
+        program = result.program
+        entry = self._kept.get(program)
+        if entry is None or entry.result is not result or entry.analysis is None:
             with blaming(program.path):
-                entry.analysis = self._analysed(program, keep=True).analysis
+                entry = _Entry(result, self._analysed(program, keep=True).analysis)
+            self._kept[program] = entry
         assert entry.analysis is not None
         return entry.analysis
 
-    def _is_current(self, result: Result) -> bool:
-        if any(self._contents(path) != data for path, data in result.inputs.items()):
-            return False
-        for path in result.inputs:
-            self.index.modules.unit(path)  # This notes the files that cannot be read.
-        return True
-
-    def _contents(self, path: Path) -> bytes | None:
-        try:
-            return self.index.workspace.read(path)
-        except UnreadableError:
-            return None
+    def _unreadable(self, paths: Iterable[Path]) -> tuple[Unreadable, ...]:
+        errors = self.index.modules.unreadable
+        return tuple(Unreadable.of(errors[path]) for path in sorted(errors.keys() & paths))
 
     def _analysed(self, program: Program, *, keep: bool) -> _Entry:
-        timeline, journal = programs.run(self.index, self._library, self._summaries, program)
-        entry = self._entry(program, timeline, keep=keep)
-        is_spoilt = entry.analysis is not None and journal.has_changed_tensors()
-        journal.swap()
+        run = programs.run(self.index, self._library, self._summaries, program)
+        entry = self._entry(program, run, keep=keep)
+        is_spoilt = entry.analysis is not None and run.journal.has_changed_tensors()
+        run.journal.swap()
         if is_spoilt:
             # Fixes would look for those tensors, so they get a run whose changes may stay.
-            timeline, _ = programs.run(self.index, self._library, ModuleSummaries(), program)
-            entry = self._entry(program, timeline, keep=True)
+            run = programs.run(self.index, self._library, ModuleSummaries(), program)
+            entry = self._entry(program, run, keep=True)
         return entry
 
-    def _entry(self, program: Program, timeline: Timeline, *, keep: bool) -> _Entry:
+    def _entry(self, program: Program, run: programs.Run, *, keep: bool) -> _Entry:
+        timeline = run.timeline
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
         sites += [join.site for join in timeline.all(JoinGroup)]
@@ -111,15 +117,14 @@ class Analyser:
             frozenset((site.unit.path, site.node.start) for site in sites),
             frozenset(frame.code_id for frame in timeline.frames),
             timeline.cut_short,
-            program_trace(timeline) if self._traces and sites else None,
-            {path: self._contents(path) for path in timeline.files},
+            program_trace(timeline) if self.traces and sites else None,
+            timeline.files,
             timeline.unresolved,
             coverage_of(timeline, self.sites),
             tuple(dict.fromkeys(each.failure for each in reads if each.failure)),
+            self._unreadable(run.loaded),
         )
-        keep |= self._for_fixes and any(
-            rule.fix and not each.near_miss for rule, each in violations
-        )
+        keep |= self.for_fixes and any(rule.fix and not each.near_miss for rule, each in violations)
         analysis = Analysis(timeline, {})
         for finding, (_, each) in zip(findings, violations, strict=True):
             analysis.violations.setdefault((finding.code, finding.location), []).append(each)

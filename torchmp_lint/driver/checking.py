@@ -6,10 +6,10 @@ from ..diagnostics.outcome import Outcome
 from ..settings.schema import Settings
 from ..source.workspace import Workspace
 from . import findings
-from .analyser import Analyser
 from .coverage import launches_in
 from .findings import Merged, Wanted
 from .indexing import index_of
+from .resources import Resources
 from .scheduling import Progress, Survey, survey
 
 
@@ -20,9 +20,12 @@ def check(
     plan_fixes: bool,
     traces: bool,
     progress: Progress | None,
+    resources: Resources,
 ) -> Outcome:
-    analyser = Analyser(index_of(workspace, settings), traces=traces, for_fixes=plan_fixes)
-    surveyed = survey(analyser, progress)
+    index = index_of(workspace, settings)
+    surveyed = survey(
+        index, traces=traces, for_fixes=plan_fixes, progress=progress, resources=resources
+    )
     found = findings.merged(surveyed, wanted)
     if plan_fixes and any(each.is_wanted and each.rule.fix for each in found):
         from . import planning
@@ -34,7 +37,7 @@ def check(
 def outcome(surveyed: Survey, found: list[Merged]) -> Outcome:
     results = surveyed.results
     coverage = [each.coverage for each in results]
-    launches, unfollowed = launches_in(surveyed.index, surveyed.analyser.sites, coverage)
+    launches, unfollowed = launches_in(surveyed.index, surveyed.sites, coverage)
     return Outcome(
         findings=tuple(each.finding for each in found if each.is_wanted),
         launches=launches,

@@ -11,6 +11,7 @@ from ..settings.schema import Settings
 from ..settings.shortcuts import Shortcut
 from ..source.workspace import Workspace
 from .indexing import may_launch
+from .resources import FRUGAL, Resources
 
 if TYPE_CHECKING:
     from .findings import Wanted
@@ -26,11 +27,12 @@ def check(
     plan_fixes: bool = True,
     traces: bool = False,
     progress: Progress | None = None,
+    resources: Resources = FRUGAL,
 ) -> Outcome:
     def work(workspace: Workspace) -> Outcome:
         from .checking import check
 
-        return check(workspace, settings, wanted, plan_fixes, traces, progress)
+        return check(workspace, settings, wanted, plan_fixes, traces, progress, resources)
 
     return _gated(workspace, settings, work)
 
@@ -43,19 +45,32 @@ def fix(
     veto: Veto = lambda _: None,
     traces: bool = False,
     progress: Progress | None = None,
+    resources: Resources = FRUGAL,
 ) -> Outcome:
     def work(workspace: Workspace) -> Outcome:
         from .fixing import fix
 
-        return fix(workspace, settings, wanted=wanted, veto=veto, traces=traces, progress=progress)
+        return fix(
+            workspace,
+            settings,
+            wanted=wanted,
+            veto=veto,
+            traces=traces,
+            progress=progress,
+            resources=resources,
+        )
 
     return _gated(workspace, settings, work)
+
+
+def is_turned_away(workspace: Workspace, settings: Settings) -> bool:
+    return Shortcut.GATE in workspace.shortcuts and not may_launch(workspace, settings)
 
 
 def _gated(
     workspace: Workspace, settings: Settings, work: Callable[[Workspace], Outcome]
 ) -> Outcome:
-    if Shortcut.GATE in workspace.shortcuts and not may_launch(workspace, settings):
+    if is_turned_away(workspace, settings):
         return Outcome()
     from ..syntax import LateParseError
     from . import deep_stack

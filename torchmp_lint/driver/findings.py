@@ -12,6 +12,7 @@ from ..rules import RULES
 from ..rules.catalogue import Rule
 from ..rules.linter_rules import UNREADABLE
 from ..source.file import SourceFile, UnreadableError
+from .results import Unreadable
 from .scheduling import Survey
 
 Wanted = Callable[[Finding, SourceFile | None], bool]
@@ -44,7 +45,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         # Another program may reach the same place without touching a target.
         if finding := next((each for each, _ in group if _touches(each, targets)), None):
             found.append((finding, list(dict.fromkeys(program for _, program in group))))
-    unreadable = survey.index.modules.unreadable
+    unreadable = survey.unreadable
     found += [(_unreadable(error), []) for path, error in unreadable.items() if path in targets]
     return [
         Merged(finding, programs, wanted(finding, _source(survey, finding.location.path)))
@@ -64,7 +65,7 @@ def _source(survey: Survey, path: Path) -> SourceFile | None:
         return None
 
 
-def _unreadable(error: UnreadableError) -> Finding:
+def _unreadable(error: Unreadable) -> Finding:
     return Finding(
         UNREADABLE.code,
         UNREADABLE.name,

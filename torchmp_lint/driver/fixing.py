@@ -17,11 +17,11 @@ from ..settings.schema import Settings
 from ..source.file import SourceFile, UnreadableError
 from ..source.workspace import Workspace
 from . import findings, planning
-from .analyser import Analyser
 from .checking import outcome
 from .findings import Merged, Wanted
 from .indexing import index_of
 from .planning import PlannedFix
+from .resources import Resources
 from .scheduling import Progress, Survey, survey
 
 Veto = Callable[[Fix], str | None]
@@ -51,8 +51,9 @@ def fix(
     veto: Veto,
     traces: bool,
     progress: Progress | None,
+    resources: Resources,
 ) -> Outcome:
-    fixer = _Fixer(settings, wanted, veto, traces, progress)
+    fixer = _Fixer(settings, wanted, veto, traces, progress, resources)
     state = fixer.settle(fixer.examine(workspace))
     after = state.survey.index.workspace
     pairs = (Change(path, workspace.read(path), after.read(path)) for path in sorted(fixer.edited))
@@ -72,15 +73,21 @@ class _Fixer:
         veto: Veto,
         traces: bool,
         progress: Progress | None,
+        resources: Resources,
     ) -> None:
         self.settings, self.wanted, self.veto, self.progress = settings, wanted, veto, progress
-        self.traces = traces
+        self.traces, self.resources = traces, resources
         self.fixed: list[Finding] = []
         self.edited: set[Path] = set()
 
     def examine(self, workspace: Workspace) -> _State:
-        analyser = Analyser(index_of(workspace, self.settings), traces=self.traces, for_fixes=True)
-        surveyed = survey(analyser, self.progress)
+        surveyed = survey(
+            index_of(workspace, self.settings),
+            traces=self.traces,
+            for_fixes=True,
+            progress=self.progress,
+            resources=self.resources,
+        )
         return _State(surveyed, findings.merged(surveyed, self.wanted))
 
     def settle(self, state: _State) -> _State:

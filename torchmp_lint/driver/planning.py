@@ -57,7 +57,7 @@ def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violatio
     finding = merged.finding
     return [
         (analysis.timeline, violation)
-        for analysis in map(survey.analyser.analysis, merged.programs)
+        for analysis in map(survey.analysis, merged.programs)
         for violation in analysis.violations.get((finding.code, finding.location), ())
         if violation.near_miss == finding.near_miss
     ]
@@ -65,7 +65,7 @@ def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violatio
 
 def _timelines_running(survey: Survey, code: CodeId) -> list[Timeline]:
     return [
-        survey.analyser.analysis(result.program).timeline
+        survey.analysis(result.program).timeline
         for result in survey.results
         if code in result.reached and (result.launches or result.findings)
     ]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from ..diagnostics.finding import Finding, Severity, TraceStep
+from ..diagnostics.finding import Finding, Location, Severity, TraceStep
 from ..diagnostics.outcome import ProgramTrace, UnreadFile
 from ..index.entry_points import Program
 from ..index.modules import CodeId
@@ -14,11 +14,23 @@ from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
 from ..rules.provisos import launches_behind, with_proviso
 from ..settings.hosts import Hosts
+from ..source.errors import UnreadableError
 from ..syntax import nodes as ir
 from ..timeline.platforms import hosts_where
 from ..timeline.timeline import Timeline
 from .coverage import Coverage
 from .excerpts import excerpt
+
+_NO_COVERAGE = Coverage(frozenset(), frozenset())
+
+
+class Unreadable(NamedTuple):
+    reason: str
+    location: Location
+
+    @classmethod
+    def of(cls, error: UnreadableError) -> Unreadable:
+        return cls(error.reason, error.location)
 
 
 @dataclass(frozen=True)
@@ -26,19 +38,20 @@ class Result:
     """It depends on nothing but the program, its `inputs`, its `unresolved` and the settings."""
 
     program: Program
-    findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...] = ()
     """Without fixes. One place may have several, by different paths."""
-    launches: frozenset[tuple[Path, int]]
-    reached: frozenset[CodeId]
-    cut_short: bool
-    trace: ProgramTrace | None
+    launches: frozenset[tuple[Path, int]] = frozenset()
+    reached: frozenset[CodeId] = frozenset()
+    cut_short: bool = False
+    trace: ProgramTrace | None = None
     """Set if it was asked for, and the program starts a process."""
-    inputs: Mapping[Path, bytes | None]
-    """The contents of the files that it read. None for one that could not be read."""
-    unresolved: frozenset[str]
+    inputs: frozenset[Path] = frozenset()
+    """The files that it read, or tried to."""
+    unresolved: frozenset[str] = frozenset()
     """The imports that it did not find."""
-    coverage: Coverage
-    unread_configuration: tuple[UnreadFile, ...]
+    coverage: Coverage = _NO_COVERAGE
+    unread_configuration: tuple[UnreadFile, ...] = ()
+    unreadable: tuple[Unreadable, ...] = ()
 
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,9 +17,12 @@ from ..settings.selection import UNREADABLE_FILE, UNUSED_SUPPRESSION
 from ..source.file import UnreadableError
 from . import engine
 from .projects import Project
+from .resources import FRUGAL, Resources
 from .suppression import FindingFilter, sources_naming_a_rule
 
 _Placed = TypeVar("_Placed", UnfollowedLaunch, UnreadFile)
+_FEW_FILES = 50
+"""The gate searches this many in less time than the cache takes to open."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Run:
     projects: Sequence[Project]
     traces: bool = False
     progress: Callable[[int, int], None] | None = None
+    resources: Resources = FRUGAL
 
     def check(self, *, plan_fixes: bool = True, inline_noqa: bool = True) -> Report:
         return self._report([self._check(s, plan_fixes, inline_noqa) for s in self.projects])
@@ -67,11 +72,26 @@ class Run:
         return self._report(outcomes)
 
     def _filter(self, project: Project, inline_noqa: bool = True) -> FindingFilter:
+        return FindingFilter(project, self._foreign(project), inline=inline_noqa)
+
+    def _foreign(self, project: Project) -> frozenset[Path]:
         others = (s.workspace.targets for s in self.projects if s.settings is not project.settings)
-        return FindingFilter(project, frozenset().union(*others), inline=inline_noqa)
+        return frozenset().union(*others)
 
     def _check(self, project: Project, plan_fixes: bool, inline_noqa: bool = True) -> Outcome:
+        workspace, settings = project.workspace, project.settings
+        check = partial(self._check_afresh, project, plan_fixes, inline_noqa)
+        is_quick = len(workspace.files) <= _FEW_FILES and engine.is_turned_away(workspace, settings)
+        # Unsaved text is seldom checked twice.
+        if is_quick or workspace.overlays or (store := self.resources.store()) is None:
+            return check()
+        from .cache.outcomes import remembered
 
+        scope = sorted(map(str, self._foreign(project))), sorted(project.closed), Path.cwd()
+        question = (settings, scope, plan_fixes, inline_noqa, self.traces)
+        return remembered(store, workspace, question, check)
+
+    def _check_afresh(self, project: Project, plan_fixes: bool, inline_noqa: bool) -> Outcome:
         finding_filter = self._filter(project, inline_noqa)
         outcome = engine.check(
             project.workspace,
@@ -80,13 +100,14 @@ class Run:
             plan_fixes=plan_fixes,
             traces=self.traces,
             progress=self.progress,
+            resources=self.resources,
         )
         closed = [
             finding for finding in _closed_folders(project) if finding_filter.wanted(finding, None)
         ]
         # An analysis that was cut short may not have reached what a noqa is there for.
         unused = [] if outcome.cut_short else list(finding_filter.unused_suppressions())
-        if unused and plan_fixes and (path := _unreadable_file(project)):
+        if unused and plan_fixes and (path := _unreadable_file(project, self.resources)):
             note = f"{path.name} cannot be read, and may be what raises it"
             unused = [replace(finding, fix=None, fix_note=note) for finding in unused]
         return replace(outcome, findings=(*outcome.findings, *closed, *unused))
@@ -100,6 +121,7 @@ class Run:
             veto=veto,
             traces=self.traces,
             progress=self.progress,
+            resources=self.resources,
         )
         # Suppressions are judged on the fixed text, since a fix can leave one with nothing to do.
         fixed = _changed(project, outcome.changes)
@@ -174,7 +196,7 @@ class _Veto:
         return replace(finding, fix=None, fix_note=reason) if reason else finding
 
 
-def _unreadable_file(project: Project) -> Path | None:
+def _unreadable_file(project: Project, resources: Resources) -> Path | None:
     """One that matters to any program of the project, whether or not it is a target."""
 
     outcome = engine.check(
@@ -182,6 +204,7 @@ def _unreadable_file(project: Project) -> Path | None:
         project.settings,
         wanted=lambda finding, _: finding.code == UNREADABLE_FILE,
         plan_fixes=False,
+        resources=resources,
     )
     return next((finding.location.path for finding in outcome.findings), None)
 

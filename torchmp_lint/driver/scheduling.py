@@ -1,42 +1,166 @@
-"""Analyses every program that matters."""
+"""Analyses every program that matters.
+
+Results are taken in one fixed order. Other processes only work ahead of that order, so the
+survey is the same for any number of them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..index.entry_points import EntryPoints
+from ..index.entry_points import EntryPoints, Program
 from ..index.modules import CodeId
 from ..index.project import Index
-from .analyser import Analyser
-from .results import Result
+from .cache.memory import Memory
+from .launch_sites import LaunchSites
+from .resources import FRUGAL, Resources
+from .results import Result, Unreadable
+
+if TYPE_CHECKING:
+    from .analyser import Analyser, Analysis
+    from .workers import Workers
 
 Progress = Callable[[int, int], None]
+
+ALONE_SECONDS = 0.25
+"""Workers start once programs have taken this much CPU time, and as much again is expected."""
 
 
 @dataclass(frozen=True)
 class Survey:
-    analyser: Analyser
+    index: Index
+    sites: LaunchSites
+    analyser: Callable[[], Analyser]
+    """It is made when it is first needed, since the interpreter takes long to import."""
     results: list[Result]
+    unreadable: Mapping[Path, Unreadable]
 
-    @property
-    def index(self) -> Index:
-        return self.analyser.index
+    def analysis(self, program: Program) -> Analysis:
+        return self.analyser().analysis(self._by_program[program])
+
+    @cached_property
+    def _by_program(self) -> dict[Program, Result]:
+        return {each.program: each for each in self.results}
 
 
-def survey(analyser: Analyser, progress: Progress | None = None) -> Survey:
-    entry_points = EntryPoints(analyser.index)
+def survey(
+    index: Index,
+    *,
+    traces: bool = False,
+    for_fixes: bool = False,
+    progress: Progress | None = None,
+    resources: Resources = FRUGAL,
+) -> Survey:
+    @cache
+    def analyser() -> Analyser:
+        from .analyser import Analyser
+
+        return Analyser(index, sites, traces=traces, for_fixes=for_fixes)
+
+    sites = LaunchSites(index)
+    entry_points = EntryPoints(index)
     programs = [*entry_points.scripts(), *entry_points.services(), *entry_points.functions()]
+    unreadable = {path: Unreadable.of(error) for path, error in index.modules.unreadable.items()}
+    memory = Memory(index.workspace, index.settings, traces, resources.store())
     results: list[Result] = []
     reached: set[CodeId] = set()
-    for done, program in enumerate(programs):
-        if progress is not None:
-            progress(done, len(programs))
-        # A function that has run with real arguments gains nothing from unknown ones.
-        is_function = program.function is not None and program.service is None
-        if is_function and (program.path, program.offset) in reached:
-            continue
-        if (result := analyser.result(program)) is not None:
-            results.append(result)
-            reached |= result.reached
-    return Survey(analyser, results)
+    with closing(_Scheduler(programs, analyser, memory, resources.jobs)) as scheduler:
+        for done, program in enumerate(programs):
+            if progress is not None:
+                progress(done, len(programs))
+            if not _is_covered(program, reached):
+                results.append(scheduler.result(program))
+                reached |= results[-1].reached
+    memory.save()
+    unreadable |= {each.location.path: each for result in results for each in result.unreadable}
+    return Survey(index, sites, analyser, results, unreadable)
+
+
+def _is_covered(program: Program, reached: set[CodeId]) -> bool:
+    """A function that has run with real arguments gains nothing from unknown ones."""
+    is_function = program.function is not None and program.service is None
+    return is_function and (program.path, program.offset) in reached
+
+
+class _Scheduler:
+    def __init__(
+        self, programs: list[Program], analyser: Callable[[], Analyser], memory: Memory, jobs: int
+    ) -> None:
+        self._analyser, self._memory, self._jobs = analyser, memory, jobs
+        self._waiting = deque(each for each in programs if memory.get(each) is None)
+        self._claimed: set[Program] = set()
+        self._failed: set[Program] = set()
+        self._lock = threading.Lock()
+        self._reached: set[CodeId] = set()
+        """By any result so far. It only guides the choice of what to work ahead on."""
+        self._costs: list[float] = []
+        self._workers: Workers | None = None
+
+    def result(self, program: Program) -> Result:
+        self._collect(wait=False)
+        while (result := self._memory.get(program)) is None:
+            self._start_workers_if_worthwhile()
+            if self._claim(program) or program in self._failed:
+                start = time.process_time()
+                self._note(program, self._analyser().result(program))
+                self._costs.append(time.process_time() - start)
+            elif (other := self._claim_next()) is not None:
+                self._note(other, self._analyser().attempt(other))
+                self._collect(wait=False)
+            else:
+                self._collect(wait=True)
+        self._reached |= result.reached
+        return result
+
+    def close(self) -> None:
+        if self._workers is not None:
+            self._workers.close()
+
+    def _claim(self, program: Program) -> bool:
+        with self._lock:
+            is_free = program not in self._claimed
+            self._claimed.add(program)
+        return is_free
+
+    def _claim_next(self) -> Program | None:
+        with self._lock:
+            while self._waiting:
+                if self._is_wanted(program := self._waiting.popleft()):
+                    self._claimed.add(program)
+                    return program
+        return None
+
+    def _is_wanted(self, program: Program) -> bool:
+        return program not in self._claimed and not _is_covered(program, self._reached)
+
+    def _note(self, program: Program, result: Result | None) -> None:
+        if result is None:
+            self._failed.add(program)  # If its turn comes, it runs here and raises its error.
+        else:
+            self._memory.add(result)
+            self._reached |= result.reached
+
+    def _collect(self, *, wait: bool) -> None:
+        for program, result, seen in self._workers.answers(wait=wait) if self._workers else ():
+            self._analyser().index.workspace.disk.include(seen)
+            self._note(program, result)
+
+    def _start_workers_if_worthwhile(self) -> None:
+        # The first program pays for imports, which says nothing of the others.
+        costs = self._costs[1:]
+        if self._workers or self._jobs == 1 or not costs or sum(costs) < ALONE_SECONDS:
+            return
+        others = sum(map(self._is_wanted, self._waiting)) - 1
+        if others > 0 and others * sum(costs) / len(costs) >= ALONE_SECONDS:
+            from .workers import Workers
+
+            count = min(self._jobs - 1, (others + 1) // 2)
+            self._workers = Workers(self._analyser(), count, self._claim_next)

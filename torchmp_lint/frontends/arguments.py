@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from ..diagnostics.errors import UsageError
 from ..diagnostics.version import __version__
+from ..driver.resources import Resources
 from ..settings.pyproject import parse_toml
 from ..settings.spelling import suggestion
 from ..settings.validation import Options
@@ -52,6 +53,16 @@ def options_of(arguments: argparse.Namespace) -> dict[str, object]:
     if given["per_file_ignores"] is not None:
         given["per_file_ignores"] = _rules_by_pattern(given["per_file_ignores"])
     return {name: value for name, value in given.items() if value is not None}
+
+
+def resources_of(arguments: argparse.Namespace) -> Resources:
+    return Resources.usual(arguments.jobs, False if arguments.no_cache else arguments.cache_dir)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
+    return int(text)
 
 
 def _items(text: str) -> list[str]:
@@ -116,6 +127,11 @@ def _parser() -> _Parser:
     switch("--isolated", help="ignore pyproject.toml")
     switch("--force-exclude", help="apply exclusions also to the paths named")
     add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
+
+    add = parser.add_argument_group("speed").add_argument
+    add("-j", "--jobs", type=_count, metavar="N", help="processes to use (default: one a core)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+    add("--cache-dir", metavar="DIR", help="where the cache is (default: the user's cache folder)")
 
     add = parser.add_argument_group("settings, overriding [tool.torchmp-lint]").add_argument
     listed = partial(add, action="extend", type=_items)

@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..diagnostics.errors import UsageError, WriteError
+from ..diagnostics.errors import UsageError, WorkerError, WriteError
 from ..diagnostics.report import Report
 from ..driver.projects import Project, find_projects, rule_names
 from ..driver.run import Run
@@ -17,7 +17,7 @@ from ..settings.pyproject import Configs
 from ..settings.selection import code_prefix
 from ..settings.validation import settings_for
 from ..source.roots import project_root
-from .arguments import options_of, parse_arguments
+from .arguments import options_of, parse_arguments, resources_of
 from .output.printer import TEXT_FORMATS, Printer
 from .output.progress import progress_bar
 from .output.summary import Mode
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return CLEAN
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (UsageError, WriteError) as error:
+    except (UsageError, WorkerError, WriteError) as error:
         message = str(error)
     except Exception as error:
         import traceback
@@ -72,7 +72,12 @@ def _lint(arguments: Namespace, out: Terminal, err: Terminal) -> int:
             force_exclude=arguments.force_exclude,
             contents=piped,
         )
-        run = Run(projects, traces=arguments.show_processes, progress=progress)
+        run = Run(
+            projects,
+            traces=arguments.show_processes,
+            progress=progress,
+            resources=resources_of(arguments),
+        )
         if mode is Mode.CHECK:
             report = run.check()
         elif mode is Mode.ADD_NOQA:

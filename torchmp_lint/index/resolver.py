@@ -19,6 +19,7 @@ class Resolver:
         self._root, self._src, self.described = workspace.root, settings.src, described
         self._inside = os.path.join(workspace.root, "")
         self._files = {str(path) for path in workspace.files}
+        self._is_file = workspace.disk.is_file
         self._folders = _folders_of(self._files)
         self._roots: dict[Path, list[str]] = {}
 
@@ -97,7 +98,7 @@ class Resolver:
         return self._exists(f"{folder}{os.sep}__init__.py")
 
     def _exists(self, path: str) -> bool:
-        return path in self._files or (not path.startswith(self._inside) and os.path.isfile(path))
+        return path in self._files or (not path.startswith(self._inside) and self._is_file(path))
 
 
 def package_folder(location: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 from ..index.entry_points import Program
@@ -49,6 +50,8 @@ class Run(NamedTuple):
     timeline: Timeline
     journal: Journal
     """Its changes to the summaries' objects, which have to be swapped out before the next run."""
+    loaded: set[Path]
+    """The files that it imported, or tried to."""
 
 
 def run(index: Index, library: Library, summaries: ModuleSummaries | None, program: Program) -> Run:
@@ -73,7 +76,7 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
         frozenset({unit.path, *m.imports.files, *index.graph.imported_by(m.imports.searched)}),
         frozenset(m.imports.unresolved),
     )
-    return Run(timeline, m.store.journal)
+    return Run(timeline, m.store.journal, m.imports.files)
 
 
 def _run_script(m: Machine) -> None:

@@ -24,6 +24,8 @@ class Listing(NamedTuple):
     files: tuple[Path, ...]
     closed: tuple[Path, ...]
     """Folders under the paths given that could not be listed."""
+    layout: str
+    """The names in each folder that was searched, and the patterns that git ignores."""
 
 
 def discover(
@@ -52,7 +54,10 @@ def discover(
             files.update(search.under(folder, deep=False))
     # Sorting by parts gives the order of Path objects, much faster.
     ordered = {name: Path(name) for name in sorted(files, key=lambda name: name.split(os.sep))}
-    return Listing(frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed)
+    layout = "\0".join(sorted(search.layout))
+    return Listing(
+        frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed, layout
+    )
 
 
 def files_named(root: Path, settings: Settings, is_wanted: Callable[[str], object]) -> list[Path]:
@@ -92,6 +97,7 @@ class _Search:
         self._exclusions = (*settings.exclude, *settings.extend_exclude)
         self.excluded = Patterns(self._base, self._exclusions)
         self.closed: list[str] = []
+        self.layout: set[str] = set()
 
     def under(self, top: Path, *, deep: bool = True) -> list[str]:
         start = str(top)
@@ -112,6 +118,7 @@ class _Search:
             entries = self._list(folder)
             if folder != start and not _FOREIGN_MARKS.isdisjoint(entries):
                 continue
+            self.layout.add("/".join([folder, *sorted(entries.keys() - _NEVER_SOURCE)]))
             if deep:
                 self._seen.add(folder)
             if ".gitignore" in entries or ".git" in entries:
@@ -154,18 +161,20 @@ class _Search:
 
     def _gitignore(self, folder: str) -> tuple[Patterns, ...]:
         if folder not in self._gitignores:
-            found = (_patterns_in(folder, name) for name in (".git/info/exclude", ".gitignore"))
+            found = (
+                self._patterns_in(folder, name) for name in (".git/info/exclude", ".gitignore")
+            )
             self._gitignores[folder] = tuple(filter(None, found))
         return self._gitignores[folder]
 
-
-def _patterns_in(folder: str, name: str) -> Patterns | None:
-    path = Path(folder, name)
-    try:
-        text = path.read_text("utf-8-sig", "surrogateescape") if path.is_file() else ""
-    except OSError:
-        return None
-    return Patterns(folder, text.split("\n")) if text else None
+    def _patterns_in(self, folder: str, name: str) -> Patterns | None:
+        path = Path(folder, name)
+        try:
+            text = path.read_text("utf-8-sig", "surrogateescape") if path.is_file() else ""
+        except OSError:
+            return None
+        self.layout.add(f"{path}\n{text}")
+        return Patterns(folder, text.split("\n")) if text else None
 
 
 def _is_ignored(ignores: Sequence[Patterns], path: str, is_folder: bool) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,10 +10,9 @@ from ..settings.paths import absolute
 from ..settings.schema import Settings
 from ..settings.shortcuts import Shortcut
 from .discovery import discover
-from .file import SourceFile, UnreadableError
+from .disk import Disk
+from .file import SourceFile
 from .roots import project_root
-
-MAX_FILE_SIZE = 128 * 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +27,10 @@ class Workspace:
     cache: dict[object, object] = field(default_factory=dict)
     """The engine's own. Workspaces made from this one share it."""
     shortcuts: Shortcut = Shortcut.ALL
-    _disk: dict[Path, bytes] = field(default_factory=dict)
+    layout: str = ""
+    """Changes when a file of any kind comes or goes, or what git ignores changes."""
+    disk: Disk = field(default_factory=Disk)
+    """All that a result rests on has to be read through this, or the cache cannot know of it."""
     _sources: dict[tuple[Path, bytes], SourceFile] = field(default_factory=dict)
 
     @classmethod
@@ -39,14 +39,12 @@ class Workspace:
         named = [absolute(path) for path in paths]
         root = project_root(named)
         listing = discover(named, Settings(), root=root)
-        return cls(root, listing.targets, listing.files)
+        return cls(root, listing.targets, listing.files, layout=listing.layout)
 
     def read(self, path: Path) -> bytes:
         if self.overlays and path in self.overlays:
             return self.overlays[path]
-        if (data := self._disk.get(path)) is None:
-            data = self._disk[path] = _read(path)
-        return data
+        return self.disk.read(path)
 
     def load(self, path: Path) -> SourceFile:
         key = (path, self.read(path))
@@ -65,6 +63,10 @@ class Workspace:
             self, files=self._including(contents), overlays={**self.overlays, **contents}
         )
 
+    def portable(self) -> Workspace:
+        """A copy to send to another process, without what has been worked out from the files."""
+        return replace(self, cache={}, _sources={})
+
     def retargeted(self, paths: Iterable[Path]) -> Workspace:
         """The same project, with these files as its targets."""
         targets = frozenset(map(absolute, paths))
@@ -73,20 +75,3 @@ class Workspace:
     def _including(self, paths: Iterable[Path]) -> Sequence[Path]:
         new = set(paths).difference(self.files)
         return tuple(sorted([*self.files, *new])) if new else self.files
-
-
-def _read(path: Path) -> bytes:
-    try:
-        status = os.stat(path)
-        # Opening a pipe or a device could block for ever.
-        if not stat.S_ISREG(status.st_mode):
-            raise UnreadableError.at(path, "it is not a regular file")
-        if status.st_size > MAX_FILE_SIZE:
-            reason = f"it is larger than the limit of {MAX_FILE_SIZE >> 20} MiB"
-            raise UnreadableError.at(path, reason)
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError as error:
-        dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
-        reason = "it is a link to nothing" if dangling else (error.strerror or str(error)).lower()
-        raise UnreadableError.at(path, reason) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import cast
@@ -34,7 +35,12 @@ def may_be_read(workspace: Workspace, path: Path) -> bool:
 
 
 def exists(workspace: Workspace, path: Path) -> bool:
-    return path in workspace.overlays or os.path.isfile(path)
+    if path not in workspace.overlays and not os.path.isfile(path):
+        # The attempt leaves a record that the file was missing, which the cache goes by.
+        with suppress(UnreadableError):
+            workspace.read(path)
+        return False
+    return True
 
 
 def document(workspace: Workspace, path: Path, form: Format) -> Document:

@@ -88,6 +88,8 @@ def by_name(m: Machine, name: str) -> Value:
 
 def _submodule(m: Machine, package: Scope, name: str) -> Value | None:
     location = m.index.resolver.member(package.folder, name) if package.folder else None
+    if package.folder and location is None:
+        m.imports.unresolved.add(f".{name}")
     return None if location is None else load(m, location)
 
 

@@ -64,7 +64,7 @@ class Composer:
         return whole
 
     def is_group(self, name: str) -> bool:
-        return "\0" not in name and os.path.isdir(self.folder / name)
+        return self.m.index.workspace.disk.is_folder(str(self.folder / name))
 
     def _parts(
         self, name: str, package: Package, is_placed: bool

@@ -1,0 +1,1 @@
+"""What is remembered between runs, and the tests of whether it still holds."""
