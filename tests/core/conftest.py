@@ -15,6 +15,16 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 """
+JOIN = """\
+import os
+
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel as DDP
+from torch.utils.data import DistributedSampler
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+"""
 EXPECT = re.compile(r"# expect: (.*)")
 
 
@@ -88,3 +98,9 @@ class Program:
 @pytest.fixture
 def program(tmp_path):
     return lambda main, **others: Program(tmp_path / "project", main, **others)
+
+
+@pytest.fixture
+def job(program):
+    """A program whose `main.py` has joined a group."""
+    return lambda main, **others: program(JOIN + textwrap.dedent(main), **others)

@@ -6,24 +6,8 @@ import pytest
 
 from torchmp_lint.interpreter import budget
 
-JOIN = """\
-import os
-
-import torch.distributed as dist
-from torch.nn.parallel import DistributedDataParallel as DDP
-from torch.utils.data import DistributedSampler
-
-dist.init_process_group("gloo")
-rank = dist.get_rank()
-"""
 # Too long a body for a call to be followed only because it is short.
 PADDING = "; ".join(f"value = value + {n}" for n in range(40))
-
-
-@pytest.fixture
-def job(program):
-    """A program whose `main.py` has joined a group."""
-    return lambda main, **others: program(JOIN + textwrap.dedent(main), **others)
 
 
 @pytest.fixture
@@ -134,10 +118,10 @@ def test_memoising_keeps_collectives_and_their_ranks(job, request, is_large):
 
 
 def test_programs_that_share_a_module_each_have_its_ranks(job):
-    other = JOIN + "import env\nif env.IS_MAIN:\n    dist.barrier()  # expect: TMP601\n"
+    script = "import env\nif env.IS_MAIN:\n    dist.barrier()  # expect: TMP601\n"
     job(
-        "import env\nif env.IS_MAIN:\n    dist.barrier()  # expect: TMP601\n",
-        other=other,
+        script,
+        other="import torch.distributed as dist\ndist.init_process_group()\n" + script,
         env="import os\nIS_MAIN = int(os.environ.get('RANK', 0)) == 0\n",
     ).assert_as_marked()
 

@@ -83,10 +83,13 @@ def note_order(m: Machine, container: Obj) -> None:
         m.store.update(container, in_hash_order=not container.items or container.in_hash_order)
 
 
+def holds_strings(container: Obj) -> bool:
+    return any(isinstance(known(each), str) for each in container.items.values())
+
+
 def is_in_hash_order(container: Obj) -> bool:
-    strings = (isinstance(known(each), str) for each in container.items.values())
     return container.in_hash_order or (
-        container.tag is Tag.SET and length(container) != 1 and any(strings)
+        container.tag is Tag.SET and length(container) != 1 and holds_strings(container)
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..syntax import nodes as ir
 from ..timeline.events import Shard, UnsetRead
 from ..timeline.facts import Spread, Tag
-from ..timeline.path_conditions import DISTRIBUTED, ByRank, Condition, Subject
+from ..timeline.path_conditions import ALWAYS, DISTRIBUTED, ByRank, Condition, Subject
 from ..timeline.ranks import (
     RANK,
     Leave,
@@ -95,7 +95,7 @@ def side_of_test(m: Machine, ways: list[Condition]) -> Condition | None:
 
 
 def parting_at(
-    m: Machine, node: ir.If, test: Value, sides: Sequence[Condition | None]
+    m: Machine, node: ir.Expr, test: Value, sides: Sequence[Condition | None]
 ) -> Parting | None:
     group = m.here.process.group
     if group is None or None in sides or group.ranks(m.here.path) is not Ranks.ALL:
@@ -107,9 +107,9 @@ def parting_at(
     if ranks == [Ranks.ALL, Ranks.ALL] and not is_local:
         return None
     # A variable that is true on one rank, and only at times, is a flag which that rank has set.
-    is_flag = Ranks.ALL in ranks and is_local and _is_variable(node.test)
+    is_flag = Ranks.ALL in ranks and is_local and _is_variable(node)
     is_by_rank = ranks != [Ranks.ALL, Ranks.ALL] and not is_flag
-    group.partings.append(Parting(m.site.at(node.test), m.here.path, m.here.loops, is_by_rank))
+    group.partings.append(Parting(m.site.at(node), m.here.path, m.here.loops, is_by_rank))
     return group.partings[-1]
 
 
@@ -144,14 +144,31 @@ def note_leave(m: Machine, way: Way) -> None:
             side.leaves.append(leave)
 
 
+def note_loop_test(
+    m: Machine, node: ir.Expr, test: Value, sides: Sequence[Condition | None]
+) -> None:
+    """The test of a `while` after a pass is as an `if` whose other arm breaks."""
+    parting, path = parting_at(m, node, test, sides), m.here.path
+    for goes_on, predicates in zip((True, False), sides, strict=True) if parting else ():
+        m.here.path = path | (predicates or ALWAYS)
+        with taking_side(m, parting) as end_block:
+            if not goes_on:
+                note_leave(m, Way.BREAK)
+            end_block()
+    m.here.path = path
+
+
 def note_index(m: Machine, result: Value, index: Value) -> None:
     """What is picked by the rank is a shard."""
     if m.here.process.group is not None and spread_of(m, [index]) is Spread.VARYING:
         m.emit(Shard())
         bounds = index.items.values() if isinstance(index, Obj) and index.tag is Tag.SLICE else ()
-        starts_at_rank = spread_of(m, list(bounds)[:1]) is Spread.VARYING
+        start = next(iter(bounds), None)
+        starts_at_rank = values_by_rank(m, index) == RANK or (
+            start is not None and spread_of(m, [start]) is Spread.VARYING
+        )
         for shard in objects(result, Kind.TENSOR) if starts_at_rank else ():
-            if not shard.trainable:
+            if not shard.trainable and shard.site.node is m.here.node:
                 m.store.update(shard, spread=Spread.LOCAL)
 
 

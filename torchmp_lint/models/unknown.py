@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..interpreter import dataflow
-from ..interpreter.heap import entries, leaves, sequence, storages_in, worth_keeping
+from ..interpreter.heap import entries, leaves, storages_in, worth_keeping
 from ..interpreter.inheritance import changed
 from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
@@ -13,7 +13,7 @@ from ..timeline.events import FileRead, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
-from .python import files
+from .python import files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
 from .side_effects import result_is_dropped
 from .tables import torch_api as api
@@ -22,11 +22,10 @@ from .tables.calls import (
     CHANGING_METHODS,
     HARMLESS_METHODS,
     LOGGING_METHODS,
-    PREPARING_METHODS,
     Meaning,
 )
 from .tables.names import is_wrapper
-from .torch import devices, groups, memory, optimizers, ready_made, tensors
+from .torch import devices, groups, lightning_ranks, memory, optimizers, ready_made, tensors
 from .torch.operations import with_its_graph
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
@@ -42,6 +41,7 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
         for handle in given:
             if handle.kind is Kind.FILE:
                 m.emit(FileRead(handle))
+                paths.note_data(m, handle, call.values)
     else:
         m.emit(Opaque(storages_in(m, given)))
         result = dataflow.derived(m, given, Kind.UNKNOWN)
@@ -117,10 +117,6 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         m.emit(SetEpoch(None))
     if name == "step" and receiver.maker.startswith("torch.optim.lr_scheduler."):
         optimizers.step_scheduler(m, receiver, call)
-    if (receiver.maker, name) in PREPARING_METHODS and call.args:
-        m.emit(Opaque())
-        groups.note_escape(m, leaves(m, call.args))
-        return call.args[0] if len(call.args) == 1 else sequence(m, call.args, Kind.TUPLE)
     if (
         m.imports.has_torch
         and receiver.kind in VAGUE
@@ -198,12 +194,14 @@ def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
         return dataflow.derived(m, [owner], Kind.TENSOR)
     if name in ("shape", "data") and owner.graph:
         detached = dataflow.derived(m, [owner], owner.kind)
-        detached.graph = NOTHING
+        detached.graph, detached.view_of = NOTHING, owner if name == "data" else None
         if name == "shape":
             detached.spread = of_metadata(detached.spread)
         if name == "data" and State.DEVICE in owner.state:
             detached.state[State.DEVICE] = owner.state[State.DEVICE]
         return m.store.remember(owner, owner.attrs, name, detached)
+    if owner.maker in (lightning_ranks.FABRIC, lightning_ranks.STRATEGY):
+        return lightning_ranks.attribute(m, owner, name)
     return devices.is_on_cuda(m, owner) if name == "is_cuda" else None
 
 
@@ -255,6 +253,7 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     if in_place or name in api.TENSOR_METHODS or name in api.QUIET_MODEL_METHODS:
         keeps = name not in api.PLAIN_RESULT_METHODS | api.METADATA and name != "numpy"
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
+        result.view_of = receiver if name in api.VIEW_METHODS else None
         if name in api.METADATA:
             result.spread = of_metadata(result.spread)
         if (

@@ -22,6 +22,7 @@ _OPERATORS = {
     "Modulo": "%",
     "Power": "**",
     "BitOr": "|",
+    "BitAnd": "&",
     "Equal": "==",
     "NotEqual": "!=",
     "LessThan": "<",

@@ -91,6 +91,10 @@ class State(_Key):
     """`fully_shard` has been applied to the model."""
     SHARDS = auto()
     """A framework has made the loader give each rank its own batches."""
+    SYNCS_SHUFFLE = auto()
+    """Each pass over the loader begins with a broadcast of the generator's state."""
+    OPENED = auto()
+    """A Mark of the `PathUse` with which a rank opened the file."""
     ESCAPED = auto()
     """The loader, sampler or wrapper has gone to a framework, or to code that is not known."""
     AWAITS_BACKWARD = auto()

@@ -206,6 +206,8 @@ class Obj(Subject, Value):
     """The reads that `backward()` on it would go back through."""
     aliases: frozenset[Obj] | None = None
     """The storages that it is a view of. None if it is a storage itself."""
+    view_of: Obj | None = None
+    """For a value that is not known to be a tensor, the one whose contents it would share."""
     part: Hashable = None
     """Which slice of them: an index, or the loop that chose it."""
     gradient_of: frozenset[Obj] = NOTHING

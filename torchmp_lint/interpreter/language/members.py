@@ -170,6 +170,7 @@ def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
     is_contents = key == "data" or not isinstance(key, str)
     member.spread = owner.spread if is_contents else spreads.of_metadata(owner.spread)
     member.member_of = (owner, key if isinstance(key, str) else "__getitem__")
+    member.view_of = owner if key == "data" else None
     if key == "data" and State.DEVICE in owner.state:
         member.state[State.DEVICE] = owner.state[State.DEVICE]
     m.store.remember(owner, owner.attrs if isinstance(key, str) else owner.items, key, member)

@@ -177,7 +177,10 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         held = m.library.special(m, right, "__contains__", Invocation([left]))
         if held is not None:
             return negation(m, held) if negated else held
-    operand = _constant(right, any_container=bool(ranking.values_by_rank(m, left)))
+    # A list may change later, unless it is written in the test, as in `rank in [-1, 0]`.
+    is_written = isinstance(right, Obj) and right.site.statement is m.here.frame.statement
+    is_fixed = is_written and isinstance(left, Const | Choice)
+    operand = _constant(right, any_container=is_fixed or bool(ranking.values_by_rank(m, left)))
     if operand is None:
         if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
             return Const(not negated)
@@ -255,9 +258,10 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return folded
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
-    if isinstance(left, Obj) and left.tag is Tag.SET:
+    # Of the things that count as lists, only sets and the keys of a dictionary have `&`.
+    if isinstance(left, Obj) and (left.tag is Tag.SET or (left.kind is Kind.LIST and op in "&|")):
         result = m.new(Kind.DATA, tag=Tag.SET)
-        result.in_hash_order = heap.is_in_hash_order(left)
+        result.in_hash_order = left.in_hash_order or heap.holds_strings(left)
         return result
     if (
         isinstance(left, Obj)

@@ -9,7 +9,7 @@ from ...syntax import nodes as ir
 from ...timeline.events import Wait
 from ...timeline.facts import Trait, Whole
 from ...timeline.frames import Loop
-from ...timeline.path_conditions import ALWAYS, IN_MAIN, Subject, compared
+from ...timeline.path_conditions import ALWAYS, IN_MAIN, Condition, Subject, compared
 from ...timeline.ranks import Way
 from ...timeline.values import (
     NONE,
@@ -151,7 +151,7 @@ def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
     m.here.node = node.test
     arms: list[Arm] = []
     split = operators.test(m, test)
-    parting = ranking.parting_at(m, node, test, split)
+    parting = ranking.parting_at(m, node.test, test, split)
     for truth, predicates in zip((True, False), split, strict=True):
 
         def arm(truth: bool = truth) -> None:
@@ -184,9 +184,20 @@ def _while(m: Machine, node: ir.While) -> None:
         if predicates is not None:
             m.here.path |= predicates
             _block(m, node.body)
+            if m.here.process.group is not None and m.here.exit is None:
+                _test_again(m, node, predicates)
     m.here.frame.statement = m.here.node = node
     m.library.finish_polling(m, polls)
     _maybe(m, node.orelse)
+
+
+def _test_again(m: Machine, node: ir.While, entered: Condition) -> None:
+    """The body may have made the loop's test one that the ranks answer differently."""
+    if any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(node.test)):
+        return
+    m.here.frame.statement, m.here.path = node, m.here.path - entered
+    test = evaluate(m, node.test)
+    ranking.note_loop_test(m, node.test, test, operators.test(m, test))
 
 
 def _may_leave(body: ir.Block, *, inner: bool = False) -> bool:
@@ -263,6 +274,10 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         _manage_by_generator(m, run, body)
     elif m.library.manages(manager.kind):
         m.library.manage(m, manager, body)
+    elif manager.maker == "contextlib.suppress":
+        in_try, m.here.in_try = m.here.in_try, True
+        body(manager)
+        m.here.in_try = in_try
     else:
         body(manager)
 

@@ -10,7 +10,7 @@ from ...interpreter.payloads import payload
 from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import State, Tag
-from ...timeline.values import FALSE, Kind, Obj, Value, alternatives, known
+from ...timeline.values import FALSE, Kind, Mark, Obj, Value, alternatives, known
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
 from ..torch import memory
@@ -18,6 +18,7 @@ from ..torch.tensors import placed
 from . import paths
 
 _TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
+_MODES = {"r": PathAction.READ, "w": PathAction.WRITE}
 _PATH_ACTIONS = {
     "mkdir": PathAction.MAKE_FOLDER,
     "read_text": PathAction.READ,
@@ -38,9 +39,9 @@ def _open(m: Machine, call: Invocation) -> Value:
             m.new(Kind.FILE, call.name) if archive else m.new(Kind.DATA, "numpy.memmap" * is_mapped)
         )
     if call.name == "builtins.open":
-        _note_opening(m, call.get(0, "file"), call.get(1, "mode"))
-    handle = _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
-    return named(handle, call.get(0, "file")) if call.name == "builtins.open" else handle
+        path = call.get(0, "file")
+        return named(_open_path(m, call, path, call.get(1, "mode")), path)
+    return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
 
 
 def named(made: Obj, name: Value | None) -> Obj:
@@ -50,22 +51,24 @@ def named(made: Obj, name: Value | None) -> Obj:
     return made
 
 
-def _note_opening(m: Machine, path: Value | None, mode: Value | None) -> None:
-    letter = "r" if mode is None else str(known(mode))[:1]
-    if letter in ("r", "w"):
-        paths.note_use(m, PathAction.READ if letter == "r" else PathAction.WRITE, path)
+def _open_path(m: Machine, call: Invocation, path: Value | None, mode: Value | None) -> Obj:
+    handle = _handle(m, call, mode)
+    action = _MODES.get("r" if mode is None else str(known(mode))[:1])
+    if action is not None and (use := paths.note_use(m, action, path)) is not None:
+        handle.state[State.OPENED] = Mark(use)
+    return handle
 
 
 def path_method(m: Machine, path: Value, call: Invocation) -> Obj | None:
     """What a method of a plain value does to files. Returns the handle, if it opens one."""
     if call.name == "open":
-        _note_opening(m, path, call.get(0, "mode"))
-    elif call.name in _PATH_ACTIONS:
+        return _open_path(m, call, path, call.get(0, "mode"))
+    if call.name in _PATH_ACTIONS:
         tolerant = call.get(2, "exist_ok") not in (None, FALSE)
         paths.note_use(m, _PATH_ACTIONS[call.name], path, tolerant=tolerant, data=call.args)
     if call.name in FILE_WRITING_METHODS or (call.name == "mkdir" and not _is_repeatable(m, call)):
         m.emit(FileWrite())
-    return _handle(m, call, call.get(0, "mode")) if call.name == "open" else None
+    return None
 
 
 def _handle(m: Machine, call: Invocation, mode: Value | None) -> Obj:
@@ -82,6 +85,7 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
     if call.name == "get" and handle.tag is Tag.HDF5:
         return handle
     if call.name.startswith("write"):
+        paths.note_data(m, handle, call.values)
         m.emit(FileWrite())
     elif call.name not in _QUIET_FILE_METHODS:
         m.emit(FileRead(handle))
@@ -126,8 +130,8 @@ def _save(m: Machine, call: Invocation) -> Value:
     )
     to_file = not call.last_name.endswith("dumps")
     m.emit(Export(saved, to_file))
-    if call.name in ("torch.save", "numpy.save"):
-        data, path = (0, 1) if call.name == "torch.save" else (1, 0)
+    if call.name in ("torch.save", "numpy.save", "pickle.dump"):
+        data, path = (1, 0) if call.name == "numpy.save" else (0, 1)
         written = call.args[data : data + 1]
         paths.note_use(m, PathAction.WRITE, call.get(path, "f", "file"), data=written)
     if to_file:

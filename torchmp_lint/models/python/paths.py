@@ -8,9 +8,9 @@ from pathlib import PurePath
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
 from ...timeline.events import PathAction, PathUse
-from ...timeline.facts import Spread, Tag
+from ...timeline.facts import Spread, State, Tag
 from ...timeline.frames import Loop
-from ...timeline.values import Const, Flag, Obj, Value, known
+from ...timeline.values import Const, Flag, Kind, Obj, Value, known, marks, objects
 
 _MAX_DEPTH = 8
 
@@ -27,13 +27,23 @@ def note_use(
     *,
     tolerant: bool = False,
     data: Sequence[Value] = (),
-) -> None:
+) -> PathUse | None:
     if m.here.process.group is None or path is None:
-        return
+        return None
+    if handles := objects(path, Kind.FILE):
+        note_data(m, handles[0], data)
+        return None
     name = tuple(_pieces(m, path, 0))
     is_uniform = all(_is_uniform(m, each) for each in name)
     is_local = spread_of(m, data) is Spread.LOCAL
-    m.emit(PathUse(action, name, is_uniform, tolerant or m.here.in_try, is_local))
+    return m.emit(PathUse(action, name, is_uniform, tolerant or m.here.in_try, is_local))
+
+
+def note_data(m: Machine, handle: Obj, data: Sequence[Value]) -> None:
+    """These values go into a file that is open."""
+    for use in marks(handle.state.get(State.OPENED), m.here.path):
+        if isinstance(use, PathUse) and use.path == m.here.path:
+            use.has_local_data |= spread_of(m, data) is Spread.LOCAL
 
 
 def _pieces(m: Machine, path: Value, depth: int) -> Iterator[Hashable]:

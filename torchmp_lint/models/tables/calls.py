@@ -81,6 +81,11 @@ class Meaning(Enum):
     COLLECTIVE = _in("torch.distributed", " ".join(IN_PLACE))
     FUNCTIONAL_COLLECTIVE = _in("torch.distributed.nn", " ".join(FUNCTIONAL))
     SHARDED_CHECKPOINT = _in("torch.distributed.checkpoint", "save load")
+    FULL_STATE = _in("torch.distributed.checkpoint.state_dict", "get_model_state_dict")
+    STATE_OPTIONS = "torch.distributed.checkpoint.state_dict.StateDictOptions"
+    ACCELERATE_COLLECTIVE = _in(
+        "accelerate.utils", "gather gather_object broadcast broadcast_object_list wait_for_everyone"
+    )
     OTHER_COMMUNICATION = "torch.distributed.*"
     REPLICA = "torch.nn.DistributedDataParallel torch.distributed.fsdp.FullyShardedDataParallel"
     FULLY_SHARD = "torch.distributed.fsdp.fully_shard"
@@ -340,13 +345,4 @@ CHANGING_METHODS = frozenset({"update", "append", "extend", "merge_from_file", "
 # These write files, on a path, a table or an image.
 FILE_WRITING_METHODS = frozenset(
     "write_text write_bytes touch unlink rmdir to_csv to_json to_pickle tofile save savefig".split()
-)
-# These hand back what they are given, in wrappers that act alike.
-PREPARING_METHODS = frozenset(
-    {
-        ("lightning.Fabric", "setup_dataloaders"),
-        ("lightning.Fabric", "setup"),
-        ("lightning.Fabric", "setup_module"),
-        ("lightning.Fabric", "setup_optimizers"),
-    }
 )

@@ -88,13 +88,36 @@ OF_ACCELERATOR = {
     "check_trigger": "all_reduce",
 }
 
+# Likewise those of Lightning's Trainer, modules, strategies and Fabric.
+OF_LIGHTNING = {
+    "barrier": "barrier",
+    "save": "barrier",
+    "load": "barrier",
+    "save_checkpoint": "barrier",
+    "broadcast": "broadcast",
+    "all_gather": "all_gather",
+    "all_reduce": "all_reduce",
+    "reduce": "all_reduce",
+}
+# Their attributes, on rank 0 and on another rank.
+LIGHTNING_BY_RANK = {
+    "global_rank": (0, 1),
+    "local_rank": (0, 1),
+    "is_global_zero": (True, False),
+    "world_size": (2, 2),
+}
+
 # The last names of the calls that keep ranks in step, by a word in the files that can mean them.
 _CALLS = {
     "dist": {*IN_PLACE, *FUNCTIONAL, "get_rank", "get_world_size"},
-    "distributed.checkpoint": {"save", "load"},
+    "distributed.checkpoint": {"save", "load", "get_model_state_dict"},
     "DistributedDataParallel": {"DistributedDataParallel"},
     "DistributedSampler": {"DistributedSampler"},
-    "fsdp": {"FullyShardedDataParallel", "fully_shard"},
+    "fsdp": {"FullyShardedDataParallel", "fully_shard", "full_tensor"},
+    "sync_dist": {"log", "log_dict"},
+    "trainer": {"save_checkpoint"},
+    "fabric": set(OF_LIGHTNING),
+    "torchmetrics": {"compute"},
     "accelerat": {*OF_ACCELERATOR, "prepare", "main_process_first", "local_main_process_first"},
     "": {"set_epoch", "consolidate_state_dict", "barrier", "all_gather", "all_reduce"},
 }

@@ -8,12 +8,14 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
+from ...interpreter.spreads import live
 from ...timeline.events import Collective, Loss, Opaque
-from ...timeline.facts import State
+from ...timeline.facts import Spread, State
 from ...timeline.ranks import RANK, WORLD_SIZE
-from ...timeline.values import NONE, TRUE, Kind, Obj, Value, objects
-from ..registry import ANY_METHOD, attributes, context, method
+from ...timeline.values import NONE, TRUE, External, Kind, Obj, Value, objects
+from ..registry import ANY_METHOD, attributes, context, function, method
 from ..side_effects import result_is_dropped
+from ..tables.calls import Meaning
 from ..tables.collectives import OF_ACCELERATOR
 from . import groups, replicas
 
@@ -35,6 +37,8 @@ def build(m: Machine, call: Invocation) -> Obj:
     accelerator = m.new(Kind.ACCELERATOR, call.name)
     if any(objects(call.get(None, name)) for name in _PLUGINS):
         accelerator.state[State.FULLY_SHARDED] = TRUE
+    # Its handlers of keyword arguments may switch the broadcast of buffers off.
+    accelerator.exact = not call.open and call.get(None, "kwargs_handlers") is None
     return accelerator
 
 
@@ -51,10 +55,11 @@ def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value:
         if isinstance(given, Obj) and given.kind is Kind.LOADER:
             groups.note_escape(m, [given])
             m.set_state(given, State.SHARDS, TRUE)
+            if live(m, given.attrs.get("shuffle")) == [TRUE]:
+                m.set_state(given, State.SYNCS_SHUFFLE, TRUE)
         if isinstance(given, Obj) and given.kind is Kind.MODEL:
-            # Its handlers of keyword arguments may switch the broadcast of buffers off.
-            options: dict[str, Value] = {"forward_sync_buffers": m.data()}
-            return replicas.wrap(m, Invocation([given], options, name=accelerator.maker))
+            is_plain_ddp = State.FULLY_SHARDED not in accelerator.state and accelerator.exact
+            return replicas.wrap_for_framework(m, given, accelerator.maker, broadcasts=is_plain_ddp)
         return given
 
     m.emit(Opaque())
@@ -86,6 +91,21 @@ def _communicate(m: Machine, accelerator: Obj, call: Invocation) -> Value:
     return groups.agreed(m)
 
 
+@function(Meaning.ACCELERATE_COLLECTIVE)
+def _utility(m: Machine, call: Invocation) -> Value:
+    name = call.last_name
+    groups.hidden_collective(m, OF_ACCELERATOR.get(name, name), f"`{name}`")
+    if name.startswith("broadcast") and call.args:
+        groups.receive(m, call.args[0], Spread.AGREED, as_objects=name != "broadcast")
+        return call.args[0]
+    return groups.agreed(m)
+
+
+@method(Kind.ACCELERATOR, "clip_grad_norm_ clip_grad_value_")
+def _clip(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    return m.invoke(External(f"torch.nn.utils.{call.name}"), call)
+
+
 @method(Kind.ACCELERATOR, "save_state get_state_dict")
 def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
     if State.FULLY_SHARDED in accelerator.state:
@@ -95,12 +115,12 @@ def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
 
 @method(Kind.ACCELERATOR, "main_process_first local_main_process_first")
 def _main_first(m: Machine, accelerator: Obj, call: Invocation) -> Value:
-    return m.new(Kind.MAIN_FIRST)
+    return m.new(Kind.MAIN_FIRST, call.name)
 
 
 @context(Kind.MAIN_FIRST)
 def _with_main_first(m: Machine, manager: Obj, body: Body) -> None:
-    groups.hidden_collective(m, "barrier", "`main_process_first`")
+    groups.hidden_collective(m, "barrier", f"`{manager.maker}`")
     body(NONE)
 
 

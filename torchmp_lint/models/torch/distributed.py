@@ -8,7 +8,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.ranking import known_by_rank
-from ...interpreter.spreads import live
+from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Collective, Export, Loss, Wait, WaitFor
@@ -104,22 +104,13 @@ def _in_place(m: Machine, call: Invocation) -> Value:
         event.result = result
     if (output := _argument(call, signature, signature.output)) is not None:
         event.output, event.loss = output, _loss(m, call, output)
-        _receive(m, output, signature)
+        # After `reduce` one rank has the sum, and the others are as far apart as they were.
+        kept = spread_of(m, [output]) if call.last_name == "reduce" else Spread.VARYING
+        spread = Spread.AGREED if signature.agrees else max(kept, Spread.VARYING)
+        groups.receive(m, output, spread, as_objects="object" in signature.output)
     if signature.is_barrier and event.is_on_default_group and asynchronous == FALSE:
         groups.pass_barrier(m)
     return result
-
-
-def _receive(m: Machine, output: Value, signature: Signature) -> None:
-    spread = Spread.AGREED if signature.agrees else Spread.VARYING
-    if "object" not in signature.output:
-        groups.set_spread(m, [output], spread)
-        return
-    for received in objects(output, Kind.LIST):
-        for key in list(received.items):
-            entry = m.data()
-            entry.spread = spread
-            m.store.set(received, received.items, key, entry)
 
 
 def _loss(m: Machine, call: Invocation, output: Value) -> Loss | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ...interpreter.branching import branch
-from ...interpreter.heap import leaves
+from ...interpreter.heap import leaves, storages_in
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...timeline.events import (
@@ -22,7 +22,7 @@ from ...timeline.events import (
 )
 from ...timeline.facts import Spread, State, Tag
 from ...timeline.ranks import RANK, Group, Ranks, only_on
-from ...timeline.values import TRUE, VAGUE, Flag, Kind, Obj, Value, alternatives, marks
+from ...timeline.values import TRUE, VAGUE, Flag, Kind, Obj, Value, alternatives, marks, objects
 
 
 def join(m: Machine, rank: Value | None = None) -> None:
@@ -55,6 +55,13 @@ def hidden_collective(m: Machine, operation: str, name: str, replica: Obj | None
         pass_barrier(m)
 
 
+def note_gathering(m: Machine, values: Iterable[Value], name: str) -> None:
+    """For a call that communicates if `fully_shard` has split these models or parameters."""
+    storages = storages_in(m, values) if m.here.process.group is not None else ()
+    if any(m.state(each, State.FULLY_SHARDED) == TRUE for each in storages):
+        hidden_collective(m, name, f"{name} of a sharded model")
+
+
 def pass_barrier(m: Machine) -> None:
     """To the rules about shared memory, it is as a `multiprocessing.Barrier`."""
     if (group := m.here.process.group) is not None:
@@ -71,10 +78,23 @@ def agreed(m: Machine, kind: Kind = Kind.DATA) -> Obj:
 def set_spread(m: Machine, values: Iterable[Value], spread: Spread) -> None:
     """For values that a call overwrites, and for the tensors that they are views of."""
     for each in leaves(m, values):
-        base = each.member_of[0] if each.member_of and each.member_of[1] == "data" else None
-        for part in (each, base, *(each.aliases or ())):
-            if isinstance(part, Obj) and part.kind in (Kind.TENSOR, *VAGUE):
+        for part in (each, *(each.aliases or ())):
+            if part.kind in (Kind.TENSOR, *VAGUE):
                 m.store.update(part, spread=spread, by_rank=None)
+        if each.view_of is not None:
+            set_spread(m, [each.view_of], spread)
+
+
+def receive(m: Machine, output: Value, spread: Spread, *, as_objects: bool) -> None:
+    """A collective fills the tensors of its output, or else replaces the entries of a list."""
+    if not as_objects:
+        set_spread(m, [output], spread)
+        return
+    for received in objects(output, Kind.LIST):
+        for key in list(received.items):
+            entry = m.data()
+            entry.spread = spread
+            m.store.set(received, received.items, key, entry)
 
 
 def note_escape(m: Machine, given: Iterable[Obj]) -> None:

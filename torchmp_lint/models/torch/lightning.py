@@ -12,15 +12,15 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Launcher, Start
 from ...timeline.events import Cuda, Export, Opaque, WaitFor
-from ...timeline.values import NONE, SEQUENCES, Const, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, SEQUENCES, Const, Flag, Kind, Obj, Value, known, objects
 from ..processes import launching
 from ..processes.arguments import Arguments
 from ..registry import attributes, function, member, method
 from ..tables.calls import Meaning
 from ..tables.library_launchers import DDP, DDP_FORK, DDP_SPAWN
-from . import groups, lightning_hooks
+from . import groups, lightning_hooks, lightning_ranks
 
-_FABRIC = "lightning.Fabric"
+_FABRIC = lightning_ranks.FABRIC
 _OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.OPTIONS)
 _BY_START_METHOD = {"popen": DDP, "spawn": DDP_SPAWN, "fork": DDP_FORK, "forkserver": DDP_SPAWN}
 # A name may go on, as `ddp_spawn_find_unused_parameters_true` does.
@@ -53,7 +53,8 @@ def _keep_options(m: Machine, owner: Obj, call: Invocation) -> Value:
 
 @attributes(Kind.TRAINER)
 def _attribute(m: Machine, trainer: Obj, name: str) -> Value:
-    return m.store.remember(trainer, trainer.attrs, name, m.data())
+    found = lightning_ranks.attribute(m, trainer, name)
+    return found or m.store.remember(trainer, trainer.attrs, name, m.data())
 
 
 @function(Meaning.STRATEGY)
@@ -103,7 +104,8 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
     count = _device_count(m, owner)
 
     def join_group() -> None:
-        if count != 1:
+        # A count that is one by default is there to be raised.
+        if count != 1 or isinstance(owner.attrs.get("_devices"), Flag):
             groups.join(m)
 
     def under(strategy: Value) -> Value:

@@ -10,6 +10,7 @@ from ...interpreter.heap import leaves
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
+from ...timeline.facts import Spread
 from ...timeline.frames import Loop
 from ...timeline.values import NONE, Const, Kind, Obj, Value, known, objects
 from . import groups, tensors
@@ -127,6 +128,8 @@ class Stage:
                 m.as_list(each)
         with repeating(m, Loop(m.tick(), m.site)):
             batch, index = m.data(), m.data()
+            if m.here.process.group is not None:
+                batch.spread, index.spread = Spread.LOCAL, Spread.COUNTED
             self._announce(m, f"on_{phase.event}_batch_start", batch, index)
             outputs = _hook(m, self.module, f"{phase.step}_step", batch, index)
             if phase is _TRAIN and outputs != NONE:

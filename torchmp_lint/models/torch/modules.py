@@ -44,7 +44,7 @@ from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
 from ..tables.collectives import WITH_BUFFERS
 from ..tables.computing import is_known_layer
-from . import groups, memory, ready_made
+from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
 
@@ -191,6 +191,9 @@ def _same_model(m: Machine, model: Obj, call: Invocation) -> Value:
 
 @attributes(Kind.MODEL)
 def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
+    is_lightning = model.maker == lightning_ranks.MODULE and model.cls is not None
+    if is_lightning and (found := lightning_ranks.attribute(m, model, name)) is not None:
+        return found
     if name == "module":
         return model
     if name == "training" and m.state(model, State.TRAINING) == FALSE:

@@ -186,5 +186,7 @@ def step_scheduler(m: Machine, scheduler: Obj, call: Invocation) -> None:
 
 @function(Meaning.CLIP_GRADIENTS)
 def _clip(m: Machine, call: Invocation) -> Value:
+    if call.last_name.startswith("clip_grad_norm"):
+        groups.note_gathering(m, call.values[:1], f"`{call.last_name}`")
     groups.note_update(m, Change.CLIP, storages_in(m, call.values[:1]))
     return m.new(Kind.TENSOR)

@@ -16,6 +16,7 @@ from ...timeline.values import (
     FALSE,
     TRUE,
     VAGUE,
+    Const,
     Kind,
     Mark,
     Obj,
@@ -60,6 +61,10 @@ def wrap(m: Machine, call: Invocation) -> Value:
         groups.note_escape(m, [replica])
     group.replicas.append(replica)
     return replica
+
+
+def wrap_for_framework(m: Machine, model: Obj, maker: str, *, broadcasts: bool) -> Value:
+    return wrap(m, Invocation([model], {_BROADCASTS: Const(broadcasts)}, name=maker))
 
 
 def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, on_cpu: bool) -> None:
@@ -152,3 +157,24 @@ def _fully_shard(m: Machine, call: Invocation) -> Value:
     for each in objects(model, Kind.MODEL):
         m.set_state(each, State.FULLY_SHARDED, TRUE)
     return model
+
+
+@method(Kind.TENSOR, "full_tensor")
+def _full_tensor(m: Machine, tensor: Obj, call: Invocation) -> Value:
+    groups.note_gathering(m, [tensor], "`full_tensor`")
+    return groups.agreed(m, Kind.TENSOR)
+
+
+@function(Meaning.STATE_OPTIONS)
+def _state_options(m: Machine, call: Invocation) -> Value:
+    options = m.new(Kind.DATA, call.name)
+    options.attrs.update(call.kwargs.items())
+    return options
+
+
+@function(Meaning.FULL_STATE)
+def _full_state(m: Machine, call: Invocation) -> Value:
+    options = objects(call.get(None, "options"))
+    if any(each.attrs.get("full_state_dict") == TRUE for each in options):
+        groups.note_gathering(m, call.values[:1], f"`{call.last_name}`")
+    return m.data()

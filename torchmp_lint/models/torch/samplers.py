@@ -8,13 +8,14 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.spreads import live, spread_of
-from ...timeline.events import Draw, Epoch, Opaque, Process, SetEpoch, Shard
+from ...timeline.events import Draw, Epoch, Opaque, Process, SetEpoch
 from ...timeline.facts import GlobalGenerator, Spread, State
 from ...timeline.frames import Loop
 from ...timeline.values import FALSE, NONE, TRUE, Const, Flag, Kind, Obj, Value, known
 from ..python.randomness import spread_of_draws
 from ..registry import attributes, function, method
 from ..tables.calls import Meaning
+from . import groups
 
 LOADER_OPTIONS = ("sampler", "batch_sampler", "shuffle", "generator")
 _PARAMETERS = ("dataset", "num_replicas", "rank", "shuffle", "seed")
@@ -57,6 +58,8 @@ def batch_of(m: Machine, loader: Obj, fetch: Callable[[Value], object]) -> Obj:
     batch = m.data()
     if m.here.process.group is None:
         return batch
+    if m.state(loader, State.SYNCS_SHUFFLE) == TRUE:
+        groups.hidden_collective(m, "broadcast", "a pass over a prepared loader that shuffles")
     epoch = m.emit(Epoch(loader, Loop(m.tick(), m.site)))
     batch.origin = frozenset({epoch.batches})
     given = _samplers(m, loader)
@@ -107,8 +110,6 @@ def _is_same_on_all_ranks(m: Machine, loader: Obj, fetch: Callable[[Value], obje
         return False
     in_order = all(each in (FALSE, NONE) for each in live(m, loader.attrs.get("shuffle")))
     if not in_order and spread_of_draws(m, GlobalGenerator.TORCH) >= Spread.VARYING:
-        return False
-    if any(isinstance(each, Shard) for each in m.here.process.events):
         return False
     datasets = live(m, loader.attrs.get("dataset"))
     return bool(datasets) and all(_is_uniform(m, each, fetch) for each in datasets)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Autograd, Event, Forward, Read, Step, Wrap
+from ...timeline.events import Autograd, Event, Forward, Read, Reduction, Step, Wrap
 from ...timeline.facts import State, Tag
 from ...timeline.happens_before import common_loops
 from ...timeline.jobs import Job
@@ -62,12 +62,17 @@ def _bypass(job: Job, wrap: Wrap, update: Step) -> Violation | None:
         return event.index > wrap.index and (event.index < update.index or bool(loops))
 
     forwards = [each for each in job.all(Forward) if each.replica is wrap.replica]
-    if any(e.has_gradients and e.may_sync and may_come_first(e) for e in forwards):
-        return None
+    since: Event = wrap
+    for forward in forwards:
+        if forward.has_gradients and forward.may_sync and may_come_first(forward):
+            if (spent := _step_that_spends(job, forward, update)) is None:
+                return None
+            if since.index < spent.index < update.index:
+                since = spent
     if _is_reduced_by_hand(job, wrap):
         return None
     for backward in job.all(Autograd):
-        if backward.fills_gradients and _is_after(wrap, backward) and _is_after(backward, update):
+        if backward.fills_gradients and _is_after(since, backward) and _is_after(backward, update):
             reads = [
                 each
                 for each in backward.graph
@@ -78,6 +83,21 @@ def _bypass(job: Job, wrap: Wrap, update: Step) -> Violation | None:
                 read = min(reads, key=lambda each: each.index)
                 is_unsynced = any(read in each.reads for each in forwards)
                 return _violation(job, wrap, read, backward, update, is_unsynced)
+    return None
+
+
+def _step_that_spends(job: Job, forward: Forward, update: Step) -> Step | None:
+    """Another step of the optimizer, which certainly applies this pass's averaged gradients."""
+    averaged = [each for each in job.all(Reduction) if each.replica is forward.replica]
+    for other in job.all(Step):
+        is_between = other.index < update.index or update.index < forward.index
+        is_certain = other.path <= forward.path and other.loops == forward.loops
+        if other.optimizer is update.optimizer and is_between and is_certain:
+            has_backward = any(forward.index < each.index < other.index for each in averaged)
+            # The backward pass of a later forward pass may come between the two steps.
+            is_last = not any(other.index < each.index < update.index for each in averaged)
+            if has_backward and is_last:
+                return other
     return None
 
 

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Change, Collective, Reduction, Update
+from ...timeline.events import Change, Collective, Read, Reduction, Update
 from ...timeline.jobs import Job
 from ...timeline.ranks import Parting, Ranks
 from ...timeline.timeline import Timeline
-from ...timeline.values import Kind, objects
+from ...timeline.values import Kind, Obj, objects
 from ..catalogue import Violation, rule
 from .sides import SILENTLY, at, role, step
 
@@ -79,11 +79,19 @@ def _may_repair(collective: Collective, update: Update) -> bool:
     """Whether it may hand the weights, or the learning rate, on to the other ranks."""
     if collective.operation == "wrap":
         return True
-    is_of_weights = any(
-        each.registered or any(part.kind is Kind.MODEL for part in each.aliases or ())
-        for each in objects(collective.output)
+    outputs = objects(collective.output)
+    if any(each.registered or _is_of_weights(each) for each in outputs):
+        return True
+    is_bare = bool(outputs) and all(each.kind is Kind.TENSOR for each in outputs)
+    return collective.operation.startswith("broadcast") and (
+        update.change is Change.SCHEDULE or not is_bare
     )
-    return is_of_weights or collective.operation.startswith("broadcast")
+
+
+def _is_of_weights(tensor: Obj) -> bool:
+    """A view of them, or a copy such as a flat buffer."""
+    is_copy = any(isinstance(each, Read) and each.is_alias for each in tensor.origin)
+    return is_copy or any(part.kind is Kind.MODEL for part in tensor.aliases or ())
 
 
 def _violation(job: Job, update: Update, parting: Parting | None, training: Reduction) -> Violation:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Autograd, Epoch, Forward
+from ...timeline.events import Autograd, Epoch, Forward, Shard
 from ...timeline.facts import State
 from ...timeline.path_conditions import compatible
 from ...timeline.timeline import Timeline
@@ -39,7 +39,8 @@ def unsharded_data(timeline: Timeline) -> Iterator[Violation]:
     the loader; it feeds only evaluation.
     """
     for job in timeline.jobs:
-        for epoch in job.all(Epoch):
+        # What is indexed by the rank may be each batch.
+        for epoch in () if job.all(Shard) else job.all(Epoch):
             if not epoch.is_same_on_all_ranks or State.ESCAPED in epoch.loader.state:
                 continue
             # Another loader at this place is the one that a distributed run uses.

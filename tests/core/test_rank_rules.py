@@ -1,0 +1,589 @@
+"""The forms that each TMP6 rule reports, and the correct idioms beside them.
+
+Each program is the body of a rank that has a wrapped model, an optimizer and a sharded loader.
+"""
+
+import re
+
+import pytest
+
+SETUP = """
+import contextlib, json, math, random, sys
+from pathlib import Path
+
+world = dist.get_world_size()
+network = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+model = DDP(network)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+rows = torch.ones(64, 4)
+loader = DataLoader(rows, sampler=DistributedSampler(rows, shuffle=False))
+
+def train(batch):
+    optimizer.zero_grad()
+    loss = model(batch).sum()
+    loss.backward()
+    optimizer.step()
+    return loss
+
+"""
+
+PROGRAMS = """
+--- collective after an early return
+def log(value):
+    if rank != 0:
+        return
+    dist.all_reduce(value)  # expect: TMP601
+log(torch.ones(1))
+--- collective under a decorator
+def main_only(function):
+    def wrapper(*args):
+        if dist.get_rank() == 0:
+            return function(*args)
+    return wrapper
+@main_only
+def log(value):
+    dist.all_reduce(value)  # expect: TMP601
+log(torch.ones(1))
+--- collective behind a property
+class Context:
+    @property
+    def is_main(self):
+        return dist.get_rank() == 0
+if Context().is_main:
+    dist.broadcast(rows, 0)  # expect: TMP601
+--- collective after the others continue
+for batch in loader:
+    loss = train(batch)
+    if rank:
+        continue
+    dist.reduce(loss, 0)  # expect: TMP601
+--- collective after the others exit
+if rank != 0:
+    sys.exit(0)
+dist.barrier()  # expect: TMP601
+--- collective in a conditional expression
+def total(value):
+    dist.all_reduce(value)  # expect: TMP601
+    return value
+shown = total(rows) if rank == 0 else None
+--- collective on the last rank
+if rank == world - 1:
+    dist.barrier()  # expect: TMP601
+--- collective on an explicit world group
+if rank == 0:
+    dist.all_reduce(rows, group=dist.group.WORLD)  # expect: TMP601
+--- the wrap on one rank
+if rank == 0:
+    other = DDP(nn.Linear(1, 1))  # expect: TMP601
+--- gather on both sides
+if rank == 0:
+    parts = [torch.empty(1) for _ in range(world)]
+    dist.gather(rows, parts)
+else:
+    dist.gather(rows)
+--- broadcast after an early return
+def share(value):
+    if rank == 0:
+        dist.broadcast_object_list([value])
+        return value
+    box = [None]
+    dist.broadcast_object_list(box)
+    return box[0]
+share(1)
+--- first rank first, as a class
+class First:
+    def __enter__(self):
+        if rank != 0:
+            dist.barrier()
+    def __exit__(self, *_):
+        if rank == 0:
+            dist.barrier()
+with First():
+    print(1)
+--- first rank first, switched off
+@contextlib.contextmanager
+def first(rank):
+    if rank not in [-1, 0]:
+        dist.barrier()
+    yield
+    if rank == 0:
+        dist.barrier()
+if rank == 0:
+    with first(-1):
+        print(1)
+--- ranks in turn
+for turn in range(world):
+    if turn == rank:
+        print(rank)
+    dist.barrier()
+--- send and receive
+if rank == 0:
+    dist.send(rows, 1)
+else:
+    dist.recv(rows, 0)
+--- collective that eval turns off
+class Norm(nn.Module):
+    def forward(self, x):
+        if self.training:
+            dist.all_reduce(x)
+        return x
+norm = Norm()
+if rank == 0:
+    norm.eval()
+    norm(rows)
+--- state of FSDP on one rank
+from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
+sharded = FSDP(nn.Linear(1, 1))
+if rank == 0:
+    torch.save(sharded.state_dict(), "a.pt")  # expect: TMP601
+--- state of a fully sharded model on one rank
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
+sharded = fully_shard(nn.Linear(1, 1))
+if rank == 0:
+    sharded.state_dict()
+if rank == 0:
+    get_model_state_dict(sharded, options=StateDictOptions(full_state_dict=True))  # expect: TMP601
+if rank == 0:
+    print(sharded.weight.full_tensor())  # expect: TMP601
+if rank == 0:
+    nn.utils.clip_grad_norm_(sharded.parameters(), 1)  # expect: TMP601
+--- distributed checkpoint on one rank
+import torch.distributed.checkpoint as dcp
+if rank == 0:
+    dcp.save({"model": model.state_dict()}, checkpoint_id="a")  # expect: TMP601
+--- metric on one rank
+from torchmetrics.classification import Accuracy
+synced, own = Accuracy(), Accuracy(sync_on_compute=False)
+if rank == 0:
+    synced.update(rows, rows)
+    own.compute()
+    synced.compute()  # expect: TMP601
+--- forward that repeats with gradients
+for batch in loader:
+    train(batch)
+    if rank == 0:
+        for row in rows:
+            model(row)  # expect: TMP602
+--- forward that pairs with the next one
+for batch in loader:
+    train(batch)
+    if rank == 0:
+        with torch.no_grad():
+            model(rows)
+--- forward after all ranks made one
+with torch.no_grad():
+    model(rows)
+    if rank == 0:
+        model(rows)
+dist.barrier()
+--- forward without a broadcast
+quiet = DDP(nn.BatchNorm1d(4), broadcast_buffers=False)
+if rank == 0:
+    quiet(rows)
+dist.barrier()
+--- forward of a compiled wrapper
+compiled = torch.compile(model)
+if rank == 0:
+    with torch.inference_mode():
+        compiled(rows)  # expect: TMP602
+dist.barrier()
+--- forward of a copy of the inner model
+ema = copy.deepcopy(model.module)
+if rank == 0:
+    ema(rows)
+dist.barrier()
+--- skip of a batch by its contents
+for batch in loader:
+    if batch.sum() == 0:  # expect: TMP603
+        continue
+    train(batch)
+--- skip of a NaN
+for batch in loader:
+    loss = model(batch).sum()
+    if not torch.isnan(loss):  # expect: TMP603
+        loss.backward()
+        optimizer.step()
+--- return on a NaN
+def step(batch):
+    loss = model(batch).sum()
+    if math.isnan(loss.item()):  # expect: TMP603
+        return
+    loss.backward()
+for batch in loader:
+    step(batch)
+--- raise on a NaN
+for batch in loader:
+    if torch.isnan(train(batch)):
+        raise ValueError
+--- skip after agreeing
+for batch in loader:
+    loss = model(batch).sum()
+    bad = torch.isnan(loss).float()
+    dist.all_reduce(bad)
+    if bad.item() > 0:
+        continue
+    loss.backward()
+--- break after reducing views of a loss that is not known to be a tensor
+import timm
+other = DDP(timm.create_model("a"))
+for batch in loader:
+    first, second = other(batch), other(batch)
+    (first + second).backward()
+    dist.all_reduce(first.data)
+    dist.all_reduce(second.detach())
+    if first < 1 or second < 1:
+        break
+--- break after a reduce to one rank
+for batch in loader:
+    loss = train(batch).detach()
+    dist.reduce(loss, 0)
+    if loss.item() < 1:  # expect: TMP603
+        break
+--- break under a test of the rank
+for batch in loader:
+    loss = train(batch)
+    if rank == 0:
+        if loss.item() < 1:  # expect: TMP603
+            break
+--- break by a stopper that each rank feeds
+class Stopper:
+    def __init__(self):
+        self.best, self.waited, self.stop = 1e9, 0, False
+    def __call__(self, loss):
+        if loss < self.best:
+            self.best, self.waited = loss, 0
+        else:
+            self.waited += 1
+            if self.waited >= 3:
+                self.stop = True
+stopper = Stopper()
+for batch in loader:
+    stopper(train(batch).item())
+    if stopper.stop:  # expect: TMP603
+        break
+--- break on patience
+best, waited = 1e9, 0
+for epoch in range(9):
+    total = 0.0
+    for batch in loader:
+        total += train(batch).item()
+    if total < best:
+        best, waited = total, 0
+    else:
+        waited += 1
+    if waited >= 3:  # expect: TMP603
+        break
+--- break on patience with a reduced loss
+best, waited = 1e9, 0
+for epoch in range(9):
+    total = torch.zeros(1)
+    for batch in loader:
+        total += train(batch).item()
+    dist.all_reduce(total)
+    if total.item() < best:
+        best, waited = total.item(), 0
+    else:
+        waited += 1
+    if waited >= 3:
+        break
+--- loop until a local loss is low
+loss = 9.0
+while loss > 1:  # expect: TMP603
+    loss = train(torch.randn(4, 4)).item()
+--- loop until rank 0 says so
+done = False
+while not done:  # expect: TMP603
+    loss = train(rows)
+    if rank == 0:
+        done = loss.item() < 1
+--- loop over a count
+step = 0
+while step < 9:
+    train(torch.randn(4, 4))
+    step += 1
+--- barrier after the best local score
+best = 1e9
+for batch in loader:
+    loss = train(batch).item()
+    if loss < best:  # expect: TMP603
+        best = loss
+        dist.barrier()
+--- collective by an unseeded draw
+for batch in loader:
+    if random.random() < 0.1:  # expect: TMP603
+        dist.all_reduce(rows)
+--- collective by a seeded draw
+random.seed(0)
+for batch in loader:
+    if random.random() < 0.1:
+        dist.all_reduce(rows)
+--- break on a flag in a tensor
+for batch in loader:
+    loss = train(batch)
+    stop = torch.zeros(1)
+    if rank == 0 and loss.item() < 1:
+        stop += 1
+    dist.broadcast(stop, 0)
+    if stop.item():
+        break
+--- break on gathered objects
+for batch in loader:
+    losses = [None] * world
+    dist.all_gather_object(losses, train(batch).item())
+    if max(losses) < 1:
+        break
+--- break inside join
+with model.join():
+    for batch in loader:
+        if train(batch).item() < 1:
+            break
+--- break on a count
+for step, batch in enumerate(loader):
+    train(batch)
+    if step >= 9:
+        break
+--- skip of a log
+for batch in loader:
+    if train(batch).item() > 1:
+        print("high")
+--- loop over a set of keys
+metrics = {"a": torch.ones(1), "b": torch.ones(1)}
+for name in set(metrics):  # expect: TMP604
+    dist.all_reduce(metrics[name])
+--- loop over common keys
+metrics = {"a": torch.ones(1), "b": torch.ones(1)}
+for name in metrics.keys() & {"a", "b"}:  # expect: TMP604
+    dist.all_reduce(metrics[name])
+--- loops in a fixed order
+metrics = {"a": torch.ones(1), "b": torch.ones(1)}
+for name in sorted(set(metrics)):
+    dist.all_reduce(metrics[name])
+for value in metrics.values():
+    dist.all_reduce(value)
+for source in {0, 1}:
+    dist.broadcast(rows, source)
+--- None in the tensor's place
+rows = dist.all_reduce(rows)  # expect: TMP605
+print(rows / world)
+--- None that is printed
+total = dist.all_reduce(rows)  # expect: TMP605
+print(total)
+--- None that is never read
+_ = dist.all_reduce(rows)
+--- reduce of a temporary
+count = 3
+dist.all_reduce(torch.tensor(count))  # expect: TMP605
+--- reduce of views
+dist.all_reduce(rows.data)
+dist.all_reduce(rows.detach())
+dist.all_reduce(rows[0])
+dist.all_reduce(rows.float())
+--- broadcast into a temporary list
+stop = rank == 0
+dist.broadcast_object_list([stop])  # expect: TMP605
+--- functional result dropped
+import torch.distributed.nn.functional as functional
+functional.all_reduce(rows)  # expect: TMP605
+--- read before the wait
+handle = dist.all_reduce(rows, async_op=True)  # expect: TMP605
+print(rows.sum())
+--- read after the wait
+handle = dist.all_reduce(rows, async_op=True)
+handle.wait()
+print(rows.sum())
+--- read after a barrier
+dist.all_reduce(rows, async_op=True)
+dist.barrier()
+print(rows.sum())
+--- training through module
+for batch in loader:
+    model.module(batch).sum().backward()  # expect: TMP606
+    optimizer.step()
+--- training a copy of the name in a class
+class Trainer:
+    def __init__(self, net):
+        self.net, self.wrapped = net, DDP(net)
+        self.optimizer = torch.optim.Adam(net.parameters())
+    def step(self, batch):
+        self.net(batch).sum().backward()  # expect: TMP606
+        self.optimizer.step()
+Trainer(nn.Linear(4, 4)).step(rows)
+--- training with sync left off
+model.require_backward_grad_sync = False
+for batch in loader:
+    model(batch).sum().backward()  # expect: TMP606
+    optimizer.step()
+--- training with a scaler
+scaler = torch.amp.GradScaler()
+for batch in loader:
+    with torch.autocast("cuda"):
+        loss = network(batch).sum()  # expect: TMP606
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+--- a second step that no forward of the wrapper precedes
+for batch in loader:
+    train(batch)
+    model.module(batch).sum().backward()  # expect: TMP606
+    optimizer.step()
+--- accumulation with a last synced pass
+for batch in loader:
+    with model.no_sync():
+        model(batch).sum().backward()
+    model(batch).sum().backward()
+    optimizer.step()
+--- an extra loss through module
+for batch in loader:
+    (model(batch).sum() + model.module[0](batch).sum()).backward()
+    optimizer.step()
+--- gradients reduced by hand
+for batch in loader:
+    network(batch).sum().backward()
+    for parameter in network.parameters():
+        dist.all_reduce(parameter.grad)
+    optimizer.step()
+--- clip on one rank
+for batch in loader:
+    model(batch).sum().backward()
+    if rank == 0:
+        nn.utils.clip_grad_norm_(model.parameters(), 1)  # expect: TMP607
+    optimizer.step()
+--- step on one rank
+for batch in loader:
+    model(batch).sum().backward()
+    if rank == 0:
+        optimizer.step()  # expect: TMP607
+--- step skipped on a local loss
+for batch in loader:
+    loss = model(batch).sum()
+    loss.backward()
+    if loss.item() < 100:
+        optimizer.step()  # expect: TMP607
+--- load that is broadcast
+if rank == 0:
+    network.load_state_dict(torch.load("a.pt"))
+for parameter in network.parameters():
+    dist.broadcast(parameter.data, 0)
+train(rows)
+--- load with only a flag broadcast later
+if rank == 0:
+    model.load_state_dict(torch.load("a.pt"))  # expect: TMP607
+start = torch.zeros(1)
+dist.broadcast(start, 0)
+train(rows)
+--- load after training
+train(rows)
+if rank == 0:
+    network.load_state_dict(torch.load("a.pt"))
+--- epoch set once
+sampler = DistributedSampler(rows)  # expect: TMP608
+sampler.set_epoch(0)
+for epoch in range(3):
+    for batch in DataLoader(rows, sampler=sampler):
+        train(batch)
+--- epoch set on another sampler
+sampler = DistributedSampler(rows)  # expect: TMP608
+for epoch in range(3):
+    loader.sampler.set_epoch(epoch)
+    for batch in DataLoader(rows, sampler=sampler):
+        train(batch)
+--- iterator begun again
+shuffled = DataLoader(rows, sampler=DistributedSampler(rows))  # expect: TMP608
+batches = iter(shuffled)
+for step in range(99):
+    try:
+        batch = next(batches)
+    except StopIteration:
+        batches = iter(shuffled)
+        batch = next(batches)
+    train(batch)
+--- batches through a progress bar and a batch sampler
+from tqdm import tqdm
+sampler = DistributedSampler(rows)  # expect: TMP608
+shuffled = DataLoader(rows, batch_sampler=torch.utils.data.BatchSampler(sampler, 4, True))
+for epoch in range(3):
+    for step, (batch, _) in enumerate(tqdm(shuffled)):
+        train(batch.to("cuda"))
+--- one pass, and evaluation
+shuffled = DataLoader(rows, sampler=DistributedSampler(rows))
+for batch in shuffled:
+    train(batch)
+for epoch in range(3):
+    with torch.no_grad():
+        for batch in shuffled:
+            model(batch)
+--- shuffle with no seed
+for batch in DataLoader(rows, shuffle=True):
+    train(batch)
+--- rows split by hand
+for batch in DataLoader(rows[rank::world]):
+    train(batch)
+--- subset by rank
+for batch in DataLoader(torch.utils.data.Subset(rows, range(rank, 64, world))):
+    train(batch)
+--- batch split by hand
+for batch in DataLoader(rows):
+    train(batch.chunk(world)[rank])
+--- ready-made dataset
+import torchvision
+for batch, _ in DataLoader(torchvision.datasets.MNIST(".")):  # expect: TMP609
+    train(batch)
+--- read of what rank 0 writes
+if rank == 0:
+    with open("a.json", "w") as file:
+        json.dump({}, file)
+settings = json.load(open("a.json"))  # expect: TMP610
+--- read through a path
+path = Path("out") / "a.txt"
+if rank == 0:
+    path.write_text("a")
+print(path.read_text())  # expect: TMP610
+--- read after a step
+if rank == 0:
+    torch.save(rows, "a.pt")
+train(rows)
+torch.load("a.pt")
+--- own results to one file
+losses = [train(batch).item() for batch in loader]
+with open("losses.json", "w") as file:  # expect: TMP610
+    json.dump(losses, file)
+--- own results saved to one file
+torch.save([train(batch) for batch in loader], "losses.pt")  # expect: TMP610
+--- own results to own files
+torch.save([train(batch) for batch in loader], f"losses-{rank}.pt")
+with open("log.txt", "a") as file:
+    file.write("done")
+--- the same weights to one file
+torch.save(model.state_dict(), "a.pt")
+--- folder after a test
+if not os.path.exists("out"):
+    os.makedirs("out")  # expect: TMP610
+--- folder whose error is caught
+with contextlib.suppress(FileExistsError):
+    os.mkdir("out")
+--- writer of rank 0 used by all
+if rank == 0:
+    writer = open("log.txt", "a")
+for batch in loader:
+    writer.write("a")  # expect: TMP611
+--- writer under a stored test
+is_main = rank == 0
+if is_main:
+    writer = open("log.txt", "a")
+for step in range(9):
+    if step % 2 == 0 and is_main:
+        writer.write("a")
+--- global of rank 0
+def prepare():
+    global table
+    table = {}
+if rank == 0:
+    prepare()
+print(table)  # expect: TMP611
+"""
+_, *PARTS = re.split(r"(?m)^--- (.*)\n", PROGRAMS)
+
+
+@pytest.mark.parametrize("body", PARTS[1::2], ids=PARTS[::2])
+def test_a_rank(job, body):
+    job(SETUP + body).assert_as_marked()

@@ -1,0 +1,83 @@
+"""What Lightning's Trainer, modules and Fabric know of the rank, and where they communicate."""
+
+from __future__ import annotations
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import sequence
+from ...interpreter.invocation import Invocation
+from ...interpreter.machine import Machine
+from ...interpreter.ranking import known_by_rank
+from ...timeline.events import Opaque
+from ...timeline.facts import State
+from ...timeline.values import FALSE, NONE, TRUE, Kind, Obj, Value, known
+from ..registry import member, method
+from ..tables.collectives import LIGHTNING_BY_RANK, OF_LIGHTNING
+from . import groups, replicas
+
+MODULE, FABRIC, STRATEGY = "lightning.LightningModule", "lightning.Fabric", "lightning.Strategy"
+_OF_MODULE = "lightning.LightningModule.*"
+"""The maker of a module's method, which is an object so that other models do not get it."""
+
+
+def attribute(m: Machine, owner: Obj, name: str) -> Value | None:
+    """Of a Trainer, a LightningModule, a Fabric or a strategy."""
+    if name in LIGHTNING_BY_RANK:
+        return known_by_rank(m, LIGHTNING_BY_RANK[name])
+    if m.here.process.group is None:
+        return None
+    if name == "strategy" and owner.maker != MODULE:
+        return m.new(Kind.DATA, STRATEGY)
+    if name == "log_dir" and owner.kind is Kind.TRAINER:
+        groups.hidden_collective(m, "broadcast", "`trainer.log_dir`")
+        return m.data()
+    if name in ("log", "log_dict", "all_gather") and owner.maker == MODULE:
+        bound = m.new(Kind.DATA, _OF_MODULE)
+        bound.member_of = (m.new(Kind.DATA, _OF_MODULE), name)
+        return bound
+    return None
+
+
+@member(_OF_MODULE, "log log_dict")
+def _log(m: Machine, module: Obj, call: Invocation) -> Value:
+    is_for_all = not call.open and call.get(None, "rank_zero_only") in (None, FALSE)
+    is_synced = known(call.get(None, "sync_dist")) is True
+    if is_synced and is_for_all and call.get(None, "sync_dist_group") is None:
+        groups.hidden_collective(m, "all_reduce", f"`{call.name}` with `sync_dist=True`")
+    return NONE
+
+
+@method(Kind.TRAINER, "save_checkpoint")
+@member((_OF_MODULE, FABRIC, STRATEGY), " ".join(OF_LIGHTNING))
+def _communicate(m: Machine, owner: Obj, call: Invocation) -> Value | None:
+    if m.here.process.group is not None and call.get(None, "group") is None:
+        groups.hidden_collective(m, OF_LIGHTNING[call.name], f"`{call.name}`")
+    if call.name in ("save", "load"):
+        return None  # In all else it is an unknown call.
+    m.emit(Opaque())
+    return groups.agreed(m)
+
+
+@member(FABRIC, "rank_zero_first")
+def _rank_zero_first(m: Machine, fabric: Obj, call: Invocation) -> Value:
+    return m.new(Kind.MAIN_FIRST, call.name)
+
+
+@member(FABRIC, "setup setup_module setup_optimizers setup_dataloaders")
+def _set_up(m: Machine, fabric: Obj, call: Invocation) -> Value:
+    """It hands back what it is given, in wrappers that act alike."""
+
+    def prepared(given: Value) -> Value:
+        if isinstance(given, Obj) and given.kind is Kind.LOADER:
+            groups.note_escape(m, [given])
+            m.set_state(given, State.SHARDS, TRUE)
+        if isinstance(given, Obj) and given.kind is Kind.MODEL and m.here.process.group:
+            # The strategy may switch the broadcast of buffers off.
+            wrapped = replicas.wrap_for_framework(m, given, FABRIC, broadcasts=False)
+            # Its wrapper sends the model's other methods through `forward`.
+            groups.note_escape(m, [wrapped] if isinstance(wrapped, Obj) else [])
+            return wrapped
+        return given
+
+    m.emit(Opaque())
+    results = [on_each(m, each, prepared) for each in call.args] or [m.unknown()]
+    return results[0] if len(results) == 1 else sequence(m, results, Kind.TUPLE)
