@@ -101,12 +101,11 @@ def test_cuda_arguments_are_shared_in_the_same_run(poisoned):
 @pytest.mark.parametrize(
     ("top", "main", "why"),
     [
-        ("def work():\n    gradient(rate)", "rate = 1", "would lose `rate`"),
-        ("RATES = {}\ndef work():\n    gradient(RATES[0])", "RATES[0] = 1", "would lose"),
-        ("W = torch.ones(1)\ndef work():\n    gradient(W)", "W.add_(1)", "would lose `W`"),
-        ("from conf import C\ndef work():\n    gradient(C)", "C.update(a=1)", "would lose `C`"),
+        ("def work():\n    gradient(log)", "log = open('data')", "would lose `log`"),
+        ("LOGS = {}\ndef work():\n    gradient(LOGS[0])", "LOGS[0] = open('data')", "would lose"),
+        ("def work():\n    gradient(json)", "import json", "would lose `json`"),
         ("jobs = mp.Queue()\ndef work():\n    gradient(jobs)", "", "would lose `jobs`"),
-        ("def work():\n    helper()", "def helper():\n    gradient()", "would lose `helper`"),
+        ("def work():\n    gradient(Net)", "class Net:\n    pass", "would lose `Net`"),
         ('log = open("log", "w")\nwork = gradient', "", "write the file"),
         ('import pathlib\npathlib.Path("log").write_text("")\nwork = gradient', "", "write the"),
         ("noise = torch.rand(1)\ndef work():\n    gradient(noise)", "", "different value"),
@@ -198,11 +197,29 @@ def test_loader_whose_count_is_in_a_dictionary(poisoned):
     assert f'multiprocessing_context={CONTEXT} if options.get("num_workers") else None)' in text
 
 
-def test_global_that_the_parent_has_counted_up_is_unsafe(poisoned):
-    top = "COUNT = 0\ndef work():\n    global COUNT\n    COUNT += 1\n    gradient()"
-    poisoned("work()\nmp.Process(target=work).start()", top).assert_unsafe(
-        "TMP101", "would not see"
+@pytest.mark.parametrize(
+    ("top", "main"),
+    [
+        ("def work():\n    gradient(rate)", "rate = 1"),
+        ("RATES = {}\ndef work():\n    gradient(RATES[0])", "RATES[0] = 1"),
+        ("W = torch.ones(1)\ndef work():\n    gradient(W)", "W.add_(1)"),
+        ("from conf import C\ndef work():\n    gradient(C)", "C.update(a=1)"),
+        ("N = 0\ndef work():\n    global N\n    N += 1\n    gradient()", "work()"),
+        ("import random\nROWS = [1, 2]\ndef work():\n    gradient(ROWS)", "random.shuffle(ROWS)"),
+        ("import sys\nwork = gradient", "sys.stdout = sys.stderr"),
+        ("import logging as log\ndef work():\n    log.info(gradient())", "log.basicConfig()"),
+    ],
+)
+def test_what_the_runtime_carries_is_safe_unless_its_copy_is_old(poisoned, top, main):
+    made = poisoned(
+        f"{main}\nmp.Process(target=work).start()",
+        top,
+        conf="import json\nC = json.loads('{}')\n",
+        torchmp_runtime_dir___init__="",
     )
+    made.assert_unsafe("TMP101", "too old")
+    (made.folder / "torchmp_runtime" / "_globals.py").touch()
+    assert CONTEXT in made.fix()
 
 
 START = "mp.Process(target=gradient, args=({},)).start()"
@@ -242,10 +259,8 @@ WORK = """
     ("parent", "worker", "why"),
     [
         ("ImageFile.LOAD_TRUNCATED_IMAGES = True", "pass", "would not inherit"),
-        ("sys.stdout = sys.stderr", "print()", "would not inherit"),
-        ("logging.basicConfig(level=20)", "logging.info('done')", "would not inherit"),
         ("view = numpy.asarray(mp.RawArray('d', 3))", "pass", "would not inherit"),
-        ("random.shuffle(ROWS)", "print(ROWS)", "would not see"),
+        ("ROWS[:] = numpy.load('rows.npy')", "print(ROWS)", "would not see"),
         ("globals().update(numpy.load('settings.npy').item())", "print(ROWS)", "would not see"),
         ("run_id()", "run_id()", "has cached"),
         ("pass", "print(hash('cat') % 2)", "other hashes"),

@@ -1,6 +1,7 @@
 import pytest
 
 LOOP = "for batch in DataLoader(Rows(), num_workers=2):\n    print(batch)\n"
+QUIET_LOOP = "for batch in DataLoader(Rows(), num_workers=2):\n    pass\n"
 
 
 def rows(item):
@@ -26,16 +27,17 @@ def test_all_work_is_wrapped_and_definitions_stay(program):
         torch.set_num_threads(1)
         SIZE = 4
 
+
+        def run():
+            list(DataLoader(range(9), num_workers=1))
+
+
         if __name__ == "__main__":
             # Flags
             args = argparse.ArgumentParser().parse_args()
             best = 0
             net = nn.Linear(SIZE, 1)
 
-        def run():
-            list(DataLoader(range(9), num_workers=1))
-
-        if __name__ == "__main__":
             run()
     """)
 
@@ -49,7 +51,7 @@ def test_globals_that_workers_read_stay_with_what_builds_them(program):
         + LOOP
     ).fix()
     assert (
-        "\nparser.add_argument('--scale')\nargs = parser.parse_args()\nargs.shift = 1\nif" in text
+        "\nparser.add_argument('--scale')\nargs = parser.parse_args()\nargs.shift = 1\n\n" in text
     )
     assert "\n    print(args)\n" in text
 
@@ -90,12 +92,21 @@ def test_what_definitions_need_stays(program):
 
 def test_what_importers_read_stays(program):
     made = program(
-        "net = nn.Linear(2, 2)\nspare = nn.Linear(2, 2)\n" + rows("0") + LOOP,
+        "net = nn.Linear(2, 2)\nspare = torch.zeros(2)\n" + rows("0") + QUIET_LOOP,
         report="from main import net\n",
     )
     made.assert_fixed_to(
-        'net = nn.Linear(2, 2)\nif __name__ == "__main__":\n    spare = nn.Linear(2, 2)'
+        "net = nn.Linear(2, 2)", 'if __name__ == "__main__":\n    spare = torch.zeros(2)'
     )
+    assert "\nnet = " in made.text()
+
+
+@pytest.mark.parametrize("work", ["print(net)", "torch.save(net, 'net.pt')", "open('done', 'w')"])
+def test_unsafe_if_an_importer_could_tell_that_the_work_is_gone(program, work):
+    made = program(
+        "net = nn.Linear(2, 2)\n" + rows("0") + QUIET_LOOP + work, report="from main import net\n"
+    )
+    made.assert_unsafe("TMP201", "report.py:1 imports this script, and may rely on what main.py:16")
 
 
 def test_withheld_if_it_is_imported_in_order_to_run(program):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,10 +47,22 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
             found.append((finding, list(dict.fromkeys(program for _, program in group))))
     unreadable = survey.unreadable
     found += [(_unreadable(error), []) for path, error in unreadable.items() if path in targets]
-    return [
+    return _without_repeats(
         Merged(finding, programs, wanted(finding, _source(survey, finding.location.path)))
         for finding, programs in sorted(found, key=lambda each: file_order(each[0]))
-    ]
+    )
+
+
+def _without_repeats(found: Iterable[Merged]) -> list[Merged]:
+    """A suppressed repeat stays: its `noqa` counts as used, and still keeps a fix off its line."""
+    seen: set[tuple[str, Path]] = set()
+    kept = []
+    for each in found:
+        key = (each.rule.code, each.finding.location.path)
+        if not (each.rule.once_per_file and key in seen and each.is_wanted):
+            kept.append(each)
+        seen.add(key)
+    return kept
 
 
 def _touches(finding: Finding, targets: frozenset[Path]) -> bool:

@@ -38,6 +38,8 @@ class Plan:
     unsafe: str = ""
     """Why it cannot be shown to be safe."""
     withheld: str = ""
+    carried: str = ""
+    """Something that workers get only because the runtime carries it."""
     examined: set[ir.Node] = field(default_factory=set)
     """What a planner has dealt with for an earlier occurrence."""
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from ..index.modules import Unit
 from ..syntax import nodes as ir
@@ -73,20 +75,29 @@ def free_names(node: ir.Node | ir.Block, *, into_functions: bool = True) -> set[
     return names
 
 
-def through_functions(script: Unit, names: set[str], *, classes: bool = False) -> set[str]:
-    """These names, and all that the script's functions among them go on to use."""
-    kinds = (ir.FunctionDef, ir.ClassDef) if classes else (ir.FunctionDef,)
-    definitions = [
-        each
-        for top in script.module.body.statements
-        for each in own_scope(top)
-        if isinstance(each, kinds)
-    ]
-    found = set(names)
-    while fresh := [each for each in definitions if bound_in(each) & found]:
-        definitions = [each for each in definitions if each not in fresh]
-        found.update(*map(free_names, fresh))
-    return found
+class Definitions:
+    """A script's functions and classes, with the globals that each goes on to use."""
+
+    def __init__(self, script: Unit) -> None:
+        self._by_name: dict[str, list[ir.FunctionDef | ir.ClassDef]] = {}
+        for each in own_scope(script.module.body):
+            if isinstance(each, ir.FunctionDef | ir.ClassDef):
+                self._by_name.setdefault(bound_in(each).pop(), []).append(each)
+        self._uses = cache(free_names)
+
+    def follow(self, names: Iterable[str], found: set[str], *, classes: bool = True) -> set[str]:
+        """Add the names to `found`, with all that their definitions use. Returns what is new."""
+        fresh: set[str] = set()
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            if name not in found:
+                found.add(name)
+                fresh.add(name)
+                for each in self._by_name.get(name, ()):
+                    if classes or isinstance(each, ir.FunctionDef):
+                        pending += self._uses(each)
+        return fresh
 
 
 def calls_in(statement: ir.Stmt) -> list[ir.Call]:
@@ -97,3 +108,14 @@ def stores_into(statement: ir.Stmt, names: set[str]) -> bool:
     """Whether it sets one of the names, or an attribute or item of what one holds."""
     roots = {root_name(target) for target in targets_in(statement)}
     return not names.isdisjoint(roots | bound_in(statement))
+
+
+def top_level_of(statement: ir.Stmt) -> ir.Stmt:
+    while statement.block.owner is not None:
+        statement = statement.block.owner
+    return statement
+
+
+def top_level_at(unit: Unit, offset: int) -> ir.Stmt:
+    statements = unit.module.body.statements
+    return statements[bisect_right(statements, offset, key=lambda each: each.end)]

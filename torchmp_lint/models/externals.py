@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from ..interpreter.machine import Machine
 from ..interpreter.ranking import known_by_rank
-from ..timeline.events import Setting
 from ..timeline.facts import LibraryGlobal
 from ..timeline.values import NONE, Const, External, Value, known
 from .python import flags
+from .side_effects import note_store
 from .tables import names
 
 _ENVIRON = External("os.environ")
@@ -24,7 +24,7 @@ def attribute(m: Machine, owner: External, name: str) -> Value:
 
 
 def _set_attribute(m: Machine, owner: External, name: Value, value: Value) -> Value:
-    m.emit(Setting(names.member(owner.name, known(name))))
+    note_store(m, names.member(owner.name, known(name)), value)
     return NONE
 
 
@@ -40,6 +40,7 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
 
 
 def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:
+    note_store(m, owner.name, value)
     if owner == _ENVIRON:
         flags.set_variable(m, known(index), value)
     return NONE

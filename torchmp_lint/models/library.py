@@ -17,7 +17,7 @@ from ..settings.schema import Settings
 from ..timeline.events import Wait, WaitFor
 from ..timeline.facts import EnvironmentVariable, Tag
 from ..timeline.path_conditions import Condition
-from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value
+from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value, objects
 from . import configuration, externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
 from .python import constants
@@ -126,7 +126,8 @@ class Models:
             # As in `Process.__init__(self)`.
             return self.call_method(m, receiver, call.with_args(call.args[1:]))
         call.name, call.context = callee.name, callee.context
-        side_effects.note_call(m, call)
+        if callee.name not in self.launchers:
+            side_effects.note_call(m, call)
         if (meaning := self._meaning(callee.name)) is None:
             return unknown.call_outside(m, call, plain=names.is_harmless(callee.name))
         result = FUNCTIONS[meaning](m, call) or NONE
@@ -135,6 +136,8 @@ class Models:
         return result
 
     def call_method(self, m: Machine, receiver: Value, call: Invocation) -> Value:
+        if isinstance(receiver, Const | Flag) or objects(receiver, *VAGUE):
+            side_effects.note_method(m, receiver, call)
         if isinstance(receiver, Const | Flag):
             return constants.call_method(m, receiver, call)
         if not isinstance(receiver, Obj):

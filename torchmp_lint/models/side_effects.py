@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from ..interpreter.inheritance import changed
 from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
 from ..syntax import nodes as ir
-from ..timeline.events import Cuda, Hashing, Setting
-from ..timeline.facts import GlobalGenerator, LastSeed, Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, known, objects
+from ..timeline.effects import Effect
+from ..timeline.events import Cuda, Hashing, LibraryCall, Setting
+from ..timeline.facts import GlobalGenerator, LastSeed, Reach, Tag, Whole
+from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, Value, known, objects
 from .registry import special
 from .tables import names
+from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
 
 _CHANGEABLE = (*CONTAINERS, *VAGUE, Kind.INSTANCE)
 
@@ -23,24 +27,64 @@ def result_is_dropped(m: Machine) -> bool:
 
 
 def note_call(m: Machine, call: Invocation) -> None:
-    given = objects(call.get(0))
+    """A call of a library's function that is no launcher."""
+    behaviour = behaviour_of(call.name)
     if "seed" in call.last_name and not names.is_harmless(call.name):
         for generator in GlobalGenerator:
             m.configure(LastSeed(generator), m.data())
-    is_foreign_view = call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE)
-    if is_foreign_view or names.is_setting(call.name):
-        m.emit(Setting(call.name))
-    elif names.is_lost_by_spawn(call.name):
-        m.emit(Setting(call.name, is_repeatable=False))
+    if call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE):
+        m.emit(Setting(call.name, Reach.FORK))
     elif call.name == "accelerate.Accelerator" and _takes_gpu(m, call):
         m.emit(Cuda("chooses its GPU", uses=True))
     elif call.name == "builtins.hash" and not _defines_hash(m):
         m.emit(Hashing())
-    elif result_is_dropped(m) and not names.only_reads(call.name):
+    else:
+        _record(m, call.name, behaviour, call)
+    if result_is_dropped(m) and not behaviour.keeps_arguments:
         # It is called for what it changes, as `shuffle(rows)` is.
-        for each in given:
-            if each.kind in _CHANGEABLE:
-                changed(m, each, Whole.PERHAPS)
+        for each in objects(call.get(0), *_CHANGEABLE):
+            changed(m, each, Whole.PERHAPS)
+
+
+def note_method(m: Machine, receiver: Value, call: Invocation) -> None:
+    """A call of a method of a library's object, such as a path or a logger."""
+    behaviour = behaviour_of_method(call.name)
+    if behaviour.effect is Effect.CONFIGURE:
+        _record(m, f"logging.{call.name}", behaviour, call)
+    elif behaviour.effect:
+        _record(m, call.name, behaviour, call.with_args([receiver]))
+
+
+def note_store(m: Machine, name: str, value: Value) -> None:
+    """An assignment to a library's variable, or to an item of one."""
+    behaviour = behaviour_of(name)
+    is_listed = behaviour.effect is Effect.CONFIGURE
+    m.emit(Setting(name, _reach(behaviour, [value]) if is_listed else Reach.IMPORT))
+
+
+def _record(m: Machine, name: str, behaviour: Behaviour, call: Invocation) -> None:
+    effect = behaviour.effect
+    is_seeded = effect is Effect.DRAW and call.get(None, "random_state", "generator") is not None
+    if effect is Effect.CONFIGURE:
+        m.emit(Setting(name, _reach(behaviour, call.values)))
+    elif effect and not is_seeded and (m.at_import or effect is not Effect.PRINT):
+        constants = (each.value for each in call.args[:2] if isinstance(each, Const))
+        paths = [str(each) for each in constants if isinstance(each, str | PurePath)]
+        # The second argument of `open` is its mode, and a rename has two paths.
+        is_first = effect is Effect.READ_FILE and isinstance(call.get(0), Const)
+        is_only = effect is Effect.WRITE_FILE and len(paths) == 1
+        m.emit(LibraryCall(name, effect, paths[0] if paths and (is_first or is_only) else None))
+
+
+def _reach(behaviour: Behaviour, given: list[Value]) -> Reach:
+    """The runtime carries stock streams, handlers and formatters, and not the program's own."""
+    is_own = any(each.cls is not None or each.kind is Kind.UNKNOWN for each in _parts(given))
+    return Reach.IMPORT if is_own and behaviour.reach is Reach.RUNTIME else behaviour.reach
+
+
+def _parts(values: list[Value]) -> list[Obj]:
+    outer = [each for value in values for each in objects(value)]
+    return outer + [o for each in outer for item in each.items.values() for o in objects(item)]
 
 
 def _takes_gpu(m: Machine, call: Invocation) -> bool:

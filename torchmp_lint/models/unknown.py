@@ -9,13 +9,13 @@ from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
 from ..interpreter.spreads import of_metadata
-from ..timeline.events import FileRead, Opaque, SetEpoch, Wait, WaitFor
+from ..timeline.events import FileRead, LibraryCall, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from .processes import channels, launching
 from .python import files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
-from .side_effects import result_is_dropped
+from .side_effects import note_method, result_is_dropped
 from .tables import torch_api as api
 from .tables.calls import (
     BLOCKING_METHODS,
@@ -90,10 +90,13 @@ def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
         receiver, name = callee.member_of
         if isinstance(receiver, Obj):
             call.name = name
+            note_method(m, receiver, call)
             return call_method(m, receiver, call, callee)
     if callee.kind is Kind.DATA:
         return dataflow.compute(m, [callee, *call.values], Kind.DATA)
     call.name = ""
+    if not callee.maker and callee.owner is None:
+        m.emit(LibraryCall(""))
     result = call_outside(m, call, plain=False)
     _as_part_of_model(m, callee, result)
     return result

@@ -78,6 +78,8 @@ class Rule:
     fix: str | None = None
     hides: tuple[str, ...] = ()
     check: Check | None = None
+    once_per_file: bool = False
+    """Whether all its violations in one file are one fault, which is reported at the first."""
 
     @property
     def summary(self) -> str:
@@ -88,13 +90,20 @@ REGISTERED: dict[str, Rule] = {}
 
 
 def rule(
-    code: str, name: str, *, fix: FixKind | None = None, hides: tuple[str, ...] = ()
+    code: str,
+    name: str,
+    *,
+    fix: FixKind | None = None,
+    hides: tuple[str, ...] = (),
+    once_per_file: bool = False,
 ) -> Callable[[Check], Check]:
     """Register a check. Its docstring is the rule's page."""
 
     def register(check: Check) -> Check:
         page = inspect.cleandoc(check.__doc__ or name)
-        REGISTERED[code] = Rule(code, name, page, fix.value if fix else None, hides, check)
+        REGISTERED[code] = Rule(
+            code, name, page, fix.value if fix else None, hides, check, once_per_file
+        )
         return check
 
     return register

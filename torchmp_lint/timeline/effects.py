@@ -31,6 +31,8 @@ class Effect(Flag):
     """Gets a value that differs from one run or process to the next."""
     READ_FILE = auto()
     WRITE_FILE = auto()
+    PRINT = auto()
+    """Recorded only at import, which a spawned worker repeats."""
     READ_GLOBAL = auto()
     WRITE_GLOBAL = auto()
     CONFIGURE = auto()

@@ -212,6 +212,21 @@ class Trait(_Key):
     """It may take other arguments than it declares."""
 
 
+class Reach(_Key):
+    """What it takes for a worker to have a setting that its parent made."""
+
+    SPAWN = auto()
+    """Nothing: every start method passes it on."""
+    RUNTIME = auto()
+    """The runtime's context, or an import that makes it again."""
+    IMPORT = auto()
+    """An import that makes it again."""
+    LIBRARY = auto()
+    """The same, and only a worker that uses the library would miss it."""
+    FORK = auto()
+    """A fork. Making it again gives something else."""
+
+
 class GlobalGenerator(_Key):
     """A library's own generator of random numbers."""
 

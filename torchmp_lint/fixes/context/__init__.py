@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from ...models.carrying import Carrying
 from ...models.tables.launchers import LAUNCHERS
 from ...rules.catalogue import Violation
 from ...settings.launchers import Form, Start
-from ...timeline.events import Launch, Send
+from ...syntax import nodes as ir
+from ...timeline.events import Launch, Process, Send
 from ...timeline.timeline import Timeline
 from ..evidence import Evidence
+from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
-from ..plan import Plan, Withheld, one_by_one
-from . import losses
+from ..guard.top_level import TopLevel
+from ..plan import Plan, Withheld, one_by_one, where
+from . import payloads, reimport, settings, timing, variables
+from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
 
 _TAKE_A_CONTEXT = ("multiprocessing", "concurrent", "torch", "os")
@@ -53,7 +60,6 @@ def _bring_along(
             raise Withheld("the start method comes from a flag or a condition; choose spawn there")
         if launch.process.launch is not None and launch.process.launch.daemon:
             raise Withheld("it is started from a daemon process")
-        losses.check_timeouts(plan, launch)
     workers = [child for child, launch in timeline.workers if launch in launches]
     reads = global_reads(workers)
     sends = [send for send in timeline.all(Send) if send.launch in launches]
@@ -61,14 +67,54 @@ def _bring_along(
     loads += [read.payload for read in reads if read.comes_along]
     was_pickled = all(not timeline.forks(launch.starts) for launch in launches)
     for load in loads:
-        losses.check_payload(plan, load, was_pickled=was_pickled)
+        payloads.check(plan, load, was_pickled=was_pickled)
         switch_primitives(evidence, plan, timeline, load)
-    losses.check_settings(plan, timeline, workers)
     for send in sends:
-        losses.check_siblings(send)
-    if not all(worker.resolved for worker in workers):
-        plan.doubt("what the worker runs is not known")
-    for read in reads:
-        if not read.comes_along:
-            losses.check_global(plan, read)
-    losses.check_reimport(evidence, plan, timeline, launches, workers)
+        payloads.check_siblings(send)
+    for launch in launches:
+        timing.check(plan, launch, workers)
+        if not all(each.resolved for each in workers if each.launch is launch):
+            plan.doubt(f"what the worker of {where(launch.handle.site)} runs is not known")
+    carrying = Carrying(timeline, (each for worker in workers for each in worker.family()))
+    guarded = _guard(evidence, plan, timeline, workers, carrying)
+    parent = Parent(timeline, launches, workers, guarded)
+    variables.check(plan, parent, carrying)
+    reimport.check(plan, parent)
+    settings.check(plan, parent)
+    if plan.carried and (copy := _first_release_copy(evidence, timeline)):
+        plan.doubt(
+            f"the runtime in {copy} is too old to carry {plan.carried}; "
+            "run `torchmp-lint --vendor-runtime` on it again"
+        )
+
+
+def _first_release_copy(evidence: Evidence, timeline: Timeline) -> str:
+    """The folder of a vendored runtime that carries no globals, and few settings."""
+    relative = Path(*evidence.index.settings.runtime_module.split("."))
+    for root in evidence.index.resolver.roots(timeline.entry.path):
+        if (root / relative / "__init__.py").is_file():
+            return "" if (root / relative / "_globals.py").is_file() else relative.as_posix()
+    return ""
+
+
+def _guard(
+    evidence: Evidence, plan: Plan, timeline: Timeline, workers: list[Process], carrying: Carrying
+) -> set[ir.Stmt]:
+    """Give the script the guard that spawn needs. Returns all that a worker's import then skips."""
+    if timeline.function is not None:
+        plan.doubt(
+            f"the scripts that call `{timeline.function}` are not known, and need a main guard"
+        )
+    if timeline.function is not None or timeline.entry.source.is_notebook:
+        return set()
+    unguarded = [each for each in timeline.main.all(Launch) if each.at_import]
+    for launch in unguarded:
+        if not timeline.runs_on_reimport(launch):
+            raise Withheld(f"importing a module starts processes ({where(launch.site)})")
+    script = TopLevel(timeline, timeline.main.children if unguarded else workers)
+    carried = {str(each.key) for each in global_reads(workers) if carrying.may_carry(each)}
+    if reason := hazards.unrepeatable(script) or hazards.set_only_in_guard(script, carried):
+        raise Withheld(reason)
+    runs = all_work(evidence, plan, script) if unguarded else []
+    wrapping.guard(plan, script.unit, runs)
+    return ordering.guarded_by(runs) | script.guards

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from ...syntax import nodes as ir
 from ...timeline.events import FileWrite
 from ...timeline.timeline import Timeline
 from ..evidence import Evidence, FixRequest
 from ..plan import Plan, Withheld, attempt, where
-from . import dependents, hazards, wrapping
+from . import dependents, hazards, importers, ordering, wrapping
 from .top_level import TopLevel
 
 
@@ -31,24 +30,34 @@ def _fill(evidence: Evidence, timeline: Timeline, plan: Plan) -> None:
     violations = [request.occurrences[0][1] for request in plan.requests]
     if not any(violation.launch for violation in violations):
         calls = (dependents.top_of(violation.event) for violation in violations if violation.event)
-        wrapping.guard(plan, timeline.entry, set(filter(None, calls)))
+        script = TopLevel(timeline, [])
+        runs = ordering.in_place(script, set(filter(None, calls)))
+        importers.check_dependence(plan, importers.find(evidence, plan, script.unit), script, runs)
+        wrapping.guard(plan, script.unit, runs)
         return
     for request in evidence.suppressed:
         if request.code == "TMP201" and request.occurrences[0][0] is timeline:
-            raise Withheld("another launch of this script is suppressed")
-    guard_all_work(evidence, plan, TopLevel(timeline, timeline.main.children))
+            place = where(request.occurrences[0][1].at)
+            raise Withheld(f"another launch of this script is suppressed ({place})")
+    script = TopLevel(timeline, timeline.main.children)
+    runs = all_work(evidence, plan, script)
+    plan.doubt(hazards.changed_under_guard(script, ordering.guarded_by(runs)))
+    wrapping.guard(plan, script.unit, runs)
 
 
-def guard_all_work(evidence: Evidence, plan: Plan, script: TopLevel) -> set[ir.Stmt]:
-    """Returns the statements that it has guarded."""
+def all_work(evidence: Evidence, plan: Plan, script: TopLevel) -> list[wrapping.Run]:
+    """The guards that the script needs, so that importing it does no work."""
     if reason := hazards.lost_connection(script) or hazards.changes_between_launches(script):
         raise Withheld(reason)
     plan.doubt(hazards.unrepeatable(script))
-    script.keep_changers(dependents.names_for_importers(evidence, script.unit), script.statements)
+    users = importers.find(evidence, plan, script.unit)
+    script.keep_changers(script.definitions.follow(importers.names(users, script.unit), set()))
     inert = script.keep_definitions_and_set_up()
     if reason := hazards.launch_is_needed(script):
         raise Withheld(reason)
     for write in script.kept_events(FileWrite):
         plan.doubt(f"each worker would write the file of {where(write.site)} again")
     work = set(script.statements) - script.kept - inert - script.guards
-    return wrapping.guard(plan, script.unit, work, inert)
+    runs = ordering.arranged(script, work, inert)
+    importers.check_dependence(plan, users, script, runs)
+    return runs

@@ -1,13 +1,9 @@
-"""What a script's workers and importers rely on."""
+"""What a script's workers rely on."""
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
-
-from ...index.modules import Unit, is_test_file
+from ...index.modules import Unit
 from ...settings.launchers import Form
-from ...source.file import UnreadableError
 from ...syntax import nodes as ir
 from ...timeline.events import (
     Assignment,
@@ -18,14 +14,14 @@ from ...timeline.events import (
     Payload,
     Process,
     Seed,
+    Unfollowed,
     Write,
 )
 from ...timeline.facts import GlobalGenerator
 from ...timeline.timeline import Timeline
-from ...timeline.values import Class, Function, Scope
-from ..evidence import Evidence
-from ..plan import Withheld
-from ..scoping import DEFINITIONS, bound_in, free_names, through_functions
+from ...timeline.values import Class, Function, Scope, objects
+from ..scoping import DEFINITIONS, bound_in, free_names, top_level_of
+from ..unfollowed import Variable
 
 _IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__getitems__")
 
@@ -33,13 +29,15 @@ _IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__geti
 def top_of(event: Event) -> ir.Stmt | None:
     """The script's top-level statement during which an event of the main process happens."""
     statement = event.site.stack()[0].statement
-    while statement is not None and statement.block.owner is not None:
-        statement = statement.block.owner
-    return statement
+    return statement and top_level_of(statement)
 
 
 def global_reads(workers: list[Process]) -> list[GlobalRead]:
     return [read for worker in workers for each in worker.family() for read in each.all(GlobalRead)]
+
+
+def unfollowed_calls(workers: list[Process]) -> list[Unfollowed]:
+    return [call for worker in workers for each in worker.family() for call in each.all(Unfollowed)]
 
 
 def names_for_worker(timeline: Timeline, process: Process, *, by_value: bool = False) -> set[str]:
@@ -65,7 +63,7 @@ def names_for_worker(timeline: Timeline, process: Process, *, by_value: bool = F
         if isinstance(top, DEFINITIONS)
         for name in bound_in(top)
     }
-    for function in functions:
+    for function in dict.fromkeys(functions):
         if function.site.unit is script:
             sent = (
                 by_value and function.travels_by_value and function.scope.process is timeline.main
@@ -95,78 +93,18 @@ def _functions_of(definition: Function | Class, *, whole: bool) -> list[Function
     return [each for each in methods if whole or each.code.name in _IMPLICIT_METHODS]
 
 
-def names_for_importers(evidence: Evidence, script: Unit) -> set[str]:
-    names: set[str] = set()
-    if is_test_file(script.path):
-        # A test runner imports it.
-        definitions = (
-            each for each in script.module.body.statements if isinstance(each, DEFINITIONS)
-        )
-        names = {
-            n for each in definitions for n in bound_in(each) if n.startswith(("test_", "Test"))
-        }
-    _check_not_run(evidence, script)
-    for path in sorted(evidence.index.graph.importers(script.path) - {script.path}):
-        unit = evidence.index.modules.unit(path)
-        if unit is None:
-            raise Withheld(f"{path.name} imports this script, and cannot be read")
-        used = _names_used_by(unit, script)
-        if used is not None and not used:
-            raise Withheld(f"{path.name} imports this script in order to run it")
-        names |= used or set()
-    return through_functions(script, names, classes=True)
+def assigning_statements(
+    timeline: Timeline, workers: list[Process], unseen: set[Variable]
+) -> set[ir.Stmt]:
+    """The top-level statements that set, at any depth of calls, what workers read.
 
-
-def _check_not_run(evidence: Evidence, script: Unit) -> None:
-    """`runpy` gives a script another `__name__`, unless it is told not to."""
-    workspace = evidence.index.workspace
-    for path in workspace.files:
-        with suppress(UnreadableError):
-            data = workspace.read(path)
-            if (
-                b"runpy" in data
-                and os.fsencode(script.path.stem) in data
-                and b"run_name" not in data
-            ):
-                raise Withheld(f"{path.name} may run this script through `runpy`")
-
-
-def _names_used_by(importer: Unit, script: Unit) -> set[str] | None:
-    """None if it does not import the script after all."""
-    module = script.path.stem
-    nodes = list(ir.walk(importer.module.body))
-    used: set[str] = set()
-    aliases: set[str] = set()
-    imports_it = False
-    for node in nodes:
-        if isinstance(node, ir.ImportFrom) and node.module.rpartition(".")[2] == module:
-            imports_it = True
-            used.update(alias.name for alias in node.aliases)
-            if not node.aliases:
-                used.update(each.id for each in nodes if isinstance(each, ir.Name))
-        if isinstance(node, ir.Import | ir.ImportFrom):
-            named = [alias for alias in node.aliases if alias.name.rpartition(".")[2] == module]
-            aliases.update(alias.asname or alias.name for alias in named)
-        if (
-            isinstance(node, ir.Constant)
-            and node.value == module
-            and "import_module" in importer.source.code
-        ):
-            imports_it = True
-    used.update(
-        n.name for n in nodes if isinstance(n, ir.Attribute) and importer.text(n.value) in aliases
-    )
-    for given in (each.value for each in nodes if isinstance(each, ir.Argument)):
-        if isinstance(given, ir.Name) and given.id in aliases:
-            used |= script.module.names.bound  # As in `getattr(script, name)`.
-    return used if imports_it or aliases else None
-
-
-def assigning_statements(timeline: Timeline, workers: list[Process]) -> set[ir.Stmt]:
-    """The top-level statements that set, at any depth of calls, what workers were seen to read."""
+    `unseen` are the globals that they may read in calls that were not followed.
+    """
     reads = global_reads(workers)
-    slots = {(read.owner, read.key) for read in reads}
+    slots = {(read.owner, read.key) for read in reads} | unseen
     reached = {each for read in reads for each in read.payload.objects}
+    values = (each for owner, name in unseen for each in objects(owner.attrs.get(name)))
+    reached.update(each for each in values if not isinstance(each, Scope))
     unnamed = {each for read in reads for each in read.inner_changes}
     changes: list[Event] = [
         each

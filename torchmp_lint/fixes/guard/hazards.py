@@ -6,13 +6,16 @@ Each function gives the reason, or "" if the hazard is absent.
 from __future__ import annotations
 
 from ...syntax import nodes as ir
-from ...timeline.events import Assignment, Clock, Draw, Launch, Seed
-from ...timeline.facts import State
+from ...timeline.effects import Effect
+from ...timeline.events import Assignment, Draw, Event, Launch, LibraryCall, Seed, Unfollowed
+from ...timeline.facts import GlobalGenerator, State
 from ...timeline.values import Obj
 from ..plan import where
-from ..scoping import bound_in
+from ..scoping import bound_in, own_scope
 from .dependents import global_reads
 from .top_level import TopLevel
+
+_VARYING = Effect.DRAW | Effect.VARY
 
 
 def lost_connection(script: TopLevel) -> str:
@@ -25,13 +28,18 @@ def lost_connection(script: TopLevel) -> str:
     return ""
 
 
-def set_only_in_guard(script: TopLevel) -> str:
+def set_only_in_guard(script: TopLevel, carried: set[str]) -> str:
     """It also covers paths of the worker that the analysis has not followed."""
     inside = set().union(*map(bound_in, script.guards))
     outside = set().union(*(bound_in(s) for s in script.statements if s not in script.guards))
     own = {each.key for worker in script.workers for each in worker.all(Assignment)}
-    lost = sorted(inside & script.names_for_workers(by_value=True) - outside - own)
-    return f"a spawned worker would lose `{lost[0]}`; pass it as an argument first" if lost else ""
+    lost = sorted(inside & script.names_for_workers(by_value=True) - outside - own - carried)
+    for name in lost:
+        binders = (each for guard in script.guards for each in own_scope(guard))
+        binder = min((e for e in binders if name in bound_in(e)), key=lambda e: e.end - e.start)
+        place = where(script.site(binder))
+        return f"a spawned worker would lose `{name}` ({place}); pass it as an argument first"
+    return ""
 
 
 def unrepeatable(script: TopLevel) -> str:
@@ -43,13 +51,16 @@ def unrepeatable(script: TopLevel) -> str:
                 seeded.add(event.source)
             elif isinstance(event, Draw) and not is_kept:
                 seeded.discard(event.source)
-            elif is_kept and isinstance(event, Clock | Draw) and not _is_seeded(event, seeded):
+            elif is_kept and event.effect & _VARYING and not _is_seeded(event, seeded):
                 place = where(event.site.stack()[0])
                 return f"each worker would compute a different value at {place}"
     return ""
 
 
-def _is_seeded(event: Clock | Draw, seeded: set[object]) -> bool:
+def _is_seeded(event: Event, seeded: set[object]) -> bool:
+    if isinstance(event, LibraryCall) and event.effect is Effect.DRAW:
+        is_torch = event.name.startswith("torch.")
+        return (GlobalGenerator.TORCH if is_torch else GlobalGenerator.NUMPY) in seeded
     source = event.source if isinstance(event, Draw) else None
     return source in seeded or (isinstance(source, Obj) and State.SEEDED in source.state)
 
@@ -69,5 +80,23 @@ def changes_between_launches(script: TopLevel) -> str:
     later = script.kept.difference(earlier)
     changed = set().union(*map(bound_in, earlier)) & set().union(*map(bound_in, later))
     for name in sorted(changed & script.needed):
-        return f"workers read the global `{name}`, which changes between launches"
+        changer = next(
+            each for each in script.statements if each in later and name in bound_in(each)
+        )
+        place = where(script.site(changer))
+        return f"workers read the global `{name}`, which changes between launches ({place})"
+    return ""
+
+
+def changed_under_guard(script: TopLevel, guarded: set[ir.Stmt]) -> str:
+    for change in script.changes:
+        if change.top in guarded:
+            return f"{where(change.site)} may change a global that workers read"
+    read = script.unseen_reads | {(e.owner, str(e.key)) for e in global_reads(script.workers)}
+    events = (
+        event for each in script.statements if each in guarded for event in script.events[each]
+    )
+    calls = [each for each in events if isinstance(each, Unfollowed)]
+    for call, name in script.footprints.changing(calls, read):
+        return f"the call of {where(call.site)} is not followed, and may change `{name}`"
     return ""

@@ -11,6 +11,7 @@ from ...timeline.effects import Effect
 from ...timeline.events import (
     Event,
     Export,
+    LibraryCall,
     Peek,
     Process,
     Read,
@@ -78,6 +79,8 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
 
 def _check_event(span: Span, event: Event, events: list[Event]) -> None:
     at = where(event.site)
+    if isinstance(event, LibraryCall):
+        return  # The inspection judges the call itself.
     if isinstance(event, Sleep):
         if not is_part_of_access(span, event, events):
             raise Unproven(f"{at} sleeps, so that the workers would take turns")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...syntax.outline import Definition
-from ...timeline.events import Opaque
+from ...timeline.events import Unfollowed
 from ...timeline.facts import State
 from ...timeline.values import (
     PRIMITIVES,
@@ -63,7 +63,7 @@ def stand_in(
     m: Machine, function: Function, receiver: Value | None, values: Sequence[Value]
 ) -> Value:
     """For a call that is not followed: its result is unknown, as is all that it sets on `self`."""
-    m.emit(Opaque(storages_in(m, values)))
+    m.emit(Unfollowed(storages_in(m, values), function=function, values=values))
     if isinstance(receiver, Obj) and (definition := _definition(function)) is not None:
         m.store.update(receiver, exact=False)
         for name in sorted(function.scope.unit.outline.assigned_in(definition)):

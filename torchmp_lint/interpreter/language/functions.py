@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ...syntax import nodes as ir
-from ...timeline.events import Opaque
+from ...timeline.events import Unfollowed
 from ...timeline.facts import Tag, Trait
 from ...timeline.frames import Frame
 from ...timeline.values import NONE, Const, Function, Kind, Obj, Scope, Value, join
@@ -75,7 +75,7 @@ def _run(
 ) -> Value:
     code = function.code
     if not _may_enter(m, code, receiver):
-        m.emit(Opaque())
+        m.emit(Unfollowed(function=function, values=given.values))
         return m.unknown()
     scope = new_scope(m, Kind.SCOPE, function.scope, code.names)
     _bind(m, function, given, scope)

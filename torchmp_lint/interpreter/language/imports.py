@@ -9,6 +9,7 @@ from ...index.modules import Unit
 from ...index.resolver import package_folder
 from ...settings.schema import RUNTIME
 from ...syntax import nodes as ir
+from ...timeline.events import Import
 from ...timeline.frames import Frame
 from ...timeline.values import Const, External, Kind, Scope, Value, known, objects
 from ..machine import Machine
@@ -44,10 +45,17 @@ def load(m: Machine, location: str) -> Value:
     m.imports.files.add(Path(location))
     if (unit := m.index.modules.unit(Path(location))) is None:
         return m.unknown()
+    loaded = set(m.imports.modules) if _is_late(m) else None
     with m.own_budget():
         if m.summaries is None or not m.summaries.take(m, location):
             _run_import(m, unit, location)
+    if loaded is not None:
+        m.emit(Import(location, frozenset(map(Path, m.imports.modules.keys() - loaded))))
     return m.imports.modules[location]
+
+
+def _is_late(m: Machine) -> bool:
+    return not m.here.importing and (m.here.frame.function is not None or not m.at_import)
 
 
 def _run_import(m: Machine, unit: Unit, location: str) -> None:
@@ -76,6 +84,8 @@ def by_name(m: Machine, name: str) -> Value:
     if len(found) < len(parts):
         m.imports.unresolved.add(name)
     if not found:
+        if _is_late(m):
+            m.emit(Import(name))
         return m.unknown() if name.startswith(".") else m.library.module(m, name)
     module = load(m, found[0])
     for position, part in enumerate(parts[1:], 1):

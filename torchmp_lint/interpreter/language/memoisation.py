@@ -43,6 +43,7 @@ _ONLY_COMPUTES = (
     | Effect.VARY
     | Effect.READ_FILE
     | Effect.WRITE_FILE
+    | Effect.PRINT
     | Effect.READ_GLOBAL
     | Effect.UNKNOWN
 )

@@ -93,7 +93,7 @@ _SPELLINGS = {
     "io.open": "builtins.open",
 }
 
-# Their calls wait on no other process, and what they return is plain data that pickles.
+# Findings take what they return for plain data. Fixes go by `call_effects` instead.
 _PLAIN_LIBRARIES = frozenset(
     """
     abc argparse array base64 bisect builtins cmath collections copy csv dataclasses datetime
@@ -104,106 +104,9 @@ _PLAIN_LIBRARIES = frozenset(
     """.split()
 )
 
-# Called at a module's top level, they set up the interpreter itself, so workers need them too.
-_PROCESS_SET_UP = (
-    "sys.path.",
-    "sys.setrecursionlimit",
-    "os.environ.",
-    "os.putenv",
-    "warnings.",
-    "logging.basicConfig",
-    "logging.getLogger",
-    "matplotlib.use",
-    "torch.set_",
-    "torch.use_deterministic_algorithms",
-    "torch.manual_seed",
-    "numpy.random.seed",
-    "numpy.set",
-    "random.seed",
-    "cv2.setNumThreads",
-    "cv2.ocl.",
-    "multiprocessing.set_sharing_strategy",
-    "gym.register",
-    "gym.envs.",
-    "gymnasium.register",
-    "gymnasium.envs.",
-)
-
-# They do no work worth guarding: their results are as good as constants.
-_INERT = (
-    *(f"builtins.{name}" for name in "int float str len range min max tuple set dict list".split()),
-    "os.path.",
-    "os.getenv",
-    "os.environ.get",
-    "pathlib.Path",
-    "logging.getLogger",
-    "collections.namedtuple",
-    "typing.",
-    "re.compile",
-    "math.",
-)
-
-# What they set up, a forked worker inherits and the runtime's does not: memory that is shared
-# behind torch's back, and settings of the process.
-_LOST_BY_SPAWN = (
-    "mmap.mmap",
-    "numpy.memmap",
-    "numpy.frombuffer",
-    "numpy.ctypeslib.",
-    "numpy.ndarray",
-    "torch.frombuffer",
-    "torch.from_file",
-    "torch.set_default_device",
-    "torch.set_default_tensor_type",
-    "torch.distributed.init_process_group",
-    "signal.signal",
-    "os.chdir",
-    "os.pipe",
-    "os.open",
-    "sys.argv.pop",
-    "sys.argv.remove",
-)
-
-# Made under the main guard, they do not reach a worker that imports the program.
-_SETTINGS = (
-    "logging.basicConfig",
-    "logging.config.",
-    "matplotlib.use",
-    "numpy.seterr",
-    "cv2.setNumThreads",
-    "torch.set_flush_denormal",
-    "gym.register",
-    "gym.envs.",
-    "gymnasium.register",
-    "gymnasium.envs.",
-)
-# Attributes of libraries that the runtime hands on to its workers.
-_HANDED_ON = ("torch.backends.cudnn.", "torch.backends.mkldnn.enabled", "sys.argv", "sys.path")
-
-# What plain libraries make that does not pickle, or comes back as something else.
-_NOT_SENT_AS_IT_IS = (
-    "builtins.object",
-    "csv.",
-    "cv2.Video",
-    "hashlib.",
-    "logging.FileHandler",
-    "logging.StreamHandler",
-    "numpy.memmap",
-    "tempfile.NamedTemporaryFile",
-    "tempfile.TemporaryDirectory",
-    "tempfile.TemporaryFile",
-    "tqdm.",
-)
-
 _IGNORE_ORDER = frozenset(
     f"builtins.{name}" for name in "sorted set frozenset sum any all min max".split()
 )
-
-# Pickle finds what they make by its name in the module.
-_MAKE_CLASSES = ("collections.namedtuple", "typing.", "enum.", "dataclasses.make_dataclass")
-
-# They leave their arguments as they are.
-_ONLY_READ = ("builtins.print", "logging.", "pprint.", "torch.save", "os.", "matplotlib.", "time.")
 
 
 def member(owner: str, name: str) -> str:
@@ -228,38 +131,5 @@ def is_wrapper(name: str) -> bool:
     return name.startswith(("gym.", "gymnasium.")) and name.endswith("Wrapper")
 
 
-def sets_up_process(name: str) -> bool:
-    return name.startswith(_PROCESS_SET_UP)
-
-
-def is_inert(name: str) -> bool:
-    return name.startswith(_INERT)
-
-
-def only_reads(name: str) -> bool:
-    return name.startswith(_ONLY_READ)
-
-
-def is_lost_by_spawn(name: str) -> bool:
-    return name.startswith(_LOST_BY_SPAWN)
-
-
-def is_setting(name: str) -> bool:
-    return name.startswith(_SETTINGS)
-
-
-def is_handed_on(name: str) -> bool:
-    return name.startswith(_HANDED_ON)
-
-
-def is_not_sent_as_it_is(name: str) -> bool:
-    return name.startswith(_NOT_SENT_AS_IT_IS)
-
-
 def ignores_order(name: str) -> bool:
     return name in _IGNORE_ORDER
-
-
-def is_vital(name: str) -> bool:
-    """Whether a worker would import or compute something else without this call."""
-    return name.startswith(("sys.path.", "torch.set_default_", *_MAKE_CLASSES))

@@ -8,13 +8,15 @@ from ..catalogue import FixKind, TracePoint, Violation, rule
 from ..traces import did, start_methods, where_spawned
 
 
-@rule("TMP201", "missing-main-guard", fix=FixKind.GUARD)
+@rule("TMP201", "missing-main-guard", fix=FixKind.GUARD, once_per_file=True)
 def missing_main_guard(timeline: Timeline) -> Iterator[Violation]:
     """Importing a script starts a process that may be spawned.
 
     A spawned worker imports the main script again. If that reaches the launch, the worker raises
     "An attempt has been made to start a new process before the current process has finished its
     bootstrapping phase". Iterating over a DataLoader with workers is such a launch.
+
+    A script gets one finding, at its first launch, and a `noqa` there covers the script.
 
     ## Example
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...models.carrying import Carrying
 from ...settings.hosts import Hosts
 from ...settings.launchers import Form, Start
 from ...timeline.by_value import not_sent_by_value
@@ -44,7 +45,8 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The worker or a pool's initializer sets the value itself. A seed is reported only if it is
+    The worker or a pool's initializer sets the value itself, or the runtime's context carries it.
+    A seed is reported only if it is
     plainly meant for the worker: not if the parent draws from it, nor for DataLoader workers.
     """
     for child, launch in timeline.workers:
@@ -55,8 +57,10 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
         if launch.launcher.pickler.sends_code:
             reads = not_sent_by_value(timeline, child)
         hosts = timeline.spawning_hosts(launch.starts)
+        by_runtime = all(start is Start.RUNTIME for _, start in launch.starts)
+        carrying = Carrying(timeline, [child])
         for read in reads:
-            if not read.comes_along:
+            if not read.comes_along and not (by_runtime and carrying.may_carry(read)):
                 yield from _lost_global(read, launch, hosts, is_fresh=is_fresh)
         # Lightning hands the state of the generators on to its ranks.
         is_seeded = launch.form is Form.LOADER or launch.launcher.ranks

@@ -1,6 +1,6 @@
 """Processes, and the things that they do. Each event has an effect."""
 
-from .base import E, Event, Opaque, Process, effect_of
+from .base import E, Event, Opaque, Process, Unfollowed, effect_of
 from .collectives import (
     Change,
     Collective,
@@ -30,7 +30,18 @@ from .communication import (
     Wait,
     WaitFor,
 )
-from .environment import Clock, ConfigurationRead, Draw, FileRead, FileWrite, Hashing, Seed, Setting
+from .environment import (
+    Clock,
+    ConfigurationRead,
+    Draw,
+    FileRead,
+    FileWrite,
+    Hashing,
+    Import,
+    LibraryCall,
+    Seed,
+    Setting,
+)
 from .launches import (
     FixStartMethod,
     Launch,
@@ -80,9 +91,11 @@ __all__ = [
     "GlobalRead",
     "HandOver",
     "Hashing",
+    "Import",
     "Join",
     "JoinGroup",
     "Launch",
+    "LibraryCall",
     "Loss",
     "MakePrimitive",
     "Obstacle",
@@ -109,6 +122,7 @@ __all__ = [
     "Sleep",
     "Starts",
     "Step",
+    "Unfollowed",
     "UnsetRead",
     "Unshare",
     "Update",

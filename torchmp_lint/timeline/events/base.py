@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -101,6 +101,14 @@ class Opaque(Event):
 
     given: frozenset[Obj] = NOTHING
     """The storages that it was handed."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Unfollowed(Opaque):
+    """A call of the project's own code that the analysis summarised or skipped."""
+
+    function: Value
+    values: Sequence[Value]
 
 
 def effect_of(events: Iterable[Event]) -> Effect:

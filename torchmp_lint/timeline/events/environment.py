@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...diagnostics.outcome import UnreadFile
 from ..effects import Effect
-from ..facts import GlobalGenerator, Spread
+from ..facts import GlobalGenerator, Reach, Spread
 from ..values import Obj
 from .base import Event
 
@@ -54,8 +55,34 @@ class Setting(Event):
     EFFECT = Effect.CONFIGURE
 
     name: str
-    is_repeatable: bool = True
-    """Whether a worker that does the same on import gets the same."""
+    reach: Reach = Reach.IMPORT
+
+
+@dataclass(eq=False, repr=False)
+class LibraryCall(Event):
+    """A call that does more than compute, or that is not known to do no more."""
+
+    EFFECT = Effect.UNKNOWN
+
+    name: str
+    does: Effect = Effect.UNKNOWN
+    file: str | None = None
+    """The path that it is given, if that is known."""
+
+    @property
+    def effect(self) -> Effect:
+        return self.does
+
+
+@dataclass(eq=False, repr=False)
+class Import(Event):
+    """An import in a function or under the main guard, which a spawned worker may never make."""
+
+    EFFECT = Effect.READ_FILE
+
+    name: str
+    files: frozenset[Path] = frozenset()
+    """The project's modules that it is the first to load."""
 
 
 @dataclass(eq=False, repr=False)

@@ -1,0 +1,74 @@
+"""A forked worker inherits its arguments. The runtime's gets them by pickle."""
+
+from __future__ import annotations
+
+from ...interpreter.payloads import pickles_itself
+from ...models.carrying import is_chain
+from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
+from ...syntax import nodes as ir
+from ...timeline.events import Payload, Send
+from ...timeline.values import Class, External, Function, Kind, Obj, alternatives, objects
+from ..plan import Plan, Withheld, where
+
+_CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
+
+
+def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
+    for each in load.unpicklable:
+        if not isinstance(each, Function | Class):
+            raise Withheld(
+                f"the worker is handed the object of {where(each.site)}, which does not pickle"
+            )
+    for each in load.non_leaves:
+        raise Withheld(
+            f"the worker is handed the tensor of {where(each.site)}, which has a grad_fn"
+        )
+    if was_pickled:
+        return
+    for unknown in load.unknown[:1]:
+        plan.doubt(
+            f"the object of {where(unknown.site)} would have to be pickled, and is not known"
+        )
+    for each in load.objects:
+        if not _arrives_as_it_is(each):
+            plan.doubt(f"pickling may refuse or change the object of {where(each.site)}")
+
+
+def _arrives_as_it_is(value: Obj) -> bool:
+    parts = (e for v in (*value.attrs.values(), *value.items.values()) for e in alternatives(v))
+    has_stream = any(isinstance(e, External) and e.name.startswith("sys.std") for e in parts)
+    if has_stream or is_chain(value):
+        return False
+    if value.cls is not None:
+        return not pickles_itself(value) and _is_rebuilt_quietly(value, value.cls)
+    if value.kind is Kind.DATA and value.maker:
+        return behaviour_of(value.maker).product is not Product.HANDLE
+    call = value.site.node
+    if isinstance(call, ir.Call) and isinstance(call.func, ir.Attribute):
+        is_result = any(e is call and value is result for e, _, result in value.site.frame.calls)
+        return not is_result or behaviour_of_method(call.func.name).product is not Product.HANDLE
+    return True
+
+
+def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
+    """Unpickling runs these methods on an object that has no attributes yet."""
+    hooks = ["__new__", "__getattribute__"]
+    if value.kind is not Kind.MODEL and not cls.find("__setstate__"):
+        hooks.append("__getattr__")
+    base = cls.library_base.name if cls.library_base else ""
+    if base.startswith(_CONTAINER_BASES):
+        hooks += ["__setitem__", "append", "extend"]
+    if base.startswith("collections.") or base.endswith(("Error", "Exception")):
+        hooks.append("__init__")
+    return not any(map(cls.find, hooks))
+
+
+def check_siblings(send: Send) -> None:
+    """In a loop, an object that collects the Processes takes the started ones to the next."""
+    holders = send.payload.objects if any(loop.count != 1 for loop in send.own_loops) else []
+    for holder in holders:
+        if any(objects(each, Kind.PROCESS) for each in holder.items.values()) and not send.is_task:
+            raise Withheld(
+                f"the worker is handed the other processes ({where(holder.site)}), "
+                "which do not pickle"
+            )

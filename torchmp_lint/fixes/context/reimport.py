@@ -1,0 +1,160 @@
+"""A spawned worker imports the script, and all that the script imports, again.
+
+Each thing that the import does has to be known to come out the same the second time.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePath
+
+from ...models.tables.call_effects import behaviour_of
+from ...syntax import nodes as ir
+from ...timeline.effects import Effect
+from ...timeline.events import (
+    Clock,
+    Draw,
+    Event,
+    FileWrite,
+    GlobalRead,
+    LibraryCall,
+    Sleep,
+    Unfollowed,
+    Wait,
+)
+from ...timeline.frames import Site
+from ...timeline.values import External
+from ..plan import Plan, Withheld, where
+from ..scoping import bound_in
+from .parent import Parent
+
+_TESTS_PRESENCE = re.compile(r"exists|is_?dir|is_?file|access|listdir|glob|walk|scandir|iterdir")
+_NOT_REPEATABLE = Effect.UNKNOWN | Effect.WRITE_FILE | Effect.PRINT | Effect.SYNCHRONISE
+
+
+def check(plan: Plan, parent: Parent) -> None:
+    for event in parent.repeated:
+        if isinstance(event, FileWrite):
+            raise Withheld(
+                f"each worker's import would write the file of {where(event.site)} again"
+            )
+        if event.effect is Effect.PRINT:
+            plan.doubt(f"each worker's import would print again at {where(event.site)}")
+        elif not _is_repeatable(parent, event):
+            plan.doubt(f"each worker's import would make the call of {where(event.site)} again")
+    _check_input(plan, parent)
+    _check_files(plan, parent)
+    _check_imported_globals(parent)
+
+
+def _is_repeatable(parent: Parent, event: Event) -> bool:
+    if isinstance(event, Unfollowed):
+        uses = parent.footprints.of([event]).library_uses
+        return not any(behaviour_of(name).effect & _NOT_REPEATABLE for name in uses)
+    if not isinstance(event, LibraryCall):
+        return not isinstance(event, Wait | Sleep)
+    if _makes_folder(event):
+        return _allows_for_folder(event.site)
+    # Decorators are made to be run by every import.
+    is_declaration = isinstance(event.site.statement, ir.FunctionDef | ir.ClassDef)
+    return is_declaration or not event.effect & (Effect.UNKNOWN | Effect.SYNCHRONISE)
+
+
+def _makes_folder(call: LibraryCall) -> bool:
+    return call.name.rpartition(".")[2] in ("mkdir", "makedirs")
+
+
+def _allows_for_folder(site: Site) -> bool:
+    """Whether a call that makes a folder gets past one that is there."""
+    if "exist_ok=True" in site.unit.text(site.node).replace(" ", ""):
+        return True
+    owner = site.statement.block.owner if site.statement else None
+    if isinstance(owner, ir.If):
+        return bool(_TESTS_PRESENCE.search(site.unit.text(owner.test))) and owner.orelse is None
+    return isinstance(owner, ir.Try) and bool(owner.handlers)
+
+
+def _check_input(plan: Plan, parent: Parent) -> None:
+    """A worker's standard input is empty."""
+    for frame in parent.timeline.frames:
+        if frame.function is None and frame.unit.path not in parent.imported_late:
+            for top in (
+                frame.unit.module.body.statements if "stdin" in frame.unit.source.code else ()
+            ):
+                nodes = () if top in parent.guarded else ir.walk(top, into_functions=False)
+                for node in nodes:
+                    is_named = isinstance(node, ir.Name) and (
+                        frame.scope.attrs.get(node.id) == External("sys.stdin")
+                    )
+                    if is_named or (isinstance(node, ir.Attribute) and node.name == "stdin"):
+                        place = where(Site(frame, None, node))
+                        plan.doubt(f"each worker's import would read standard input at {place}")
+
+
+def _check_files(plan: Plan, parent: Parent) -> None:
+    """By the time of a worker's import, the program may have changed what the first one found."""
+    calls = parent.timeline.all(LibraryCall)
+    files = {each.site.node: each.file for each in calls}
+    ours = [each for each in parent.skipped if each.effect is Effect.WRITE_FILE]
+    ours += [e for e in parent.repeated if isinstance(e, LibraryCall) and _makes_folder(e)]
+    theirs = [
+        e for worker in parent.workers for e in worker.events if e.effect is Effect.WRITE_FILE
+    ]
+    has_siblings = len(parent.timeline.main.children) > 1 or any(
+        e.own_loops for e in parent.launches
+    )
+    for read in parent.repeated:
+        if not isinstance(read, LibraryCall) or read.effect is not Effect.READ_FILE:
+            continue
+        is_test = bool(_TESTS_PRESENCE.search(read.name))
+        if is_test and _only_makes_folder(read.site):
+            continue
+        for write in (*ours, *(theirs if has_siblings else ())):
+            file = files.get(write.site.node)
+            is_folder = isinstance(write, LibraryCall) and _makes_folder(write)
+            if read.file and file:
+                may_meet = _overlap(read.file, file) and (is_test or not is_folder)
+            else:
+                may_meet = is_test or (not is_folder and write.process is parent.timeline.main)
+            if may_meet:
+                plan.doubt(
+                    f"at {where(read.site)} a worker's import may find what {where(write.site)} "
+                    "has written"
+                )
+                return
+
+
+def _only_makes_folder(test: Site) -> bool:
+    statement = test.statement
+    if not isinstance(statement, ir.If) or statement.orelse is not None:
+        return False
+    return all(
+        isinstance(each, ir.Evaluate) and re.search(r"\b(mkdir|makedirs)\(", test.unit.text(each))
+        for each in statement.body.statements
+    )
+
+
+def _overlap(first: str, second: str) -> bool:
+    one, other = PurePath(first), PurePath(second)
+    is_unclear = one.is_absolute() != other.is_absolute() or "*" in first or ".." in first + second
+    return is_unclear or one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def _check_imported_globals(parent: Parent) -> None:
+    """The same check as for the script's own globals, for those of the modules that it imports."""
+    reads = [each for worker in parent.workers for each in worker.all(GlobalRead)]
+    slots, values = {(each.owner, each.key) for each in reads}, {each.value for each in reads}
+    timeline = parent.timeline
+    for event in timeline.main.events:
+        if (
+            isinstance(event, Clock | Draw)
+            and event.at_import
+            and not timeline.runs_on_reimport(event)
+        ):
+            top = [site for site in event.site.stack() if site.frame.function is None][-1]
+            module = top.frame.scope
+            for name in bound_in(top.statement) if top.statement else ():
+                if (module, name) in slots or module.attrs.get(name) in values:
+                    raise Withheld(
+                        f"each worker would compute a different `{name}` at {where(top)}"
+                    )

@@ -1,0 +1,174 @@
+"""What imports a script, and so would no longer run the statements that a guard takes in."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ...index.modules import Unit, is_test_file
+from ...index.project import Index
+from ...settings.launchers import Form
+from ...source.errors import UnreadableError
+from ...syntax import nodes as ir
+from ...timeline.effects import Effect
+from ...timeline.events import Assignment, Event, FixStartMethod
+from ...timeline.values import Scope
+from ..evidence import Evidence
+from ..plan import Plan, Withheld, where
+from ..scoping import DEFINITIONS, bound_in
+from .top_level import TopLevel
+from .wrapping import Run
+
+_LOADERS = re.compile(
+    r"\b(__import__|import_module|spec_from_file_location|find_spec|SourceFileLoader|load_source"
+    r"|load_module|resolve_name|locate|run_path|run_module|exec|import_object|instantiate)\("
+)
+_LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
+_NAMES_ENTRY_POINTS = ("pyproject.toml", "setup.cfg", "setup.py", "Procfile")
+# Nothing outside the script can tell whether code with only these has run.
+_PRIVATE = (
+    Effect.INTERPROCESS
+    | Effect.READ_TENSORS
+    | Effect.WRITE_TENSORS
+    | Effect.AUTOGRAD
+    | Effect.DEVICE
+    | Effect.VARY
+    | Effect.READ_FILE
+)
+
+
+class Importer(NamedTuple):
+    place: str
+    names: set[str]
+    """The script's globals that it uses."""
+
+
+def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
+    """Withholds the fix, or doubts it, unless the file is a script whose importers are all seen."""
+    index = evidence.index
+    if script.path.name == "__init__.py":
+        raise Withheld(
+            f"{script.path.parent.name}/__init__.py is imported, and never run as a script"
+        )
+    _check_entry_points(index, script)
+    _check_loaders(index, plan, script)
+    for each in script.module.body.statements if script.path.name != "__main__.py" else ():
+        if isinstance(each, ir.ImportFrom) and each.level:
+            place = _place(script.path, script.source.code, each.start)
+            plan.doubt(f"{place} is a relative import, so other projects may import this module")
+    found = []
+    for path in sorted(index.graph.importers(script.path) - {script.path}):
+        unit = index.modules.unit(path)
+        if unit is None:
+            raise Withheld(f"{path.name} imports this script, and cannot be read")
+        if importer := _as_importer(unit, script):
+            if not importer.names:
+                raise Withheld(f"{importer.place} imports this script in order to run it")
+            found.append(importer)
+    return found
+
+
+def names(importers: list[Importer], script: Unit) -> set[str]:
+    found: set[str] = set().union(*(each.names for each in importers))
+    if is_test_file(script.path):
+        # A test runner imports it.
+        for each in script.module.body.statements:
+            if isinstance(each, DEFINITIONS):
+                found.update(n for n in bound_in(each) if n.startswith(("test_", "Test")))
+    return found
+
+
+def check_dependence(
+    plan: Plan, importers: list[Importer], script: TopLevel, runs: list[Run]
+) -> None:
+    if not importers:
+        return
+    # What a worker prints or writes is not recorded.
+    begins = {each.begin for each in script.timeline.main.children if each.form is not Form.LOADER}
+    for event in (e for run in runs for each in run.guarded for e in script.events[each]):
+        if event in begins or not _is_private(event, script.unit):
+            plan.doubt(
+                f"{importers[0].place} imports this script, and may rely on what "
+                f"{where(event.site)} does"
+            )
+            return
+
+
+def _is_private(event: Event, script: Unit) -> bool:
+    if isinstance(event, Assignment):
+        owner = event.owner
+        return (owner.unit if isinstance(owner, Scope) else owner.site.unit) is script
+    return isinstance(event, FixStartMethod) or not event.effect & ~_PRIVATE
+
+
+def _place(path: Path, text: str, offset: int) -> str:
+    return f"{path.name}:{text.count(chr(10), 0, offset) + 1}"
+
+
+def _check_entry_points(index: Index, script: Unit) -> None:
+    named = re.compile(rf"(?<![\w/-]){re.escape(script.path.stem)} *: *[A-Za-z_]")
+    folders = (each for each in script.path.parents if each.is_relative_to(index.workspace.root))
+    for path in (folder / name for folder in folders for name in _NAMES_ENTRY_POINTS):
+        try:
+            text = index.workspace.read(path).decode(errors="replace")
+        except UnreadableError:
+            continue
+        if found := named.search(text):
+            raise Withheld(f"{_place(path, text, found.start())} names this file as an entry point")
+
+
+def _check_loaders(index: Index, plan: Plan, script: Unit) -> None:
+    """Code that loads a module by its name or its path gives it another `__name__`."""
+    stem, folder = re.escape(script.path.stem), re.escape(script.path.parent.name)
+    in_string = re.compile(rf"""["'](?:[^"'\s]*[./\\])?{stem}(?:\.py|:[\w.]+|\.\w+)?["']""")
+    of_folder = re.compile(rf"""["'/.]{folder}["'/.]|import {folder}\b""")
+    for path in index.workspace.files:
+        code = index.modules.outline(path).code
+        loads = (each for each in _LOADERS.finditer(code) if _is_loader(code, each))
+        if path == script.path or not (load := next(loads, None)):
+            continue
+        place = _place(path, code, load.start())
+        loader = f"runpy.{load[1]}" if load[1].startswith("run_") else load[1]
+        if in_string.search(code):
+            raise Withheld(f"{place} may load this script, with `{loader}`")
+        is_near = path.parent == script.path.parent or of_folder.search(code)
+        if is_near and (_LISTS_FILES.search(code) or "sys.argv[" in code):
+            plan.doubt(f"{place} loads modules whose names are not known")
+
+
+def _is_loader(code: str, call: re.Match[str]) -> bool:
+    line = code[call.start() : code.find("\n", call.start())]
+    is_method = call[1] == "exec" and code[call.start() - 1 : call.start()] == "."
+    return not is_method and "__main__" not in line
+
+
+def _as_importer(importer: Unit, script: Unit) -> Importer | None:
+    """None if it does not import the script after all."""
+    module = script.path.stem
+    nodes = list(ir.walk(importer.module.body))
+    used: set[str] = set()
+    aliases: set[str] = set()
+    imports: list[ir.Node] = []
+    for node in nodes:
+        if isinstance(node, ir.ImportFrom) and node.module.rpartition(".")[2] == module:
+            imports.append(node)
+            used.update(alias.name for alias in node.aliases)
+            if not node.aliases:
+                used.update(each.id for each in nodes if isinstance(each, ir.Name))
+        if isinstance(node, ir.Import | ir.ImportFrom):
+            for alias in node.aliases:
+                if alias.name.rpartition(".")[2] == module:
+                    imports.append(node)
+                    aliases.add(alias.asname or alias.name)
+    if not imports:
+        return None
+    members = [
+        n for n in nodes if isinstance(n, ir.Attribute) and importer.text(n.value) in aliases
+    ]
+    used.update(each.name for each in members)
+    owners = {each.value for each in members}
+    if any(isinstance(n, ir.Name) and n.id in aliases and n not in owners for n in nodes):
+        used |= script.module.names.bound  # As in `getattr(script, name)`.
+    start = min(each.start for each in imports)
+    return Importer(_place(importer.path, importer.source.code, start), used)
