@@ -4,6 +4,21 @@ import pytest
 
 pytestmark = pytest.mark.executes
 
+CONFIGURED = """\
+import yaml
+from torch.utils.data import DataLoader, IterableDataset
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        yield 1
+
+
+if __name__ == "__main__":
+    workers = yaml.safe_load(open("load.yaml"))["workers"]
+    list(DataLoader(Stream(), num_workers=workers))
+"""
+
 
 def commit(project):
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
@@ -40,6 +55,12 @@ def test_the_installed_hooks_check_and_fix_what_changed(race, repository, tmp_pa
     assert "worker.py:9:9: TMP301" in hook("torchmp-lint", "worker.py").out
     assert "stale.ipynb:cell 1:1:8: TMP002" in hook("torchmp-lint", "stale.ipynb").out
     assert hook("torchmp-lint", "old/worker.py").status == 0
+
+    race.write("load.py", CONFIGURED)
+    race.write("load.yaml", "workers: 2\n")
+    assert "load.py:12:10: TMP502" in hook("torchmp-lint", "load.yaml").out
+    race.write("uv.lock", "[[package]]\nname = 0 0\n")
+    assert hook("torchmp-lint", "uv.lock", "pyproject.toml", ".pre-commit-config.yaml").status == 0
 
     assert "--vendor-runtime" in hook("torchmp-lint-fix", "worker.py").out
     assert "torchmp_runtime" not in race.read("worker.py")

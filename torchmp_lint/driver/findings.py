@@ -34,6 +34,8 @@ class Merged:
 def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
     """All that the survey shows, each once, in file order."""
     targets = survey.index.workspace.targets
+    named = survey.index.workspace.configuration
+    readers = {each.program for each in survey.results if not named.isdisjoint(each.inputs)}
     grouped: dict[tuple[str, Location], list[tuple[Finding, Program]]] = {}
     for result in survey.results:
         for each in result.findings:
@@ -43,7 +45,8 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         group = [each for each in group if not each[0].near_miss] or group
         group.sort(key=lambda each: each[0].severity is not Severity.ERROR)
         # Another program may reach the same place without touching a target.
-        if finding := next((each for each, _ in group if _touches(each, targets)), None):
+        shown = (each for each, program in group if program in readers or _touches(each, targets))
+        if finding := next(shown, None):
             found.append((finding, list(dict.fromkeys(program for _, program in group))))
     unreadable = survey.unreadable
     found += [(_unreadable(error), []) for path, error in unreadable.items() if path in targets]

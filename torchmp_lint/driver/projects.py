@@ -63,7 +63,14 @@ def find_projects(
             by_config[config_of(os.path.dirname(target))].append(target)
         own = frozenset(by_config.pop(config, ()))
         claimed.update(own)
-        workspace = Workspace(root, own, listing.files, contents, layout=listing.layout)
+        workspace = Workspace(
+            root,
+            own,
+            listing.files,
+            contents,
+            layout=listing.layout,
+            configuration=listing.configuration,
+        )
         yield Project(workspace, settings, listing.closed)
         for nested, targets in sorted(by_config.items(), key=lambda group: min(group[1])):
             yield from projects(nested, root, targets, True)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..diagnostics.finding import Finding, Location, Severity, TraceStep
+from ..diagnostics.finding import Excerpt, Finding, Location, Severity, TraceStep
 from ..diagnostics.outcome import ProgramTrace, UnreadFile
 from ..index.entry_points import Program
 from ..index.modules import CodeId
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
+from ..rules.configured import configuration_behind
 from ..rules.provisos import launches_behind, with_proviso
 from ..settings.hosts import Hosts
 from ..source.errors import UnreadableError
@@ -90,6 +91,10 @@ def _step(point: TracePoint) -> TraceStep:
     return TraceStep(point.process.number, role, tuple(map(excerpt, sites)), point.note)
 
 
+def _configured(line: Excerpt) -> TraceStep:
+    return TraceStep(0, "config", (line,), "")
+
+
 def finding_of(timeline: Timeline, rule: Rule, violation: Violation) -> Finding:
     is_error = not violation.near_miss and _bites_on(violation, timeline.settings.usual_hosts)
     own_help = violation.launch and violation.launch.launcher.help_for(rule.code)
@@ -98,7 +103,7 @@ def finding_of(timeline: Timeline, rule: Rule, violation: Violation) -> Finding:
         rule.name,
         violation.message,
         excerpt(violation.at).location,
-        tuple(map(_step, violation.trace)),
+        (*map(_configured, configuration_behind(violation)), *map(_step, violation.trace)),
         violation.bites,
         own_help or violation.help,
         near_miss=violation.near_miss,

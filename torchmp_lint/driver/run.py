@@ -152,12 +152,13 @@ class Run:
             for finding in outcome.findings:
                 hidden = finding.near_miss and not project.settings.strict
                 (near_misses if hidden else findings).append(finding)
+        workspaces = [project.workspace for project in self.projects]
         return Report(
             findings=_in_order(findings),
             fixed=_in_order(finding for outcome in outcomes for finding in outcome.fixed),
             changes=_composed(change for outcome in outcomes for change in outcome.changes),
             near_misses=_in_order(near_misses),
-            files=sum(len(project.workspace.targets) for project in self.projects),
+            files=sum(len(each.targets) + len(each.configuration) for each in workspaces),
             launches=sum(outcome.launches for outcome in outcomes),
             cut_short=tuple(sorted({path for outcome in outcomes for path in outcome.cut_short})),
             stories=tuple(dict.fromkeys(s for outcome in outcomes for s in outcome.traces)),

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..index.entry_points import EntryPoints, Program
-from ..index.modules import CodeId
+from ..index.modules import TOP_LEVEL, CodeId
 from ..index.project import Index
 from .cache.memory import Memory
 from .launch_sites import LaunchSites
@@ -67,7 +67,12 @@ def survey(
 
     sites = LaunchSites(index)
     entry_points = EntryPoints(index)
-    programs = [*entry_points.scripts(), *entry_points.services(), *entry_points.functions()]
+    programs = [
+        *entry_points.scripts(),
+        *entry_points.commands(),
+        *entry_points.services(),
+        *entry_points.functions(),
+    ]
     unreadable = {path: Unreadable.of(error) for path, error in index.modules.unreadable.items()}
     memory = Memory(index.workspace, index.settings, traces, resources.store())
     results: list[Result] = []
@@ -86,8 +91,7 @@ def survey(
 
 def _is_covered(program: Program, reached: set[CodeId]) -> bool:
     """A function that has run with real arguments gains nothing from unknown ones."""
-    is_function = program.function is not None and program.service is None
-    return is_function and (program.path, program.offset) in reached
+    return program.offset != TOP_LEVEL and (program.path, program.offset) in reached
 
 
 class _Scheduler:

@@ -11,12 +11,15 @@ from pathlib import Path
 from ..settings.shortcuts import Shortcut
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
+from .console_scripts import console_scripts
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
 from .project import Index
 from .services import Service, Services
 
 _CALL = re.compile(r"(?<!import )[($]")
+_COMPUTED_IMPORT = re.compile(r"import_module\([^'\"]")
+_READS_CONFIGURATION = re.compile(r"hydra|OmegaConf\.load|(?:yaml|json|toml|tomllib)\.\w*load")
 _MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
 
 
@@ -32,6 +35,8 @@ class Program:
     """Where the function's name is."""
     service: Service | None = None
     """Set if a server imports the file. `function` then holds the server's name."""
+    is_command: bool = False
+    """Whether it is a console script, which calls `function` with no arguments."""
 
 
 class EntryPoints:
@@ -41,8 +46,9 @@ class EntryPoints:
         self._index, self._outline = index, index.modules.outline
         workspace, graph = index.workspace, index.graph
         self._files = graph.reaching(index.gated)
-        if len(workspace.targets) < len(workspace.files):
+        if len(workspace.targets) < len(workspace.files) and not workspace.configuration:
             self._files &= graph.reaching(workspace.targets)
+        self._files |= _importing_by_configuration(index)
         self._callers = index.launch_callers
         self._callers.cover(self._files)
         for path in workspace.targets.intersection(index.suspects):
@@ -55,6 +61,10 @@ class EntryPoints:
         if Shortcut.IDLE_SCRIPTS in self._index.workspace.shortcuts:
             found = list(filterfalse(Liveness(self._index).is_idle, found))
         return list(map(Program, found))
+
+    def commands(self) -> list[Program]:
+        found = dict.fromkeys(console_scripts(self._index, self._files))
+        return [Program(path, name, is_command=True) for path, name in found if path in self._files]
 
     def services(self) -> list[Program]:
         found = Services(self._index, self._files)
@@ -99,6 +109,22 @@ class EntryPoints:
         return (
             path.name == "__init__.py" and bool(self._outline(path).code)
         ) or not own.isdisjoint(imported)
+
+
+def _importing_by_configuration(index: Index) -> set[Path]:
+    """The files that read configuration and may import what it names, which no graph shows."""
+    code = {path: index.modules.outline(path).code for path in index.workspace.files}
+    importers = [
+        path
+        for path, text in code.items()
+        if ("instantiate" in text and "hydra" in text) or _COMPUTED_IMPORT.search(text)
+    ]
+    return {
+        path
+        for path in index.graph.reaching(importers)
+        if "hydra.main" in (text := code.get(path, ""))
+        or (_READS_CONFIGURATION.search(text) and _MAIN_GUARD.search(text))
+    }
 
 
 def is_script(unit: Unit) -> bool:

@@ -17,6 +17,8 @@ _Clause = tuple[bytes, ...]
 """Words that a file has to hold all of."""
 
 _START_METHOD_CALLS = frozenset({"set_start_method", "get_context"})
+# With these, a launcher may be named only in a configuration file.
+_CONFIGURED = (b"hydra", b"instantiate")
 # Nearly every project names these, so a launcher of theirs is known by its own name.
 _COMMON_PACKAGES = ("torch", "concurrent")
 
@@ -43,7 +45,7 @@ class Gate:
         )
         rows = (clause for each in common for clause in _clauses(each))
         apps = (_words(word) for each in built_in for word in each.apps)
-        self._clauses = dict.fromkeys([*rows, *own, *apps, _words(RUNTIME)])
+        self._clauses = dict.fromkeys([*rows, *own, *apps, _words(RUNTIME), _CONFIGURED])
 
     def suspects(self, workspace: Workspace) -> Iterator[Path]:
         """The files that may name a launcher, or cannot be read."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,8 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
         library.serve(m, program.service)
     elif program.function is None:
         _run_script(m)
+    elif program.is_command:
+        _run_command(m, program.function)
     else:
         _run_function(m, program.owner, program.function)
     timeline = Timeline(
@@ -87,6 +90,12 @@ def _run_script(m: Machine) -> None:
         m.here.path = frozenset({IN_MAIN})
     name = by_main(m, Const("__main__"), Const("__mp_main__"))
     imports.run_module(m, imports.new_module(m, m.entry, name))
+
+
+def _run_command(m: Machine, name: str) -> None:
+    """The script that an installer writes for it has a main guard."""
+    m.here.path = frozenset({IN_MAIN})
+    m.call(reduce(m.attribute, name.split("."), imports.load(m, str(m.entry.path))))
 
 
 def _run_function(m: Machine, owner: str | None, name: str) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..settings.patterns import Patterns
 from ..settings.schema import Settings
+from .configuration import is_configuration
 from .roots import holds_installed_packages, is_crowded
 
 VENDOR_MARK = "torchmp-runtime.txt"
@@ -26,6 +27,8 @@ class Listing(NamedTuple):
     """Folders under the paths given that could not be listed."""
     layout: str
     """The names in each folder that was searched, and the patterns that git ignores."""
+    configuration: frozenset[Path]
+    """The configuration files among the paths given."""
 
 
 def discover(
@@ -45,8 +48,10 @@ def discover(
         targets.update(search.under(path) if is_folder else [str(path)])
     closed = tuple(map(Path, search.closed))
 
+    configuration = {path for path in named if is_configuration(path) and str(path) in targets}
+    targets -= set(map(str, configuration))
     files = set(targets)
-    if targets:
+    if targets or configuration:
         for folder in (*_surroundings(root, named), *settings.src):
             files.update(search.under(folder))
         # A file named in an ignored folder still has its launcher beside it.
@@ -55,9 +60,8 @@ def discover(
     # Sorting by parts gives the order of Path objects, much faster.
     ordered = {name: Path(name) for name in sorted(files, key=lambda name: name.split(os.sep))}
     layout = "\0".join(sorted(search.layout))
-    return Listing(
-        frozenset(map(ordered.__getitem__, targets)), (*ordered.values(),), closed, layout
-    )
+    chosen = frozenset(map(ordered.__getitem__, targets))
+    return Listing(chosen, (*ordered.values(),), closed, layout, frozenset(configuration))
 
 
 def files_named(root: Path, settings: Settings, is_wanted: Callable[[str], object]) -> list[Path]:

@@ -31,6 +31,8 @@ class Workspace:
     """Changes when a file of any kind comes or goes, or what git ignores changes."""
     disk: Disk = field(default_factory=Disk)
     """All that a result rests on has to be read through this, or the cache cannot know of it."""
+    configuration: frozenset[Path] = frozenset()
+    """The configuration files given. Each stands for the programs that read it."""
     _sources: dict[tuple[Path, bytes], SourceFile] = field(default_factory=dict)
 
     @classmethod
@@ -39,7 +41,13 @@ class Workspace:
         named = [absolute(path) for path in paths]
         root = project_root(named)
         listing = discover(named, Settings(), root=root)
-        return cls(root, listing.targets, listing.files, layout=listing.layout)
+        return cls(
+            root,
+            listing.targets,
+            listing.files,
+            layout=listing.layout,
+            configuration=listing.configuration,
+        )
 
     def read(self, path: Path) -> bytes:
         if self.overlays and path in self.overlays:

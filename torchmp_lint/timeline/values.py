@@ -55,12 +55,18 @@ class Flag(Subject, Value):
         """The lines of configuration files that give it."""
 
 
+def configured_at(values: Iterable[Value | None]) -> tuple[Excerpt, ...]:
+    """The lines of configuration files that give these values."""
+    flags = (each for value in values for each in alternatives(value) if isinstance(each, Flag))
+    return tuple(dict.fromkeys(line for each in flags for line in each.lines))
+
+
 def computed(result: Any, operands: Sequence[Value], born: int) -> Const | Flag:
     """What comes of constants is a constant, and what comes of any flag is a flag."""
     flags = [each for each in operands if isinstance(each, Flag)]
     if not flags:
         return Const(result)
-    lines = tuple(dict.fromkeys(line for each in flags for line in each.lines))
+    lines = configured_at(flags)
     return Flag(result, born, is_estimate=any(each.is_estimate for each in flags), lines=lines)
 
 

@@ -23,7 +23,7 @@ def remembered(
     store: Store, workspace: Workspace, question: object, check: Callable[[], Outcome]
 ) -> Outcome:
     """`question` holds all that `check` depends on, apart from the workspace."""
-    targets = sorted(map(str, workspace.targets))
+    targets = sorted(map(str, workspace.targets | workspace.configuration))
     key = ("outcome", workspace.root, targets, workspace.shortcuts, question)
     names = "\0".join([workspace.layout, *map(str, workspace.files)])
     layout = sha256(names.encode(errors="backslashreplace")).digest()

@@ -9,6 +9,7 @@ from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...syntax import nodes as ir
+from ...timeline.facts import State
 from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, known, objects
 from ..registry import function
 from ..tables.calls import Meaning
@@ -102,4 +103,7 @@ class _Builder:
         call = Invocation(given.args or args, written, given.open or not section.exact)
         if known(partial) is True:
             return m.invoke(External("functools.partial"), call.with_args([callee, *call.args]))
-        return m.invoke(callee, call)
+        built = m.invoke(callee, call)
+        for each in objects(built):
+            m.set_state(each, State.CLASS_NAME, target)
+        return built

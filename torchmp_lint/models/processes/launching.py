@@ -38,13 +38,14 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    configured_at,
     known,
     marks,
 )
 from ..tables.names import is_harmless
 from ..torch import memory
 from .arguments import Arguments
-from .start_methods import comes_from_flag, fix_default, own_default, starts
+from .start_methods import comes_from_flag, fix_default, methods_of, own_default, starts
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
@@ -76,6 +77,8 @@ def launch(
         method = given.call.context if is_default else Const(launcher.start.value)
     event = m.emit(Launch(launcher, handle, starts(m, method), comes_from_flag(m, method)))
     event.count, event.daemon = count, known(given.get(launcher.daemon)) is True
+    chosen = [given.get(launcher.workers), given.get(launcher.daemon), *methods_of(m, method)]
+    event.configured = configured_at(chosen)
     if launcher.uses_multiprocessing and any(
         start not in (Start.RUNTIME, Start.FORK) for _, start in event.starts
     ):

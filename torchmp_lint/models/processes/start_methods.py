@@ -63,8 +63,12 @@ def starts(m: Machine, chosen: Value | None) -> list[tuple[Condition, Start]]:
     return [(condition | here, start(method)) for condition, method in _methods(m, chosen)]
 
 
+def methods_of(m: Machine, chosen: Value | None) -> list[Value]:
+    return [method for _, method in _methods(m, chosen)]
+
+
 def comes_from_flag(m: Machine, chosen: Value | None) -> bool:
-    methods = [method for _, method in _methods(m, chosen)]
+    methods = methods_of(m, chosen)
     return len(set(methods)) > 1 or any(not isinstance(method, Const) for method in methods)
 
 

@@ -298,7 +298,7 @@ _ESSENTIAL = (
     Meaning.SEED_ALL,
 )
 ESSENTIAL_CALLS = frozenset(
-    {"share_memory", "share_memory_", "backward", *SHARED_ALLOCATORS}
+    {"share_memory", "share_memory_", "backward", "instantiate", *SHARED_ALLOCATORS}
     | {name.rpartition(".")[2] for each in _ESSENTIAL for name in each.value.split()}
 )
 """The last names of the calls that a function is followed for, however large the program."""

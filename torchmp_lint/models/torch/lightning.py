@@ -12,7 +12,18 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Launcher, Start
 from ...timeline.events import Cuda, Export, Opaque, WaitFor
-from ...timeline.values import NONE, SEQUENCES, Const, Flag, Kind, Obj, Value, known, objects
+from ...timeline.values import (
+    NONE,
+    SEQUENCES,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    configured_at,
+    known,
+    objects,
+)
 from ..processes import launching
 from ..processes.arguments import Arguments
 from ..registry import attributes, function, member, method
@@ -116,6 +127,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         given = Arguments(replace(row, call=owner.maker), Invocation(), {})
         handle = m.new(Kind.PROCESS, owner.maker)
         started = launching.launch(m, given, handle, count if count != -1 else None)
+        started.configured += configured_at([strategy, owner.attrs.get("_devices")])
         if row.start is Start.RERUN:
             # This process goes on as one of the ranks, and the others run the same script.
             join_group()

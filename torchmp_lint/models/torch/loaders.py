@@ -36,6 +36,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    configured_at,
     known,
     objects,
 )
@@ -114,6 +115,9 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> None
     dataset, collate, initialise = (
         loader.attrs.get(name, NONE) for name in (row.target, "collate_fn", row.initializer)
     )
+    options = [loader.attrs.get(name) for name in (row.workers, "persistent_workers")]
+    classes = [each.state.get(State.CLASS_NAME) for each in objects(dataset)]
+    started.configured += configured_at([*options, *classes])
     if all(map(_is_unknown, alternatives(dataset))):
         started.obstacle = Obstacle.UNKNOWN_TARGET
     cargo = m.notes(_Records).cargo.get(loader, ())

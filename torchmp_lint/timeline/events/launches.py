@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ...diagnostics.finding import Excerpt
 from ...settings.launchers import Form, Launcher, Start
 from ..effects import Effect
 from ..path_conditions import Condition
@@ -64,6 +65,8 @@ class Launch(Event):
     command: str = ""
     """The file and line of the command that starts a server."""
     workers: Workers = Workers.SOME
+    configured: tuple[Excerpt, ...] = ()
+    """The lines of configuration files that give its workers, start method and target."""
     obstacle: Obstacle | None = None
     """One that neither its `starts` nor its children show."""
 

@@ -1,0 +1,209 @@
+"""Each program works out `count`. The real libraries and the linter have to agree on it."""
+
+import re
+import runpy
+import sys
+import textwrap
+
+import pytest
+
+import torchmp_lint
+
+LOADER = """
+
+from torch.utils.data import DataLoader, IterableDataset
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        yield 1
+
+def use(count):
+    list(DataLoader(Stream(), num_workers=count))
+"""
+OMEGACONF = "from omegaconf import OmegaConf\n"
+HYDRA = """
+import hydra
+from hydra.utils import instantiate
+
+@hydra.main(config_path="conf", config_name="main", version_base=None)
+def main(cfg):
+    use({})
+
+main()
+"""
+GROUP = {"conf/data/small.yaml": "n: 2", "conf/data/large.yaml": "n: 6"}
+
+
+def hydra(expression, main, **others):
+    files = {f"conf/{name.replace('__', '/')}.yaml": text for name, text in others.items()}
+    return HYDRA.format(expression), {**GROUP, "conf/main.yaml": main, **files}
+
+
+def omegaconf(code, **files):
+    return OMEGACONF + code, {f"{name}.yaml": text for name, text in files.items()}
+
+
+CASES = {
+    "yaml": (3, "import yaml\nuse(yaml.safe_load(open('a.yml'))['n'])", {"a.yml": "n: 3"}),
+    "yaml merge key": (
+        4,
+        "import yaml\nwith open('a.yaml') as f:\n    c = yaml.load(f, yaml.SafeLoader)\n"
+        "use(c['b']['n'] + c['b']['m'])",
+        {"a.yaml": "a: &a {n: 1, m: 1}\nb:\n  n: 3\n  <<: *a"},
+    ),
+    "json beside the script": (
+        5,
+        "import json, pathlib\n"
+        "use(json.loads((pathlib.Path(__file__).parent / 'a.json').read_text())['a'][1]['n'])",
+        {"a.json": '{"a": [{"n": 2},\n {"n": 5}]}'},
+    ),
+    "get with a default": (
+        7,
+        "import json\nc = json.load(open('a.json'))\nuse(c.get('n', 9) + c.get('m', 4))",
+        {"a.json": '{"n": 3}'},
+    ),
+    "a name from a flag": (
+        3,
+        "import argparse, yaml\np = argparse.ArgumentParser()\n"
+        "p.add_argument('--name', default='a')\n"
+        "use(yaml.safe_load(open(f'conf/{p.parse_args().name}.yaml'))['n'])",
+        {"conf/a.yaml": "n: 3"},
+    ),
+    "a namespace": (
+        3,
+        "import argparse, yaml\nuse(argparse.Namespace(**yaml.safe_load(open('a.yaml'))).n)",
+        {"a.yaml": "n: 3"},
+    ),
+    "load ignores defaults": (
+        3,
+        *omegaconf("use(OmegaConf.load('a.yaml').n)", a="n: 3\ndefaults: [_self_, b]", b="n: 5"),
+    ),
+    "merge, then interpolate": (
+        5,
+        *omegaconf(
+            "use(OmegaConf.merge(OmegaConf.load('a.yaml'), OmegaConf.load('b.yaml')).d.n)",
+            a="k: 2\nd: {n: '${k}'}",
+            b="k: 5",
+        ),
+    ),
+    "a missing value loses a merge": (
+        2,
+        *omegaconf("use(OmegaConf.merge(OmegaConf.load('a.yaml'), {'n': '???'}).n)", a="n: 2"),
+    ),
+    "relative interpolation": (
+        4,
+        *omegaconf("use(OmegaConf.load('a.yaml').d.n)", a="k: 2\nd: {k: 4, n: '${.k}'}"),
+    ),
+    "assignment reaches an interpolation": (
+        6,
+        *omegaconf("c = OmegaConf.load('a.yaml')\nc.k = 6\nuse(c.n)", a="k: 2\nn: ${k}"),
+    ),
+    "environment default": (
+        4,
+        *omegaconf("use(int(OmegaConf.load('a.yaml').n))", a="n: ${oc.env:NOT_SET_ANYWHERE,4}"),
+    ),
+    "dot list and container": (
+        8,
+        *omegaconf(
+            "c = OmegaConf.merge(OmegaConf.load('a.yaml'), OmegaConf.from_dotlist(['d.n=8']))\n"
+            "use(OmegaConf.to_container(c, resolve=True)['d']['n'])",
+            a="d: {n: 2}",
+        ),
+    ),
+    "a group": (6, *hydra("cfg.data.n", "defaults: [data: large]")),
+    "the file wins": (3, *hydra("cfg.data.n", "defaults: [data: large]\ndata: {n: 3}")),
+    "_self_ first": (6, *hydra("cfg.data.n", "defaults: [_self_, data: large]\ndata: {n: 3}")),
+    "a placed group": (6, *hydra("cfg.train.n", "defaults: [data@train: large]")),
+    "a sibling as a base": (
+        6,
+        *hydra("cfg.data.n", "defaults: [data: other]", data__other="defaults: [large]\nm: 1"),
+    ),
+    "an experiment overrides a choice": (
+        6,
+        *hydra(
+            "cfg.data.n",
+            "defaults: [data: small, experiment: big, optional local: absent, debug: null]",
+            experiment__big="# @package _global_\ndefaults: [override /data: large]",
+        ),
+    ),
+    "across files": (2, *hydra("cfg.n", "defaults: [data: small]\nn: ${data.n}")),
+    "instantiate": (
+        5,
+        *hydra(
+            "instantiate(cfg.a, n=5).n",
+            "a: {_target_: types.SimpleNamespace, n: 2}",
+        ),
+    ),
+    "nested and partial": (
+        4,
+        *hydra(
+            "instantiate(cfg.a)().b.n",
+            "a:\n  _target_: types.SimpleNamespace\n  _partial_: true\n"
+            "  b: {_target_: types.SimpleNamespace, n: 4}",
+        ),
+    ),
+    "compose": (
+        6,
+        "import hydra\nwith hydra.initialize(config_path='conf', version_base=None):\n"
+        "    use(hydra.compose('main', overrides=['data=large']).data.n)",
+        {**GROUP, "conf/main.yaml": "defaults: [data: small]"},
+    ),
+    "a structured configuration": (
+        3,
+        "import dataclasses\nfrom hydra.core.config_store import ConfigStore\n"
+        "@dataclasses.dataclass\nclass Schema:\n    n: int = 3\n"
+        "ConfigStore.instance().store(name='schema', node=Schema)\n" + HYDRA.format("cfg.n"),
+        {"conf/main.yaml": "defaults: [schema, _self_]"},
+    ),
+    "click": (
+        3,
+        "import click\n@click.command()\n@click.option('--jobs', '-j', 'n', default=3)\n"
+        "def main(n):\n    use(n)\nmain()",
+        {},
+    ),
+    "typer": (
+        3,
+        "import typer\napp = typer.Typer()\n@app.command()\n"
+        "def main(n: int = typer.Option(3)):\n    use(n)\napp()",
+        {},
+    ),
+    "fire": (3, "import fire\ndef main(n=3):\n    use(n)\nfire.Fire(main)", {}),
+    "tyro": (
+        5,
+        "import dataclasses, tyro\n@dataclasses.dataclass\nclass Data:\n    n: int = 2\n"
+        "@dataclasses.dataclass\nclass Run:\n"
+        "    data: Data = dataclasses.field(default_factory=lambda: Data(n=5))\n"
+        "use(tyro.cli(Run).data.n)",
+        {},
+    ),
+}
+
+
+def written(folder, code, files):
+    (folder / ".git").mkdir()
+    for name, text in {"main.py": code, **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")
+    return folder / "main.py"
+
+
+@pytest.mark.parametrize(("count", "code", "files"), CASES.values(), ids=CASES)
+def test_the_linter_gets_the_value(tmp_path, count, code, files):
+    written(tmp_path, textwrap.dedent(LOADER) + code, files)
+    report = torchmp_lint.check(tmp_path, isolated=True, select=["TMP502"])
+    assert [re.findall(r"\d+", each.message) for each in report] == [[str(count)]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("count", "code", "files"), CASES.values(), ids=CASES)
+def test_the_real_library_gives_the_value(tmp_path, monkeypatch, count, code, files):
+    script, seen = written(tmp_path, code, files), []
+    monkeypatch.chdir(tmp_path)
+    # Hydra would otherwise take over the logging of the tests' own process.
+    quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"] * ("@hydra.main" in code)
+    monkeypatch.setattr(sys, "argv", [str(script), *quiet])
+    try:
+        runpy.run_path(str(script), {"use": seen.append}, "__main__")
+    except SystemExit as end:
+        assert not end.code
+    assert seen == [count]
