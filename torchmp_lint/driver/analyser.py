@@ -19,6 +19,7 @@ from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
 from ..timeline.events import ConfigurationRead, JoinGroup, Launch
 from ..timeline.timeline import Timeline
+from .cache import TIMELINES
 from .coverage import coverage_of
 from .launch_sites import LaunchSites
 from .process_traces import program_trace
@@ -57,7 +58,7 @@ class Analyser:
             ModuleSummaries() if Shortcut.MODULE_SUMMARIES in workspace.shortcuts else None
         )
         # A fix changes few programs, so the Timelines of the others serve the next pass too.
-        self._kept = cast("dict[Program, _Entry]", workspace.cache.setdefault(Analyser, {}))
+        self._kept = cast("dict[Program, _Entry]", workspace.cache.setdefault(TIMELINES, {}))
 
     def result(self, program: Program) -> Result:
         """It is empty if the file cannot be read, or turns out to be no script."""
@@ -66,7 +67,9 @@ class Analyser:
             if unit is None or (program.function is None and not is_script(unit)):
                 own = frozenset({program.path})
                 return Result(program, inputs=own, unreadable=self._unreadable(own))
-            entry = self._kept[program] = self._analysed(program, keep=False)
+            entry = self._analysed(program, keep=False)
+        if entry.analysis is not None:
+            self._kept[program] = entry
         return entry.result
 
     def attempt(self, program: Program) -> Result | None:
@@ -82,7 +85,7 @@ class Analyser:
         """The program is run again unless its Timeline was kept."""
         program = result.program
         entry = self._kept.get(program)
-        if entry is None or entry.result is not result or entry.analysis is None:
+        if entry is None or entry.result is not result:
             with blaming(program.path):
                 entry = _Entry(result, self._analysed(program, keep=True).analysis)
             self._kept[program] = entry

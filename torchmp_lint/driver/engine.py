@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..diagnostics.finding import Fix
 from ..diagnostics.outcome import InternalError, Outcome
 from ..settings.schema import Settings
 from ..settings.shortcuts import Shortcut
@@ -43,6 +44,7 @@ def fix(
     *,
     wanted: Wanted = lambda *_: True,
     veto: Veto = lambda _: None,
+    only: Fix | None = None,
     traces: bool = False,
     progress: Progress | None = None,
     resources: Resources = FRUGAL,
@@ -55,6 +57,7 @@ def fix(
             settings,
             wanted=wanted,
             veto=veto,
+            only=only,
             traces=traces,
             progress=progress,
             resources=resources,

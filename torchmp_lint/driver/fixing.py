@@ -49,12 +49,15 @@ def fix(
     *,
     wanted: Wanted,
     veto: Veto,
+    only: Fix | None,
     traces: bool,
     progress: Progress | None,
     resources: Resources,
 ) -> Outcome:
+    """With `only`, that one fix is tried, whether or not it is safe."""
     fixer = _Fixer(settings, wanted, veto, traces, progress, resources)
-    state = fixer.settle(fixer.examine(workspace))
+    state = fixer.examine(workspace)
+    state = fixer.settle(state) if only is None else fixer.apply(state, only)
     after = state.survey.index.workspace
     pairs = (Change(path, workspace.read(path), after.read(path)) for path in sorted(fixer.edited))
     changes = tuple(change for change in pairs if change.before != change.after)
@@ -104,6 +107,11 @@ class _Fixer:
                 break
             state = following
         return state
+
+    def apply(self, state: _State, fix: Fix) -> _State:
+        candidates = planning.planned_fixes(state.survey, state.found)
+        chosen = [each for each in candidates if each.fix == fix]
+        return (self._advance(state, chosen) if chosen else None) or state
 
     def _allows(self, planned: PlannedFix) -> bool:
         if planned.fix is None:

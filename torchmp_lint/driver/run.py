@@ -43,6 +43,22 @@ class Run:
             outcomes.append(self._fix(current, _Veto(project, for_disk, require_runtime)))
         return self._report(outcomes)
 
+    def objection(self, project: Project, fix: Fix) -> str | None:
+        """Why the project cannot take this fix, whatever its findings."""
+        return _Veto(project, for_disk=False, require_runtime=True)(fix)
+
+    def trial(self, project: Project, finding: Finding) -> tuple[Change, ...]:
+        """What one finding's fix would change, safe or not, if a fresh check confirms it."""
+        if finding.code == UNUSED_SUPPRESSION:
+            return _changes(project, finding.fix.edits if finding.fix else ())
+        return engine.fix(
+            project.workspace,
+            project.settings,
+            wanted=self._filter(project).wanted,
+            only=finding.fix,
+            progress=self.progress,
+        ).changes
+
     def add_noqa(self) -> Report:
         """The report's `fixed` are the findings that its changes suppress."""
         from ..source.noqa import Suppressions

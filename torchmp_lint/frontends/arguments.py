@@ -44,6 +44,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         parser.error("standard input cannot be checked together with other paths")
     modes = {Mode.DIFF: arguments.diff, Mode.FIX: arguments.fix, Mode.ADD_NOQA: arguments.add_noqa}
     arguments.mode = next((mode for mode, chosen in modes.items() if chosen), Mode.CHECK)
+    if arguments.lsp and (arguments.paths or arguments.mode is not Mode.CHECK):
+        parser.error("--lsp takes no paths, and changes no files itself")
     return arguments
 
 
@@ -163,5 +165,6 @@ def _parser() -> _Parser:
     )
     add("--explain", metavar="RULE", help="print a rule's page")
     add("--list-rules", action="store_true", help="print the table of rules")
+    add("--lsp", action="store_true", help="serve an editor on standard input and output")
     add("--vendor-runtime", metavar="DIR", help="copy the runtime into the project as package DIR")
     return parser

@@ -6,6 +6,8 @@ import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..diagnostics.errors import UsageError, WorkerError, WriteError
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         if arguments.explain is not None:
             _explain(arguments.explain, out)
+        elif arguments.lsp:
+            return _serve(arguments)
         elif arguments.list_rules:
             from .output.rule_pages import rule_table
 
@@ -117,6 +121,18 @@ def _print(
         printer.findings(out)
     if not arguments.quiet:
         printer.summary(prose, arguments.mode)
+
+
+def _serve(arguments: Namespace) -> int:
+    if find_spec("pygls") is None:
+        raise UsageError("--lsp needs pygls: install torchmp-lint[lsp]")
+    from ..driver.session import Session
+    from .editor.server import Server
+
+    # A fork is not safe beside the threads that read the editor's messages.
+    resources = replace(resources_of(arguments), jobs=1)
+    session = Session(isolated=arguments.isolated, resources=resources)
+    return Server(session, options_of(arguments)).serve()
 
 
 def _explain(selector: str, out: Terminal) -> None:

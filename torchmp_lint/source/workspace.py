@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from ..settings.paths import absolute
 from ..settings.schema import Settings
@@ -70,6 +71,19 @@ class Workspace:
         return replace(
             self, files=self._including(contents), overlays={**self.overlays, **contents}
         )
+
+    def after(self, last: Workspace) -> Workspace:
+        """This workspace, with what has been worked out from those contents that `last` had.
+
+        In a table of the cache, the bytes in a key are the contents that its value is about.
+        """
+        seen = {*last.disk.contents.values(), *last.overlays.values()}
+        for table in (last._sources, *last.cache.values()):
+            for key in list(table) if isinstance(table, dict) else ():
+                parts = key if isinstance(key, tuple) else (key,)
+                if any(isinstance(each, bytes) and each not in seen for each in parts):
+                    del cast("dict[object, object]", table)[key]
+        return replace(self, cache=last.cache, _sources=last._sources)
 
     def portable(self) -> Workspace:
         """A copy to send to another process, without what has been worked out from the files."""

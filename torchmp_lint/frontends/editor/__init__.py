@@ -1,0 +1,1 @@
+"""The editor server: `torchmp-lint --lsp`. Only this package imports pygls."""
