@@ -3,6 +3,7 @@
 import pytest
 
 import torchmp_lint
+from torchmp_lint.index import callers
 from torchmp_lint.interpreter import budget
 from torchmp_lint.interpreter.language import functions
 
@@ -70,3 +71,38 @@ def test_a_program_past_its_budget_does_not_call_a_noqa_unused(program, monkeypa
     monkeypatch.setattr(budget, "STEPS", 50)
     report = torchmp_lint.check(made.folder, isolated=True)
     assert report.cut_short and not report.findings
+
+
+def test_calls_into_a_large_package_are_summarised_sooner(program, followed, monkeypatch):
+    library = f"""
+import multiprocessing as mp
+
+def idle(total):
+{PADDING}
+def started(action):
+{PADDING.replace("total", "count")}
+    def start(self):
+        mp.Process(target=self.target).start()  # expect: TMP101
+        action(self)
+    return start
+
+{"count = [0]; " * 200}
+class Job:
+    def __init__(self, target):
+        self.target = target
+
+    @started
+    def run(self):
+        pass
+"""
+    main = "import big\n" + HEAD.partition("def launch")[0] + f"def own(total):\n{PADDING}{MAIN}"
+    main += (
+        "    nn.Linear(1, 1)\n" * 200 + "    own(0)\n    big.idle(0)\n    big.Job(gradient).run()\n"
+    )
+    made = program(main, big_dir___init__=library)
+    made.assert_as_marked()
+    assert "idle" in followed
+    followed.clear()
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
+    made.assert_as_marked()
+    assert "own" in followed and "idle" not in followed

@@ -362,3 +362,26 @@ def test_looking_without_waiting_keeps_nothing_apart(program, acting, publishing
                 {"value.value += 1" * (last == "pass")}
             {last}
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("copy_in", "marker"), [("setattr(own, name, part)", ""), ("own.take(name, part)", "TMP302")]
+)
+def test_attributes_of_unknown_names_are_layers_only_if_the_model_sets_them(
+    program, copy_in, marker
+):
+    program(f"""
+        class Net(nn.Module):
+            def take(self, name, part):
+                setattr(self, name, part)
+
+        def work(name, part, state):
+            own = Net()
+            {copy_in}
+            own.load_state_dict(state)  {marker and "# expect: " + marker}
+
+        if __name__ == "__main__":
+            part = nn.Linear(1, 1).share_memory()
+            for _ in range(2):
+                mp.Process(target=work, args=(input(), part, {{}})).start()
+    """).assert_as_marked()

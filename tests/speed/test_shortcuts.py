@@ -11,6 +11,7 @@ import pytest
 
 from torchmp_lint.driver.engine import check
 from torchmp_lint.driver.indexing import index_of
+from torchmp_lint.index import callers
 from torchmp_lint.index.entry_points import EntryPoints
 from torchmp_lint.index.gate import Gate
 from torchmp_lint.settings.schema import Settings
@@ -136,6 +137,24 @@ def test_a_gate_that_turns_a_launch_away_shows_as_a_difference(tmp_path, monkeyp
     folder = written(tmp_path, ROUNDABOUT["alias"])
     monkeypatch.setattr(Gate, "suspects", lambda *_: iter(()))
     assert outcome(folder, Shortcut.NONE).findings and not outcome(folder, Shortcut.ALL).findings
+
+
+def test_in_a_large_package_a_method_name_alone_makes_no_program(tmp_path, monkeypatch):
+    users = """
+        import lib
+        class Job:
+            def close(self):
+                lib.go(print)
+        def sure():
+            Job().close()
+        def unsure(file):
+            file.close()
+    """
+    index = index_of(Workspace.around([written(tmp_path, {"users": users})]), Settings())
+    chosen = EntryPoints(index).functions
+    assert [each.function for each in chosen()] == ["sure", "unsure", "close", "go"]
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
+    assert [each.function for each in chosen()] == ["sure", "close", "go"]
 
 
 def test_an_idle_script_is_not_run(tmp_path):

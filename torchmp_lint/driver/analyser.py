@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from ..interpreter.module_summaries import ModuleSummaries
 from ..models.library import Models
 from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
+from ..timeline import caches
 from ..timeline.events import ConfigurationRead, JoinGroup, Launch
 from ..timeline.timeline import Timeline
 from .cache import TIMELINES
@@ -70,6 +72,9 @@ class Analyser:
             entry = self._analysed(program, keep=False)
         if entry.analysis is not None:
             self._kept[program] = entry
+        # A Timeline is full of cycles, and is cheapest to free while it is young.
+        caches.clear()
+        gc.collect(0)
         return entry.result
 
     def attempt(self, program: Program) -> Result | None:

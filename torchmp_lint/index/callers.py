@@ -2,6 +2,9 @@
 
 A name spreads only along imports, and a method's name only to files that mention its class. So
 what is found about a function depends on nothing but its file and what that imports.
+
+In a large library nearly every function calls some `close` or `step` that leads there, by names
+alone. So each call of a method whose class the caller does not name counts as a guess.
 """
 
 from __future__ import annotations
@@ -16,6 +19,8 @@ from ..syntax.outline import Definition, Outline, calls_in, has_word
 from .import_graph import ImportGraph
 from .modules import Modules
 
+LARGE_PACKAGE = 1_000_000
+"""A package is large to code that imports this many characters of it. Guesses then do not count."""
 _DEEPEST = 1_000_000
 """More steps than a name can take within one file."""
 
@@ -35,6 +40,8 @@ class _Callee(NamedTuple):
 
     holder: str
     name: str
+    is_guess: bool = False
+    """Whether every way from it goes through a guess."""
 
 
 class Callers:
@@ -48,6 +55,8 @@ class Callers:
         self._round = 0
         self.found: dict[Caller, int] = {}
         """Each with when it was last found, which is later for a caller than for its callee."""
+        self.likely: set[Caller] = set()
+        """Those that are found with no guess."""
 
     def cover(self, paths: Iterable[Path]) -> None:
         """Search these files, and all that they import."""
@@ -68,9 +77,9 @@ class Callers:
                         pending[importer] |= exported
             self._round += _DEEPEST
 
-    def includes(self, path: Path, function: Definition) -> bool:
+    def includes(self, path: Path, function: Definition, *, if_likely: bool = False) -> bool:
         self.cover([path])
-        return Caller(path, function) in self.found
+        return Caller(path, function) in (self.likely if if_likely else self.found)
 
     def is_reached_on_import(self, path: Path) -> bool:
         names = {callee.name for callee in self._known.get(path, ())}
@@ -85,7 +94,7 @@ class Callers:
         self._offered[path] |= offered
         known, outline = self._known[path], self._modules.outline(path)
         before, code = set(known), outline.code
-        fresh = offered - known
+        fresh = _gains(offered, known)
         if path.name != "__init__.py" and "import *" not in code:
             holders = {each.holder for each in fresh}
             holders = {name for name in holders if has_word(code, name) and outline.mentions(name)}
@@ -96,7 +105,8 @@ class Callers:
             if not any(each.holder in code or each.name in code for each in fresh):
                 break
             depth += 1
-            fresh = {*_other_names(outline, fresh), *self._callers(path, fresh, depth)} - known
+            reached = {*_other_names(outline, fresh), *self._callers(path, fresh, depth)}
+            fresh = _gains(reached, known)
         return known - before
 
     def _callers(self, path: Path, callees: set[_Callee], depth: int) -> Iterator[_Callee]:
@@ -105,9 +115,23 @@ class Callers:
             outermost = function.parent or function
             if outermost.indent == 0 and outline.calls_any(function, names):
                 caller = Caller(path, function)
+                calls, text = outline.calls(function), outline.text[function.start : function.end]
+                is_guess = all(
+                    each.is_guess or (each.holder != outermost.name and each.holder not in text)
+                    for each in callees
+                    if each.name in calls
+                )
                 self.found[caller] = depth
+                if not is_guess:
+                    self.likely.add(caller)
                 if not caller.called_as.startswith("__"):
-                    yield _Callee(outermost.name, caller.called_as)
+                    yield _Callee(outermost.name, caller.called_as, is_guess)
+
+
+def _gains(offered: set[_Callee], known: set[_Callee]) -> set[_Callee]:
+    """Those that are new, or are no longer a guess."""
+    sure = {(each.holder, each.name) for each in offered | known if not each.is_guess}
+    return {each for each in offered - known if not (each.is_guess and each[:2] in sure)}
 
 
 def _other_names(outline: Outline, callees: set[_Callee]) -> Iterator[_Callee]:
@@ -118,6 +142,6 @@ def _other_names(outline: Outline, callees: set[_Callee]) -> Iterator[_Callee]:
             header = outline.text[each.start + len(each.name) : each.body]
             pairs += [(base, each.name) for base in re.findall(r"\w+", header)]
     for old, new in pairs:
-        for holder, name in callees:
+        for holder, name, is_guess in callees:
             if holder == old:
-                yield _Callee(new, new if name == old else name)
+                yield _Callee(new, new if name == old else name, is_guess)

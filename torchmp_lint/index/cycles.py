@@ -20,10 +20,7 @@ class Cycles:
 
     def roots(self, location: str) -> list[str]:
         """The import path under which a module is looked at apart from any program."""
-        top = Path(location)
-        while self._resolver.is_package(str(top.parent)) and top.parent != top:
-            top = top.parent
-        return self._resolver.roots(top)
+        return self._resolver.roots(self._resolver.top(Path(location)))
 
     def group(self, location: str) -> tuple[str, ...]:
         """The files in a cycle with this one, or it alone. Outer packages come first."""

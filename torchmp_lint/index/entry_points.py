@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import filterfalse, takewhile
@@ -11,6 +12,7 @@ from pathlib import Path
 from ..settings.shortcuts import Shortcut
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
+from . import callers
 from .console_scripts import console_scripts
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
@@ -73,12 +75,24 @@ class EntryPoints:
     def functions(self) -> list[Program]:
         """With callers before their callees, as far as names tell."""
         found = self._callers.found
-        callers = [each for each in found if each.path in self._files]
-        callers.sort(key=lambda each: (-found[each], each.path, each.function.start))
+        paths = {each.path for each in found} & self._files
+        trusted = set(filterfalse(self._imports_large_package, paths))
+        chosen = [
+            each
+            for each in found
+            if each.path in (paths if each in self._callers.likely else trusted)
+        ]
+        chosen.sort(key=lambda each: (-found[each], each.path, each.function.start))
         return [
             Program(path, each.name, each.parent.name if each.parent else None, each.start)
-            for path, each in callers
+            for path, each in chosen
         ]
+
+    def _imports_large_package(self, path: Path) -> bool:
+        sizes: Counter[Path] = Counter()
+        for each in self._index.graph.imported_by([path]):
+            sizes[self._index.resolver.top(each)] += len(self._outline(each).code)
+        return max(sizes.values()) > callers.LARGE_PACKAGE
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""

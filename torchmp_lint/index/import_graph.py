@@ -18,12 +18,20 @@ class ImportGraph:
     def __init__(self, modules: Modules, resolver: Resolver) -> None:
         self._modules, self._resolver = modules, resolver
         self._files = modules.workspace.files
+        self._imports: dict[Path, frozenset[Path]] = {}
+        self._paths = {str(path): path for path in self._files}
+        """One object for each file, since comparing two equal paths is slow."""
 
     def importers(self, path: Path) -> set[Path]:
         return self._importers.get(str(path), set())
 
-    def imports(self, path: Path) -> set[Path]:
-        return set(map(Path, self._imported.get(path, ())))
+    def imports(self, path: Path) -> frozenset[Path]:
+        if path not in self._imports:
+            locations = self._imported.get(path, ())
+            self._imports[path] = frozenset(
+                self._paths.get(each) or Path(each) for each in locations
+            )
+        return self._imports[path]
 
     def reaching(self, paths: Iterable[Path]) -> set[Path]:
         """These files, and all that may import one of them by any number of steps."""

@@ -22,12 +22,20 @@ class Resolver:
         self._is_file = workspace.disk.is_file
         self._folders = _folders_of(self._files)
         self._roots: dict[Path, list[str]] = {}
+        self._tops: dict[Path, Path] = {}
 
     def roots(self, entry: Path) -> list[str]:
         """Where a program that starts in this file finds its imports, in order."""
         if entry.parent not in self._roots:
             self._roots[entry.parent] = self._roots_around(entry)
         return self._roots[entry.parent]
+
+    def top(self, path: Path) -> Path:
+        """The outermost package that holds a file, or else the file."""
+        if path not in self._tops:
+            is_inner = self.is_package(str(path.parent)) and path.parent != path
+            self._tops[path] = self.top(path.parent) if is_inner else path
+        return self._tops[path]
 
     def _roots_around(self, entry: Path) -> list[str]:
         root = self._root

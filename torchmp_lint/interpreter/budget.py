@@ -11,6 +11,8 @@ SUMMARISE_AFTER = 8_000
 """From then on, a call is followed only if it may launch, synchronise or share."""
 WORKER_ALLOWANCE = 1_500
 """Each worker has this many steps in which all its calls are followed, however late it starts."""
+LARGE_PACKAGE_SHARE = 32
+"""Calls into a large package are followed in full for this many times fewer steps."""
 STEPS = 200_000
 """From then on, no call is followed, and the program is cut short."""
 
@@ -19,5 +21,6 @@ STEPS = 200_000
 class Budget:
     start: int
     """The clock's reading at which no step had been spent. Each import moves it on."""
+    is_for_import: bool = False
     cut_at: int | None = None
     """When it first kept a call from being followed."""

@@ -37,8 +37,8 @@ class Control:
     active: list[tuple[ir.Code, Value | None]] = field(default_factory=list)
     """The functions on the call stack, each with its receiver."""
     last_return: Site | None = None
-    allowance: int = 0
-    """Up to this many steps of the program, none of this process's calls is summarised."""
+    begun: int | None = None
+    """In a worker, the program's steps when it began."""
     importing: bool = False
     catching: bool = False
     """Whether a handler would catch a RuntimeError."""

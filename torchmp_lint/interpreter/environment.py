@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,8 @@ class Imports:
     """The names that the project has no module for."""
     top_names: set[str] = field(default_factory=set)
     """The top-level modules that it has looked for."""
+    sizes: Counter[Path] = field(default_factory=Counter)
+    """How many characters it has imported of each outermost package."""
     has_torch: bool = False
 
     def include(self, modules: Mapping[str, Scope], other: Imports) -> None:

@@ -23,11 +23,11 @@ class Library(Protocol):
     launchers: Mapping[str, Launcher]
     """By their dotted names."""
 
-    essential_calls: frozenset[str]
-    """The last names of the calls that no summary may stand in for."""
+    def essential_calls(self, code: str) -> Set[str]:
+        """The last names of the calls in a file with this code that no summary may stand in for."""
 
     def collective_calls(self, code: str) -> Set[str]:
-        """Likewise in a rank, those that may keep the ranks in step in a file with this code."""
+        """Likewise in a rank, those that may keep the ranks in step."""
 
     def module(self, m: Machine, name: str) -> External:
         """Import a library's module."""

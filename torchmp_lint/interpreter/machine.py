@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..index import callers
 from ..index.modules import Unit
 from ..index.project import Index
 from ..syntax import nodes as ir
@@ -166,16 +167,33 @@ class Machine(ABC):
     def steps(self) -> int:
         return self.clock - self.budget.start
 
+    def summarises(self, unit: Unit) -> bool:
+        """Whether the time is past in which all of a file's code is followed."""
+        # A top level runs once for all programs, and what its decorators do must not be lost.
+        is_scarce = not self.budget.is_for_import and self.is_large(unit)
+        share = budget.LARGE_PACKAGE_SHARE if is_scarce else 1
+        begun = self.here.begun
+        is_new = begun is not None and (self.steps - begun) * share <= budget.WORKER_ALLOWANCE
+        return self.steps * share > budget.SUMMARISE_AFTER and not is_new
+
     @property
     def is_summarising(self) -> bool:
-        return self.steps > max(budget.SUMMARISE_AFTER, self.here.allowance)
+        return self.summarises(self.here.frame.unit)
+
+    def is_large(self, unit: Unit) -> bool:
+        """Whether the file is of a package that the program has imported very much of."""
+        return self.imports.sizes[self.index.resolver.top(unit.path)] > callers.LARGE_PACKAGE
+
+    def count_import(self, unit: Unit) -> None:
+        self.imports.sizes[self.index.resolver.top(unit.path)] += len(unit.source.code)
 
     @contextmanager
     def own_budget(self) -> Iterator[None]:
-        """What runs inside, as an import does, costs the code around it nothing."""
-        spent, self.budget.start = self.steps, self.clock
+        """The import that runs inside costs the code around it nothing."""
+        spent, was_for_import = self.steps, self.budget.is_for_import
+        self.budget.start, self.budget.is_for_import = self.clock, True
         yield
-        self.budget.start = self.clock - spent
+        self.budget.start, self.budget.is_for_import = self.clock - spent, was_for_import
 
     @contextmanager
     def inside(self, process: Process, path: Condition) -> Iterator[None]:
@@ -185,7 +203,7 @@ class Machine(ABC):
         root = Frame(outer.frame.unit, outer.frame.scope, None)
         self.here = Control(process, root, outer.node, path, loops=process.loops)
         self.here.grad_enabled = outer.grad_enabled
-        self.here.allowance = self.steps + budget.WORKER_ALLOWANCE
+        self.here.begun = self.steps
         yield
         self.store.rollback()
         self.here = outer

@@ -225,6 +225,8 @@ def _replay(m: Machine, summary: ModuleSummary, importer: Site | None, path: Con
     # All that a summary holds is older than what the program makes next.
     m.clock = max(m.clock, summary.clock)
     m.imports.include(summary.modules, summary.imports)
+    for module in summary.modules.values():
+        m.count_import(module.unit)
     m.frames += summary.frames
     for key, value in summary.settings.items():
         m.store.set(m.world, m.world.state, key, value)

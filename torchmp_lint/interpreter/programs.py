@@ -101,6 +101,7 @@ def _run_command(m: Machine, name: str) -> None:
 def _run_function(m: Machine, owner: str | None, name: str) -> None:
     """Call a function, or a method of a new instance of `owner`, as a library's user might."""
     m.here.path = frozenset({IN_MAIN})
+    m.imports.roots = m.index.cycles.roots(str(m.entry.path))
     holder = imports.load(m, str(m.entry.path))
     if owner is not None:
         classes = [

@@ -23,7 +23,7 @@ from .processes import forks, launching
 from .python import constants
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
 from .tables import collectives, names
-from .tables.calls import ESSENTIAL_CALLS, Meaning, is_listed, meaning_of
+from .tables.calls import Meaning, essential_calls, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
 from .torch import devices, memory, optimizers
 
@@ -70,13 +70,15 @@ class Models:
         rows = (*reversed(LAUNCHERS), *settings.launchers)
         self._own = {names.canonical(row.call) for row in settings.launchers}
         self.launchers: Mapping[str, Launcher] = {names.canonical(row.call): row for row in rows}
-        self.essential_calls = ESSENTIAL_CALLS | {row.name for row in rows}
 
     def _meaning(self, name: str) -> Meaning | Form | None:
         launcher = self.launchers.get(name)
         if launcher is None or (is_listed(name) and name not in self._own):
             return meaning_of(name)
         return launcher.form
+
+    def essential_calls(self, code: str) -> Set[str]:
+        return essential_calls(code)
 
     def collective_calls(self, code: str) -> Set[str]:
         return collectives.calls_in(code)

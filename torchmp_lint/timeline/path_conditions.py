@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .caches import cached_for_run
 from .facts import Spread
 
 ByRank = tuple[Any, Any]
@@ -52,7 +52,7 @@ def truth_of(subject: Subject, holds: bool = True) -> Condition:
     return frozenset({Predicate(subject, "", None, holds)})
 
 
-@lru_cache(maxsize=2048)  # Every look at a variable asks the same of each of its options.
+@cached_for_run(maxsize=2048)  # Every look at a variable asks the same of each of its options.
 def compatible(first: Condition, second: Condition) -> bool:
     if len(first) > len(second):
         first, second = second, first
@@ -61,8 +61,9 @@ def compatible(first: Condition, second: Condition) -> bool:
             return False
         if op or subject.compared:
             predicate = Predicate(subject, op, operand, holds)
-            if any(other[0] is subject and _contradict(predicate, other) for other in second):
-                return False
+            for other in second:
+                if other[0] is subject and _contradict(predicate, other):
+                    return False
     return True
 
 
@@ -99,14 +100,29 @@ def _contradict(first: Predicate, second: Predicate) -> bool:
 
 def with_consequences(predicates: Condition, path: Condition) -> Condition | None:
     """These facts, and what follows from them on this path. None if they cannot hold there."""
-    for predicate in (*predicates, *path):
-        if predicate.subject.excludes and (others := predicate.subject.excludes.get(predicate)):
-            left = others - predicates - path
-            if not left:
-                return None
-            if len(left) == 1 and (implied := next(iter(left)).negated()) not in predicates | path:
+    own = [others - path for others in _excluded(predicates)]
+    for others in (*own, *_still_open(path)):
+        left = others - predicates
+        if not left:
+            return None
+        if len(left) == 1:
+            implied = next(iter(left)).negated()
+            if implied not in predicates and implied not in path:
                 return with_consequences(predicates | {implied}, path)
     return predicates
+
+
+def _excluded(condition: Condition) -> list[Condition]:
+    """The sets of facts that cannot all hold beside these."""
+    tables = [(each, excludes) for each in condition if (excludes := each[0].excludes)]
+    return [others for each, excludes in tables if (others := excludes.get(each))]
+
+
+@cached_for_run(maxsize=64)  # A path is long, and each test on it asks several times.
+def _still_open(path: Condition) -> list[Condition]:
+    """What the path leaves of each set that it excludes, unless it already denies a member."""
+    rests = (others - path for others in _excluded(path))
+    return [rest for rest in rests if not any(each.negated() in path for each in rest)]
 
 
 def older_than(condition: Condition, moment: int) -> Condition:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from ..syntax import nodes as ir
+from .caches import cached_for_run
 from .events import Access, E, Event, Peek, Process, Read, Share, Signal, Wait, WaitFor, Write
 from .frames import Loop
 from .values import Kind, Obj
@@ -85,7 +86,7 @@ class SyncPoints:
         ]
 
 
-@lru_cache(maxsize=16)
+@cached_for_run(maxsize=16)
 def sync_points_of(process: Process) -> SyncPoints:
     return SyncPoints(process)
 

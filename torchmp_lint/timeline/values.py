@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..diagnostics.finding import Excerpt
 from ..syntax import nodes as ir
+from .caches import cached_for_run
 from .facts import GlobalGenerator, Spread, State, Tag, Trait
 from .path_conditions import ALWAYS, Condition, Subject, compatible
 
@@ -389,7 +389,7 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
     return Choice(tuple(kept), Subject(born))
 
 
-@lru_cache(maxsize=256)
+@cached_for_run(maxsize=256)
 def _shortened(condition: Condition) -> Condition:
     """Forgetting facts is safe. The oldest are about flags, which are tested again and again."""
     if len(condition) <= _MAX_PREDICATES:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ...index.modules import Unit
 from ...syntax.outline import Definition
 from ...timeline.events import Unfollowed
 from ...timeline.facts import State
@@ -42,6 +43,7 @@ _Method = tuple[Function, Class | None]
 
 @dataclass
 class _Verdicts:
+    essential_calls: dict[Unit, frozenset[str]] = field(default_factory=dict)
     is_essential: dict[_Method, bool] = field(default_factory=dict)
     is_essential_to_rank: dict[_Method, bool] = field(default_factory=dict)
 
@@ -49,7 +51,7 @@ class _Verdicts:
 def may_summarise(
     m: Machine, function: Function, receiver: Value | None, values: Sequence[Value]
 ) -> bool:
-    definition = _definition(function) if m.is_summarising else None
+    definition = _definition(function) if m.summarises(function.scope.unit) else None
     return (
         # What a closure works on is not among its arguments.
         definition is not None
@@ -101,14 +103,19 @@ def _is_essential(m: Machine, start: _Method) -> bool:
 
 def _makes_essential_call(m: Machine, function: Function) -> bool:
     """A launch must not be missed, so for that the index's looser search by names counts too."""
-    if not m.library.essential_calls.isdisjoint(_called(function)):
+    unit, definition = function.scope.unit, _definition(function)
+    calls = m.notes(_Verdicts).essential_calls
+    if unit not in calls:
+        calls[unit] = m.index.gate.calls | m.library.essential_calls(unit.outline.code)
+    if not calls[unit].isdisjoint(_called(function)):
         return True
-    path, definition = function.scope.unit.path, _definition(function)
-    m.imports.searched.add(path)
+    m.imports.searched.add(unit.path)
     searches = [m.index.launch_callers]
     if m.here.process.group is not None:
         searches.append(m.index.callers(m.library.collective_calls))
-    return definition is not None and any(each.includes(path, definition) for each in searches)
+    return definition is not None and any(
+        each.includes(unit.path, definition, if_likely=m.is_large(unit)) for each in searches
+    )
 
 
 def _callees(function: Function, cls: Class | None) -> Iterator[_Method]:

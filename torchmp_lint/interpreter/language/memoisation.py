@@ -102,7 +102,7 @@ def follow(
         )
 
     costly = memo.costly[(code, here, here.locks, *map(_origin, values))]
-    if m.is_summarising and costly.count:
+    if costly.count and m.summarises(function.scope.unit):
         _repeat(m, costly, Effect.NONE)
         return call_summaries.stand_in(m, function, receiver, values)
 

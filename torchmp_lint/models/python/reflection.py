@@ -131,7 +131,10 @@ def _setattr(m: Machine, call: Invocation) -> None:
                 m.store.set(each, each.attrs, key, Flag(known(old), m.tick(), is_estimate=True))
             elif isinstance(old, Const):
                 m.store.set(each, each.attrs, key, Flag(old.value, m.tick()))
-        if each.kind is Kind.MODEL:
+        # Code that copies attributes of any name onto a model from outside seldom means layers.
+        is_building = any(receiver is each for _, receiver in m.here.active)
+        is_new = all(part.born > each.born for part in objects(value))
+        if each.kind is Kind.MODEL and (is_building or is_new):
             m.call_method(each, "append", value)
 
 

@@ -295,19 +295,24 @@ _ESSENTIAL = (
     Meaning.SET_THREADS,
     Meaning.WORKER_INFO,
     Meaning.SEED,
-    Meaning.SEED_ALL,
 )
-ESSENTIAL_CALLS = frozenset(
+_ESSENTIAL_NAMES = frozenset(
     {"share_memory", "share_memory_", "backward", "instantiate", *SHARED_ALLOCATORS}
     | {name.rpartition(".")[2] for each in _ESSENTIAL for name in each.value.split()}
 )
-"""The last names of the calls that a function is followed for, however large the program."""
 
 # `AutoModel.from_pretrained`, `BertForMaskedLM` and the like, but not TensorFlow's or Flax's.
 _TRANSFORMER = re.compile(
     r"transformers\.(?:[a-z0-9_]+\.)*(?!TF[A-Z]|Flax|DataCollator|\w*PreTrainedModel$)"
     r"[A-Z]\w*(?:Model(?:With\w+)?|For[A-Z]\w+)(?:\.from_pretrained|\.from_config)?"
 )
+
+
+def essential_calls(code: str) -> frozenset[str]:
+    """The last names of the calls that a function in this file is always followed for."""
+    # Many projects have a `set_seed` of their own, which is judged by what it calls.
+    seeders = (name.partition(".") for name in Meaning.SEED_ALL.value.split())
+    return _ESSENTIAL_NAMES | {name for package, _, name in seeders if package in code}
 
 
 def is_listed(name: str) -> bool:
