@@ -26,7 +26,7 @@ NOT_LAUNCHED = {
     "celery.shared_task": "it is another way to give the same app a task",
 }
 # These signatures are made up, from the parts that the library puts together.
-MADE_UP = ("transformers", "lightning", "pathos")
+MADE_UP = ("transformers", "trl", "lightning", "pathos")
 
 
 def rows(is_wanted):
@@ -36,7 +36,7 @@ def rows(is_wanted):
 
 
 def is_launched(row):
-    return row.call not in NOT_LAUNCHED
+    return row.call not in NOT_LAUNCHED and row.package != "trl"
 
 
 @pytest.fixture(autouse=True)
@@ -115,3 +115,14 @@ def test_its_parameters_are_where_the_row_says(row):
         assert name in names or (takes_any and position is None), name
         assert position is None or names[position] == name
         assert default is None or real[names.index(name)][2] == repr(default)
+
+
+@rows(lambda row: row.package == "trl")
+def test_a_trainer_of_trl_makes_its_loaders_as_that_of_transformers_does(row):
+    config = row.call.replace("Trainer", "Config")
+    code = (
+        f"import transformers, trl\nbase = transformers.Trainer\n"
+        f"assert issubclass({config}, transformers.TrainingArguments)\n"
+        f"assert {row.call}.get_train_dataloader is base.get_train_dataloader"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..diagnostics.outcome import Activity, ProcessTrace, ProgramTrace
 from ..rules.distributed.sides import role
 from ..rules.traces import start_methods
+from ..settings.launchers import Launcher
 from ..timeline import events as e
 from ..timeline.happens_before import multiplying_loops
 from ..timeline.ranks import Ranks
@@ -29,10 +30,16 @@ def _title(process: e.Process) -> str:
     number = "several at once" if multiplying_loops(process) else "one at a time"
     number = number if process.group is None else "one for each rank"
     if process.launch.workers is not e.Workers.SOME:
-        number = f"if {process.launch.launcher.workers} is above 0"
+        row = process.launch.launcher
+        number = f"if {row.workers} is above {int(row.serial)}"
     unresolved = "" if process.resolved else ", target not resolved"
-    name = process.launch.launcher.name
+    name = _name(process.launch.launcher)
     return f"{name}{running} ({start_methods(process.launch)}, {number}{unresolved})"
+
+
+def _name(launcher: Launcher) -> str:
+    """A server's row is named after a setting or a decorator, which says little."""
+    return f"{launcher.package} worker" if launcher.serves else launcher.name
 
 
 def _activities(process: e.Process) -> tuple[Activity, ...]:
@@ -61,7 +68,7 @@ def _describe(event: e.Event) -> str:
             return (
                 f"starts process {', '.join(numbers)}"
                 if numbers
-                else f"starts a {event.launcher.name}"
+                else f"starts a {_name(event.launcher)}"
             )
         case e.Access():
             return _describe_access(event)

@@ -14,6 +14,8 @@ from ..source.commands import Command, Commands
 from .project import Index
 
 _IMPORT_STRING = re.compile(r"([A-Za-z_][\w.-]*)(?::([A-Za-z_].*))?")
+_VARIABLES = ("OMP_NUM_THREADS", "PYTORCH_NVML_BASED_CUDA_CHECK")
+_VALUE = re.compile(r"(?:[=:]|value:)?(\d+|)")
 _NAME_OTHER_THINGS = ("-c", "--config", "-k", "--worker-class", "-n", "--name", "--chdir")
 
 
@@ -29,6 +31,8 @@ class Service(NamedTuple):
     app: App | None
     commands: tuple[Command, ...] = ()
     config: Path | None = None
+    environment: tuple[tuple[str, str], ...] = ()
+    """The variables that matter, as deployment files set them."""
 
 
 class Services:
@@ -42,9 +46,10 @@ class Services:
 
     def __iter__(self) -> Iterator[tuple[Path, Service]]:
         """Each with the file that its program is named after."""
-        yield from self._gunicorn()
-        yield from self._uvicorn()
-        yield from self._celery()
+        found = [*self._gunicorn(), *self._uvicorn()]
+        served = {service.app.path for _, service in found if service.app}
+        found += [*self._in_one_process(served), *self._celery()]
+        return ((path, each._replace(environment=self._environment)) for path, each in found)
 
     def _gunicorn(self) -> Iterator[tuple[Path, Service]]:
         row = self._rows["gunicorn"]
@@ -66,6 +71,13 @@ class Services:
             if (has_workers or "--reload" in command.words) and (app := self._app_of(command)):
                 yield app.path, Service("uvicorn", app, (command,))
 
+    def _in_one_process(self, served: Set[Path]) -> Iterator[tuple[Path, Service]]:
+        """Apps whose own code launches. Their start-up and their handlers are one program."""
+        launching = {each.path for each in self._index.launch_callers.found}
+        near = self._index.graph.reaching(launching) & self._wanted if self._has_web_app else set()
+        for path in self._matching(near - served, self._rows["gunicorn"].makes_app):
+            yield path, Service("uvicorn", App(path))
+
     def _celery(self) -> Iterator[tuple[Path, Service]]:
         row = self._rows["celery"]
         if not (modules := self._starts(row)):
@@ -85,6 +97,16 @@ class Services:
     @cached_property
     def _commands(self) -> Commands:
         return Commands(self._index.workspace, self._index.settings)
+
+    @cached_property
+    def _environment(self) -> tuple[tuple[str, str], ...]:
+        found = []
+        for name in _VARIABLES:
+            settings = ("".join(each.words[:2]) for each in self._commands.deployed(name))
+            # Of several, one that makes a fork safe may be the server's.
+            values = (match[1] for each in settings if (match := _VALUE.match(each)))
+            found += [(name, value) for value in sorted(values, key="1".__ne__)[:1]]
+        return tuple(found)
 
     @cached_property
     def _has_web_app(self) -> bool:

@@ -115,7 +115,7 @@ def _contents(value: Obj) -> Iterator[Value]:
 
 def pickles_itself(value: Obj) -> bool:
     if value.cls is None:
-        return value.kind is Kind.UNKNOWN
+        return value.kind is Kind.UNKNOWN and value.tag is not Tag.TRANSPARENT
     hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
     return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in hooks)
 

@@ -20,7 +20,7 @@ from ..timeline.path_conditions import Condition
 from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value, objects
 from . import configuration, externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
-from .python import constants
+from .python import constants, flags
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
 from .tables import collectives, names
 from .tables.calls import Meaning, essential_calls, is_listed, meaning_of
@@ -188,6 +188,8 @@ class Models:
         return optimizers.stepping(m, receiver, run) if is_step else None
 
     def serve(self, m: Machine, service: Service) -> None:
+        for name, value in service.environment:
+            flags.set_variable(m, name, Const(value))
         SERVERS[service.server](m, service)
 
     def run_if_forked(self, m: Machine, condition: Condition, arm: Callable[[], object]) -> bool:

@@ -9,9 +9,9 @@ from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
 from ..syntax import nodes as ir
 from ..timeline.effects import Effect
-from ..timeline.events import Cuda, Hashing, LibraryCall, Setting
+from ..timeline.events import Hashing, LibraryCall, Setting
 from ..timeline.facts import GlobalGenerator, LastSeed, Reach, Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, Value, known, objects
+from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, Value, objects
 from .registry import special
 from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
@@ -34,8 +34,6 @@ def note_call(m: Machine, call: Invocation) -> None:
             m.configure(LastSeed(generator), m.data())
     if call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE):
         m.emit(Setting(call.name, Reach.FORK))
-    elif call.name == "accelerate.Accelerator" and _takes_gpu(m, call):
-        m.emit(Cuda("chooses its GPU", uses=True))
     elif call.name == "builtins.hash" and not _defines_hash(m):
         m.emit(Hashing())
     else:
@@ -85,12 +83,6 @@ def _reach(behaviour: Behaviour, given: list[Value]) -> Reach:
 def _parts(values: list[Value]) -> list[Obj]:
     outer = [each for value in values for each in objects(value)]
     return outer + [o for each in outer for item in each.items.values() for o in objects(item)]
-
-
-def _takes_gpu(m: Machine, call: Invocation) -> bool:
-    launch = m.here.process.launch
-    is_rank = launch is not None and launch.launcher.name == "notebook_launcher"
-    return is_rank and known(call.get(None, "cpu") or Const(False)) is False
 
 
 def _defines_hash(m: Machine) -> bool:

@@ -30,8 +30,8 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
     if not doubtful:
         return violation
     is_off = any(each.workers is Workers.NONE_BY_DEFAULT for each in doubtful)
-    count = doubtful[0].launcher.workers
-    proviso = f"when {count} is above {int(violation.needs_several)}"
+    row = doubtful[0].launcher
+    proviso = f"when {row.workers} is above {int(violation.needs_several or row.serial)}"
     return replace(
         violation,
         message=f"{violation.message}, {proviso}{' (it defaults to 0)' * is_off}",

@@ -147,6 +147,11 @@ class Launcher:
         is_own = self.start in (Start.DEFAULT, Start.FORKSERVER)
         return is_own or self.pickler is Pickler.MULTIPROCESSING
 
+    @property
+    def workers_are_optional(self) -> bool:
+        """Whether some count has the caller do the work. Loaders see to that themselves."""
+        return self.serial or self.workers in self.signs
+
     def help_for(self, code: str) -> str | None:
         matches = [prefix for prefix in self.help if code.startswith(prefix)]
         return self.help[max(matches, key=len)] if matches else None

@@ -18,7 +18,7 @@ MAX_SIZE = 2**20
 _MAX_LINES = 60
 _DEPLOYMENT = re.compile(
     r"dockerfile|containerfile|procfile|^(?:makefile|justfile|start|run|entrypoint)$"
-    r"|\.(?:sh|bash|bat|cmd|ps1|service|conf|ini|toml|ya?ml)$",
+    r"|\.(?:sh|bash|bat|cmd|ps1|service|conf|env|ini|toml|ya?ml)$",
     re.IGNORECASE,
 )
 _README = re.compile(r"readme(?:\.(?:md|rst|txt))?$", re.IGNORECASE)

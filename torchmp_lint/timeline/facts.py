@@ -34,6 +34,8 @@ class Tag(_Key):
     """What `dataclasses.field` returns."""
     COMPOSITE = auto()
     """A model of `torch.nn` that has no tensors but those that the program gives it."""
+    TRANSPARENT = auto()
+    """A library's object that pickles what it holds in the ordinary way."""
     READY_MADE = auto()
     """A model that a library has built whole, or loaded."""
     STORAGE = auto()

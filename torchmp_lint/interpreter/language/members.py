@@ -242,6 +242,8 @@ def _item_of_vague(m: Machine, owner: Obj, index: Value) -> Value:
         return containers.lookup(m, m.as_list(owner), index) or m.unknown()
     found = owner.items.get(key)
     result = (narrow(found, m.here.path) if found else None) or _guess(m, owner, key)
+    if owner.tag is Tag.CHECKPOINT and found is None and isinstance(result, Obj):
+        result.tag, result.maker, result.member_of = owner.tag, owner.maker, None
     is_tensor = State.DEVICE in owner.state and owner.tag is not Tag.CHECKPOINT
     if is_tensor and isinstance(result, Obj) and result.member_of:
         m.set_state(result, State.DEVICE, owner.state[State.DEVICE])

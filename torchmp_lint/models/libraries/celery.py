@@ -31,7 +31,7 @@ from ..registry import function, member, server
 from ..tables.calls import Meaning
 from ..tables.library_launchers import CELERY
 from . import django
-from .servers import imported, loaded, module_in, start_workers
+from .servers import by_default, imported, loaded, module_in, start_workers
 
 _APP = LibraryGlobal("celery.current_app")
 _TASKS = "celery.shared_task"
@@ -146,7 +146,7 @@ def _work(m: Machine, service: Service) -> None:
             imported(m, known(name))
     tasks = list(_own_tasks(m))
     pools = {each.option("-P", "--pool") for each in service.commands} or {None}
-    configured = m.presumed(_option(m, "worker_pool") or Const("prefork"))
+    configured = by_default(m, _option(m, "worker_pool") or Const("prefork"))
     forks = {_forks(pool or configured) for pool in pools}
     if not tasks or forks == {False}:
         return
@@ -170,7 +170,7 @@ def _work(m: Machine, service: Service) -> None:
     _send_signal(m, "worker_init")
     counts = {each.option("-c", "--concurrency") for each in service.commands}
     count = counts.pop() if len(counts) == 1 else None
-    count = count or m.presumed(_option(m, "worker_concurrency"))
+    count = count or by_default(m, _option(m, "worker_concurrency"))
     method = _option(m, "worker_pool_start_method")
     start_workers(m, CELERY, site, count, work, service=service, method=method)
 

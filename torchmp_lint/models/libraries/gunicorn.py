@@ -16,7 +16,7 @@ from ..python.flags import set_variable
 from ..registry import member, server
 from ..tables.library_launchers import GUNICORN, GUNICORN_APPLICATION
 from . import web_apps
-from .servers import imported, loaded, site_of, start_workers
+from .servers import by_default, imported, loaded, site_of, start_workers
 
 _Settings = Mapping[Hashable, Value]
 _OPTIONS = {
@@ -37,8 +37,7 @@ def _serve(m: Machine, service: Service) -> None:
     def load() -> Value:
         if name or "wsgi_app" not in settings:
             app = loaded(m, service.app)
-            values = [value for each in objects(app) for value in each.attrs.values()]
-            return app if name else m.any_of(filter(web_apps.is_app, values))
+            return app if name else web_apps.app_in(m, app)
         return imported(m, known(settings["wsgi_app"]))
 
     site = site_of(m, "preload_app", "wsgi_app", "workers", re.split(r"\W", name)[0])
@@ -85,10 +84,10 @@ def _run(
         for _, assignment in entries(m, each):
             name, _, value = str(known(assignment)).partition("=")
             set_variable(m, name, Const(value))
-    preloaded = load() if m.presumed(settings.get("preload_app")) else None
+    preloaded = load() if by_default(m, settings.get("preload_app")) else None
     hooks("on_starting", "when_ready", "pre_fork")
-    worker_class = m.presumed(settings.get("worker_class", Const("sync")))
-    has_threads = m.presumed(settings.get("threads", Const(1))) != 1
+    worker_class = by_default(m, settings.get("worker_class", Const("sync")))
+    has_threads = by_default(m, settings.get("threads", Const(1))) != 1
     threaded = worker_class in ("gthread", None) or (worker_class == "sync" and has_threads)
 
     def work() -> None:
@@ -97,5 +96,5 @@ def _run(
         hooks("post_worker_init")
         m.here.process.resolved = web_apps.serve(m, app, threaded=threaded)
 
-    count = m.presumed(settings.get("workers", Const(1)))
+    count = by_default(m, settings.get("workers", Const(1)))
     start_workers(m, GUNICORN, site, count, work, service=service)

@@ -1,82 +1,120 @@
-"""`datasets.map` and `filter`, and the DataLoaders that the Trainer of transformers makes."""
+"""The DataLoaders that the Trainer of transformers makes."""
 
 from __future__ import annotations
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import leaves, many
+from ...interpreter.heap import append, leaves, sequence
 from ...interpreter.invocation import Invocation
+from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
+from ...interpreter.symbols import flag
 from ...timeline.events import Opaque
-from ...timeline.values import NONE, External, Kind, Method, Obj, Value, objects
-from ..processes import launching, pools
-from ..processes.arguments import Arguments
-from ..registry import ANY_MAKER, function, member
-from ..tables.calls import Meaning
+from ...timeline.frames import Loop
+from ...timeline.values import (
+    NONE,
+    Const,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    alternatives,
+    objects,
+)
+from ..registry import ANY_MAKER, member
+from ..tables.library_launchers import HF_TRAINERS
+from ..torch import groups
 
-_TRAINERS = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
+_TRAINERS = tuple(row.call for row in HF_TRAINERS)
+_ARGUMENTS = (
+    "transformers.TrainingArguments",
+    "transformers.Seq2SeqTrainingArguments",
+    *(call.replace("Trainer", "Config") for call in _TRAINERS if call.startswith("trl.")),
+)
 _TRAINER_PARAMETERS = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
+_WORKERS = "dataloader_num_workers"
 _LOADER_OPTIONS = {
-    "dataloader_num_workers": "dataloader_num_workers",
+    _WORKERS: _WORKERS,
     "dataloader_multiprocessing_context": "dataloader_multiprocessing_context",
     "persistent_workers": "dataloader_persistent_workers",
 }
-_SPLITS = {"train": "train", "evaluate": "eval", "predict": "test"}
 
 
-@member(ANY_MAKER, "map filter")
-def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
-    """No other library's `map` or `filter` has the keyword `num_proc`."""
-    jobs = call.get(None, "num_proc") or NONE
-    if jobs == NONE or m.presumed(jobs) == 0:
-        return None
-    given = Arguments.of(m, f"datasets.Dataset.{call.name}", call)
-    target = given.get(given.launcher.target) or NONE
-    if (kwargs := given.get(given.launcher.kwargs)) is not None:
-        bound = launching.arguments(m, None, kwargs).with_args([target])
-        target = m.invoke(External("functools.partial"), bound)
-    # What follows the example depends on `with_indices`, `with_rank` and `input_columns`.
-    task = Invocation([target, many(m, m.data(), given.count(m))], open=True)
-    m.call_method(m.invoke(Method(pools.opened(m, given), "map"), task), "result")
-    return m.unknown()
-
-
-@function(Meaning.MAP_DATASET)
-def _map_unbound(m: Machine, call: Invocation) -> Value:
-    bound = call.with_args(call.args[1:])
-    bound.name = call.last_name
-    return _map(m, m.unknown(), bound) or m.unknown()
-
-
-@member(
-    ("transformers.TrainingArguments", "transformers.Seq2SeqTrainingArguments"),
-    "__init__",
-)
+@member(_ARGUMENTS, "__init__")
 def _keep_arguments(m: Machine, arguments: Obj, call: Invocation) -> Value:
-    for name, value in call.kwargs.items():
+    given = {_WORKERS: flag(m, Const(0))} if call.open else {}
+    for name, value in (given | call.kwargs).items():
         m.store.set(arguments, arguments.attrs, name, value)
     return NONE
 
 
 @member(_TRAINERS, "__init__")
 def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    # Those of TRL have further parameters among these.
+    is_base = trainer.maker.startswith("transformers.")
     for position, name in enumerate(_TRAINER_PARAMETERS):
-        if (value := call.get(position, name)) is not None:
+        if (value := call.get(position if is_base else None, name)) is not None:
             m.store.set(trainer, trainer.attrs, name, value)
+    callbacks = sequence(m, [call.get(None, "callbacks") or NONE])
+    m.store.set(trainer, trainer.attrs, "_callbacks", callbacks)
     return NONE
 
 
-@member(_TRAINERS, " ".join(_SPLITS))
-def _go_through_data(m: Machine, trainer: Obj, call: Invocation) -> Value | None:
-    split = _SPLITS[call.name]
-    given = [] if split == "train" else [call.get(0, f"{split}_dataset") or NONE]
-    for loader in leaves(m, [m.call_method(trainer, f"get_{split}_dataloader", *given)]):
-        if loader.kind is Kind.LOADER:
-            m.as_list(loader)
-    m.emit(Opaque())
+@member(ANY_MAKER, "prepare")
+def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value | None:
+    """A subclass that makes its own loader passes it through the Trainer's accelerator."""
+    owner, _ = accelerator.member_of or (NONE, "")
+    if not (isinstance(owner, Obj) and owner.maker in _TRAINERS and len(call.args) == 1):
+        return None
+    groups.note_escape(m, leaves(m, call.args))
+    return call.args[0]
+
+
+@member(_TRAINERS, "add_callback")
+def _add_callback(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    for callbacks in objects(trainer.attrs.get("_callbacks")):
+        append(m, callbacks, call.get(0, "callback") or NONE)
+    return NONE
+
+
+@member(_TRAINERS, "train")
+def _train(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    loader = m.call_method(trainer, "get_train_dataloader")
+    settings = trainer.attrs.get("args", NONE)
+    strategy = _field(settings, "eval_strategy") or _field(settings, "evaluation_strategy")
+    evaluates = "eval_dataset" in trainer.attrs and strategy not in (None, Const("no"))
+    is_single = _field(settings, "num_train_epochs") == Const(1)
+    _announce(m, trainer, "on_train_begin", loader)
+    with repeating(m, Loop(m.tick(), m.site, 1 if is_single else None)):
+        _announce(m, trainer, "on_epoch_begin", loader)
+        _go_through(m, loader)
+        _announce(m, trainer, "on_epoch_end", loader)
+        if evaluates:
+            _go_through(m, m.call_method(trainer, "get_eval_dataloader"))
     return m.unknown()
 
 
-@member(_TRAINERS, " ".join(f"get_{split}_dataloader" for split in _SPLITS.values()))
+@member(_TRAINERS, "evaluate predict")
+def _evaluate(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    split = "eval" if call.name == "evaluate" else "test"
+    dataset = call.get(0, f"{split}_dataset") or NONE
+    _go_through(m, m.call_method(trainer, f"get_{split}_dataloader", dataset))
+    return m.unknown()
+
+
+def _go_through(m: Machine, loaders: Value) -> None:
+    on_each(m, loaders, lambda each: m.as_list(each) if objects(each, Kind.LOADER) else None)
+    m.emit(Opaque())
+
+
+def _announce(m: Machine, trainer: Obj, event: str, loader: Value) -> None:
+    for callback in leaves(m, [trainer.attrs.get("_callbacks", NONE)]):
+        if callback.cls is not None and callback.cls.find(event) is not None:
+            given = [trainer.attrs.get("args", NONE), m.data(), m.data()]
+            call = Invocation(given, {"train_dataloader": loader}, open=True)
+            m.invoke(m.attribute(callback, event), call)
+
+
+@member(_TRAINERS, "get_train_dataloader get_eval_dataloader get_test_dataloader")
 def _loader(m: Machine, trainer: Obj, call: Invocation) -> Value:
     name = f"{call.name.split('_')[1]}_dataset"
     dataset = call.get(0, name) or NONE
@@ -90,10 +128,18 @@ def _loader(m: Machine, trainer: Obj, call: Invocation) -> Value:
         for option, field in _LOADER_OPTIONS.items():
             if (value := _field(arguments, field)) is not None:
                 options[option] = value
-        m.invoke(Method(loader, "__init__"), Invocation(kwargs=options))
+        m.invoke(Method(loader, "__init__"), Invocation(kwargs=options, open=_is_unseen(arguments)))
+        m.store.set(loader, loader.attrs, "dataset", dataset)
         return loader
 
+    # Without a dataset the call raises.
+    if dataset == NONE and name in trainer.attrs:
+        return m.unknown()
     return on_each(m, trainer.attrs.get("args", NONE), made_for)
+
+
+def _is_unseen(arguments: Value) -> bool:
+    return any(isinstance(e, Obj) and e.maker not in _ARGUMENTS for e in alternatives(arguments))
 
 
 def _field(arguments: Value, name: str) -> Value | None:

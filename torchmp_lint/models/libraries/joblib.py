@@ -9,8 +9,9 @@ from ...interpreter.language.iteration import for_each
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...settings.launchers import Launcher
+from ...timeline.events import Obstacle, PossibleLaunch
 from ...timeline.facts import LibraryGlobal
-from ...timeline.values import NONE, Const, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, Const, External, Flag, Kind, Obj, Value, known, objects
 from ..processes import launching, pools
 from ..processes.arguments import Arguments
 from ..processes.start_methods import fix_default
@@ -20,7 +21,6 @@ from ..tables.library_launchers import JOBLIB, JOBLIB_MULTIPROCESSING
 
 _OPTIONS = ("n_jobs", "backend", "prefer", "require")
 _BACKENDS = {"loky": JOBLIB, "multiprocessing": JOBLIB_MULTIPROCESSING}
-_DELAYED = "joblib.delayed"
 
 
 def _key(option: str) -> LibraryGlobal:
@@ -61,17 +61,16 @@ def _keep_options(m: Machine, parallel: Obj, call: Invocation) -> Value:
 
 @function(Meaning.DELAYED)
 def _delayed(m: Machine, call: Invocation) -> Value:
-    delayed = m.new(Kind.DATA, _DELAYED)
-    delayed.held = [call.get(0, "function") or m.unknown()]
-    return delayed
+    target = call.get(0, "function") or m.unknown()
+    return m.call(External("functools.partial"), External(Meaning.DELAYED_CALL.value), target)
 
 
-@member(_DELAYED, "__call__")
-def _capture(m: Machine, delayed: Obj, call: Invocation) -> Value:
+@function(Meaning.DELAYED_CALL)
+def _capture(m: Machine, call: Invocation) -> Value:
     """A task is the tuple `(function, args, kwargs)`."""
-    args = sequence(m, call.args, Kind.TUPLE)
+    args = sequence(m, call.args[1:], Kind.TUPLE)
     args.exact = not call.open
-    return sequence(m, [delayed.held[0], args, mapping(m, call.kwargs)], Kind.TUPLE)
+    return sequence(m, [call.args[0], args, mapping(m, call.kwargs)], Kind.TUPLE)
 
 
 @member(JOBLIB.call, "__call__")
@@ -86,13 +85,18 @@ def _row(m: Machine, parallel: Obj, backend: Value) -> Launcher | None:
     jobs, outer = parallel.attrs.get("n_jobs", NONE), m.here.process.launch
     # In a daemon, or in one of its own workers, joblib makes do without processes.
     is_nested = outer is not None and (outer.daemon or outer.launcher.call == JOBLIB.call)
-    if is_nested or jobs == NONE or m.presumed(jobs) == 1:
+    if is_nested or jobs in (NONE, Const(1)):
+        return None
+    if isinstance(jobs, Flag) and m.presumed(jobs) == 1:
+        m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT), parallel.site)
         return None
     if known(parallel.attrs.get("require")) == "sharedmem":
         return None
     if backend == NONE:
         prefer = parallel.attrs.get("prefer", NONE)
         return JOBLIB if prefer == NONE or m.presumed(prefer) == "processes" else None
+    if m.presumed(backend) is None:
+        m.emit(PossibleLaunch(Obstacle.UNKNOWN_START_METHOD), parallel.site)
     return _BACKENDS.get(m.presumed(backend))
 
 

@@ -132,7 +132,7 @@ def _call_method(m: Machine, actor: _Actor, name: str, call: Invocation) -> Valu
         actor.called.add(name)
         actor.process.payload.objects += sent.payload.objects
         launching.run(m, actor.process, body)
-    return m.unknown()
+    return pools.task_of(m, m.unknown(), [actor.process])
 
 
 @function(Meaning.RAY_GET)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ...index.services import App, Service
 from ...interpreter.invocation import Invocation
@@ -13,7 +14,8 @@ from ...syntax import nodes as ir
 from ...timeline.events import Launch, Seed
 from ...timeline.facts import GlobalGenerator
 from ...timeline.frames import Frame, Site
-from ...timeline.values import Kind, Scope, Value
+from ...timeline.path_conditions import compared, compatible
+from ...timeline.values import Flag, Kind, Scope, Value, options
 from ..processes import launching
 from ..processes.arguments import Arguments
 
@@ -55,6 +57,16 @@ def _script_named(m: Machine, module: str) -> Scope | None:
         return None
     scopes = (frame.scope for frame in m.frames if frame.unit is m.entry and not frame.function)
     return next(scopes, None)
+
+
+def by_default(m: Machine, value: Value | None) -> Any:
+    """The constant that it is unless the user sets a flag or an environment variable."""
+    found = set()
+    for condition, option in options(value):
+        flags = (each.subject for each in condition if isinstance(each.subject, Flag))
+        if compatible(frozenset(compared(each, "==", each.default) for each in flags), condition):
+            found.add(m.presumed(option))
+    return found.pop() if len(found) == 1 else None
 
 
 def site_of(m: Machine, *names: str) -> Site:

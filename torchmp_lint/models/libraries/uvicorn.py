@@ -38,6 +38,9 @@ def _run(m: Machine, call: Invocation) -> None:
 
 @server(UVICORN.package)
 def _from_command(m: Machine, service: Service) -> None:
+    if not service.commands:
+        web_apps.serve(m, web_apps.app_in(m, loaded(m, service.app)))
+        return
     [command] = service.commands
 
     def work() -> None:

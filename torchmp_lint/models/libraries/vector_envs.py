@@ -11,26 +11,29 @@ from ...interpreter.language.iteration import for_each, repeating
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
 from ...timeline.frames import Loop
-from ...timeline.values import NONE, Class, External, Function, Kind, Obj, Value, known
+from ...timeline.values import NONE, External, Kind, Obj, Value, known
 from .. import unknown
 from ..processes import launching
 from ..processes.arguments import Arguments
-from ..registry import function
+from ..registry import function, member
 from ..tables.calls import Meaning
 from ..tables.library_launchers import ASYNC_VECTOR_ENV, SUBPROC_VEC_ENV
 
+_WRAP = External(Meaning.WRAP_ENV.value)
 _MAX_WRAPPERS = 8
+# A library's wrapper calls the last three from `reset` and `step`.
+_METHODS = ("seed", "reset", "step", "observation", "action", "reward")
 
 
 @function(Meaning.VECTOR_ENV)
-def _start(m: Machine, call: Invocation) -> Value:
+def _start(m: Machine, call: Invocation, handle: Obj | None = None) -> Value:
     given = Arguments.of(m, call.name, call)
     factories = m.as_list(given.get(given.launcher.target) or m.unknown())
     if given.launcher.name == ASYNC_VECTOR_ENV.name:
         # It reads the spaces off an environment of its own.
         for _, first in entries(m, factories)[:1]:
             m.call(first)
-    handle = m.new(Kind.UNKNOWN, call.name)
+    handle = handle or m.new(Kind.UNKNOWN, call.name)
 
     def start_worker(factory: Value) -> None:
         started = launching.launch(m, given, handle, 1)
@@ -46,13 +49,18 @@ def _start(m: Machine, call: Invocation) -> Value:
     return handle
 
 
+@member(tuple(Meaning.VECTOR_ENV.value.split()), "__init__")
+def _start_subclass(m: Machine, handle: Obj, call: Invocation) -> Value:
+    return _start(m, replace(call, name=handle.maker), handle)
+
+
 def _serve(m: Machine, factory: Value) -> None:
     made = launching.call_target(m, factory, Invocation())
     m.emit(Opaque())
     with repeating(m, Loop(m.tick(), m.site, is_while=True, endless=True)):
         for env in _own_environments(m, made):
             assert env.cls is not None
-            for name in filter(env.cls.find, ("reset", "step")):
+            for name in filter(env.cls.find, _METHODS):
                 m.invoke(m.attribute(env, name), Invocation(open=True))
 
 
@@ -61,7 +69,7 @@ def _own_environments(m: Machine, made: Value) -> list[Obj]:
     found: list[Obj] = []
     level = leaves(m, [made])
     for _ in range(_MAX_WRAPPERS):
-        found += [each for each in level if each.cls and each.cls.find("step")]
+        found += [each for each in level if each.cls and any(map(each.cls.find, _METHODS))]
         inner = [each.attrs.get("env") or each.held[0] for each in level if _wraps(each)]
         level = leaves(m, inner)
     return list(dict.fromkeys(found))
@@ -71,16 +79,23 @@ def _wraps(env: Obj) -> bool:
     return "env" in env.attrs or (env.cls is None and bool(env.held))
 
 
+@function(Meaning.WRAP_ENV)
+def _wrap(m: Machine, call: Invocation) -> Value:
+    wrapper, factory = call.args
+    return m.invoke(wrapper, Invocation([m.call(factory)], open=True))
+
+
 @function(Meaning.MAKE_VECTOR_ENV)
 def _make(m: Machine, call: Invocation) -> Value:
     given = Arguments.of(m, call.name, call)
 
     def start(row_call: str, options: str) -> Value:
-        maker = given.get(given.launcher.target)
-        factory: Value = m.unknown()
-        if isinstance(maker, Function | Class):
-            bound = launching.arguments(m, None, given.get("env_kwargs")).with_args([maker])
-            factory = m.invoke(External("functools.partial"), bound)
+        maker = given.get(given.launcher.target) or m.unknown()
+        first = [External("gymnasium.make")] if isinstance(known(maker), str) else []
+        bound = launching.arguments(m, None, given.get("env_kwargs"))
+        factory = m.invoke(External("functools.partial"), bound.with_args([*first, maker]))
+        if (wrapper := given.get("wrapper_class") or NONE) != NONE:
+            factory = m.call(External("functools.partial"), _WRAP, wrapper, factory)
         count = given.count(m)
         factories = many(m, factory, count, [Loop(m.tick(), m.site, count)])
         planned = launching.arguments(m, None, given.get(options)).with_args([factories])

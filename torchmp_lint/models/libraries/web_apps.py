@@ -104,6 +104,13 @@ def is_app(value: Value) -> bool:
     return isinstance(value, Obj) and value.maker in (*_APPS, "django")
 
 
+def app_in(m: Machine, module: Value) -> Value:
+    """Routers and blueprints are parts of it."""
+    values = (value for each in objects(module) for value in each.attrs.values())
+    apps = (each for value in values for each in objects(value) if is_app(each))
+    return m.any_of(each for each in apps if not each.maker.endswith(("Router", "Blueprint")))
+
+
 def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
     """Start the app up and answer requests. Returns whether any code was found to do so."""
     handlers = list(_listed(m, app, "_handlers", "", set()))

@@ -22,6 +22,7 @@ from ...timeline.events import (
     Send,
     Share,
     WaitFor,
+    Workers,
 )
 from ...timeline.facts import ProcessState, State, Tag, Trait
 from ...timeline.frames import Loop, Site
@@ -42,10 +43,18 @@ from ...timeline.values import (
     known,
     marks,
 )
+from ..tables.calls import is_listed
 from ..tables.names import is_harmless
 from ..torch import memory
 from .arguments import Arguments
-from .start_methods import comes_from_flag, fix_default, methods_of, own_default, starts
+from .start_methods import (
+    comes_from_flag,
+    fix_default,
+    methods_of,
+    minds_daemon,
+    own_default,
+    starts,
+)
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
@@ -79,6 +88,10 @@ def launch(
     event.count, event.daemon = count, known(given.get(launcher.daemon)) is True
     chosen = [given.get(launcher.workers), given.get(launcher.daemon), *methods_of(m, method)]
     event.configured = configured_at(chosen)
+    asked = given.get(launcher.workers)
+    if launcher.workers_are_optional and count is None and known(asked) != -1:
+        event.workers = Workers.UNKNOWN
+    event.minds_daemon = minds_daemon(m)
     if launcher.uses_multiprocessing and any(
         start not in (Start.RUNTIME, Start.FORK) for _, start in event.starts
     ):
@@ -241,7 +254,8 @@ def call_target(m: Machine, target: Value, call: Invocation) -> Value:
 
 def is_resolved(target: Value) -> bool:
     for option in alternatives(target):
-        if isinstance(option, External) and not is_harmless(option.name):
+        name = option.name if isinstance(option, External) else ""
+        if name and not is_harmless(name) and not is_listed(name):
             return False
         if isinstance(option, Obj) and option.kind is Kind.PARTIAL:
             return is_resolved(option.attrs["func"])

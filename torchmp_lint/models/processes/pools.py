@@ -215,7 +215,7 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
         return answer
     if call.name != "submit" and (callback := call.get(None, "callback") or NONE) != NONE:
         in_thread(m, lambda: m.call(callback, answer))
-    return _task(m, answer, [process])
+    return task_of(m, answer, [process])
 
 
 def _task_cargo(call: Invocation) -> launching.Cargo:
@@ -256,7 +256,7 @@ def _send_result(m: Machine, result: Value, task: Send) -> None:
     sent.by_file_name = isinstance(m.setting(ProcessState.SHARING_BY_NAME), Mark)
 
 
-def _task(m: Machine, answer: Value, processes: list[Process]) -> Obj:
+def task_of(m: Machine, answer: Value, processes: list[Process]) -> Obj:
     task = m.new(Kind.TASK)
     task.attrs["answer"] = answer
     m.notes(_Records).tasks[task] = processes
@@ -287,7 +287,7 @@ def _results(m: Machine, task: Obj, call: Invocation) -> Value:
 def _wait_for_tasks(m: Machine, call: Invocation) -> Value:
     given, tasks = m.as_list(call.get(0, "fs") or m.unknown()), m.notes(_Records).tasks
     processes = [process for task in leaves(m, [given]) for process in tasks.get(task, [])]
-    everything = _task(m, given, processes)
+    everything = task_of(m, given, processes)
     if call.last_name == "as_completed":
         return everything
     collect(m, everything)
@@ -318,7 +318,7 @@ def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
     target = call.get(0, "func", "fn") or m.unknown()
     result = in_thread(m, lambda: _run_task(m, call, planned, partial(m.invoke, target)))
     answer = many(m, result) if sources else result
-    return answer if call.name in _BLOCKING else _task(m, answer, [])
+    return answer if call.name in _BLOCKING else task_of(m, answer, [])
 
 
 @method((*_POOLS, Kind.TASK), ANY_METHOD)

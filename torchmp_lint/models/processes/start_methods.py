@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 from ...interpreter.branching import on_each
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
@@ -18,6 +20,7 @@ from ...timeline.values import (
     Const,
     External,
     Mark,
+    Obj,
     Value,
     known,
     marks,
@@ -142,4 +145,17 @@ def _current_process(m: Machine, call: Invocation) -> Value:
     process = m.data()
     if m.here.process is m.main:
         process.attrs["name"] = by_main(m, Const("MainProcess"), Const("SpawnProcess-1"))
+    else:
+        m.notes(_Asked).handles.append(process)
     return process
+
+
+@dataclass
+class _Asked:
+    handles: list[Obj] = field(default_factory=list)
+    """What `current_process()` has returned in workers."""
+
+
+def minds_daemon(m: Machine) -> bool:
+    own = (each for each in m.notes(_Asked).handles if each.process is m.here.process)
+    return any(not each.attrs.keys().isdisjoint(("daemon", "_config")) for each in own)

@@ -38,6 +38,8 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     # A flag's default may be text of which the parser makes a path.
     if isinstance(plain, PurePath | str) and (handle := files.path_method(m, receiver, call)):
         return files.named(handle, receiver)
+    if isinstance(plain, str) and call.name in ("lower", "upper", "strip") and not call.args:
+        return computed(getattr(plain, call.name)(), [receiver], m.tick())
     arguments = [known(each) for each in call.args]
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))
     if (

@@ -25,7 +25,9 @@ class Meaning(Enum):
     THREAD_POOL = "concurrent.futures.ThreadPoolExecutor multiprocessing.ThreadPool"
     GET_CONTEXT = "multiprocessing.get_context"
     GET_OWN_CONTEXT = "multiprocess.get_context billiard.get_context"
-    SET_OWN_START_METHOD = "multiprocess.set_start_method billiard.set_start_method"
+    SET_OWN_START_METHOD = (
+        "multiprocess.set_start_method multiprocess._force_start_method billiard.set_start_method"
+    )
     SET_START_METHOD = "multiprocessing.set_start_method"
     GET_START_METHOD = "multiprocessing.get_start_method"
     CURRENT_PROCESS = "multiprocessing.current_process multiprocessing.parent_process"
@@ -33,15 +35,23 @@ class Meaning(Enum):
 
     # Libraries that start processes. A meaning here takes the place of a row's form.
     LIBRARY_OBJECT = (
-        "joblib.Parallel lightning.Fabric celery.Celery gunicorn.app.base.BaseApplication "
+        "joblib.Parallel lightning.Fabric lightning.cli.LightningCLI "
+        "celery.Celery gunicorn.app.base.BaseApplication "
         "flask.Flask flask.Blueprint fastapi.FastAPI fastapi.APIRouter "
         "starlette.applications.Starlette flask_restful.Api flask_restx.Api "
         + _in("transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments")
+        + _in("trl", "SFTTrainer SFTConfig DPOTrainer DPOConfig RewardTrainer RewardConfig")
     )
     """Otherwise unknown, but for the methods that `registry.member` gives it."""
     JOBLIB_CONFIG = "joblib.parallel_config joblib.parallel_backend"
     DELAYED = "joblib.delayed"
+    DELAYED_CALL = "joblib.delayed.__call__"
     GATHER = "asyncio.gather"
+    HF_DATASET = _in(
+        "datasets",
+        """load_dataset load_from_disk Dataset.from_dict Dataset.from_list Dataset.from_pandas
+        concatenate_datasets interleave_datasets""",
+    )
     MAP_DATASET = "datasets.Dataset.map datasets.Dataset.filter"
     STRATEGY = _in("lightning.strategies", "DDPStrategy FSDPStrategy DeepSpeedStrategy")
     VECTOR_ENV = (
@@ -51,6 +61,9 @@ class Meaning(Enum):
     MAKE_VECTOR_ENV = "gymnasium.make_vec " + _in(
         "stable_baselines3.common.env_util", "make_vec_env make_atari_env"
     )
+    WRAP_ENV = "stable_baselines3.common.env_util.make_vec_env._init"
+    REGISTER_ENV = "gymnasium.register gym.register"
+    MAKE_ENV = "gymnasium.make gym.make"
     UVICORN = "uvicorn.run"
     DJANGO_SETUP = "django.setup"
     DJANGO_APP = "django.core.wsgi.get_wsgi_application django.core.asgi.get_asgi_application"
@@ -167,11 +180,14 @@ class Meaning(Enum):
     )
     WORKER_INFO = "torch.utils.data.get_worker_info"
     TRANSFORM_CHAIN = _in("torchvision.transforms", "Compose Lambda v2.Compose v2.Lambda")
-    TRAINER = "lightning.Trainer"
+    TRAINER = "lightning.Trainer lightning.Trainer.from_argparse_args"
 
     # Randomness, time and files
     SEED = "torch.manual_seed torch.seed numpy.random.seed random.seed"
-    SEED_ALL = "lightning.seed_everything transformers.set_seed"
+    SEED_ALL = (
+        "lightning.seed_everything transformers.set_seed "
+        "stable_baselines3.common.utils.set_random_seed"
+    )
     GENERATOR = "torch.Generator random.Random " + _in(
         "numpy.random", "default_rng RandomState Generator"
     )

@@ -19,6 +19,7 @@ JOBLIB = Launcher(
     start=Start.FRESH,
     pickler=Pickler.CLOUDPICKLE,
     serial=True,
+    signs=("joblib", "sklearn"),
     help={
         "TMP202": 'make it in the task, or pass `prefer="threads"`.',
         "TMP203": _PASS_IT.format("joblib"),
@@ -138,6 +139,12 @@ _TRANSFORMERS_TRAINER = Launcher(
         "TMP501": "keep the dataset and `data_collator` on the CPU; the Trainer moves each batch.",
     },
 )
+HF_TRAINERS = tuple(
+    replace(_TRANSFORMERS_TRAINER, call=call)
+    for call in """
+    transformers.Trainer transformers.Seq2SeqTrainer trl.SFTTrainer trl.DPOTrainer trl.RewardTrainer
+    """.split()
+)
 
 _NOTEBOOK_LAUNCHER = Launcher(
     "accelerate.notebook_launcher",
@@ -232,7 +239,7 @@ SUBPROC_VEC_ENV = Launcher(
 _MAKE_VEC_ENV = replace(
     SUBPROC_VEC_ENV,
     call="stable_baselines3.common.env_util.make_vec_env",
-    signature="env_id, n_envs=1, *, env_kwargs, vec_env_cls, vec_env_kwargs",
+    signature="env_id, n_envs=1, *, wrapper_class, env_kwargs, vec_env_cls, vec_env_kwargs",
     when="vec_env_cls=SubprocVecEnv",
     target="env_id",
     workers="n_envs",
@@ -334,8 +341,7 @@ LIBRARY_LAUNCHERS = (
     ),
     _DATASETS_MAP,
     replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
-    _TRANSFORMERS_TRAINER,
-    replace(_TRANSFORMERS_TRAINER, call="transformers.Seq2SeqTrainer"),
+    *HF_TRAINERS,
     _NOTEBOOK_LAUNCHER,
     replace(
         _NOTEBOOK_LAUNCHER,

@@ -9,10 +9,10 @@ from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.spreads import live
-from ...timeline.events import Collective, Loss, Opaque
+from ...timeline.events import Collective, Cuda, Loss, Opaque
 from ...timeline.facts import Spread, State
 from ...timeline.ranks import RANK, WORLD_SIZE
-from ...timeline.values import NONE, TRUE, External, Kind, Obj, Value, objects
+from ...timeline.values import FALSE, NONE, TRUE, External, Kind, Obj, Value, known, objects
 from ..registry import ANY_METHOD, attributes, context, function, method
 from ..side_effects import result_is_dropped
 from ..tables.calls import Meaning
@@ -33,6 +33,10 @@ _PLUGINS = ("fsdp_plugin", "deepspeed_plugin")
 
 
 def build(m: Machine, call: Invocation) -> Obj:
+    launch = m.here.process.launch
+    is_forked_rank = launch is not None and launch.launcher.name == "notebook_launcher"
+    if is_forked_rank and known(call.get(None, "cpu") or FALSE) is False:
+        m.emit(Cuda("chooses its GPU", uses=True))
     groups.join(m)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
     if any(objects(call.get(None, name)) for name in _PLUGINS):

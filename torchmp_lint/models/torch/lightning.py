@@ -11,7 +11,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Launcher, Start
-from ...timeline.events import Cuda, Export, Opaque, WaitFor
+from ...timeline.events import Cuda, Export, Obstacle, Opaque, PossibleLaunch, WaitFor
 from ...timeline.values import (
     NONE,
     SEQUENCES,
@@ -33,6 +33,7 @@ from . import groups, lightning_hooks, lightning_ranks
 
 _FABRIC = lightning_ranks.FABRIC
 _OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.OPTIONS)
+_OLD_NAMES = {"strategy": ("distributed_backend",), "devices": ("gpus", "num_processes")}
 _BY_START_METHOD = {"popen": DDP, "spawn": DDP_SPAWN, "fork": DDP_FORK, "forkserver": DDP_SPAWN}
 # A name may go on, as `ddp_spawn_find_unused_parameters_true` does.
 _BY_PREFIX = {
@@ -47,7 +48,11 @@ _BY_PREFIX = {
 
 @function(Meaning.TRAINER)
 def _trainer(m: Machine, call: Invocation) -> Value:
-    trainer = m.new(Kind.TRAINER, call.name)
+    trainer = m.new(Kind.TRAINER, DDP.call)
+    if call.last_name == "from_argparse_args":
+        found = {name: value for each in objects(call.get(0)) for name, value in each.attrs.items()}
+        parsed = {name: found[name] for name in _OPTIONS if name in found}
+        call = Invocation([], parsed | call.kwargs, open=True)
     _keep_options(m, trainer, call)
     return trainer
 
@@ -57,9 +62,16 @@ def _trainer(m: Machine, call: Invocation) -> Value:
 def _keep_options(m: Machine, owner: Obj, call: Invocation) -> Value:
     """Under private names, since the public attributes hold other things."""
     for name in _OPTIONS:
-        if (value := call.get(None, name) or (m.data() if call.open else None)) is not None:
+        if (value := _option(call, name) or (m.data() if call.open else None)) is not None:
             m.store.set(owner, owner.attrs, f"_{name}", value)
     return NONE
+
+
+def _option(call: Invocation, name: str) -> Value | None:
+    """Lightning 1 has other keywords for the same."""
+    if name == "strategy" and str(known(call.get(None, "accelerator"))).startswith("ddp"):
+        return call.get(None, "accelerator")
+    return call.get(None, name, *_OLD_NAMES.get(name, ()))
 
 
 @attributes(Kind.TRAINER)
@@ -123,6 +135,8 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         m.emit(Opaque())
         row = _row(m, strategy, count)
         if row is None:
+            if count != 1 and m.presumed(strategy) is None:
+                m.emit(PossibleLaunch(Obstacle.UNKNOWN_START_METHOD))
             return work()
         given = Arguments(replace(row, call=owner.maker), Invocation(), {})
         handle = m.new(Kind.PROCESS, owner.maker)

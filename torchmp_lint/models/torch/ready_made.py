@@ -5,17 +5,20 @@ from __future__ import annotations
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import Tag
-from ...timeline.values import NONE, External, Obj, known
-from ..tables.torch_api import ANY_SIZE
+from ...timeline.values import NONE, Class, External, Kind, Obj, Value, alternatives, known, objects
+from ..registry import ANY_MAKER, member
+from ..tables.torch_api import ANY_SIZE, CASTS
 from . import memory
+from .devices import CUDA
 
 _WHOLE = (Tag.READY_MADE, Tag.CHECKPOINT)
 _RUNNING_METHODS = frozenset(
     """
     forward generate encode predict transcribe features forward_features encode_image encode_text
-    get_image_features get_text_features
+    get_image_features get_text_features encoder decoder backbone vision_model text_model
     """.split()
 )
+_SPREAD = ("auto", "balanced", "balanced_low_0", "sequential")
 # Every architecture of theirs has a tensor above the size at which a copy is parallel.
 _VISION = ("torchvision.models.", "timm.")
 
@@ -23,8 +26,16 @@ _VISION = ("torchvision.models.", "timm.")
 def note_building(m: Machine, model: Obj, call: Invocation) -> None:
     # What torchvision names in capitals is a block, a head or a set of weights.
     is_part = call.name.startswith("torchvision.") and not call.name.islower()
-    placed = call.get(None, "device_map", "device") or NONE
-    if is_part or (placed != NONE and known(placed) != "cpu"):
+    if is_part:
+        return
+    device = call.get(None, "device_map", "device", "map_location") or NONE
+    if call.last_name == "load" and len(call.args) > 1 and call.name.startswith("torch.jit"):
+        device = call.args[1]
+    # A device map uses the GPUs that there are.
+    device = CUDA if known(device) in _SPREAD else device
+    if device != NONE and "device" not in call.kwargs and not objects(device, Kind.DICT):
+        m.call_method(model, "to", device)
+    if any(each != NONE and known(each) is None for each in alternatives(device)):
         return
     model.tag = Tag.READY_MADE
     weights = call.get(None, "weights", "pretrained") or NONE
@@ -38,7 +49,25 @@ def note_loading(m: Machine, model: Obj) -> None:
 
 
 def note_call(m: Machine, callee: Obj) -> None:
-    """The callee is a model, or a member of one."""
+    """The callee is a model, a member of one, or stands for all its layers."""
     model, name = callee.member_of or (callee, "forward")
-    if isinstance(model, Obj) and model.tag in _WHOLE and name in _RUNNING_METHODS:
+    if name not in _RUNNING_METHODS or not isinstance(model, Obj):
+        return
+    if any(each.tag in _WHOLE for each in (model, *(model.aliases or ()))):
         memory.parallel(m, "a forward pass of a real model", [model], ANY_SIZE)
+
+
+@member(ANY_MAKER, "from_pretrained load_from_checkpoint")
+def _load_own(m: Machine, cls: Obj, call: Invocation) -> Value | None:
+    """The project's subclass of a library's model. A file holds its arguments and its weights."""
+    if not isinstance(cls, Class) or cls.instance_kind is not Kind.MODEL:
+        return None
+    model = m.invoke(cls, Invocation(kwargs=dict(call.kwargs), open=True))
+    m.call_method(model, "load_state_dict", m.data())
+    return model
+
+
+@member("torch.load", " ".join(CASTS))
+def _cast(m: Machine, loaded: Obj, call: Invocation) -> Value:
+    """It may be a model, which a cast leaves the same object."""
+    return loaded

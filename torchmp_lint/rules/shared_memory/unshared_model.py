@@ -61,6 +61,8 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
             if leaves_process(child, private):
                 continue
             is_copy = not private.isdisjoint(child.copies)
+            if is_copy and not was_shared and _parent_trains(child, private):
+                continue  # Each call starts from the same weights, as in cross-validation.
             if (use := _later_use(child, private)) is not None:
                 yield Violation(
                     launch.handle.site,
@@ -83,6 +85,11 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
 def _trains(child: Process, write: Write) -> bool:
     reads = (read for backward in child.all(Autograd) for read in backward.graph)
     return isinstance(write, Step) or any(read.storages & write.storages for read in reads)
+
+
+def _parent_trains(child: Process, storages: frozenset[Obj]) -> bool:
+    steps = child.parent.all(Step) if child.parent else ()
+    return any(step.storages & storages for step in steps)
 
 
 def _later_use(child: Process, storages: frozenset[Obj]) -> Read | None:

@@ -33,11 +33,12 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The outer worker belongs to a `ProcessPoolExecutor`, whose workers are not daemons.
+    The outer worker belongs to a `ProcessPoolExecutor`, whose workers are not daemons; it tests
+    or clears `current_process().daemon` first.
     """
     for child, outer in timeline.workers:
         for inner in child.all(Launch):
-            refuses = inner.launcher.uses_multiprocessing
+            refuses = inner.launcher.uses_multiprocessing and not inner.minds_daemon
             if outer.daemon and refuses and inner.form is not Form.FORK:
                 yield Violation(
                     inner.handle.site,

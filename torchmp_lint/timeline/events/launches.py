@@ -62,6 +62,8 @@ class Launch(Event):
     lacks_comma: bool = False
     tasks_per_worker: int | None = None
     """After so many tasks, a pool's worker exits."""
+    minds_daemon: bool = False
+    """Whether the launching process has looked at its own daemon flag, or cleared it."""
     command: str = ""
     """The file and line of the command that starts a server."""
     workers: Workers = Workers.SOME

@@ -1,0 +1,106 @@
+"""Hugging Face's datasets: in which process each calls the functions that it is given."""
+
+from __future__ import annotations
+
+from ...interpreter.branching import on_each
+from ...interpreter.heap import leaves, many
+from ...interpreter.invocation import Invocation
+from ...interpreter.language.iteration import repeating
+from ...interpreter.machine import Machine
+from ...timeline.events import Opaque
+from ...timeline.facts import Item, Tag
+from ...timeline.frames import Loop
+from ...timeline.values import NONE, TRUE, Const, External, Kind, Method, Obj, Value, known
+from ..processes import launching, pools
+from ..processes.arguments import Arguments
+from ..registry import ANY_MAKER, function, member, special
+from ..tables.calls import Meaning
+
+_DATASET = "datasets.Dataset"
+_STREAMS = "is streamed"
+_KEEPING_ROWS = """
+    shuffle select sort take skip train_test_split with_format cast cast_column flatten
+    remove_columns rename_column rename_columns select_columns
+"""
+
+
+def _rows(m: Machine, *sources: Value) -> Obj:
+    """A dataset, or a dictionary of them. It holds the functions that reading a row calls."""
+    made = m.new(Kind.UNKNOWN, _DATASET, Tag.TRANSPARENT)
+    for source in leaves(m, sources):
+        if source.maker == _DATASET:
+            made.held = [*made.held, *source.held]
+            made.attrs |= {key: source.attrs[key] for key in source.attrs.keys() & {_STREAMS}}
+    return made
+
+
+def _lazily(m: Machine, dataset: Obj, target: Value) -> Obj:
+    made = _rows(m, dataset)
+    made.held = [*made.held, target]
+    return made
+
+
+@function(Meaning.HF_DATASET)
+def _load(m: Machine, call: Invocation) -> Value:
+    m.emit(Opaque())
+    made = _rows(m, *call.values)
+    if known(call.get(None, "streaming")) is True:
+        made.attrs[_STREAMS] = TRUE
+    return made
+
+
+@member(_DATASET, _KEEPING_ROWS)
+def _rearrange(m: Machine, dataset: Obj, call: Invocation) -> Value:
+    return _rows(m, dataset)
+
+
+@special(Kind.UNKNOWN, "__getitem__")
+def _split(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
+    """This only makes the split. Looking it up is left to the usual way."""
+    name = known(call.get(0))
+    if dataset.maker != _DATASET or not isinstance(name, str):
+        return None
+    split = m.store.remember(dataset, dataset.items, Item(name), _rows(m, dataset))
+    return None if call.args[0] == Const(name) else split
+
+
+@member(ANY_MAKER, "map filter")
+def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
+    """No other library's `map` or `filter` has the keyword `num_proc`."""
+    jobs = call.get(None, "num_proc") or NONE
+    if jobs == NONE and dataset.maker != _DATASET:
+        return None
+    given = Arguments.of(m, f"{_DATASET}.{call.name}", call)
+    target = given.get(given.launcher.target) or NONE
+    if (kwargs := given.get(given.launcher.kwargs)) is not None:
+        bound = launching.arguments(m, None, kwargs).with_args([target])
+        target = m.invoke(External("functools.partial"), bound)
+    if _STREAMS in dataset.attrs:
+        return _lazily(m, dataset, target)
+
+    def run(count: Value) -> Value:
+        # What follows the example depends on `with_indices`, `with_rank` and `input_columns`.
+        if count == NONE or m.presumed(count) == 0:
+            with repeating(m, Loop(m.tick(), m.site)):
+                return m.invoke(target, Invocation([m.data()], open=True))
+        chosen = Arguments(given.launcher, call, {**given.values, "num_proc": count})
+        task = Invocation([target, many(m, m.data(), chosen.count(m))], open=True)
+        return m.call_method(m.invoke(Method(pools.opened(m, chosen), "map"), task), "result")
+
+    on_each(m, jobs, run)
+    return _rows(m, dataset)
+
+
+@function(Meaning.MAP_DATASET)
+def _map_unbound(m: Machine, call: Invocation) -> Value:
+    bound = call.with_args(call.args[1:])
+    bound.name = call.last_name
+    return _map(m, m.unknown(), bound) or m.unknown()
+
+
+@member(_DATASET, "with_transform set_transform")
+def _transform(m: Machine, dataset: Obj, call: Invocation) -> Value:
+    transform = call.get(0, "transform") or NONE
+    made = _rows(m) if call.name == "with_transform" else dataset
+    m.store.update(made, held=[transform])
+    return made
