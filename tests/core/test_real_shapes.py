@@ -385,3 +385,18 @@ def test_attributes_of_unknown_names_are_layers_only_if_the_model_sets_them(
             for _ in range(2):
                 mp.Process(target=work, args=(input(), part, {{}})).start()
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("indent", "marker"), [("", "# expect: TMP206"), ("    ", "")])
+def test_a_keyword_that_only_some_paths_add_is_no_bad_call(program, indent, marker):
+    program(f"""
+        def plain(rank):
+            pass
+
+        if __name__ == "__main__":
+            options = {{"rank": 0}}
+            if input():
+                print()
+            {indent}options.update({{"buffer": [1]}})
+            mp.Process(target=plain, kwargs=options).start()  {marker}
+    """).assert_as_marked()

@@ -32,6 +32,7 @@ from ...timeline.values import (
     SEQUENCES,
     VAGUE,
     Bound,
+    Choice,
     Const,
     External,
     Function,
@@ -305,7 +306,8 @@ def mismatch(target: Value, call: Invocation) -> str:
     name = f"`{function.code.name}`"
     if given > len(positional) and "*" not in kinds:
         return f"{name} takes {len(positional)} positional arguments and is given {given}"
-    for keyword in call.kwargs:
+    # An entry of a dictionary that only one branch has set may not be there.
+    for keyword in (name for name, value in call.kwargs.items() if not isinstance(value, Choice)):
         if keyword in positional[:given]:
             return f"{name} is given `{keyword}` twice"
         if "**" not in kinds and all(keyword != p.name for p in parameters):
