@@ -1,5 +1,7 @@
 """Each bound on the work of one program is in force, and loses no more than it says."""
 
+import textwrap
+
 import pytest
 
 import torchmp_lint
@@ -106,3 +108,50 @@ class Job:
     monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
     made.assert_as_marked()
     assert "own" in followed and "idle" not in followed
+
+
+HIDDEN = {
+    "by a wrapper": """
+def started(method):
+    def wrapper(self):
+        self.begin()
+        method(self)
+    return wrapper
+
+class Base:
+    def rollout(self, total):
+{inner}
+        self.step()
+
+class Job(Base):
+    def begin(self):
+        launch()
+
+    @started
+    def step(self):
+        pass
+""",
+    "by the choice of a class": """
+class Quiet(mp.Process):
+    pass
+
+def chosen(total):
+{outer}
+    return Quiet
+
+class Job:
+    def rollout(self, total):
+        chosen(total)(target=gradient).start()  # expect: TMP101
+""",
+}
+
+
+@pytest.mark.parametrize("how", HIDDEN)
+def test_a_hidden_launch_is_followed_however_late(program, how, monkeypatch):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 0)
+    code = HIDDEN[how].format(outer=PADDING, inner=textwrap.indent(PADDING, "    "))
+    head = HEAD if "launch()" in code else HEAD.partition("def launch")[0]
+    main = f"import job\n{MAIN}    job.Job().rollout(0)\n".replace("gradient", "job.gradient")
+    imports = "import torch\nimport torch.multiprocessing as mp\n"
+    program(main, job=imports + head + code).assert_as_marked()

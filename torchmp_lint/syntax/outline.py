@@ -137,6 +137,15 @@ class Outline:
         """The one of `functions` whose name starts there."""
         return next(iter(self.functions_in(offset, offset + 1)), None)
 
+    def definition_at(self, offset: int) -> Definition | None:
+        """Likewise of `definitions`."""
+        at = bisect_left(self.definitions, offset, key=_start_of)
+        return next((each for each in self.definitions[at : at + 1] if each.start == offset), None)
+
+    def words(self, function: Definition) -> set[str]:
+        """Those of its body."""
+        return set(_WORD.findall(self.text, function.body, function.end))
+
     def assigned_in(self, function: Definition) -> set[str]:
         """The attributes that it may set."""
         return {each[1] for each in _ASSIGNED.finditer(self.text, function.body, function.end)}

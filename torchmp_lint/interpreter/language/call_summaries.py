@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...index.modules import Unit
-from ...syntax.outline import Definition
+from ...syntax.outline import Definition, calls_in
 from ...timeline.events import Unfollowed
 from ...timeline.facts import State
 from ...timeline.values import (
@@ -29,8 +29,9 @@ from .. import dataflow
 from ..heap import storages_in
 from ..machine import Machine
 
+_LAUNCHED = frozenset({Kind.PROCESS, Kind.POOL, Kind.LOADER})
 _LINKS = frozenset(
-    {*PRIMITIVES, Kind.PIPE, Kind.PROXY, Kind.PROCESS, Kind.POOL, Kind.TASK, Kind.LOADER}
+    {*PRIMITIVES, *_LAUNCHED, Kind.PIPE, Kind.PROXY, Kind.TASK}
     | {Kind.REPLICA, Kind.SAMPLER, Kind.ACCELERATOR, Kind.METRIC}
 )
 _LOOK_DEPTH = 2
@@ -79,8 +80,10 @@ def _definition(function: Function) -> Definition | None:
 
 
 def _called(function: Function) -> frozenset[str]:
-    definition = _definition(function)
-    return function.scope.unit.outline.calls(definition) if definition else frozenset()
+    outline, code = function.scope.unit.outline, function.code
+    if (definition := outline.definition_at(code.start)) is not None:
+        return outline.calls(definition)
+    return calls_in(outline.text[code.start : code.end])
 
 
 def _is_essential(m: Machine, start: _Method) -> bool:
@@ -107,7 +110,7 @@ def _makes_essential_call(m: Machine, function: Function) -> bool:
     calls = m.notes(_Verdicts).essential_calls
     if unit not in calls:
         calls[unit] = m.index.gate.calls | m.library.essential_calls(unit.outline.code)
-    if not calls[unit].isdisjoint(_called(function)):
+    if not calls[unit].isdisjoint(_called(function)) or _names_launcher(m, function):
         return True
     m.imports.searched.add(unit.path)
     searches = [m.index.launch_callers]
@@ -118,15 +121,28 @@ def _makes_essential_call(m: Machine, function: Function) -> bool:
     )
 
 
+def _names_launcher(m: Machine, function: Function) -> bool:
+    """One that returns a class of processes decides what its caller launches."""
+    definition = _definition(function)
+    words = function.scope.unit.outline.words(definition) if definition else set()
+    named = (function.scope.attrs[word] for word in words if word in function.scope.attrs)
+    return not words.isdisjoint(m.index.gate.calls) or any(
+        isinstance(each, Class) and each.instance_kind in _LAUNCHED
+        for value in named
+        for each in alternatives(value)
+    )
+
+
 def _callees(function: Function, cls: Class | None) -> Iterator[_Method]:
-    """What the names that it calls mean among its globals, and as methods of its receiver."""
-    module = function.scope
-    while module.parent is not None:
-        module = module.parent
+    """What the names that it calls mean in the scopes around it, and as its receiver's methods."""
     for name in _called(function):
-        for each in alternatives(module.attrs.get(name)):
+        scope = function.scope
+        while name not in scope.attrs and scope.parent is not None:
+            scope = scope.parent
+        for each in alternatives(scope.attrs.get(name)):
             if isinstance(each, Function):
-                yield each, None
+                # A decorator's wrapper hands its receiver on to the method that it wraps.
+                yield each, cls if scope.parent is not None else None
             elif isinstance(each, Class) and isinstance(init := each.find("__init__"), Function):
                 yield init, each
         for holder in cls.mro if cls else ():
