@@ -50,6 +50,8 @@ def coverage_of(timeline: Timeline, sites: LaunchSites) -> Coverage:
 
 
 def _obstacle(launch: Launch) -> Obstacle | None:
+    if launch.obstacle is Obstacle.TOO_LATE:
+        return launch.obstacle
     children = [each for each in launch.process.children if each.launch is launch]
     has_no_task = launch.form.takes_tasks and not children
     if has_no_task or (children and not any(each.resolved for each in children)):

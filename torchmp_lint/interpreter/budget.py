@@ -13,6 +13,8 @@ WORKER_ALLOWANCE = 1_500
 """Each worker has this many steps in which all its calls are followed, however late it starts."""
 LARGE_PACKAGE_SHARE = 32
 """Calls into a large package are followed in full for this many times fewer steps."""
+LARGE_LAUNCHES_UNTIL = 4_000
+"""From then on, the worker of a `Process` in a large package is left to that package's programs."""
 STEPS = 200_000
 """From then on, no call is followed, and the program is cut short."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ...interpreter import budget
 from ...interpreter.heap import length, spread, spread_keywords
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
@@ -15,6 +16,7 @@ from ...timeline.events import (
     Event,
     Join,
     Launch,
+    Obstacle,
     Opaque,
     Payload,
     Process,
@@ -188,7 +190,9 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
         *(each.site.node for each in process.payload.definitions),
     )
     followed = m.notes(Children).followed
-    if m.is_summarising and line in followed:
+    if line not in followed and _is_too_late(m, process.launch):
+        process.launch.obstacle, process.resolved = Obstacle.TOO_LATE, False
+    if process.launch.obstacle is Obstacle.TOO_LATE or (m.is_summarising and line in followed):
         with m.inside(process, path):
             m.emit(Opaque())
     elif depth <= _MAX_DEPTH:
@@ -196,6 +200,15 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
         m.notes(Children).bodies[process] = as_child
         as_child()
         refresh(m)
+
+
+def _is_too_late(m: Machine, started: Launch) -> bool:
+    """Each script that uses a library would otherwise interpret the library's workers again."""
+    return (
+        started.form is Form.PROCESS
+        and m.steps > budget.LARGE_LAUNCHES_UNTIL
+        and m.is_large(started.handle.site.unit)
+    )
 
 
 def _arrive(m: Machine, methods: set[Start]) -> None:

@@ -29,6 +29,7 @@ class Workers(Enum):
 class Obstacle(Enum):
     """Why a launch is not followed. With an earlier one, the analysis got further."""
 
+    TOO_LATE = "it is inside a very large package, and comes late in each program"
     UNKNOWN_TARGET = "what its workers run is not known"
     UNKNOWN_START_METHOD = "its start method is not known"
     UNKNOWN_COUNT = "whether it has workers is not known"
