@@ -4,7 +4,7 @@ EXTRAS ?= dev
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.installed
 
-.PHONY: test test-libraries quick lint demo docs bench corpus clean
+.PHONY: test test-libraries quick generated lint demo docs bench corpus clean
 
 test: $(READY)
 	$(BIN)/pytest -n 2
@@ -16,6 +16,11 @@ test-libraries:
 
 quick: $(READY)
 	$(BIN)/pytest -n 2 -m "not executes"
+
+# SCALE times as many generated programs as `make test` runs, and other ones each time.
+SCALE ?= 40
+generated: $(READY)
+	TORCHMP_GENERATED_SCALE=$(SCALE) $(BIN)/pytest -n 2 tests/generated
 
 lint: $(READY)
 	$(BIN)/ruff check
