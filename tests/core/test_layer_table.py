@@ -1,16 +1,12 @@
 """Holds the tables of layers and methods to real torch."""
 
-import collections
 import inspect
-import logging
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from torchmp_lint.models.tables import computing
-from torchmp_lint.models.tables.torch_api import CONVERSIONS, LAYERS, STATELESS_LAYERS
+from torchmp_lint.models.tables.torch_api import CONVERSIONS, LAYERS, OPERATIONS, STATELESS_LAYERS
 
 ENCODER = {"d_model": 4, "nhead": 2, "dim_feedforward": 4}
 ARGUMENTS = {
@@ -90,7 +86,6 @@ def test_conversion_with_nothing_to_do_returns_the_leaf_itself(name):
     assert getattr(leaf, name)(*arguments) is leaf
 
 
-def test_each_computing_method_belongs_to_a_type_that_only_computes():
-    types = (torch.Tensor, nn.LSTM, torch.distributions.Normal, np.ndarray, str, dict)
-    types += (collections.deque, logging.Logger, torch.autograd.function.FunctionCtx)
-    assert not computing.METHODS.difference(*map(dir, types))
+def test_each_operation_is_a_function_of_torch_or_a_method_of_tensors():
+    names = {name.removesuffix("_") for owner in (torch, torch.Tensor) for name in dir(owner)}
+    assert not OPERATIONS - names

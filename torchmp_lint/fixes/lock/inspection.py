@@ -10,10 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ...index.modules import Unit
-from ...models.tables import computing
+from ...models.tables.call_effects import (
+    Behaviour,
+    behaviour_of,
+    behaviour_on_unknown,
+    is_self_contained,
+)
 from ...models.tables.callbacks import STREAM_METHODS
-from ...models.tables.torch_api import METADATA
+from ...models.tables.torch_api import METADATA, MODEL_LIBRARIES, writes_arguments
 from ...syntax import nodes as ir
+from ...timeline.effects import Effect
 from ...timeline.facts import Tag
 from ...timeline.frames import Frame
 from ...timeline.values import (
@@ -36,10 +42,26 @@ from ..lookup import Lookup
 from ..plan import position
 from .spans import Span
 
+HARMLESS = (
+    Effect.SHARE
+    | Effect.READ_TENSORS
+    | Effect.WRITE_TENSORS
+    | Effect.AUTOGRAD
+    | Effect.DEVICE
+    | Effect.DRAW
+    | Effect.SEED
+    | Effect.VARY
+    | Effect.WRITE_FILE
+    | Effect.PRINT
+    | Effect.READ_GLOBAL
+    | Effect.WRITE_GLOBAL
+    | Effect.CONFIGURE
+)
 _LONG_LOOP = 10_000
 _COMPUTE = (*CONTAINERS, Kind.TENSOR, Kind.OPTIMIZER, Kind.GRAD_MODE, Kind.GENERATOR)
 _HOLDERS = (*CONTAINERS, *VAGUE, Kind.PARTIAL, Kind.TRANSFORM)
 _ITERATED = (*CONTAINERS, Kind.TENSOR, Kind.MODEL, Kind.DATA)
+_FOR_CHECKPOINTS = ("builtins.open", "torch.load")
 _FILE_METHODS = ("write", "writelines", "flush", "close")
 _ENVIRONMENT_METHODS = ("step", "reset", "render")
 _ITERATING = frozenset(
@@ -139,20 +161,20 @@ class Inspection:
         name = call.func.name if isinstance(call.func, ir.Attribute) else ""
         if name in _ENVIRONMENT_METHODS and any(map(_may_be_environment, callees)):
             raise Unproven(f"{at} steps an environment, so that the workers would take turns")
-        if not callees and not computing.method_only_computes(name):
+        if not callees and not _method_only_computes(name):
             raise Unproven(f"{at} makes a call that is not known")
-        self.prints |= computing.prints(name)
+        self.prints |= behaviour_on_unknown(name).effect is Effect.PRINT
         for callee in callees:
             if name in METADATA and _kind(callee) is Kind.DATA:
                 continue  # The analysis has no value for such a method of a tensor.
             self._callee(callee, at, is_seen=is_seen)
             if isinstance(callee, External):
-                self.prints |= computing.prints(callee.name)
+                self.prints |= behaviour_of(callee.name).effect is Effect.PRINT
                 for given in (each for arg in call.args for each in lookup.values(arg.value)):
                     for method in STREAM_METHODS:
                         self._own_method(given, method, at)
                 keywords = {each.keyword for each in call.args}
-                self.writes |= computing.writes_arguments(callee.name, keywords)
+                self.writes |= writes_arguments(callee.name, keywords)
                 if callee.name == "builtins.iter" and len(call.args) == 2:
                     raise Unproven(f"the loop at {at} runs, which may be waiting for something")
                 sources = call.args[callee.name.endswith(("map", "filter")) :]
@@ -185,7 +207,7 @@ class Inspection:
             self._callee(replacement, at, is_seen=False)
         if self._own_method(model, "forward", at):
             return
-        if not computing.makes_known_model(model.maker):
+        if not model.maker.startswith(MODEL_LIBRARIES):
             raise Unproven(f"{at} runs a model whose code is not known")
         layers = (each for value in model.items.values() for each in alternatives(value))
         for layer in (*layers, *(each for each in model.aliases or () if each.kind is Kind.MODEL)):
@@ -286,16 +308,15 @@ def _may_be_environment(callee: Value) -> bool:
 def _only_computes(callee: Value, *, is_seen: bool) -> bool:
     if isinstance(callee, External):
         # The length of a sleep is judged by its event.
-        return computing.only_computes(callee.name) or (is_seen and callee.name == "time.sleep")
+        is_allowed = callee.name in _FOR_CHECKPOINTS or (is_seen and callee.name == "time.sleep")
+        return is_allowed or _is_harmless(behaviour_of(callee.name))
     if isinstance(callee, Obj):
-        return callee.kind in (Kind.GRAD_MODE, Kind.TRANSFORM) or computing.makes_computer(
-            callee.maker
-        )
+        return callee.kind in (Kind.GRAD_MODE, Kind.TRANSFORM) or is_self_contained(callee.maker)
     if not isinstance(callee, Method):
         return isinstance(callee, Const)
     receiver, name = callee.receiver, callee.name
     if not isinstance(receiver, Obj):
-        return isinstance(receiver, Const | Flag) or computing.method_only_computes(name)
+        return isinstance(receiver, Const | Flag) or _method_only_computes(name)
     if receiver.kind is Kind.FILE:
         return name in _FILE_METHODS
     if receiver.kind is Kind.MODEL and is_seen:
@@ -305,5 +326,13 @@ def _only_computes(callee: Value, *, is_seen: bool) -> bool:
     if receiver.kind in _COMPUTE:
         return True
     return receiver.kind in (*VAGUE, Kind.MODEL, Kind.INSTANCE) and (
-        name == "__init__" or computing.method_only_computes(name, receiver.maker)
+        name == "__init__" or _method_only_computes(name, receiver.maker)
     )
+
+
+def _method_only_computes(name: str, maker: str = "") -> bool:
+    return _is_harmless(behaviour_on_unknown(name)) or is_self_contained(maker)
+
+
+def _is_harmless(behaviour: Behaviour) -> bool:
+    return not (behaviour.may_wait or behaviour.effect & ~HARMLESS)

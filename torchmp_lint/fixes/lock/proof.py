@@ -25,24 +25,9 @@ from ...timeline.values import Kind, objects
 from ..evidence import Evidence
 from ..plan import where
 from .callbacks import Callback, in_place
-from .inspection import Inspection, Unproven
+from .inspection import HARMLESS, Inspection, Unproven
 from .pauses import is_part_of_access
 from .spans import Span, is_in_model
-
-_HARMLESS = (
-    Effect.SHARE
-    | Effect.READ_TENSORS
-    | Effect.WRITE_TENSORS
-    | Effect.AUTOGRAD
-    | Effect.DEVICE
-    | Effect.DRAW
-    | Effect.SEED
-    | Effect.VARY
-    | Effect.WRITE_FILE
-    | Effect.READ_GLOBAL
-    | Effect.WRITE_GLOBAL
-    | Effect.CONFIGURE
-)
 
 
 @dataclass
@@ -89,7 +74,7 @@ def _check_event(span: Span, event: Event, events: list[Event]) -> None:
             raise Unproven(f"{at} takes a value's lock, which is held over {where(holder.site)}")
     elif Effect.UNKNOWN in event.effect:
         raise Unproven(f"{at} runs code that is not known")
-    elif event.effect & ~_HARMLESS and not _never_waits(event):
+    elif event.effect & ~HARMLESS and not _never_waits(event):
         raise Unproven(f"{at} may wait for a file or for another process")
 
 
@@ -125,7 +110,7 @@ def _work_under_lock_of(peek: Peek) -> Event | None:
         is_own = isinstance(event, Peek) or (
             isinstance(event, Wait) and event.until is WaitFor.LOCK and event.channel in locks
         )
-        is_brief = not event.effect & ~(_HARMLESS & ~Effect.SHARE) or _never_waits(event)
+        is_brief = not event.effect & ~(HARMLESS & ~Effect.SHARE) or _never_waits(event)
         if not (locks.isdisjoint(event.locks) or is_own or is_brief):
             return event
     return None

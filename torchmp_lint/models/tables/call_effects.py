@@ -13,7 +13,7 @@ from functools import cache
 from ...timeline.effects import Effect
 from ...timeline.facts import Reach
 from .calls import Meaning
-from .torch_api import TENSOR_METHODS
+from .torch_api import OPERATIONS
 
 
 class Product(Enum):
@@ -37,6 +37,8 @@ class Behaviour:
     """For a call that configures, which workers get the setting."""
     keeps_arguments: bool = False
     """Whether it leaves its arguments as they are, and returns no view of them."""
+    may_wait: bool = False
+    """Whether it, or what it returns, can block, go on without end or run any other code."""
 
 
 def _in(module: str, names: str) -> str:
@@ -76,20 +78,17 @@ _COMPUTATIONS = (
     + _in("dataclasses", "dataclass field fields asdict astuple replace is_dataclass")
     + _in("datetime", "timedelta datetime date datetime.strptime datetime.fromtimestamp")
     + _in("re", "sub subn split findall escape match search fullmatch")
-    + _in("itertools", "count")
     + _in("struct", "pack unpack calcsize")
     + _in("gc", "collect")
     + _in("io", "StringIO BytesIO")
-    + _in("json", "load dump")
-    + _in("pickle", "load loads")
-    + _in("yaml", "load safe_load full_load dump safe_dump")
+    + "json.dump yaml.dump yaml.safe_dump "
     + _in("logging", "Formatter StreamHandler NullHandler getLevelName")
     + _in("traceback", "format_exc")
     + _in("inspect", "isclass isfunction ismethod signature getfullargspec getmembers")
     + _in("argparse", "Namespace ArgumentTypeError")
     + "abc.* array.array ast.literal_eval base64.* bisect.* cmath.* copy.copy decimal.Decimal "
     + "enum.auto enum.unique fnmatch.* fractions.* heapq.* operator.* platform.* string.* "
-    + "textwrap.* types.SimpleNamespace unicodedata.* importlib.import_module "
+    + "textwrap.* types.SimpleNamespace unicodedata.* "
     + _in(
         "numpy",
         """abs absolute add all any append arange arccos arcsin arctan arctan2 argsort argwhere
@@ -106,22 +105,15 @@ _COMPUTATIONS = (
         tril triu uint8 uint16 uint32 uint64 unravel_index where zeros zeros_like linalg.* fft.*
         testing.*""",
     )
-    + _in("torch", " ".join(TENSOR_METHODS))
+    + _in("torch", " ".join(sorted(OPERATIONS)))
     + _in(
         "torch",
-        """abs add addcdiv addcmul addmm argmax argmin argsort as_tensor atan2 bmm broadcast_tensors
-        cdist ceil chunk clamp clip clone concat cos cross cumprod cumsum diag div dot einsum eq erf
-        exp finfo flatten flip floor gather ge gt hstack iinfo index_select inverse isfinite isinf
-        isnan le lerp log log10 log1p log2 log_softmax logical_and logical_not logical_or logsumexp
-        lt masked_select matmul max maximum mean median meshgrid min minimum mm mul mv nan_to_num
-        ne neg nonzero norm outer permute pow prod relu repeat_interleave reshape roll round rsqrt
-        sigmoid sign sin softmax sort split sqrt square squeeze std sub sum tanh topk transpose tril
-        triu unbind unique unsqueeze var vstack where equal allclose apply ByteTensor BoolTensor
-        DoubleTensor IntTensor HalfTensor Tensor.* get_default_dtype get_num_threads get_rng_state
+        """apply ByteTensor BoolTensor DoubleTensor IntTensor HalfTensor Tensor.* sparse.*
+        utils.checkpoint.* get_default_dtype get_num_threads get_rng_state
         initial_seed is_grad_enabled linalg.* fft.* special.* testing.* nn.functional.* nn.init.*
         nn.utils.* nn.Module.* optim.* distributions.* autograd.Function.* amp.GradScaler
         cuda.amp.GradScaler backends.mps.is_available backends.cudnn.is_available
-        backends.cudnn.version utils.data.* __version__.*""",
+        backends.cudnn.version __version__.*""",
     )
     + _in(
         "torch.cuda",
@@ -129,7 +121,7 @@ _COMPUTATIONS = (
         get_device_properties get_device_capability memory_allocated max_memory_allocated
         memory_reserved is_bf16_supported FloatTensor LongTensor ByteTensor""",
     )
-    + _in("torchvision", "transforms.* ops.* utils.make_grid models.*")
+    + _in("torchvision", "transforms.* ops.* utils.make_grid")
     + _in("pandas", "DataFrame DataFrame.* Series concat merge to_datetime get_dummies isna")
     + _in("scipy", "signal.* special.* linalg.* spatial.* ndimage.* sparse.* interpolate.*")
     + _in("sklearn", "metrics.* preprocessing.*")
@@ -140,28 +132,50 @@ _COMPUTATIONS = (
     + _modelled(
         *(Meaning.FILLED_TENSOR, Meaning.NEW_TENSOR, Meaning.SAME_TENSOR, Meaning.WRITE_FIRST),
         *(Meaning.TENSOR_METADATA, Meaning.AUTOGRAD, Meaning.GRAD_MODE, Meaning.CUDA_PROBE),
-        *(Meaning.MODEL_WRAPPER, Meaning.SEED, Meaning.SEED_ALL, Meaning.GENERATOR, Meaning.DRAW),
-        *(Meaning.SLEEP, Meaning.WAIT_FOR_TASKS, Meaning.WAIT_FOR_FORK, Meaning.EXIT),
-        *(Meaning.THREAD, Meaning.THREAD_POOL, Meaning.THREAD_LOCK, Meaning.THREAD_QUEUE),
-        *(Meaning.LOCK, Meaning.QUEUE, Meaning.PIPE, Meaning.SIGNAL, Meaning.SHARED_VALUE),
+        *(Meaning.SEED, Meaning.SEED_ALL, Meaning.GENERATOR, Meaning.DRAW, Meaning.EXIT),
         *(Meaning.GET_CONTEXT, Meaning.GET_START_METHOD, Meaning.SET_START_METHOD),
-        *(Meaning.RUNTIME_CONTEXT, Meaning.RUNTIME_LOCK, Meaning.SHARE_CUDA, Meaning.DATACLASS),
-        *(Meaning.CLICK_OPTION, Meaning.FILE_LOCK),
+        *(Meaning.RUNTIME_CONTEXT, Meaning.SHARE_CUDA, Meaning.DATACLASS, Meaning.CLICK_OPTION),
     )
-    + _in("multiprocessing", "current_process freeze_support active_children wait Process.*")
+    + _in("multiprocessing", "current_process freeze_support active_children")
     + _in("time", "time time_ns perf_counter monotonic strftime localtime ctime")
     + _in("datetime", "datetime.now datetime.utcnow datetime.today date.today")
-    + "os.getpid os.urandom uuid.* secrets.* builtins.input click.command click.argument "
-    + "threading.Thread.* typer.run fire.Fire "
+    + "os.getpid os.urandom uuid.* secrets.* click.command click.argument "
+    + _in("", " ".join(sorted(OPERATIONS)))
+    + _in("", "astype copy ravel swapaxes entropy log_prob rsample save_for_backward")
+    + _in(
+        "",
+        """buffers children eval flatten_parameters load_state_dict modules named_buffers
+        named_children named_modules named_parameters parameters state_dict train zero_grad""",
+    )
+    + _in(
+        "",
+        """append appendleft clear count endswith extend format index insert lower replace reverse
+        setdefault startswith strip upper""",
+    )
+)
+# The models of most of these record the wait, in an event of its own.
+_WAITS = (
+    _modelled(
+        *(Meaning.SLEEP, Meaning.WAIT_FOR_TASKS, Meaning.WAIT_FOR_FORK, Meaning.MODEL_WRAPPER),
+        *(Meaning.THREAD, Meaning.THREAD_POOL, Meaning.THREAD_LOCK, Meaning.THREAD_QUEUE),
+        *(Meaning.LOCK, Meaning.QUEUE, Meaning.PIPE, Meaning.SIGNAL, Meaning.SHARED_VALUE),
+        *(Meaning.RUNTIME_LOCK, Meaning.FILE_LOCK),
+    )
+    + "multiprocessing.wait multiprocessing.Process.* threading.Thread.* builtins.input "
+    + "json.load pickle.load pickle.loads yaml.load yaml.safe_load yaml.full_load itertools.count "
+    + "importlib.import_module typer.run fire.Fire torch.utils.data.* torchvision.models.* "
 )
 _HANDLES = (
     _in("builtins", "object memoryview")
     + _in("re", "finditer")
     + "argparse.ArgumentParser csv.* hashlib.* itertools.* struct.Struct types.MappingProxyType "
-    + "tqdm.* rich.progress.track weakref.* torch.Generator "
+    + "weakref.* torch.Generator "
+    + ".keys .values .items .iterrows .itertuples .groupby .finditer .getbuffer "
+)
+_STREAMS = (
+    "itertools.cycle tqdm.* rich.progress.track "
     + _in("gym", "make wrappers.* Wrapper.* ObservationWrapper.* RewardWrapper.* Env.*")
     + _in("gymnasium", "make wrappers.* Wrapper.* ObservationWrapper.* RewardWrapper.* Env.*")
-    + ".keys .values .items .iterrows .itertuples .groupby .finditer .getbuffer "
 )
 _READS = (
     _in("builtins", "open")
@@ -188,7 +202,7 @@ _OPEN_WRITES = (
 _PRINTS = (
     _in("logging", "debug info warning warn error exception critical log")
     + "builtins.print pprint.pprint sys.stdout.write sys.stderr.write warnings.warn "
-    + "traceback.print_exc tqdm.tqdm.write .debug .info .warning .error .critical "
+    + "traceback.print_exc tqdm.tqdm.write .debug .info .warning .error .exception .critical "
 )
 # docs/runtime.md says what the runtime carries.
 _CARRIED = (
@@ -241,6 +255,8 @@ _ROWS = {
         product=Product.CLASS
     ),
     _HANDLES: Behaviour(product=Product.HANDLE),
+    _WAITS: Behaviour(may_wait=True),
+    _STREAMS: Behaviour(product=Product.HANDLE, may_wait=True),
     _READS: Behaviour(Effect.READ_FILE, keeps_arguments=True),
     _LAZY_READS: Behaviour(Effect.READ_FILE, Product.HANDLE, keeps_arguments=True),
     _WRITES: Behaviour(Effect.WRITE_FILE, keeps_arguments=True),
@@ -250,17 +266,25 @@ _ROWS = {
         Effect.DRAW
     ),
     "timeit.default_timer time.process_time time.gmtime os.getppid": Behaviour(Effect.VARY),
-    "builtins.eval builtins.exec builtins.globals": Behaviour(Effect.READ_GLOBAL),
+    "builtins.eval builtins.exec builtins.globals": Behaviour(Effect.READ_GLOBAL, may_wait=True),
     "signal.alarm signal.setitimer threading.Timer os.kill": Behaviour(Effect.SYNCHRONISE),
     _INHERITED: Behaviour(Effect.CONFIGURE, reach=Reach.SPAWN, keeps_arguments=True),
     _CARRIED: Behaviour(Effect.CONFIGURE, Product.HANDLE, Reach.RUNTIME, keeps_arguments=True),
     _REPEATED: Behaviour(Effect.CONFIGURE, reach=Reach.IMPORT),
-    _PRIVATE: Behaviour(Effect.CONFIGURE, Product.HANDLE, Reach.LIBRARY, keeps_arguments=True),
-    _FORKED: Behaviour(Effect.CONFIGURE, Product.HANDLE, Reach.FORK),
+    _PRIVATE: Behaviour(
+        Effect.CONFIGURE, Product.HANDLE, Reach.LIBRARY, keeps_arguments=True, may_wait=True
+    ),
+    _FORKED: Behaviour(Effect.CONFIGURE, Product.HANDLE, Reach.FORK, may_wait=True),
 }
 _BEHAVIOURS = {name: row for names, row in _ROWS.items() for name in names.split()}
 _LIBRARIES = {name.partition(".")[0] for name in _BEHAVIOURS}
 _UNKNOWN = Behaviour(Effect.UNKNOWN, Product.HANDLE)
+# What these make only computes, whichever method is called.
+_SELF_CONTAINED = tuple(
+    """torch.distributions. torch.optim.lr_scheduler. torch.amp. torch.cuda.amp. numpy. collections.
+    torchvision.transforms. sklearn.metrics. datetime. re. logging.getLogger builtins.dict
+    builtins.list builtins.set builtins.str""".split()
+)
 
 
 @cache
@@ -286,3 +310,12 @@ def is_known_library(package: str) -> bool:
 def behaviour_of_method(name: str) -> Behaviour:
     """A method that is not listed acts on its own object, whose maker answers for it."""
     return _BEHAVIOURS.get(f".{name}", Behaviour())
+
+
+def behaviour_on_unknown(method: str) -> Behaviour:
+    """For a receiver that no maker answers for, the method's name has to tell."""
+    return _BEHAVIOURS.get(f".{method.removesuffix('_')}", _UNKNOWN)
+
+
+def is_self_contained(maker: str) -> bool:
+    return maker.startswith(_SELF_CONTAINED)

@@ -89,6 +89,23 @@ STATELESS_LAYERS = frozenset(
     )
 )
 
+# Their models are made of torch's layers, and run no other code.
+MODEL_LIBRARIES = ("torch.", "torchvision.", "timm.", "transformers.")
+
+
+def is_known_layer(maker: str) -> bool:
+    library, _, name = maker.rpartition(".")
+    return library == "torch.nn" and (name in LAYERS or name in STATELESS_LAYERS)
+
+
+def writes_arguments(function: str, keywords: set[str | None]) -> bool:
+    """Whether it writes to a tensor that it is given, though no underscore ends its name."""
+    name = function.rpartition(".")[2]
+    return name in ("batch_norm", "instance_norm") or (
+        "embedding" in name and "max_norm" in keywords
+    )
+
+
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 # The per-parameter state of each optimizer. SGD has some only with momentum.
@@ -177,6 +194,23 @@ TENSOR_METHODS = (
     | UNDIFFERENTIATED
     | WITH_INDICES - {"sort", "mode"}
     | _names("size dim numel sum mean max min pow abs sqrt exp log clamp gather clone float double")
+)
+# The functions of `torch` and the methods of tensors that only compute, less any final underscore.
+OPERATIONS = TENSOR_METHODS | _names(
+    """acos add addcdiv addcmul addmm amax amin as_tensor asin atan atan2 backward baddbmm
+    bincount bitwise_and bitwise_or bmm broadcast_tensors cdist ceil clamp_max clamp_min clip
+    concat conj copy cos cosh cpu cross cuda cumprod cumsum data_ptr det diag diag_embed dist
+    div divide dot einsum element_size erf expm1 fill finfo flip floor floor_divide fmod frac
+    half hstack iinfo index_add index_copy index_fill index_select inner inverse is_contiguous
+    kl_div lerp log10 log1p log2 log_softmax logaddexp logdet logit logspace logsumexp
+    masked_fill masked_scatter masked_select matmul maximum median meshgrid minimum mm mode mul
+    multiply mv nan_to_num nanmean nansum ndimension neg nelement new new_empty new_full
+    new_ones new_tensor new_zeros norm normal outer prod quantile reciprocal relu remainder
+    renorm repeat repeat_interleave requires_grad resize retain_grad roll rot90 round rsqrt
+    scatter scatter_add select sigmoid sign sin sinh softmax sort sparse_coo_tensor split square
+    std std_mean sub subtract take take_along_dim tan tanh tensordot tile to trace tril
+    tril_indices triu triu_indices true_divide trunc type type_as unflatten uniform unique var
+    var_mean vstack where zero"""
 )
 MODEL_METHODS = _names(
     "share_memory parameters named_parameters state_dict load_state_dict named_modules"

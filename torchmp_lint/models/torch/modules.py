@@ -43,7 +43,6 @@ from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
 from ..tables.collectives import WITH_BUFFERS
-from ..tables.computing import is_known_layer
 from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
@@ -282,7 +281,7 @@ def _updates_statistics(m: Machine, storage: Obj) -> bool:
     members = leaves(m, storage.items.values())
     return (
         State.WRITES_IN_TRAINING in storage.state
-        or not is_known_layer(storage.maker)
+        or not api.is_known_layer(storage.maker)
         or (layer is not None and layer.writes_in_training)
         or any(each.kind in VAGUE for each in members)
     )
