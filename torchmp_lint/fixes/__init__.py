@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..rules.catalogue import FixKind
-from . import context, detach, guard, lock, ranks, same_context, share_cuda, small
+from . import context, detach, guard, kept_copy, lock, ranks, same_context, share_cuda, small
 from .plan import Planner
 
 PLANNERS: dict[FixKind, Planner] = {
@@ -17,6 +17,7 @@ PLANNERS: dict[FixKind, Planner] = {
     FixKind.SHARE_MEMORY: small.share_memory,
     FixKind.KEEP_SHARING: small.keep_sharing,
     FixKind.CLONE: small.clone,
+    FixKind.COPY: kept_copy.planner,
     FixKind.INNER_MODULE: ranks.inner_module,
     FixKind.SORTED: ranks.in_sorted_order,
     FixKind.KEEP_RESULT: ranks.keep_result,

@@ -25,6 +25,7 @@ from ..timeline.values import (
     without,
 )
 from . import dataflow, heap
+from .batches import note_kept
 from .heap import element, entries, many, sequence
 from .inheritance import assign, changed, observe
 from .machine import Machine
@@ -44,6 +45,9 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
     own = m.new(Kind.DATA, value.maker, value.tag)
     own.least, own.drawn_from, own.spread = value.least, value.drawn_from, value.spread
     own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
+    if value.batch is not None and not (value.member_of or value.index_of):
+        own.batch = value.batch
+        m.store.update(loop, loader=value.batch.launch)
     return own
 
 
@@ -142,7 +146,8 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
         heap.any_entry(m, container, value)
     else:
         heap.append(m, container, value, ())
-    changed(m, container, Whole.CONTENTS)
+    note_kept(m, container, value)
+    changed(m, container, Whole.CONTENTS, (index, value))
 
 
 def as_slice(index: Obj) -> slice | None:

@@ -19,6 +19,7 @@ from ..timeline.values import (
     Table,
     Value,
     marks,
+    objects,
 )
 from .machine import Machine
 from .payloads import payload
@@ -30,29 +31,38 @@ class _Seen:
 
 
 @dataclass
-class Persistent:
-    """For each object that persistent workers have a copy of, their DataLoaders."""
+class WorkerCopies:
+    loaders: dict[Obj, dict[Obj, bool]] = field(default_factory=dict)
+    """For each object, the DataLoaders whose workers have copied it, and whether they persist."""
 
-    loaders: dict[Obj, list[Obj]] = field(default_factory=dict)
+    def add(self, loader: Obj, copied: list[Obj], *, is_persistent: bool) -> None:
+        for each in copied:
+            self.loaders.setdefault(each, {}).setdefault(loader, is_persistent)
 
 
 def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | None) -> None:
     """A store that the program itself makes."""
     if m.here.process is m.main and isinstance(value, Const) and table.get(key) == value:
         return
+    if m.here.loops and (old := table.get(key)) is not value:
+        for replaced in objects(old, Kind.LIST, Kind.DICT):
+            m.store.update(replaced, shrinks_in=m.here.loops)
     m.store.set(owner, table, key, value)
     if table is owner.items:
         changed(m, owner, Whole.CONTENTS)
     changed(m, owner, key if table is owner.attrs else Item(key))
 
 
-def changed(m: Machine, owner: Obj, key: Hashable) -> None:
+def changed(
+    m: Machine, owner: Obj, key: Hashable, entry: tuple[Value, Value] | None = None
+) -> None:
     if owner.namespace_of is not None:
         _write_through(m, owner, owner.namespace_of, key)
     if owner.at_import and not m.here.importing and owner.kind is not Kind.SCOPE:
         m.set_state(owner, Assigned(key), Mark(m.emit(Assignment(owner, key))))
-    for loader in m.notes(Persistent).loaders.get(owner, ()) if key != Whole.PERHAPS else ():
-        m.emit(DatasetChange(loader, owner, key))
+    if key != Whole.PERHAPS and (loaders := m.notes(WorkerCopies).loaders.get(owner)):
+        for loader, is_persistent in loaders.items():
+            m.emit(DatasetChange(loader, owner, key, is_persistent, entry))
 
 
 def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> None:

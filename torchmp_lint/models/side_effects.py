@@ -10,8 +10,8 @@ from ..interpreter.machine import Machine
 from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Hashing, LibraryCall, Setting
-from ..timeline.facts import GlobalGenerator, LastSeed, Reach, Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, Kind, Obj, Value, objects
+from ..timeline.facts import GlobalGenerator, LastSeed, ProcessState, Reach, Tag, Whole
+from ..timeline.values import CONTAINERS, VAGUE, Const, External, Kind, Obj, Value, known, objects
 from .registry import special
 from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
@@ -32,6 +32,9 @@ def note_call(m: Machine, call: Invocation) -> None:
     if "seed" in call.last_name and not names.is_harmless(call.name):
         for generator in GlobalGenerator:
             m.configure(LastSeed(generator), m.data())
+    if call.name == "resource.setrlimit" and call.get(0) == External("resource.RLIMIT_NOFILE"):
+        limits = [each.items.get(0) for each in objects(call.get(1), Kind.TUPLE)]
+        m.configure(ProcessState.OPEN_FILES, next(iter(limits), None) or m.data())
     if call.name.startswith("numpy.") and objects(call.get(0), Kind.SHARED_VALUE):
         m.emit(Setting(call.name, Reach.FORK))
     elif call.name == "builtins.hash" and not _defines_hash(m):

@@ -12,6 +12,7 @@ from ..interpreter.spreads import of_metadata
 from ..timeline.events import FileRead, LibraryCall, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
+from . import threads
 from .processes import channels, launching
 from .python import files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
@@ -25,7 +26,16 @@ from .tables.calls import (
     Meaning,
 )
 from .tables.names import is_wrapper
-from .torch import devices, groups, lightning_ranks, memory, optimizers, ready_made, tensors
+from .torch import (
+    batches,
+    devices,
+    groups,
+    lightning_ranks,
+    memory,
+    optimizers,
+    ready_made,
+    tensors,
+)
 from .torch.operations import with_its_graph
 
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
@@ -78,6 +88,7 @@ def _library_object(m: Machine, call: Invocation) -> Value:
 
 
 def _call_member(m: Machine, receiver: Obj, name: str, call: Invocation) -> Value | None:
+    threads.note_use(m, receiver, name, call)
     handler = MEMBERS.get((receiver.maker, name)) or MEMBERS.get((ANY_MAKER, name))
     return None if handler is None else handler(m, receiver, call)
 
@@ -125,6 +136,7 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         and receiver.kind in VAGUE
         and (found := _torch_method(m, receiver, call))
     ):
+        batches.note_method(m, receiver, call, found)
         return found
     if result_is_dropped(m) and name not in LOGGING_METHODS:
         changed(m, receiver, Whole.VALUES if name in CHANGING_METHODS else Whole.PERHAPS)

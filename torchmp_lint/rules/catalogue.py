@@ -28,6 +28,7 @@ class FixKind(str, Enum):
     SHARE_MEMORY = "share_memory"
     KEEP_SHARING = "keep sharing"
     CLONE = "clone"
+    COPY = "copy"
     INNER_MODULE = "inner module"
     SORTED = "sorted"
     KEEP_RESULT = "keep result"

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 from ..settings.launchers import Form
-from .events import Export, Opaque, Payload, Process, Read, Send, Signal, Sleep, Wait, WaitFor
+from .events import (
+    Export,
+    Opaque,
+    Payload,
+    Process,
+    Read,
+    Route,
+    Send,
+    Signal,
+    Sleep,
+    Wait,
+    WaitFor,
+)
 from .facts import Tag
 from .happens_before import may_precede
-from .values import Obj
+from .values import NONE, Kind, Obj
 
 
 def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = True) -> bool:
@@ -32,12 +46,44 @@ def _carries(load: Payload, storages: frozenset[Obj]) -> bool:
 def may_outlast_sender(send: Send) -> bool:
     """Whether tensors may still be on their way when the worker that has to hand them over ends."""
     return (
+        send.payload.has_tensors
+        and (bool(send.payload.on_cuda) or not send.by_file_name)
+        and (_is_last_result(send) if send.route is Route.RESULT else _is_last_message(send))
+    )
+
+
+def _is_last_result(send: Send) -> bool:
+    """Whether the pool may retire the worker as soon as this task is done."""
+    launch, loops = send.process.launch, send.process.loops
+    if launch is None or not launch.tasks_per_worker or not send.pickler.shares_tensors:
+        return False
+    counts = [loop.count for loop in loops if loop not in launch.loops]
+    return None in counts or math.prod(filter(None, counts)) >= launch.tasks_per_worker
+
+
+def _is_last_message(send: Send) -> bool:
+    return (
         send.process.form in (Form.PROCESS, Form.CALL, Form.FORK)
         and send.channel is not None
         and send.channel.tag is not Tag.PROXY
-        and send.payload.has_tensors
-        and (bool(send.payload.on_cuda) or not send.by_file_name)
         and not _lingers(send.process, send)
+    )
+
+
+def _is_filled_beforehand(wait: Wait, send: Send) -> bool:
+    """Whether the queue that it waits on is complete before the parent reads what is sent."""
+    parent = send.process.parent
+    if parent is None or wait.channel is None or wait.channel.kind is not Kind.QUEUE:
+        return False
+    puts = [e for each in parent.family() for e in each.all(Send) if e.channel is wait.channel]
+    gets = [each for each in parent.all(Wait) if each.channel is send.channel]
+    # A worker that blocks on the queue ends only if it is told to.
+    ends = wait.timed or wait.seconds or any(v == NONE for put in puts for _, v, _ in put.cargo)
+    return bool(ends and puts and gets) and all(
+        put.process is parent
+        and put.thread is None
+        and not any(may_precede(get, put, beyond=wait.channel.loops) for get in gets)
+        for put in puts
     )
 
 
@@ -51,6 +97,7 @@ def _lingers(process: Process, send: Send) -> bool:
         for wait in process.all(Wait)
         if wait.until not in (WaitFor.LOCK, WaitFor.BATCH, WaitFor.THREAD_START, WaitFor.ROOM)
         and not (wait.until is WaitFor.SHARED_VALUE and wait.channel in counted)
+        and not _is_filled_beforehand(wait, send)
     )
     return any(
         may_precede(send, wait)

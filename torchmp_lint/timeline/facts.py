@@ -29,6 +29,10 @@ class Tag(_Key):
     """An iterator over a DataLoader."""
     COUNTER = auto()
     """An integer that counts passes or workers."""
+    SAMPLE_INDEX = auto()
+    """What a loader gives to `__getitem__`."""
+    BOUNDED = auto()
+    """A `deque` with a `maxlen`."""
     NEVER_NONE = auto()
     FIELD = auto()
     """What `dataclasses.field` returns."""
@@ -123,6 +127,8 @@ class ProcessState(_Key):
     """A Mark of the choice of the `file_system` strategy."""
     THREADS = auto()
     GROUP_DESTROYED = auto()
+    OPEN_FILES = auto()
+    """The limit on them, if the program sets one."""
     DEFAULT_DEVICE = auto()
     HYDRA_FOLDER = auto()
     DATASET = auto()

@@ -12,7 +12,7 @@ from .path_conditions import Condition
 from .values import NOTHING, Function, Obj, Scope, Table, Value
 
 if TYPE_CHECKING:
-    from .events import Process
+    from .events import Launch, Process
 
 
 @dataclass(slots=True, eq=False)
@@ -99,6 +99,8 @@ class Loop:
     polls: bool = False
     """Whether its own test asks about a channel or a process."""
     endless: bool = False
+    loader: Launch | None = None
+    """The workers from which it takes a batch in each pass."""
     in_hash_order: bool = False
 
     @property

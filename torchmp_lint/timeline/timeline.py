@@ -125,16 +125,18 @@ class Timeline:
             found.setdefault(frame.scope.process, []).append(frame)
         return found
 
-    def looks_at(self, process: Process, owner: Obj, key: Hashable) -> bool:
-        """Whether a process reads this attribute of an object, or the contents of a container."""
+    def looks(self, process: Process, owner: Obj, key: Hashable) -> Iterator[Site]:
+        """Where a process reads this attribute of an object, or mentions a container or tensor."""
         for frame in self.frames_of(process):
-            owners = {node for node, value in frame.seen if owner in objects(value)}
-            if key == Whole.CONTENTS and owners:
-                return True
-            attributes = (node for node, _ in frame.seen if isinstance(node, ir.Attribute))
-            if any(node.name == key and node.value in owners for node in attributes):
-                return True
-        return False
+            owners = dict.fromkeys(node for node, value in frame.seen if owner in objects(value))
+            if key in (Whole.CONTENTS, Whole.VALUES):
+                yield from (Site(frame, None, node) for node in owners)
+            for node, _ in frame.seen if owners else ():
+                if isinstance(node, ir.Attribute) and node.name == key and node.value in owners:
+                    yield Site(frame, None, node)
+
+    def looks_at(self, process: Process, owner: Obj, key: Hashable) -> bool:
+        return key != Whole.VALUES and any(self.looks(process, owner, key))
 
     def before_fork(self, launch: Launch, kind: type[E]) -> Iterator[E]:
         """The events whose effects a child of this launch inherits, if it is forked."""

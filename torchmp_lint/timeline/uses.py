@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..syntax import nodes as ir
-from .frames import Frame, Site
+from .frames import Frame, Loop, Site
 from .values import Obj, Value, alternatives, objects
 
 _TESTS = ("is", "is not", "==", "!=", "not")
+_MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
+_SHORTEN = ("itertools.islice", "builtins.zip")
+_PRINT = "builtins.print"
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
 
 
@@ -77,4 +80,55 @@ def unvisited_calls(frames: Iterable[Frame], method: str, visited: Iterable[Site
         for unit in units.values()
         if method in unit.source.code
         for node in ir.walk(unit.module.body)
+    )
+
+
+def is_only_measured(site: Site, visited: frozenset[str] = frozenset()) -> bool:
+    """Whether nothing comes of the expression in its function, but the shape of some result."""
+    holder = parent(site)
+    match holder:
+        case ir.Attribute(name=name) if name in _MEASURES:
+            return True
+        case ir.Call() if site.frame.library_calls.get(holder) == "builtins.len":
+            return True
+        case ir.Assign(targets=[ir.Name(id=name)]) if site.frame.function is not None:
+            later = {
+                node
+                for node, _ in site.frame.seen
+                if isinstance(node, ir.Name) and node.id == name and node.start >= holder.end
+            }
+            # Where the name is given the result again, its later uses are being looked at already.
+            return name in visited or (
+                bool(later) and all(is_only_measured(site.at(n), visited | {name}) for n in later)
+            )
+        case ir.Attribute() | ir.Call() | ir.Argument() | ir.Operation():
+            return is_only_measured(site.at(holder), visited)
+        case ir.Subscript(value=whole) if whole is site.node:
+            return is_only_measured(site.at(holder), visited)
+    return False
+
+
+def is_only_a_label(site: Site) -> bool:
+    """Whether the value is printed, or goes beside a result, or says where to store one."""
+    match holder := parent(site):
+        case ir.Display():
+            return not isinstance(parent(site.at(holder)), ir.Subscript)
+        case ir.Argument():
+            call = parent(site.at(holder))
+            return isinstance(call, ir.Call) and site.frame.library_calls.get(call) == _PRINT
+        case ir.Format():
+            return is_only_a_label(site.at(holder))
+        case ir.Subscript():
+            statement = parent(site.at(holder))
+            return isinstance(statement, ir.Assign) and holder in statement.targets
+    return False
+
+
+def may_stop_early(loop: Loop) -> bool:
+    """Whether a `for` may end before its iterable does."""
+    statement, calls = loop.site.statement, loop.site.frame.library_calls
+    return statement is not None and any(
+        (isinstance(node, ir.Jump) and node.kind in ("break", "return") and node is not statement)
+        or (isinstance(node, ir.Call) and calls.get(node) in _SHORTEN)
+        for node in ir.walk(statement, into_functions=False)
     )

@@ -15,7 +15,7 @@ from .path_conditions import ALWAYS, Condition, Subject, compatible
 
 if TYPE_CHECKING:
     from ..index.modules import Unit
-    from .events import Event, Process, Read
+    from .events import Batch, Event, Process, Read
     from .frames import Loop, Site
 
 MAX_OPTIONS = 10
@@ -222,6 +222,9 @@ class Obj(Subject, Value):
     size: int | None = None
     """The number of elements of its largest tensor."""
     drawn_from: GlobalGenerator | None = None
+    batch: Batch | None = None
+    shrinks_in: tuple[Loop, ...] = ()
+    """The loops in which a container is emptied or replaced."""
     is_carried = False
     """Whether it stands for a constant that an earlier pass of a loop may have replaced."""
     in_hash_order = False

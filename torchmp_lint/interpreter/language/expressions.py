@@ -25,6 +25,7 @@ from ...timeline.values import (
     options,
 )
 from .. import containers, dataflow, heap, ranking
+from ..batches import note_kept
 from ..branching import Arm, branch
 from ..invocation import Invocation
 from ..machine import Machine
@@ -264,7 +265,9 @@ def _comprehension(m: Machine, node: ir.Comprehension) -> Value:
 def _clauses(m: Machine, node: ir.Comprehension, depth: int, made: Obj) -> None:
     if depth == len(node.clauses):
         if node.key is None:
-            heap.append(m, made, evaluate(m, node.element))
+            heap.append(m, made, element := evaluate(m, node.element))
+            m.here.node = node.element
+            note_kept(m, made, element)
         else:
             containers.store(m, made, evaluate(m, node.key), evaluate(m, node.element))
         return

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Opaque
 from ...timeline.facts import State, Tag, Whole
@@ -29,6 +28,7 @@ from ..branching import on_each
 from ..inheritance import observe
 from ..invocation import Invocation
 from ..machine import Machine
+from . import streams
 from .functions import Generators
 
 _MAX_UNROLLED = 8
@@ -102,13 +102,11 @@ def _drain(m: Machine, generator: Obj) -> Obj:
 
 def _of_vague(m: Machine, value: Obj) -> Obj:
     """Its elements are unknown, but the same ones each time."""
+    streams.note_iteration(m, value)
     if isinstance(listed := value.state.get(State.ELEMENTS), Obj):
         return listed
     source = Loop(m.tick(), m.site)
     element = dataflow.derived(m, [value], value.kind)
-    if value.kind is Kind.UNKNOWN and m.here.process.form is Form.LOADER:
-        # Another library's stream may shard itself.
-        m.here.process.reads_foreign_stream = True
     element.loops, element.process = (*value.loops, source), value.process
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]

@@ -262,6 +262,6 @@ def set_item(m: Machine, target: Value, index: Value, value: Value) -> None:
     elif target.kind in VAGUE and isinstance(index, Const):
         assign(m, target, target.items, Item(index.value), value)
     elif target.kind in VAGUE:
-        changed(m, target, Whole.CONTENTS)
+        changed(m, target, Whole.CONTENTS, (index, value))
         if not all(map(is_plain, alternatives(value))):
             m.emit(Export(payload(m, [value])))

@@ -25,6 +25,7 @@ from ...timeline.values import (
     objects,
 )
 from .. import heap, ranking
+from ..batches import note_rows_kept
 from ..branching import Arm, branch, on_each
 from ..control import Exit
 from ..inheritance import changed
@@ -102,6 +103,7 @@ def _augmented(m: Machine, node: ir.AugAssign) -> None:
             return target
         if isinstance(target, Obj) and target.kind is Kind.LIST and node.op == "+":
             heap.extend(m, target, m.as_list(value))
+            note_rows_kept(m, target, value)
             changed(m, target, Whole.CONTENTS)
             return target
         return operators.arithmetic(m, node.op, [target, value])
@@ -122,6 +124,9 @@ def _delete(m: Machine, node: ir.Delete) -> None:
         elif isinstance(target, ir.Attribute):
             for owner in objects(evaluate(m, target.value)):
                 m.store.set(owner, owner.attrs, target.name, None)
+        elif isinstance(target, ir.Subscript):
+            for container in objects(evaluate(m, target.value), Kind.LIST, Kind.DICT):
+                m.store.update(container, shrinks_in=m.here.loops)
 
 
 @_on(ir.Jump)

@@ -30,6 +30,7 @@ from ...timeline.events import (
 )
 from ...timeline.facts import ProcessState
 from ...timeline.values import NONE, NOTHING, Const, External, Kind, Mark, Obj, Value, known
+from .. import threads
 from ..registry import ANY_METHOD, context, function, method, special
 from ..tables.calls import Meaning
 from ..torch import memory
@@ -309,11 +310,14 @@ def _with_pool(m: Machine, handle: Obj, body: Body) -> None:
 
 @function(Meaning.THREAD_POOL)
 def _thread_pool(m: Machine, call: Invocation) -> Value:
-    return m.new(Kind.THREAD_POOL, call.name)
+    pool = m.new(Kind.THREAD_POOL, call.name)
+    threads.note_made(m, pool)
+    return pool
 
 
 @method(Kind.THREAD_POOL, _TASKS)
 def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
+    threads.note_task(m, handle)
     planned, sources = _task_call(m, call, is_pool=handle.maker.endswith("Pool"))
     target = call.get(0, "func", "fn") or m.unknown()
     result = in_thread(m, lambda: _run_task(m, call, planned, partial(m.invoke, target)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...interpreter import heap
+from ...interpreter.batches import note_kept, note_rows_kept
 from ...interpreter.containers import dict_view, lookup, or_else, store
 from ...interpreter.heap import element, entries
 from ...interpreter.inheritance import assign, changed
@@ -33,18 +34,21 @@ def _append(m: Machine, target: Obj, call: Invocation) -> None:
         call.args[-1] if call.args else m.unknown(),
         () if call.name == "insert" else None,
     )
+    note_kept(m, target, call.args[-1] if call.args else NONE)
     changed(m, target, Whole.CONTENTS)
 
 
 @method(Kind.LIST, "extend update")
 def _extend(m: Machine, target: Obj, call: Invocation) -> None:
     heap.extend(m, target, m.as_list(call.get(0) or m.unknown()))
+    note_rows_kept(m, target, call.get(0) or NONE)
     changed(m, target, Whole.CONTENTS)
 
 
 @method(Kind.LIST, "pop popleft remove clear sort reverse")
 def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
     m.store.update(target, exact=False, in_hash_order=target.in_hash_order and call.name != "sort")
+    m.store.update(target, shrinks_in=m.here.loops)
     for loop in m.here.loops:
         if loop not in target.loops:
             m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(target))
@@ -66,6 +70,8 @@ def _copy(m: Machine, source: Obj, call: Invocation) -> Value:
 def _get(m: Machine, target: Obj, call: Invocation) -> Value:
     index, default = call.get(0) or m.unknown(), call.get(1, "default") or NONE
     found = lookup(m, target, index)
+    if call.name == "pop":
+        m.store.update(target, shrinks_in=m.here.loops)
     if isinstance(index, Const) and index.value in target.items and found is not None:
         if call.name == "pop":
             assign(m, target, target.items, index.value, None)
@@ -108,16 +114,21 @@ def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
 
 @method(CONTAINERS, ANY_METHOD)
 def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
+    if call.name in ("clear", "popitem"):
+        m.store.update(target, shrinks_in=m.here.loops)
     return m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
 
 
 @function(Meaning.SEQUENCE)
 def _sequence(m: Machine, call: Invocation) -> Value:
     made = m.new(Kind.TUPLE if call.last_name == "tuple" else Kind.LIST)
+    is_bounded = call.last_name == "deque" and call.get(1, "maxlen") not in (None, NONE)
     if call.args:
-        heap.extend(m, made, m.as_list(call.args[0]))
+        heap.extend(m, made, source := m.as_list(call.args[0]))
+        if source.tag is Tag.BATCHES and source.site.node is m.here.node and not is_bounded:
+            note_kept(m, made, element(m, source), is_whole_pass=True)
     made.exact &= call.last_name in ("list", "tuple")
-    made.tag = Tag.SET if call.last_name.endswith("set") else None
+    made.tag = Tag.SET if call.last_name.endswith("set") else Tag.BOUNDED if is_bounded else None
     made.in_hash_order &= call.last_name != "sorted"
     return made
 

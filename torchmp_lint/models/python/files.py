@@ -11,12 +11,14 @@ from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import State, Tag
 from ...timeline.values import FALSE, Kind, Mark, Obj, Value, alternatives, known
+from .. import threads
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
 from ..torch import memory
 from ..torch.tensors import placed
 from . import paths
 
+_WITHOUT_MODE = ("lmdb.open", "cv2.VideoCapture", "decord.VideoReader")
 _TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
 _MODES = {"r": PathAction.READ, "w": PathAction.WRITE}
 _PATH_ACTIONS = {
@@ -26,7 +28,9 @@ _PATH_ACTIONS = {
     "write_text": PathAction.WRITE,
     "write_bytes": PathAction.WRITE,
 }
-_QUIET_FILE_METHODS = ("close", "flush", "fileno", "keys", "namelist", "infolist", "getnames")
+_QUIET_FILE_METHODS = frozenset(
+    """close flush fileno keys namelist infolist getnames isOpened release get_avg_fps""".split()
+)
 
 
 @function(Meaning.OPEN)
@@ -41,7 +45,7 @@ def _open(m: Machine, call: Invocation) -> Value:
     if call.name == "builtins.open":
         path = call.get(0, "file")
         return named(_open_path(m, call, path, call.get(1, "mode")), path)
-    return _handle(m, call, None if call.name == "lmdb.open" else call.get(1, "mode"))
+    return _handle(m, call, None if call.name in _WITHOUT_MODE else call.get(1, "mode"))
 
 
 def named(made: Obj, name: Value | None) -> Obj:
@@ -82,8 +86,8 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
     if handle.tag is Tag.MEMORY_MAP:
         # Its readers have no position to share.
         return m.data()
-    if call.name == "get" and handle.tag is Tag.HDF5:
-        return handle
+    if call.name == "get" and handle.maker in ("h5py.File", "cv2.VideoCapture"):
+        return handle if handle.tag is Tag.HDF5 else m.data()
     if call.name.startswith("write"):
         paths.note_data(m, handle, call.values)
         m.emit(FileWrite())
@@ -118,7 +122,11 @@ def _write_files(m: Machine, call: Invocation) -> Value:
         paths.note_use(m, PathAction.MAKE_FOLDER, call.get(0, "name", "path"), tolerant=tolerant)
     if not _is_repeatable(m, call):
         m.emit(FileWrite())
-    return m.unknown() if call.last_name[:1].isupper() else m.data()
+    if not call.last_name[:1].isupper():
+        return m.data()
+    writer = m.new(Kind.UNKNOWN, call.name)
+    threads.note_made(m, writer)
+    return writer
 
 
 @function(Meaning.SAVE)

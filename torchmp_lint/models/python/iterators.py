@@ -11,7 +11,7 @@ from ...interpreter.machine import Machine
 from ...timeline.events import Wait, WaitFor
 from ...timeline.facts import Tag, Whole
 from ...timeline.frames import Loop
-from ...timeline.values import CONTAINERS, NOTHING, Const, Flag, Kind, Obj, Value
+from ...timeline.values import CONTAINERS, NOTHING, Const, Flag, Kind, Obj, Value, objects
 from ..registry import function, method
 from ..tables.calls import Meaning
 
@@ -41,6 +41,8 @@ def _len(m: Machine, call: Invocation) -> Value:
         observe(m, given, Whole.CONTENTS, given)
         if count := heap.length(given):
             return Flag(count, m.tick())
+    elif isinstance(given, Obj) and given.kind in (Kind.TENSOR, Kind.DATASET) and given.length:
+        return Flag(given.length, m.tick())
     return m.data()
 
 
@@ -64,6 +66,10 @@ def _next(m: Machine, call: Invocation) -> Value:
 def _advance(m: Machine, source: Obj, call: Invocation) -> Value:
     if source.tag is Tag.BATCHES:
         m.emit(Wait(WaitFor.BATCH))
+        batches = [each.batch for each in objects(element(m, source)) if each.batch]
+        for loop in m.here.loops[-1:] if batches else ():
+            if loop not in source.loops:
+                m.store.update(loop, loader=batches[0].launch)
     for loop in m.here.loops:
         if loop not in source.loops:
             m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(source))

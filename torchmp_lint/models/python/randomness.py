@@ -64,7 +64,8 @@ def spread_of_draws(m: Machine, generator: GlobalGenerator) -> Spread:
 @function(Meaning.GENERATOR)
 def _generator(m: Machine, call: Invocation) -> Value:
     generator = m.new(Kind.GENERATOR, call.name)
-    if _is_constant(call):
+    # A new `torch.Generator` always has the same seed.
+    if _is_constant(call) or call.name == "torch.Generator":
         generator.state[State.SEEDED] = Const(True)
     return generator
 

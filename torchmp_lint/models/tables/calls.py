@@ -197,7 +197,11 @@ class Meaning(Enum):
         + _in("datetime", "datetime.now datetime.utcnow datetime.today date.today")
         + "os.getpid os.urandom uuid.* secrets.* tempfile.*"
     )
-    OPEN = "builtins.open h5py.File zipfile.ZipFile tarfile.open gzip.open numpy.load lmdb.open"
+    OPEN = (
+        "builtins.open h5py.File zipfile.ZipFile tarfile.open gzip.open numpy.load lmdb.open "
+        "tarfile.TarFile gzip.GzipFile bz2.open lzma.open codecs.open "
+        "cv2.VideoCapture decord.VideoReader av.open"
+    )
     WRITE_FILES = (
         _in("os", "remove unlink rename replace rmdir mkdir makedirs")
         + _in("shutil", "rmtree copy copy2 copyfile copytree move")

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from ...interpreter import dataflow
 from ...interpreter.branching import on_each
 from ...interpreter.heap import element, entries, leaves, many, worth_keeping
-from ...interpreter.inheritance import Persistent
+from ...interpreter.inheritance import WorkerCopies
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.spreads import spread_of
 from ...settings.launchers import Form
 from ...timeline.events import (
+    Batch,
     Cuda,
     Obstacle,
     Opaque,
@@ -44,14 +45,22 @@ from ..processes import counts, launching
 from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import Meaning
-from . import samplers
+from . import batches, samplers
 
-_OPTIONS = ("collate_fn", "pin_memory", "persistent_workers", *samplers.LOADER_OPTIONS)
+_OPTIONS = (
+    "batch_size",
+    "collate_fn",
+    "pin_memory",
+    "persistent_workers",
+    *samplers.LOADER_OPTIONS,
+)
 
 
 @dataclass
 class _Records:
     cargo: dict[Obj, launching.Cargo] = field(default_factory=dict)
+    sent: dict[Obj, Batch] = field(default_factory=dict)
+    """By loader, from the start of its workers until its batches are made."""
 
 
 @function(Form.LOADER)
@@ -77,8 +86,8 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     elif call.open and not asked:
         m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT), loader.site)
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
-        for copied in payload(m, [loader.attrs.get(row.target, NONE)]).objects:
-            m.notes(Persistent).loaders.setdefault(copied, []).append(loader)
+        copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
+        m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
 
 
 @special(Kind.LOADER, "__iter__")
@@ -86,7 +95,9 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
 def _batches(m: Machine, loader: Obj, call: Invocation) -> Obj:
     workers = m.library.launchers[loader.maker].workers
     on_each(m, loader.attrs.get(workers, NONE), lambda count: _iterate(m, loader, count))
-    result = many(m, samplers.batch_of(m, loader, lambda dataset: fetch(m, dataset, 0)))
+    batch = samplers.batch_of(m, loader, lambda dataset: fetch(m, dataset, 0))
+    batch.batch = m.notes(_Records).sent.pop(loader, None)
+    result = many(m, batch)
     result.tag = Tag.BATCHES
     return result
 
@@ -124,6 +135,8 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> None
     sent = launching.send_arguments(m, started, [dataset, collate, initialise], cargo, loader.site)
     process = launching.child(m, started, started, count)
     process.payload = sent
+    m.notes(WorkerCopies).add(loader, sent.objects, is_persistent=False)
+    samples: list[Value] = []
 
     def body() -> None:
         m.configure(ProcessState.THREADS, Const(1))
@@ -131,10 +144,10 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> None
         if initialise != NONE:
             m.call(initialise, launching.rank(m, process))
         sample = on_each(m, dataset, lambda each: fetch(m, each, 0))
-        if collate != NONE:
-            m.call(collate, many(m, sample))
+        samples.append(sample if collate == NONE else m.call(collate, many(m, sample)))
 
     launching.run(m, process, body)
+    m.notes(_Records).sent[loader] = batches.sent_by(m, started, next(iter(samples), None))
     if known(loader.attrs.get("pin_memory")) is True:
         m.emit(Cuda("initialises CUDA to pin memory", uses=False))
     m.emit(Wait(WaitFor.BATCH))
@@ -158,9 +171,12 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
                 m.here.process.target = m.here.process.target or m.attribute(dataset, hook)
                 if hook == "__iter__":
                     return element(m, m.as_list(dataset))
+                index = m.new(Kind.DATA, tag=Tag.SAMPLE_INDEX)
                 if hook == "__getitems__":
-                    return element(m, m.as_list(m.call_method(dataset, hook, many(m, m.data()))))
-                return m.call_method(dataset, hook, m.data())
+                    return element(m, m.as_list(m.call_method(dataset, hook, many(m, index))))
+                return m.call_method(dataset, hook, index)
+    if dataset.maker.endswith(".TensorDataset") and not dataset.held:
+        return m.new(Kind.TENSOR)
     # A library's dataset: it reads the datasets and calls the transforms that it was given.
     samples: list[Value] = [m.data()]
     for held in dataset.held:
@@ -192,6 +208,8 @@ def _wrapper(m: Machine, call: Invocation) -> Value:
 @method(Kind.DATASET, "__init__")
 def _keep(m: Machine, dataset: Obj, call: Invocation) -> None:
     m.store.update(dataset, held=worth_keeping(call.values), spread=spread_of(m, call.values))
+    sized_by = {"TensorDataset": call.get(0), "Subset": call.get(1, "indices")}
+    m.store.update(dataset, length=batches.length_of(m, sized_by.get(dataset.maker.split(".")[-1])))
 
 
 @special(Kind.DATASET, "__getitem__")

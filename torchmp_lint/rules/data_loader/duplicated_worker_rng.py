@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed
-from ...timeline.facts import GlobalGenerator
+from ...timeline.facts import GlobalGenerator, State
 from ...timeline.happens_before import are_several
+from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
+from ...timeline.uses import is_only_measured
 from ...timeline.values import Obj
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
@@ -18,6 +20,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     A generator object is copied into each worker with its state. A fork also copies the global
     generators of torch and NumPy. Augmentations, noise and exploration then repeat across workers.
+    So they do when a `worker_init_fn` or a pool's initializer gives every worker the same seed.
 
     ## Example
 
@@ -37,14 +40,22 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
-    global generators of its own workers.
+    global generators of its own workers. The numbers only probe a shape. Workers that share a seed
+    are given different work, as trials are.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
         seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
         for draw in child.all(Draw):
-            if draw.source not in seeded and _is_copied(timeline, draw, launch):
-                first.setdefault((child, draw.source), draw)
+            if (child, draw.source) in first:
+                continue
+            if draw.source in seeded:
+                is_repeated = not draw.indirect and one_seed_for_all(timeline, draw) is not None
+            else:
+                is_repeated = _is_copied(timeline, draw, launch)
+            # Ranks are often meant to draw alike, and their libraries seed them so.
+            if is_repeated and not launch.launcher.ranks and not is_only_measured(draw.site):
+                first[child, draw.source] = draw
     for (child, source), draw in first.items():
         assert child.launch is not None
         generator = source if isinstance(source, Obj) else None
@@ -53,15 +64,29 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
             for (process, other), each in first.items()
             if other == source and (generator or each.site.node is draw.site.node)
         ]
-        if are_several(alike, generator):
-            trace = [started(child.launch), did(draw, "gets the same numbers as the others")]
+        trace = [started(child.launch), did(draw, "gets the same numbers as the others")]
+        if (seed := one_seed_for_all(timeline, draw)) is not None and not seed.is_drawn:
+            yield Violation(
+                draw.site,
+                "several workers draw the same random numbers here, since all get one seed",
+                [trace[0], did(seed, "seeds every worker alike"), trace[1]],
+                f"{EVERYWHERE}, silently",
+                "add the worker's number to the seed."
+                if child.form is not Form.LOADER
+                else "drop this seeding, since DataLoader seeds its workers, "
+                "or use `get_worker_info().seed`.",
+                launch=child.launch,
+                needs_several=True,
+            )
+        elif are_several(alike, generator):
+            is_copy = generator is not None and not _is_made_anew(generator, child)
             yield Violation(
                 draw.site,
                 "several workers draw the same random numbers here, from copies of one generator",
                 [TracePoint(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
-                f"{EVERYWHERE if generator else _where(timeline, child.launch, source)}, silently",
+                f"{EVERYWHERE if is_copy else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
                 launch=child.launch,
                 needs_several=True,
@@ -77,11 +102,16 @@ def _where(timeline: Timeline, launch: Launch, source: GlobalGenerator | Obj) ->
     return where_forked(timeline, launch) + loaded
 
 
+def _is_made_anew(generator: Obj, worker: Process) -> bool:
+    """Whether a spawned worker gets one of its own, with a fresh seed, by importing the program."""
+    seeds = (each for each in generator.process.all(Seed) if each.source is generator)
+    is_seeded = State.SEEDED in generator.state or any(each.at_import for each in seeds)
+    return generator.at_import and not is_seeded and generator not in worker.payload.objects
+
+
 def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
-    if launch.launcher.ranks:
-        # Ranks are often meant to draw alike, and their libraries seed them so.
-        return False
     if isinstance(draw.source, Obj):
-        return draw.source.process is not draw.process
+        is_inherited = timeline.inherits(launch) or not _is_made_anew(draw.source, draw.process)
+        return draw.source.process is not draw.process and is_inherited
     is_direct = draw.source.survives_fork and not draw.indirect
     return is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import FileRead
+from ...timeline.events import FileRead, Process
 from ...timeline.facts import Tag
 from ...timeline.happens_before import are_several
 from ...timeline.timeline import Timeline
@@ -10,6 +10,11 @@ from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, forked, where_forked
 
 _OLD_HDF5 = ", with older builds of HDF5; where workers are spawned, the handle does not pickle"
+_ASK_WHICH_PROCESS = (
+    "os.getpid",
+    "multiprocessing.current_process",
+    "torch.utils.data.get_worker_info",
+)
 
 
 @rule("TMP504", "forked-file-handle", hides=("TMP202",))
@@ -17,15 +22,15 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Violation]:
     """Several forked workers read through one file handle that their parent opened.
 
     They share one file position, so one worker's seek moves another's read. Plain files return the
-    wrong records, and zip and npz files report corruption. HDF5 files do so with older builds only:
-    h5py 3.16 reads them correctly. No handle can be pickled for a spawned worker.
+    wrong records, and zip and npz files report corruption. The video readers of OpenCV, PyAV and
+    decord return the wrong frames, raise or hang. No handle can be pickled for a spawned worker.
 
     ## Example
 
     ```python
     class Packed(Dataset):
         def __init__(self, path):
-            self.file = h5py.File(path)
+            self.file = zipfile.ZipFile(path)
     ```
 
     ## Use instead
@@ -34,18 +39,19 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Violation]:
     class Packed(Dataset):
         def __getitem__(self, index):
             if self.file is None:
-                self.file = h5py.File(self.path)
+                self.file = zipfile.ZipFile(self.path)
     ```
 
     ## Silent when
 
-    Each worker opens the file itself, or the file is memory-mapped.
+    Each worker opens the file itself, or keeps it in a cache by process id, or the file is
+    memory-mapped. An HDF5 file is a near miss: only older builds fail, and h5py 3.16 does not.
     """
     reads = [
         (read, launch)
         for child, launch in timeline.forked_workers()
         for read in child.all(FileRead)
-        if read.handle.process is not child
+        if read.handle.process is not child and not _reopens(timeline, child, read)
     ]
     for read, launch in reads:
         handle = read.handle
@@ -61,6 +67,16 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Violation]:
                 ],
                 where_forked(timeline, launch) + _OLD_HDF5 * (handle.tag is Tag.HDF5),
                 "open the file in each worker, at its first use.",
+                near_miss=handle.tag is Tag.HDF5,
                 about=frozenset({launch}),
                 needs_several=True,
             )
+
+
+def _reopens(timeline: Timeline, child: Process, read: FileRead) -> bool:
+    """Whether the worker asks which process it is, and may read a handle of its own there."""
+    calls = (name for frame in timeline.frames_of(child) for name in frame.library_calls.values())
+    return any(name in _ASK_WHICH_PROCESS for name in calls) and any(
+        other.site.node is read.site.node and other.handle.process is child
+        for other in child.all(FileRead)
+    )

@@ -3,19 +3,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...settings.launchers import Form
-from ...timeline.events import DatasetChange
+from ...timeline.events import DatasetChange, Launch, Process
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
+from ...timeline.uses import may_stop_early
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
+
+_Passes = list[tuple[Process, Launch]]
 
 
 @rule("TMP505", "stale-persistent-workers")
 def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
-    """The parent changes a dataset after persistent DataLoader workers have copied it.
+    """The parent changes a dataset after DataLoader workers have copied it.
 
     With `persistent_workers=True` the workers outlive the epoch, and keep the dataset as it was
-    when they started. A later `set_epoch` or change of transform never reaches them.
+    when they started. A later `set_epoch` or change of transform never reaches them. Other workers
+    keep their copy until the epoch ends, so they miss a change inside the loop over the loader.
 
     ## Example
 
@@ -32,7 +36,8 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The value is in shared memory, or belongs to a sampler, which runs in the parent.
+    The value is in shared memory, or belongs to a sampler, which runs in the parent. The workers
+    do not persist, and the loop only updates entries for the next epoch.
     """
     passes = [(child, launch) for child, launch in timeline.workers if launch.form is Form.LOADER]
     for change in timeline.all(DatasetChange):
@@ -41,25 +46,50 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
             for c, launch in passes
             if launch.handle is change.loader and launch.process is change.process
         ]
-        earlier = [
-            launch for _, launch in own if may_precede(launch, change, beyond=change.loader.loops)
-        ]
-        later = [
-            child
-            for child, launch in own
-            if may_precede(change, launch, beyond=change.loader.loops)
-        ]
-        if earlier and any(timeline.looks_at(child, change.owner, change.key) for child in later):
-            yield Violation(
-                change.site,
-                "this changes the dataset after its persistent workers copied it, "
-                "so they never see it",
-                [
-                    TracePoint(
-                        earlier[0].process, earlier[0].site, "the workers copy the dataset", "start"
-                    ),
-                    did(change, "changes only the parent's copy"),
-                ],
-                f"{EVERYWHERE}, silently",
-                "drop `persistent_workers`, or keep the value in shared memory.",
-            )
+        if launch := _persisting(timeline, change, own):
+            message = "after its persistent workers copied it, so they never see it"
+            advice = "drop `persistent_workers`, or keep the value in shared memory."
+        elif launch := _iterating(timeline, change, own):
+            message = "while workers go through their copies of it, so they do not see it"
+            advice = "change it before the loop over the loader, or keep it in shared memory."
+        else:
+            continue
+        yield Violation(
+            change.site,
+            f"this changes the dataset {message}",
+            [
+                TracePoint(launch.process, launch.site, "the workers copy the dataset", "start"),
+                did(change, "changes only the parent's copy"),
+            ],
+            f"{EVERYWHERE}, silently",
+            advice,
+            launch=launch,
+        )
+
+
+def _persisting(timeline: Timeline, change: DatasetChange, passes: _Passes) -> Launch | None:
+    beyond = change.loader.loops
+    later = [child for child, launch in passes if may_precede(change, launch, beyond)]
+    if change.is_persistent and any(timeline.looks_at(c, change.owner, change.key) for c in later):
+        return next((launch for _, launch in passes if may_precede(launch, change, beyond)), None)
+    return None
+
+
+def _iterating(timeline: Timeline, change: DatasetChange, passes: _Passes) -> Launch | None:
+    for child, launch in passes:
+        loop = next((each for each in change.own_loops if each.loader is launch), None)
+        if loop is None or not timeline.looks_at(child, change.owner, change.key):
+            continue
+        launches = [each for each in change.process.all(Launch) if each.form is Form.LOADER]
+        restarts = any(loop in each.loops for each in launches)
+        # Entries that are updated batch by batch are meant for the next epoch.
+        is_for_later = not isinstance(change.key, str) and any(
+            may_precede(change, each, change.owner.loops) for each in launches
+        )
+        is_last = may_stop_early(loop) and any(e.subject.born > loop.born for e in change.path)
+        readers = {look.frame.code_id for look in timeline.looks(child, change.owner, change.key)}
+        # The parent may set it for samples that it fetches itself.
+        is_for_parent = any(each.code_id in readers for each in timeline.frames_of(change.process))
+        if not (restarts or is_for_later or is_last or is_for_parent):
+            return launch
+    return None

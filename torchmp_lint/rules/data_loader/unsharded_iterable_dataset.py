@@ -37,7 +37,8 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
-    and random, or it comes from a queue or from another library, which may shard it.
+    and random, or it comes from a queue or from another library's iterable, which may shard
+    it. Using such a library to build each sample does not count.
     """
     for child, launch in timeline.workers:
         target = child.target

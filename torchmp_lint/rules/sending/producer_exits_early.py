@@ -35,7 +35,8 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The sender waits for a signal afterwards, never ends, sends NumPy or plain values, or is a
-    pool's worker; CPU tensors are sent under the `file_system` sharing strategy.
+    pool's worker that `maxtasksperchild` does not retire; CPU tensors are sent under the
+    `file_system` sharing strategy. Reading a queue that was filled beforehand is no such wait.
     """
     for child, launch in timeline.workers:
         for send in filter(may_outlast_sender, child.all(Send)):
@@ -44,6 +45,8 @@ def producer_exits_early(timeline: Timeline) -> Iterator[Violation]:
                 "this process can exit before the tensor that it sends is received",
                 [started(launch), did(send, "sends a handle that works only while it lives")],
                 "Linux, and everywhere for CUDA tensors",
-                "wait for a signal from the receiver before returning, or send a NumPy array.",
+                "return a NumPy array, or let the pool keep its workers."
+                if launch.tasks_per_worker
+                else "wait for a signal from the receiver before returning, or send a NumPy array.",
                 hosts=ALL_HOSTS if send.payload.on_cuda else LINUX_HOSTS,
             )

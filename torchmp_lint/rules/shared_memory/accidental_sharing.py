@@ -2,15 +2,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Access, Read, Send, Unshare, Wait, WaitFor, Write
+from ...timeline.events import Access, Read, Send, Share, Step, Unshare, Wait, WaitFor, Write
+from ...timeline.facts import State
 from ...timeline.handoffs import alternate
 from ...timeline.happens_before import common_loops, in_one_pass, may_precede
 from ...timeline.parallelism import may_follow
-from ...timeline.races import Race
+from ...timeline.path_conditions import ALWAYS
+from ...timeline.races import Race, is_model_part
 from ...timeline.timeline import Timeline
-from ...timeline.values import Obj
+from ...timeline.values import Kind, Obj, marks, objects
 from ..catalogue import FixKind, Violation, rule
 from ..traces import did, pickling_hosts, where_pickled
+
+_BLANK = ("torch.zeros", "torch.empty")
 
 
 @rule("TMP307", "accidental-sharing", fix=FixKind.CLONE)
@@ -39,8 +43,13 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    `share_memory()` shows that sharing is meant; the value is cloned first; the sender waits for
-    an answer before it changes the value and sends it again; a process may have moved it to CUDA.
+    Sharing is plainly meant: the write holds a lock, or `share_memory()` is called on the value or
+    on another tensor of the same object. The value is cloned first; the sender waits for an answer
+    before it changes the value and sends it again; a process may have moved it to CUDA.
+
+    A program that seems to rely on the sharing is a near miss: a worker fills a blank tensor, one
+    process trains a model that another runs, the parent updates a running worker's argument, or the
+    tensor is on CUDA.
     """
     reads = [
         each for each in timeline.all(Read) if each.shared and not (each.is_alias or each.is_copy)
@@ -50,6 +59,8 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
             *_shared_already(write, reads),
             *_sent_last_pass(write, reads),
         ):
+            if _is_meant(write, storage, send):
+                continue
             yield Violation(
                 write.site,
                 "this changes a tensor that pickling has shared, so another process sees it change",
@@ -65,11 +76,39 @@ def accidental_sharing(timeline: Timeline) -> Iterator[Violation]:
                 f"{where_pickled(send)}, silently",
                 "work on a clone or a deep copy. If sharing is meant, call `share_memory()`.",
                 about=frozenset({storage.root, send.launch} - {None}),
+                near_miss=_may_be_meant(write, storage, send, reader),
                 event=send,
                 races=[Race(write, reader, storage)],
                 hosts=pickling_hosts(timeline, send),
             )
             break
+
+
+def _is_meant(write: Write, storage: Obj, send: Send) -> bool:
+    """Whether it is written under a lock, or belongs to an object that is built to be shared."""
+    if any(lock.kind is not Kind.THREAD_LOCK for lock in write.locks):
+        return True
+    for holder in send.payload.objects:
+        members = [each for value in holder.attrs.values() for each in objects(value)]
+        if holder.kind is Kind.INSTANCE and storage.root in members:
+            shares = (e for each in members for e in marks(each.state.get(State.SHARED), ALWAYS))
+            if any(isinstance(each, Share) for each in shares):
+                return True
+    return False
+
+
+def _may_be_meant(write: Write, storage: Obj, send: Send, reader: Access) -> bool:
+    """Whether the program would stop working with a copy, as if it relied on the sharing."""
+    if send.channel is not None and write.process is send.process:
+        return False
+    # A blank tensor that is handed to a worker is there to be filled.
+    is_blank = storage.maker.startswith(_BLANK) and not is_model_part(storage)
+    is_published = write.process is send.process and not send.is_task
+    # Workers train what the parent then uses, or one trains what the others run.
+    is_collected = is_model_part(storage) and isinstance(write, Step) and not send.is_task
+    is_collected &= write.process.group is None and write.process is not reader.process
+    # `share_memory_()` does nothing on CUDA, so leaving it out says nothing.
+    return is_blank or is_published or is_collected or storage in send.payload.on_cuda
 
 
 def _shared_already(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:

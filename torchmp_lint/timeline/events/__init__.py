@@ -41,6 +41,7 @@ from .environment import (
     LibraryCall,
     Seed,
     Setting,
+    ThreadWork,
 )
 from .launches import (
     FixStartMethod,
@@ -52,6 +53,7 @@ from .launches import (
     WorkerInfo,
     Workers,
 )
+from .loading import Batch, DatasetChange, Keep
 from .payload import Payload
 from .tensors import (
     Access,
@@ -66,12 +68,13 @@ from .tensors import (
     Unshare,
     Write,
 )
-from .variables import Assignment, DatasetChange, GlobalRead
+from .variables import Assignment, GlobalRead
 
 __all__ = [
     "Access",
     "Assignment",
     "Autograd",
+    "Batch",
     "Change",
     "Clock",
     "Collective",
@@ -94,6 +97,7 @@ __all__ = [
     "Import",
     "Join",
     "JoinGroup",
+    "Keep",
     "Launch",
     "LibraryCall",
     "Loss",
@@ -122,6 +126,7 @@ __all__ = [
     "Sleep",
     "Starts",
     "Step",
+    "ThreadWork",
     "Unfollowed",
     "UnsetRead",
     "Unshare",

@@ -102,3 +102,17 @@ class ConfigurationRead(Event):
     EFFECT = Effect.READ_FILE
 
     failure: UnreadFile | None = None
+
+
+@dataclass(eq=False, repr=False)
+class ThreadWork(Event):
+    """A library object starts threads of its own, leaves work to them, or ends them."""
+
+    EFFECT = Effect.NONE
+
+    threads: Obj | str
+    """The object that has them, or the name of a library that has one set for all its objects."""
+    what: str
+    starts: bool = False
+    waits: bool = False
+    ends: bool = False

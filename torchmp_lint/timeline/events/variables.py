@@ -72,14 +72,3 @@ class GlobalRead(Event):
             and each.tag is not Tag.FILE_LOCK
         ]
         return next(iter(self.shared or primitives), None)
-
-
-@dataclass(eq=False, repr=False)
-class DatasetChange(Event):
-    """Changes an object that persistent DataLoader workers have a copy of."""
-
-    EFFECT = Effect.SHARE
-
-    loader: Obj
-    owner: Obj
-    key: Hashable

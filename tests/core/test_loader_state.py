@@ -1,0 +1,300 @@
+"""What becomes of a loader's batches and of its dataset's state, form by form."""
+
+import textwrap
+
+import pytest
+
+ERROR, NEAR_MISS, SILENT = "error", "near miss", None
+
+
+def verdict(program, text, code, **parts):
+    text = textwrap.dedent(text)
+    for name, part in parts.items():
+        indent = next(line for line in text.split("\n") if f"<{name}>" in line).split("<")[0]
+        text = text.replace(f"<{name}>", part.replace("\n", f"\n{indent}"))
+    found = program(text).findings(strict=True)
+    assert "TMP001" not in {each.code for each in found}
+    return next((NEAR_MISS if e.near_miss else ERROR for e in found if e.code == code), SILENT)
+
+
+KEEPS = """
+    import collections, itertools, resource
+
+    class Rows(Dataset):
+        def __len__(self):
+            return 4000
+        def __getitem__(self, i):
+            return torch.rand(4), i, "name"
+
+    if __name__ == "__main__":
+        kept, loader = [], DataLoader(Rows(), 2, num_workers=2)
+        <body>
+"""
+EACH = "for x, y, name in loader:\n    "
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (EACH + "kept.append(y)", ERROR),
+        (EACH + "kept.append((name, x.view(-1).data))", ERROR),
+        (EACH + "kept.extend(x)", ERROR),
+        (EACH + "kept += [x]", ERROR),
+        ("kept = {}\n" + EACH + "kept[name] = x", ERROR),
+        ("for i, batch in enumerate(loader): kept.append(batch[0])", ERROR),
+        ("torch.cat([y for _, y, _ in loader])", ERROR),
+        ("it = iter(loader)\nfor _ in range(1500): kept.append(next(it))", ERROR),
+        ("loader = DataLoader(Rows(), 8, num_workers=2)\n" + EACH + "kept.append(y)", SILENT),
+        (
+            "loader = DataLoader(Rows(), 8, num_workers=2)\nfor _ in range(3):\n"
+            "    for batch in loader: kept.append(batch)",
+            ERROR,
+        ),
+        ("loader = DataLoader(load(), num_workers=2)\n" + EACH + "kept.append(y.cpu())", NEAR_MISS),
+        (EACH + "kept.append(y)\n    if len(kept) > 9: break", NEAR_MISS),
+        ("for batch in itertools.islice(loader, 9): kept.append(batch)", NEAR_MISS),
+        (EACH + "kept.append(name)", SILENT),
+        (EACH + "kept.append(y.clone())", SILENT),
+        (EACH + "kept.append(y + 0)", SILENT),
+        (EACH + "kept.append(x[y > 0])", SILENT),
+        (EACH + "kept.append(y.tolist())", SILENT),
+        (EACH + "kept.extend(y.numpy())", SILENT),
+        (EACH + "kept.append(y.cuda().cpu())", SILENT),
+        (EACH + "kept.append(y.to(device_of_choice()).cpu())", SILENT),
+        (EACH + "kept.append(y.to('cuda' if torch.cuda.is_available() else 'cpu'))", SILENT),
+        (EACH + "if y.sum() < 9: kept.append(y)", SILENT),
+        (EACH + "kept.append(y)\n    if len(kept) > 9: kept = []", SILENT),
+        (EACH + "kept.append(y)\n    if len(kept) > 9: kept.pop(0)", SILENT),
+        (EACH + "kept.append(y)\n    del kept[:-9]", SILENT),
+        (EACH + "[].append(y)", SILENT),
+        ("kept = collections.deque(maxlen=9)\n" + EACH + "kept.append(y)", SILENT),
+        ("sum(y for _, y, _ in loader)", SILENT),
+        ("mp.set_sharing_strategy('file_system')\nlist(loader)", SILENT),
+        ("resource.setrlimit(resource.RLIMIT_NOFILE, (8192, 8192))\nlist(loader)", SILENT),
+        ("list(DataLoader(Rows(), num_workers=2, pin_memory=True))", SILENT),
+        ("list(DataLoader(Rows()))", SILENT),
+    ],
+)
+def test_keeping_batches(program, body, expected):
+    assert verdict(program, KEEPS, "TMP506", body=body) == expected
+
+
+STATE = """
+    import numpy as np
+
+    class Rows(Dataset):
+        def __init__(self):
+            self.paths, self.cache, self.seen, self.count, self.file = list_files(), {}, [], 0, None
+            self.hits, self.shared = np.zeros(9), torch.zeros(9).share_memory_()
+        def __getitem__(self, i):
+            <fetch>
+
+    if __name__ == "__main__":
+        rows = Rows()
+        loader = DataLoader(rows, num_workers=2)
+        <use>
+"""
+CACHE = "if {0} not in self.cache:\n    self.cache[{0}] = {1}\nreturn self.cache[{0}]"
+BY_INDEX = CACHE.format("i", "parse(i)")
+ONCE, EPOCHS = "list(loader)", "for _ in range(3): list(loader)"
+
+
+@pytest.mark.parametrize(
+    ("fetch", "use", "expected"),
+    [
+        (BY_INDEX, EPOCHS, ERROR),
+        (BY_INDEX, f"{ONCE}\n{ONCE}", ERROR),
+        (BY_INDEX, f"{ONCE}\nprint(len(rows.cache))", ERROR),
+        ("path = self.paths[i]\n" + CACHE.format("path", "parse(path)"), EPOCHS, ERROR),
+        ("shard = i // 9\n" + CACHE.format("shard", "parse(shard)"), EPOCHS, NEAR_MISS),
+        (BY_INDEX, ONCE, SILENT),
+        (BY_INDEX, f"next(iter(loader))\n{ONCE}", SILENT),
+        (BY_INDEX, f"for i in range(9): rows[i]\n{EPOCHS}", SILENT),
+        (BY_INDEX, f"rows.cache = mp.Manager().dict()\n{EPOCHS}", SILENT),
+        (BY_INDEX, "for _ in range(3): list(DataLoader(Rows(), num_workers=2))", SILENT),
+        (BY_INDEX, "for _ in range(3): list(DataLoader(rows, num_workers=2))", ERROR),
+        (CACHE.format("i", "open(i)"), EPOCHS, SILENT),
+        ("self.file = self.file or open('a')", f"{EPOCHS}\nrows.file.close()", SILENT),
+        ("self.count += 1", f"{ONCE}\nprint(rows.count)", ERROR),
+        ("self.count += 1", f"print(rows.count)\n{EPOCHS}", SILENT),
+        ("self.count += 1\nreturn min(self.count, 100)", EPOCHS, ERROR),
+        ("self.count += 1\nreturn self.count % 10", EPOCHS, SILENT),
+        ("self.count += 1\nif self.count > 9: self.count = 0", EPOCHS, SILENT),
+        ("self.seen.append(i)", f"{ONCE}\nprint(rows.seen)", ERROR),
+        ("self.seen.append(i)", EPOCHS, SILENT),
+        ("self.hits[i] += 1", f"{ONCE}\nprint(rows.hits)", ERROR),
+        ("self.shared[i] += 1", f"{ONCE}\nprint(rows.shared)", SILENT),
+    ],
+)
+def test_state_in_a_worker(program, fetch, use, expected):
+    assert verdict(program, STATE, "TMP507", fetch=fetch, use=use) == expected
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("for batch in loader: rows.count += 1", ERROR),
+        ("for batch in loader: rows.seen.append(batch)", ERROR),
+        ("it = iter(loader)\nfor step in range(9):\n    rows.count = step\n    next(it)", ERROR),
+        ("for epoch in range(3):\n    rows.count = epoch\n    list(loader)", SILENT),
+        ("for _ in range(3):\n    for batch in loader: rows.seen.append(batch)", SILENT),
+        ("for batch in loader:\n    if batch:\n        rows.count = 1\n        break", SILENT),
+        ("for batch in loader:\n    rows.count = 1\n    rows[0]\n    rows.count = 0", SILENT),
+        ("for batch in loader: rows.file = batch", SILENT),
+    ],
+)
+def test_a_change_while_workers_iterate(program, use, expected):
+    assert (
+        verdict(program, STATE, "TMP505", fetch="return self.count, self.seen", use=use) == expected
+    )
+
+
+STREAM = """
+    import library
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __init__(self):
+            self.source, self.steps, self.words = library.stream(), library.steps(), library.Words()
+        def __iter__(self):
+            <body>
+
+    if __name__ == "__main__":
+        list(DataLoader(Stream(), num_workers=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("for i in range(9): yield self.source[i]", ERROR),
+        ("for i in range(9): yield [word for word in self.words(i)]", ERROR),
+        ("for line in open('a'): yield from self.words(line)", ERROR),
+        ("for row in range(9):\n    for step in self.steps: row = step(row)\n    yield row", ERROR),
+        ("yield from self.source", SILENT),
+        ("return iter(self.source)", SILENT),
+        ("for epoch in range(3): yield from self.source.shuffle(epoch)", SILENT),
+        ("while True:\n    for row in self.source: yield row", SILENT),
+        ("for each in (self.source, self.steps): yield from each", SILENT),
+        ("while True:\n    row = next(self.source)\n    yield row", SILENT),
+    ],
+)
+def test_a_stream_that_uses_another_library(program, body, expected):
+    assert verdict(program, STREAM, "TMP502", body=body) == expected
+
+
+SEEDS = """
+    import os
+    from functools import partial
+    import numpy as np
+
+    class Noise(Dataset):
+        def __getitem__(self, i):
+            return np.random.rand()
+
+    def seed(number=0, base=None):
+        <seed>
+
+    def draw(job):
+        return np.random.rand()
+
+    def trial(job, results=None):
+        np.random.seed(0)
+        <trial>
+
+    if __name__ == "__main__":
+        <launch>
+"""
+LOADER = (
+    "list(DataLoader(Noise(), num_workers=2, worker_init_fn=functools.partial(seed, base=f())))"
+)
+TRIALS = "mp.Pool(2).map(trial, range(4))"
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ({"seed": "np.random.seed(1)"}, ERROR),
+        ({"seed": "np.random.seed(base + 1)"}, ERROR),
+        ({"seed": "np.random.seed(base + number)"}, SILENT),
+        ({"seed": "np.random.seed()"}, SILENT),
+        ({"seed": "np.random.seed(None)"}, SILENT),
+        ({"seed": "np.random.seed(torch.initial_seed() % 2**32)"}, SILENT),
+        ({"seed": "np.random.seed(torch.utils.data.get_worker_info().seed)"}, SILENT),
+        ({"seed": "np.random.seed(os.getpid())"}, SILENT),
+        ({"seed": "torch.manual_seed(1)"}, SILENT),
+        ({"seed": "np.random.seed(1)", "launch": "mp.Pool(2, seed).map(draw, range(4))"}, ERROR),
+        ({"seed": "np.random.seed(1)", "launch": "mp.Pool(1, seed).map(draw, range(4))"}, SILENT),
+        ({"trial": "return job, np.random.rand()", "launch": TRIALS}, ERROR),
+        ({"trial": "return np.random.rand() * job", "launch": TRIALS}, SILENT),
+        ({"trial": "return np.random.permutation(8)[job::4]", "launch": TRIALS}, SILENT),
+    ],
+    ids=str,
+)
+def test_one_seed_for_every_worker(program, parts, expected):
+    parts = {"seed": "pass", "trial": "pass", "launch": LOADER} | parts
+    assert verdict(program, SEEDS, "TMP503", **parts) == expected
+
+
+THREADS = """
+    import os
+    import tensorboardX, transformers
+    from concurrent.futures import ThreadPoolExecutor
+    from multiprocessing.pool import ThreadPool
+    from torch.utils.tensorboard import SummaryWriter
+
+    if __name__ == "__main__":
+        <parent>
+        def work():
+            <child>
+        mp.get_context("fork").Process(target=work).start()
+"""
+TOKENIZER = "it = transformers.AutoTokenizer.from_pretrained('a')\nit('text')"
+PARALLEL = f"os.environ['TOKENIZERS_PARALLELISM'] = 'true'\n{TOKENIZER}"
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "expected"),
+    [
+        ("it = SummaryWriter()", "it.add_scalar('a', 1)", ERROR),
+        ("it = SummaryWriter()\nit.close()", "it.add_scalar('a', 1)", SILENT),
+        ("it = SummaryWriter()", "print(it.log_dir)", SILENT),
+        ("it = SummaryWriter()", "SummaryWriter().flush()", SILENT),
+        ("it = tensorboardX.SummaryWriter()", "it.add_scalar('a', 1)", SILENT),
+        ("it = ThreadPool(2)", "it.apply(int)", ERROR),
+        ("it = ThreadPoolExecutor(2)", "it.submit(int).result()", SILENT),
+        (PARALLEL, "it(['one', 'two'])", ERROR),
+        (PARALLEL, "it('one')", SILENT),
+        (PARALLEL, "os.environ['TOKENIZERS_PARALLELISM'] = 'false'\nit(['one', 'two'])", SILENT),
+        (TOKENIZER, "it(['one', 'two'])", SILENT),
+    ],
+)
+def test_threads_across_a_fork(program, parent, child, expected):
+    assert verdict(program, THREADS, "TMP105", parent=parent, child=child) == expected
+
+
+SHARES = """
+    def work(it, lock):
+        <child>
+
+    if __name__ == "__main__":
+        context = mp.get_context("spawn")
+        it = <value>
+        job = context.Process(target=work, args=(it, context.Lock()))
+        job.start()
+        <parent>
+"""
+AFTERWARDS = "job.join()\nprint(it.sum())"
+
+
+@pytest.mark.parametrize(
+    ("value", "child", "parent", "expected"),
+    [
+        ("torch.rand(3)", "it.sub_(it.mean())", AFTERWARDS, ERROR),
+        ("torch.rand(3)", "with lock: it.sub_(1)", AFTERWARDS, SILENT),
+        ("torch.zeros(3)", "it[0] = 1", AFTERWARDS, NEAR_MISS),
+        ("torch.rand(3).cuda()", "it.sub_(1)", AFTERWARDS, NEAR_MISS),
+        ("torch.rand(3)", "while True: print(it.sum())", "while True: it.add_(1)", NEAR_MISS),
+    ],
+)
+def test_sharing_that_may_be_meant(program, value, child, parent, expected):
+    assert verdict(program, SHARES, "TMP307", value=value, child=child, parent=parent) == expected

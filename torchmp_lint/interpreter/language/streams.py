@@ -1,0 +1,42 @@
+"""Whether a DataLoader's worker takes its samples from a stream that may shard itself."""
+
+from __future__ import annotations
+
+from ...settings.launchers import Form
+from ...syntax import nodes as ir
+from ...timeline.frames import Loop
+from ...timeline.values import Kind, Obj
+from ..machine import Machine
+
+_ADVANCE = ("builtins.iter", "builtins.next")
+
+
+def note_iteration(m: Machine, value: Obj) -> None:
+    """Called when the elements of a value of unknown type are asked for."""
+    if value.kind is Kind.UNKNOWN and m.here.process.form is Form.LOADER and _is_source(m, value):
+        m.here.process.reads_foreign_stream = True
+
+
+def _is_source(m: Machine, value: Obj) -> bool:
+    """False for what is only indexed, or gone through in building one sample."""
+    here, statement = m.here, m.here.frame.statement
+    if isinstance(here.node, ir.Subscript):
+        return False
+    loops = here.loops[len(here.process.loops) :]
+    if not loops:
+        return True
+    if value.process is here.process and any(map(_is_over_data, set(loops) & set(value.loops))):
+        return False
+    return statement is not None and any(
+        (isinstance(node, ir.Yield) and (node.is_from or isinstance(statement, ir.For)))
+        or (isinstance(node, ir.Call) and here.frame.library_calls.get(node) in _ADVANCE)
+        for node in ir.walk(statement, into_functions=False)
+    )
+
+
+def _is_over_data(loop: Loop) -> bool:
+    """False for one that may only repeat the stream, as a loop over epochs does."""
+    node, calls = loop.site.node, loop.site.frame.library_calls
+    names = {calls.get(each) for each in ir.walk(node) if isinstance(each, ir.Call)}
+    counts = not names.isdisjoint(("builtins.range", "itertools.count", "itertools.repeat"))
+    return not loop.is_while and (not counts or "builtins.len" in names)
