@@ -7,6 +7,7 @@ from .diagnostics.errors import UsageError, WorkerError, WriteError
 from .diagnostics.finding import (
     Applicability,
     Edit,
+    Evidence,
     Excerpt,
     Finding,
     Fix,
@@ -25,6 +26,7 @@ __all__ = [
     "Applicability",
     "Change",
     "Edit",
+    "Evidence",
     "Excerpt",
     "Finding",
     "Fix",

@@ -90,4 +90,5 @@ def test_a_library_with_no_model_is_not_called_no_launch(program, capsys, monkey
         "Checked 1 file and found 1 process launch: no findings.",
         "1 launch could not be followed, so faults can be missed: "
         "--show-processes says where and why.",
+        "To watch a real run instead: torchmp-lint --run -- COMMAND (see docs/hangs.md).",
     ]

@@ -85,6 +85,15 @@ class Severity(Enum):
     """It bites only on another platform or a later Python, or it is a near miss."""
 
 
+class Evidence(Enum):
+    STATIC = "static"
+    """Found in the code, which was not run."""
+    OBSERVED = "observed"
+    """Seen under `--run`, and not found in the code."""
+    CONFIRMED = "confirmed"
+    """Found in the code, and seen under `--run`."""
+
+
 @dataclass(frozen=True)
 class Finding:
     code: str
@@ -101,6 +110,7 @@ class Finding:
     near_miss: bool = False
     """The program works today, and is one edit from this fault."""
     severity: Severity = Severity.ERROR
+    evidence: Evidence = Evidence.STATIC
 
 
 def file_order(finding: Finding) -> tuple[object, ...]:

@@ -14,6 +14,8 @@ class Activity:
 
     at: Excerpt
     what: str
+    starts: tuple[int, ...] = ()
+    """The numbers of the processes that it starts."""
 
 
 @dataclass(frozen=True)

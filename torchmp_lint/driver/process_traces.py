@@ -43,8 +43,13 @@ def _name(launcher: Launcher) -> str:
 
 
 def _activities(process: e.Process) -> tuple[Activity, ...]:
-    told = ((event.site, _on_ranks(event, _describe(event))) for event in process.events)
-    return tuple(dict.fromkeys(Activity(excerpt(site), what) for site, what in told if what))
+    told = ((event, _on_ranks(event, _describe(event))) for event in process.events)
+    activities = (Activity(excerpt(ev.site), what, _started(ev)) for ev, what in told if what)
+    return tuple(dict.fromkeys(activities))
+
+
+def _started(event: e.Event) -> tuple[int, ...]:
+    return tuple(child.number for child in event.process.children if child.launch is event)
 
 
 def _on_ranks(event: e.Event, what: str) -> str:
@@ -64,7 +69,7 @@ def _describe(event: e.Event) -> str:
         ):
             return ""
         case e.Launch():
-            numbers = [str(p.number) for p in event.process.children if p.launch is event]
+            numbers = list(map(str, _started(event)))
             return (
                 f"starts process {', '.join(numbers)}"
                 if numbers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
@@ -17,6 +18,8 @@ from ..settings.validation import Options
 from .output.printer import FORMATS
 from .output.summary import Mode
 
+_HANG_AFTER = 60
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -28,11 +31,13 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     # Intermixed parsing loses track of `--` before Python 3.13.
     end = words.index("--") if "--" in words else len(words)
     arguments, unknown = parser.parse_known_intermixed_args(words[:end])
-    if unknown:
+    if unknown and not (arguments.run and arguments.paths):
         flag = unknown[0].partition("=")[0]
         flags = re.findall(r"--[a-z-]+[a-z]", parser.format_help())
         parser.error(f"unknown option {flag}{suggestion(flag, flags, '--help lists the options')}")
-    arguments.paths += words[end + 1 :]
+    arguments.command = words[end + 1 :] if arguments.run else []
+    arguments.paths += [] if arguments.run else words[end + 1 :]
+    _check_watching(arguments)
 
     if arguments.add_noqa and (arguments.fix or arguments.diff):
         parser.error("--add-noqa cannot be combined with --fix or --diff")
@@ -47,6 +52,27 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     if arguments.lsp and (arguments.paths or arguments.mode is not Mode.CHECK):
         parser.error("--lsp takes no paths, and changes no files itself")
     return arguments
+
+
+def _check_watching(arguments: argparse.Namespace) -> None:
+    if not arguments.run:
+        if arguments.hang_after or arguments.kill_on_hang:
+            raise UsageError("--hang-after and --kill-on-hang need --run")
+        return
+    if arguments.paths or not arguments.command:
+        raise UsageError("--run takes its command after `--`, as in: --run -- python train.py")
+    for flag in ("fix", "diff", "add_noqa", "statistics", "stdin_filename"):
+        if getattr(arguments, flag):
+            raise UsageError(f"--run cannot be combined with --{flag.replace('_', '-')}")
+    if sys.platform != "linux":
+        raise UsageError("--run works only on Linux, since it reads /proc")
+    arguments.hang_after = arguments.hang_after or _HANG_AFTER
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) or float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a number of seconds, at least 1, not {text!r}")
+    return float(text)
 
 
 def options_of(arguments: argparse.Namespace) -> dict[str, object]:
@@ -94,7 +120,7 @@ def _rules_by_pattern(items: Sequence[str]) -> dict[str, list[str]]:
 def _parser() -> _Parser:
     parser = _Parser(
         prog="torchmp-lint",
-        usage="%(prog)s [OPTIONS] [PATHS]",
+        usage="%(prog)s [OPTIONS] [PATHS]\n       %(prog)s [OPTIONS] --run -- COMMAND",
         description="Find and repair the hangs, zeroed weights and races of PyTorch with"
         " multiprocessing.",
         epilog="Exit status: 0 clean or all fixed, 1 findings remain, 2 usage or internal error.",
@@ -122,6 +148,8 @@ def _parser() -> _Parser:
         metavar="FORMAT",
         help=", ".join(FORMATS),
     )
+    add("--output-file", metavar="FILE", help="write the report there")
+    add("--diagram", metavar="FILE", help="draw the processes as a Mermaid sequence diagram")
     switch("--statistics", help="count the findings of each rule instead of listing them")
     switch("--show-processes", help="print each process and what it does, in order")
     switch("-q", "--quiet", help="leave out the summary")
@@ -134,6 +162,15 @@ def _parser() -> _Parser:
     add("-j", "--jobs", type=_count, metavar="N", help="processes to use (default: one a core)")
     add("--no-cache", action="store_true", help="neither read nor write the cache")
     add("--cache-dir", metavar="DIR", help="where the cache is (default: the user's cache folder)")
+
+    add = parser.add_argument_group("watching a real run (Linux)").add_argument
+    add(
+        "--hang-after",
+        metavar="SECONDS",
+        type=_seconds,
+        help=f"report a hang after this long with no progress (default: {_HANG_AFTER})",
+    )
+    add("--kill-on-hang", action="store_true", help="then end all that the command started")
 
     add = parser.add_argument_group("settings, overriding [tool.torchmp-lint]").add_argument
     listed = partial(add, action="extend", type=_items)
@@ -163,6 +200,7 @@ def _parser() -> _Parser:
     add = (
         parser.add_argument_group("instead of checking").add_mutually_exclusive_group().add_argument
     )
+    add("--run", action="store_true", help="run the command after `--`, and report what it does")
     add("--explain", metavar="RULE", help="print a rule's page")
     add("--list-rules", action="store_true", help="print the table of rules")
     add("--lsp", action="store_true", help="serve an editor on standard input and output")

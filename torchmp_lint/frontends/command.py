@@ -20,6 +20,7 @@ from ..settings.selection import code_prefix
 from ..settings.validation import settings_for
 from ..source.roots import project_root
 from .arguments import options_of, parse_arguments, resources_of
+from .output.destination import destination, write_diagram
 from .output.printer import TEXT_FORMATS, Printer
 from .output.progress import progress_bar
 from .output.summary import Mode
@@ -43,6 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             out.lines(rule_table())
         elif arguments.vendor_runtime is not None:
             _vendor(arguments, out)
+        elif arguments.run:
+            from .watch.job import exit_status
+            from .watch.session import watch
+
+            return exit_status(watch(arguments, err), may_die=argv is None)
         else:
             status = _lint(arguments, out, err)
             if argv is None:
@@ -78,7 +84,7 @@ def _lint(arguments: Namespace, out: Terminal, err: Terminal) -> int:
         )
         run = Run(
             projects,
-            traces=arguments.show_processes,
+            traces=arguments.show_processes or arguments.diagram is not None,
             progress=progress,
             resources=resources_of(arguments),
         )
@@ -103,7 +109,10 @@ def _lint(arguments: Namespace, out: Terminal, err: Terminal) -> int:
 
     # Standard output holds one thing only: a diff, a program, or the findings.
     taken = mode is Mode.DIFF or (piped and mode is not Mode.CHECK)
-    _print(report, projects, arguments, err if taken else out, err)
+    with destination(arguments.output_file, err if taken else out) as terminal:
+        _print(report, projects, arguments, terminal, err)
+    if arguments.diagram is not None:
+        write_diagram(arguments.diagram, report)
     unfinished = report.findings or (mode is Mode.DIFF and report.changes)
     return FINDINGS if unfinished and not arguments.exit_zero else CLEAN
 

@@ -20,6 +20,7 @@ def _finding(finding: Finding) -> dict[str, object]:
         "message": finding.message,
         **_location(finding.location),
         "near_miss": finding.near_miss,
+        "evidence": finding.evidence.value,
         "trace": [_step(step) for step in finding.trace],
         "bites": finding.bites or None,
         "help": finding.help or None,

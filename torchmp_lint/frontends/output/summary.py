@@ -36,6 +36,7 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
     if report.unfollowed:
         unfollowed = f"{count(len(report.unfollowed), 'launch')} could not be followed"
         yield [f"{unfollowed}, so faults can be missed: --show-processes says where and why."]
+        yield ["To watch a real run instead: torchmp-lint --run -- COMMAND (see docs/hangs.md)."]
     for file in report.unread_configuration:
         unknown = f"the values in {file_name(file.location.path)} are unknown"
         yield [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ...diagnostics.finding import Applicability, Finding, Location
+from ...diagnostics.finding import Applicability, Evidence, Finding, Location
 
 
 def count(number: int, noun: str) -> str:
@@ -33,7 +33,8 @@ def is_fixable(finding: Finding, unsafe_fixes: bool) -> bool:
 
 
 def headline(finding: Finding) -> str:
-    return finding.message + " (near miss)" * finding.near_miss
+    seen = f" ({finding.evidence.value})" * (finding.evidence is not Evidence.STATIC)
+    return finding.message + " (near miss)" * finding.near_miss + seen
 
 
 def one_line(finding: Finding) -> str:

@@ -1,0 +1,1 @@
+"""`--run`: starts a command, watches its processes, and reports what they did."""
