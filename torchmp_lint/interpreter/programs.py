@@ -12,6 +12,7 @@ from ..syntax import nodes as ir
 from ..timeline.path_conditions import IN_MAIN
 from ..timeline.timeline import Timeline
 from ..timeline.values import Class, Const, Kind, Obj, Value, alternatives, objects
+from .heap import leaves
 from .invocation import Invocation
 from .journal import Journal
 from .language import dispatch, expressions, imports, iteration, members, statements
@@ -108,7 +109,11 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
             each for each in alternatives(m.attribute(holder, owner)) if isinstance(each, Class)
         ]
         holder = m.invoke(classes[0], Invocation(open=True)) if classes else m.unknown()
-    if name != "__init__":
-        result = m.invoke(m.attribute(holder, name), Invocation(open=True))
-        for generator in objects(result, Kind.ITERATOR):
-            m.as_list(generator)
+    if name == "__init__":
+        results = [value for each in objects(holder) for value in each.attrs.values()]
+    else:
+        results = [m.invoke(m.attribute(holder, name), Invocation(open=True))]
+    # The caller is handed these in order to iterate over them.
+    for each in leaves(m, results):
+        if each.kind in (Kind.ITERATOR, Kind.LOADER):
+            m.as_list(each)

@@ -73,6 +73,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
     "in": lambda item, container: item in container,
+    "contains": operator.contains,
     "startswith": str.startswith,
 }
 

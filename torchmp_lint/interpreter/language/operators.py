@@ -171,6 +171,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         return dataflow.compute(m, [left, right], differentiable=False)
     if normal == "==" and isinstance(left, Const) and not isinstance(right, Const):
         left, right = right, left
+    if normal == "in" and isinstance(left, Const) and isinstance(right, Flag):
+        normal, left, right = "contains", right, left
     if normal == "in" and (given := _is_given(m, left, right)) is not None:
         return Const(given != negated)
     if normal == "in" and isinstance(right, External):

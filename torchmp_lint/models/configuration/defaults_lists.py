@@ -138,7 +138,9 @@ class Composer:
         if self._files > _MAX_FILES:
             return None, ""
         stem = name.removesuffix(".yaml")
-        path = Path(os.path.normpath(self.folder / f"{stem}.yaml"))
+        # Hydra 1.0 takes `.yml` too, if the name has it.
+        file = name if name.endswith(".yml") else f"{stem}.yaml"
+        path = Path(os.path.normpath(self.folder / file))
         if not look_for(m, path):
             stored = m.setting(StoredConfiguration(stem))
             if not isinstance(stored, Obj):

@@ -80,7 +80,7 @@ def _getattr(m: Machine, call: Invocation) -> Value:
     owner, default = call.get(0) or m.unknown(), call.get(2)
 
     def get(name: Value) -> Value:
-        if not isinstance(known(name), str):
+        if not isinstance(m.presumed(name), str):
             layers = objects(owner, Kind.MODEL)
             return m.any_of(layer for model in layers for _, layer in entries(m, model))
         if default is not None and _has(owner, known(name)) is False:

@@ -53,7 +53,10 @@ class Meaning(Enum):
         concatenate_datasets interleave_datasets""",
     )
     MAP_DATASET = "datasets.Dataset.map datasets.Dataset.filter"
-    STRATEGY = _in("lightning.strategies", "DDPStrategy FSDPStrategy DeepSpeedStrategy")
+    STRATEGY = (
+        _in("lightning.strategies", "DDPStrategy FSDPStrategy DeepSpeedStrategy")
+        + "lightning.plugins.DDPPlugin"
+    )
     VECTOR_ENV = (
         "gymnasium.vector.AsyncVectorEnv gym.vector.AsyncVectorEnv "
         "stable_baselines3.common.vec_env.SubprocVecEnv"

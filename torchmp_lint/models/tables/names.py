@@ -44,6 +44,7 @@ _SPELLINGS = {
     "concurrent.futures.thread": "concurrent.futures",
     "torch.utils.data.dataloader": "torch.utils.data",
     "torch.utils.data.dataset": "torch.utils.data",
+    "torch_geometric.data.DataLoader": "torch.utils.data.DataLoader",
     "torch_geometric.loader.DataLoader": "torch.utils.data.DataLoader",
     "torch.utils.data.distributed": "torch.utils.data",
     "torch.utils.data.sampler": "torch.utils.data",

@@ -11,7 +11,7 @@ from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
-from ...timeline.path_conditions import ALWAYS
+from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible
 from ...timeline.values import (
     FALSE,
     Const,
@@ -63,11 +63,20 @@ def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | Non
     def on(option: Value) -> Value | None:
         if isinstance(option, Obj) and option.kind in (Kind.TENSOR, Kind.MODEL):
             return place(m, device_name(m, option), settle)
-        return settle(
-            Mark(m.emit(Cuda("puts tensors on CUDA", uses=True))) if is_cuda(option) else None
-        )
+        if not is_cuda(option) or not compatible(condition := _names_cuda(option), m.here.path):
+            return settle(None)
+        moved = m.emit(Cuda("puts tensors on CUDA", uses=True))
+        moved.path |= condition
+        return settle(Mark(moved))
 
     return on_each(m, device, on)
+
+
+def _names_cuda(device: Value) -> Condition:
+    """A flag that defaults to CUDA names another device where the program finds that it does."""
+    if isinstance(device, Flag) and isinstance(device.default, str):
+        return frozenset({compared(device, "startswith", "cuda")})
+    return ALWAYS
 
 
 def device_name(m: Machine, tensor: Obj) -> Value:
