@@ -139,7 +139,7 @@ class _Fixer:
         """The state after these fixes, or why they are not kept."""
         workspace = state.survey.index.workspace
         by_path: dict[Path, list[Edit]] = {}
-        for edit in planning.edits([each.plan for each in trial], self.settings):
+        for edit in planning.edits([each.plan for each in trial], state.survey.index):
             by_path.setdefault(edit.location.path, []).append(edit)
         try:
             files = [workspace.load(path).edited(edits) for path, edits in by_path.items()]

@@ -13,8 +13,9 @@ from ..fixes.evidence import Evidence, FixRequest
 from ..fixes.imports import import_splices, may_load_torch_early
 from ..fixes.plan import Plan, Splice
 from ..index.modules import CodeId
+from ..index.project import Index
 from ..rules.catalogue import FixKind, Violation
-from ..settings.schema import RUNTIME, Settings
+from ..settings.schema import RUNTIME
 from ..timeline.timeline import Timeline
 from .analyser import blaming
 from .findings import Merged
@@ -90,7 +91,7 @@ def _planned_fix(survey: Survey, kind: FixKind, found: list[Merged], plan: Plan)
     fix = Fix(
         plan.message,
         Applicability.UNSAFE if plan.unsafe else Applicability.SAFE,
-        tuple(edits([plan], survey.index.settings)),
+        tuple(edits([plan], survey.index)),
         any(need.module == RUNTIME for need in plan.needs),
     )
     return PlannedFix(kind, found, plan, fix, plan.unsafe)
@@ -106,9 +107,10 @@ def conflict(plans: Iterable[Plan]) -> bool:
     return any(a.unit is b.unit and b.start < a.end for a, b in pairwise(ordered))
 
 
-def edits(plans: list[Plan], settings: Settings) -> list[Edit]:
+def edits(plans: list[Plan], index: Index) -> list[Edit]:
     needs = [need for plan in plans for need in plan.needs]
-    splices = [*import_splices(needs, settings), *_splices(plans)]
+    splices = _splices(plans)
+    splices[:0] = import_splices(needs, splices, index)
     splices.sort(key=lambda each: (each.unit.path, each.start, each.end))
     return [Edit(each.unit.source.location(each.start, each.end), each.text) for each in splices]
 

@@ -1,36 +1,42 @@
-"""Adds the imports that edits need."""
+"""Adds the imports that edits need, and removes those that they leave unused."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 from ..index.modules import Unit
-from ..models.tables.names import BRINGS_TORCH
+from ..index.project import Index
 from ..settings.schema import RUNTIME, Settings
 from ..syntax import nodes as ir
-from .layout import line_end, whole_lines, with_comments
+from .guard.importers import as_importer
+from .import_order import ImportOrder, imports_torch
+from .layout import line_end, line_start
 from .plan import Need, Splice
+
+# Importing torch has all the effects that importing these has.
+_REMOVABLE = re.compile(r"(torch\.)?multiprocessing\b|concurrent\b")
 
 
 def runtime_context(settings: Settings) -> str:
     return f"{RUNTIME}.get_context({'fast=True' if settings.fast_start else ''})"
 
 
-def import_splices(needs: Iterable[Need], settings: Settings) -> list[Splice]:
+def import_splices(needs: Iterable[Need], splices: list[Splice], index: Index) -> list[Splice]:
     earliest: dict[tuple[Unit, str], int] = {}
     for unit, offset, module in needs:
         earliest[unit, module] = min(offset, earliest.get((unit, module), offset))
-    splices = []
+    added = []
     for (unit, module), offset in earliest.items():
         before = [each for each in unit.module.body.statements if each.end <= offset]
         if not any(_binds(each, module) for each in before):
-            vendored = module == RUNTIME and settings.runtime_module != RUNTIME
-            line = (
-                f"import {settings.runtime_module} as {module}" if vendored else f"import {module}"
-            )
-            at = _place(unit, before, module)
-            splices.append(Splice(unit, at, at, line + "\n"))
-    return splices
+            source = index.settings.runtime_module if module == RUNTIME else module
+            line = f"import {module}" if source == module else f"import {source} as {module}"
+            order = ImportOrder(index.resolver, unit, before)
+            added.append(order.splice(source, line, loads_torch=module in (RUNTIME, "torch")))
+    units = dict.fromkeys(each.unit for each in splices if each.end > each.start and each.text)
+    edits = [*added, *splices]
+    return added + [each for unit in units for each in _removals(index, unit, edits)]
 
 
 def may_load_torch_early(need: Need) -> bool:
@@ -39,34 +45,68 @@ def may_load_torch_early(need: Need) -> bool:
     if need.module not in (RUNTIME, "torch") or "environ" not in unit.source.code:
         return False
     early = (each for each in unit.module.body.statements if each.end <= need.offset)
-    nested = (each for each in ir.walk(unit.module.body) if isinstance(each, ir.Stmt))
-    return not any(map(_imports_torch, early)) and any(map(_imports_torch, nested))
+    return not any(map(imports_torch, early)) and any(map(imports_torch, ir.walk(unit.module.body)))
 
 
-def _imports_torch(statement: ir.Stmt) -> bool:
-    if isinstance(statement, ir.ImportFrom):
-        return statement.module.partition(".")[0] in BRINGS_TORCH
-    aliases = statement.aliases if isinstance(statement, ir.Import) else []
-    return any(each.name.partition(".")[0] in BRINGS_TORCH for each in aliases)
+def _bound_by(alias: ir.Alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
 
 
 def _binds(statement: ir.Stmt, name: str) -> bool:
-    return isinstance(statement, ir.Import | ir.ImportFrom) and any(
-        (alias.asname or alias.name.partition(".")[0]) == name for alias in statement.aliases
+    aliases = statement.aliases if isinstance(statement, ir.Import | ir.ImportFrom) else []
+    return name in map(_bound_by, aliases)
+
+
+def _removals(index: Index, unit: Unit, splices: list[Splice]) -> Iterator[Splice]:
+    own, code = [each for each in splices if each.unit is unit], unit.source.code
+    for statement in unit.module.body.statements:
+        if not isinstance(statement, ir.Import | ir.ImportFrom):
+            continue
+        start, end = line_start(code, statement.start), line_end(code, statement.end)
+        prefix = f"{statement.module}." if isinstance(statement, ir.ImportFrom) else ""
+        unused = [
+            alias
+            for alias in statement.aliases
+            if _REMOVABLE.match(prefix + alias.name)
+            and _loses_last_use(index, unit, statement, _bound_by(alias), own)
+        ]
+        is_edited = any(each.start < end and start < each.end for each in own)
+        if not unused or is_edited or "#" in unit.text(statement):
+            continue
+        if unused != statement.aliases:
+            yield Splice(unit, statement.start, statement.end, _without(unit, statement, unused))
+        elif code[start:end].partition("#")[0].strip() == unit.text(statement):
+            is_alone = not start or code.endswith("\n\n", 0, start)
+            is_gap = is_alone and code.startswith("\n", end)
+            is_filled = any(each.start in (start, end) for each in own)
+            yield Splice(unit, start, end + (is_gap and not is_filled), "")
+
+
+def _loses_last_use(
+    index: Index, unit: Unit, statement: ir.Stmt, name: str, splices: list[Splice]
+) -> bool:
+    word = re.compile(rf"(?<![\w.]){name}\b")
+    outline = index.modules.outline(unit.path)
+    # The outline has the annotations that the tree lacks, and the tree has f-strings.
+    nodes = (each for each in ir.walk(unit.module.body) if isinstance(each, ir.Name))
+    uses = {each.start() for each in word.finditer(outline.text)}
+    uses |= {each.start for each in nodes if each.id == name}
+    uses -= set(range(statement.start, statement.end))
+    if not uses or any(word.search(each.text) for each in splices):
+        return False
+    if not all(any(each.start <= use < each.end for each in splices) for use in uses):
+        return False
+    importers = (index.modules.unit(path) for path in index.graph.importers(unit.path))
+    return not re.search(rf"""["']{name}["'.]""", unit.source.code) and not any(
+        each is None or ((found := as_importer(each, unit)) and name in found.names)
+        for each in importers
     )
 
 
-def _place(unit: Unit, before: list[ir.Stmt], module: str) -> int:
-    """The runtime imports torch, so it goes after torch, and after whatever has to precede that."""
-    code, body = unit.source.code, unit.module.body
-    imports = [each for each in before if isinstance(each, ir.Import | ir.ImportFrom)]
-    plain = [each for each in imports if isinstance(each, ir.Import)]
-    if module == RUNTIME:
-        after = [each for each in plain if each.aliases[0].name.startswith("torch")] or imports
-    else:
-        after = plain[:1] or imports
-    if not after:
-        return with_comments(unit, body.statements[len(before)])
-    position = body.statements.index(after[-1])
-    _, last = whole_lines(unit, body, position, position)
-    return line_end(code, body.statements[last].end)
+def _without(unit: Unit, statement: ir.Stmt, aliases: list[ir.Alias]) -> str:
+    head, keyword, names = unit.text(statement).partition("import ")
+    for alias in aliases:
+        spelled = re.escape(alias.name) + (rf"\s+as\s+{alias.asname}" if alias.asname else "")
+        names = re.sub(rf"(?<![\w.]){spelled}\s*,\s*|,\s*{spelled}\s*$", "", names, count=1)
+        names = re.sub(rf",\s*{spelled}(?=\s*\))", "", names, count=1)
+    return head + keyword + re.sub(r"\n[ \t]+\)", "\n)", names)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ..index.modules import Unit
 from ..syntax import nodes as ir
+from ..timeline.frames import Site
 from .plan import Plan, Splice, Withheld
+
+_USUAL_WIDTHS = (79, 88, 100, 120)
 
 
 def line_start(code: str, offset: int) -> int:
@@ -112,3 +116,33 @@ def wrap(plan: Plan, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> 
     start = with_comments(unit, first)
     plan.insert(unit, start, f"{current}{header}\n")
     indent(plan, unit, start, last.end, current, step)
+
+
+def would_overflow(call: Site, growth: int) -> bool:
+    """Whether a statement that is one call on one line would get too long for its file."""
+    code, statement = call.unit.source.code, call.statement
+    if statement is None or getattr(statement, "value", None) is not call.node:
+        return False
+    line = code[line_start(code, statement.start) : line_end(code, statement.end)].rstrip()
+    longest = max(map(len, code.split("\n")))
+    limit = next((each for each in _USUAL_WIDTHS if longest <= each), longest)
+    return (
+        line.lstrip() == call.unit.text(statement)
+        and "\n" not in line
+        and len(line) + growth > limit
+    )
+
+
+def one_argument_a_line(plan: Plan, unit: Unit, call: ir.Call, *more: str) -> None:
+    """Lay a call out as the formatters do, with `more` arguments at its end."""
+    code = unit.source.code
+    outer = "\n" + indentation(code, call.start)
+    inner = outer + indent_step(unit)
+    if not call.args or any(isinstance(each.value, ir.Comprehension) for each in call.args[:1]):
+        plan.insert(unit, call.close, "".join(f", {each}" for each in more))
+        return
+    plan.insert(unit, code.index("(", call.func.end) + 1, inner)
+    for first, second in pairwise(call.args):
+        plan.splices.append(Splice(unit, first.end, second.start, "," + inner))
+    ending = "".join(f",{inner}{each}" for each in more) + "," + outer
+    plan.splices.append(Splice(unit, call.args[-1].end, call.close, ending))

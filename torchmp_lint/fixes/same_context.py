@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from ..index.modules import Unit
 from ..rules.catalogue import Violation
 from ..settings.launchers import Start
 from ..settings.schema import RUNTIME
@@ -17,11 +15,10 @@ from ..timeline.values import (
     External,
     Value,
 )
-from . import layout
 from .evidence import Evidence
 from .imports import runtime_context
 from .lookup import variable
-from .plan import Need, Plan, Splice, Withheld, one_by_one, where
+from .plan import Need, Plan, Withheld, one_by_one, where
 from .scoping import targets_in
 
 
@@ -43,11 +40,9 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
         plan.needs.append(Need(site.unit, func.start, RUNTIME))
     elif isinstance(func, ir.Attribute) and isinstance(func.value, ir.Name):
         plan.insert(site.unit, func.value.end, f'.get_context("{method}")')
-        return
     else:
         plan.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
         plan.needs.append(Need(site.unit, func.start, "multiprocessing"))
-    _drop_import(evidence, plan, site.unit, func)
 
 
 def _context_in_scope(evidence: Evidence, site: Site, methods: set[Start]) -> str | None:
@@ -96,28 +91,3 @@ def _start_of(value: Value | None) -> Start | None:
     method = value.context.value if isinstance(value.context, Const) else None
     pickling = (Start.SPAWN, Start.FORKSERVER, Start.RUNTIME)
     return next((each for each in pickling if method in (each, each.value)), None)
-
-
-def _drop_import(evidence: Evidence, plan: Plan, unit: Unit, replaced: ir.Expr) -> None:
-    """Take a name out of its `from` import, if the edit removes its only use."""
-    if not isinstance(replaced, ir.Name) or evidence.index.graph.importers(unit.path):
-        return
-    name = re.escape(replaced.id)
-    if len(re.findall(rf"(?<![\w.]){name}\b", unit.source.code)) != 2:
-        return
-    for statement in unit.module.body.statements:
-        if (
-            isinstance(statement, ir.ImportFrom)
-            and ir.Alias(replaced.id, None) in statement.aliases
-        ):
-            text, code = unit.text(statement), unit.source.code
-            line = layout.line_start(code, statement.start), layout.line_end(code, statement.end)
-            if (
-                found := re.search(rf"\b{name},\s*|,\s*{name}\b", text)
-                if statement.aliases[1:]
-                else None
-            ):
-                start = statement.start
-                plan.splices.append(Splice(unit, start + found.start(), start + found.end(), ""))
-            elif len(statement.aliases) == 1 and code[slice(*line)].strip() == text:
-                plan.splices.append(Splice(unit, *line, ""))

@@ -19,6 +19,14 @@ _MARK_TEXT = f"""\
 This folder is the runtime of torchmp-lint {__version__}, copied by `torchmp-lint --vendor-runtime`.
 Running that again replaces the whole folder. This file keeps the linter out of it.
 """
+# The copy follows this project's style, which need not be the user's.
+_HEADER = b"""\
+# A copy, which `torchmp-lint --vendor-runtime` replaces.
+# flake8: noqa
+# ruff: noqa: PGH004
+# isort: skip_file
+# fmt: off
+"""
 
 
 class Vendored(NamedTuple):
@@ -67,6 +75,8 @@ def _replace(folder: Path) -> None:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         installed, caches = Path(spec.origin).parent, shutil.ignore_patterns("__pycache__")
         shutil.copytree(installed, new, ignore=caches, copy_function=shutil.copyfile)
+        for module in new.glob("*.py"):
+            module.write_bytes(_HEADER + module.read_bytes())
         (new / VENDOR_MARK).write_text(_MARK_TEXT)
         try:
             if folder.exists():

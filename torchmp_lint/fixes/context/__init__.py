@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ...models.carrying import Carrying
@@ -11,12 +13,13 @@ from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
 from ...timeline.events import Launch, Process, Send
 from ...timeline.timeline import Timeline
-from ..evidence import Evidence
+from ..evidence import Evidence, FixRequest
 from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, one_by_one, where
 from . import payloads, reimport, settings, timing, variables
+from .lambdas import Lambdas
 from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
 
@@ -27,9 +30,17 @@ _BY_HAND = {
 }
 
 
-@one_by_one
-def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
+def planner(evidence: Evidence, requests: list[FixRequest]) -> Iterator[Plan]:
+    return one_by_one(partial(_fill, Lambdas(evidence)))(evidence, requests)
+
+
+def _fill(
+    lambdas: Lambdas, evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation
+) -> None:
     assert violation.launch is not None
+    if plan.requests[0].code == "TMP202" and lambdas.lift(plan, timeline, violation.launch):
+        plan.message = plan.message or "make the lambda a function of the module"
+        return
     plan.message = "start the workers from the runtime's context"
     launcher = violation.launch.launcher
     if launcher.call.partition(".")[0] not in _TAKE_A_CONTEXT or launcher not in LAUNCHERS:

@@ -60,6 +60,11 @@ def switch(evidence: Evidence, plan: Plan, launch: Launch, anchor: Site) -> None
     _use_context(evidence, plan, anchor, call.func, name)
     if given is not None:
         _use_context(evidence, plan, anchor, given)
+    growth = len(f"{runtime_context(evidence.index.settings)}.{name}") - len(
+        anchor.unit.text(call.func)
+    )
+    if layout.would_overflow(anchor, growth):
+        layout.one_argument_a_line(plan, anchor.unit, call)
 
 
 def _argument(call: ir.Call, keyword: str, position: int) -> ir.Expr | None:
@@ -97,9 +102,13 @@ def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -
         plan.replace(site.unit, given, value)
         return
     code, last = site.unit.source.code, call.args[-1]
+    keyword = f"multiprocessing_context={value}"
+    if layout.would_overflow(site, len(keyword) + 2):
+        layout.one_argument_a_line(plan, site.unit, call, keyword)
+        return
     own_line = not code[layout.line_start(code, last.start) : last.start].strip()
     gap = "\n" + layout.indentation(code, last.start) if own_line else " "
-    plan.insert(site.unit, last.end, f",{gap}multiprocessing_context={value}")
+    plan.insert(site.unit, last.end, f",{gap}{keyword}")
 
 
 def switch_primitives(evidence: Evidence, plan: Plan, timeline: Timeline, load: Payload) -> None:

@@ -62,7 +62,7 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
         unit = index.modules.unit(path)
         if unit is None:
             raise Withheld(f"{path.name} imports this script, and cannot be read")
-        if importer := _as_importer(unit, script):
+        if importer := as_importer(unit, script):
             if not importer.names:
                 raise Withheld(f"{importer.place} imports this script in order to run it")
             found.append(importer)
@@ -143,7 +143,7 @@ def _is_loader(code: str, call: re.Match[str]) -> bool:
     return not is_method and "__main__" not in line
 
 
-def _as_importer(importer: Unit, script: Unit) -> Importer | None:
+def as_importer(importer: Unit, script: Unit) -> Importer | None:
     """None if it does not import the script after all."""
     module = script.path.stem
     nodes = list(ir.walk(importer.module.body))

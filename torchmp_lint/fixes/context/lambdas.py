@@ -1,0 +1,150 @@
+"""The smallest cure for a lambda that captures nothing: it becomes a function that pickle finds."""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+
+from ...index.modules import Unit
+from ...syntax import nodes as ir
+from ...timeline.events import GlobalRead, Launch, Send
+from ...timeline.timeline import Timeline
+from ...timeline.values import Class, Function, Obj
+from .. import layout
+from ..evidence import Evidence
+from ..guard.dependents import top_of
+from ..guard.wrapping import is_guard
+from ..plan import Plan, Splice
+from ..scoping import bound_in, free_names, top_level_at
+
+_NAMED_FOR_CALLEE = {"Lambda": "transform", "Compose": "transform", "defaultdict": "default"}
+
+
+class Lambdas:
+    """Gives the same name to the same lambda, whichever finding it is lifted for."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._targets = evidence.index.workspace.targets
+        self._names: dict[tuple[ir.Stmt, str], str] = {}
+
+    def lift(self, plan: Plan, timeline: Timeline, launch: Launch) -> bool:
+        """False, with no edit made, unless that leaves the launch nothing that pickle refuses."""
+        loads = [send.payload for send in timeline.all(Send) if send.launch is launch]
+        refused = [each for load in loads for each in load.unpicklable]
+        lambdas = [each for each in refused if self._can_lift(timeline, each)]
+        others = (each for load in loads for each in load.definitions if not each.is_local)
+        if not refused or lambdas != refused or not all(each.at_import for each in others):
+            return False
+        for function in lambdas:
+            assert isinstance(function, Function)
+            self._lift(plan, timeline, function)
+        return True
+
+    def _can_lift(self, timeline: Timeline, function: Obj | Function | Class) -> bool:
+        if not isinstance(function, Function) or function.code.name != "<lambda>":
+            return False
+        unit, code = function.site.unit, function.code
+        if (
+            unit.path not in self._targets
+            or unit.source.is_notebook
+            or unit.path.stem == "__main__"
+        ):
+            return False
+        defaults = (each.default for each in code.parameters if each.default is not None)
+        reads = (each for each in timeline.all(GlobalRead) if each.site.frame.function is function)
+        return (
+            all(isinstance(each, ir.Constant) for each in defaults)
+            and free_names(code).isdisjoint(_not_importable(function))
+            and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
+            and not any(each.parent_only_assignment or each.connection for each in reads)
+        )
+
+    def _lift(self, plan: Plan, timeline: Timeline, function: Function) -> None:
+        unit, code = function.site.unit, function.code
+        top = top_level_at(unit, code.start)
+        node = next(e for e in ir.walk(top) if isinstance(e, ir.Lambda) and e.code is code)
+        match top:
+            case ir.Assign(targets=[ir.Name(id=name)]) if top.value is node and _is_alone(
+                unit, top
+            ):
+                start, end = top.start, layout.line_end(unit.source.code, top.end)
+                text = _set_apart(unit, start, end, _definition(unit, name, code))
+                plan.splices.append(Splice(unit, start, end, text))
+                return
+        # A pool that is forked earlier would not have the function.
+        launching = map(top_of, timeline.main.all(Launch)) if unit is timeline.entry else ()
+        earlier = (each for each in launching if each and each.block is top.block)
+        below = min([top, *earlier], key=lambda each: each.start)
+        first, _ = layout.whole_lines(unit, top.block, *[top.block.statements.index(below)] * 2)
+        at = layout.with_comments(unit, top.block.statements[first])
+        name = self._name(unit, below, node)
+        plan.insert(unit, at, _set_apart(unit, at, at, _definition(unit, name, code)))
+        plan.replace(unit, node, name)
+
+    def _name(self, unit: Unit, below: ir.Stmt, node: ir.Lambda) -> str:
+        key = below, unit.text(node.code)
+        if key not in self._names:
+            base = "_" + _role(top_level_at(unit, node.start), node).strip("_")
+            taken = {name for (top, _), name in self._names.items() if top.block is below.block}
+            options = (base if n == 1 else f"{base}_{n}" for n in count(1))
+            self._names[key] = next(
+                each
+                for each in options
+                if each not in taken and not re.search(rf"\b{each}\b", unit.source.code)
+            )
+        return self._names[key]
+
+
+def _not_importable(function: Function) -> set[str]:
+    """The names of the scopes around it, and the globals that a main guard binds."""
+    unit, code = function.site.unit, function.code
+    guards = (each for each in unit.module.body.statements if is_guard(unit, each))
+    found: set[str] = set().union(*map(bound_in, guards))
+    for node in ir.walk(top_level_at(unit, code.start)):
+        if node.start <= code.start < node.end:
+            if isinstance(node, ir.FunctionDef | ir.Lambda) and node.code is not code:
+                found |= node.code.names.bound | {each.name for each in node.code.parameters}
+            elif isinstance(node, ir.Comprehension):
+                found.update(*(free_names(each.target) for each in node.clauses))
+    return found
+
+
+def _role(top: ir.Stmt, node: ir.Lambda) -> str:
+    """The nearest word that says what the lambda is for."""
+    around = (each for each in ir.walk(top) if each.start <= node.start and node.end <= each.end)
+    for each in sorted(around, key=lambda each: (each.end - each.start, isinstance(each, ir.Call))):
+        match each:
+            case ir.Argument(keyword=str(word)) if word != "args":
+                return word
+            case ir.Assign(targets=[ir.Name(id=word) | ir.Attribute(name=word)]):
+                return word
+            case ir.Call(func=ir.Name(id=callee) | ir.Attribute(name=callee)):
+                if callee in _NAMED_FOR_CALLEE or re.search("map|apply|submit", callee):
+                    return _NAMED_FOR_CALLEE.get(callee, "task")
+            case ir.Stmt():
+                break
+    return "function"
+
+
+def _is_alone(unit: Unit, statement: ir.Stmt) -> bool:
+    code = unit.source.code
+    line = code[layout.line_start(code, statement.start) : layout.line_end(code, statement.end)]
+    return line.strip() == unit.text(statement)
+
+
+def _definition(unit: Unit, name: str, code: ir.Code) -> str:
+    assert isinstance(code.body, ir.Expr)
+    step, body = layout.indent_step(unit), unit.text(code.body)
+    parameters = unit.source.code[code.start : code.body.start].partition("lambda")[2]
+    if "\n" in body and not ir.is_parenthesised(code.body, body):
+        body = f"(\n{step * 2}{body}\n{step})"
+    return f"def {name}({parameters.strip().removesuffix(':').strip()}):\n{step}return {body}\n"
+
+
+def _set_apart(unit: Unit, start: int, end: int, definition: str) -> str:
+    """With what makes two blank lines on each side."""
+    before, after = unit.source.code[:start], unit.source.code[end:]
+    is_commented = before.rstrip("\n").rpartition("\n")[2].startswith("#") and start != end
+    above = len(before) - len(before.rstrip("\n")) - 1 if before and not is_commented else 2
+    below = len(after) - len(after.lstrip("\n")) if after.strip() else 2
+    return "\n" * (2 - above) + definition + "\n" * (2 - below)
