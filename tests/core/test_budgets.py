@@ -155,3 +155,19 @@ def test_a_hidden_launch_is_followed_however_late(program, how, monkeypatch):
     main = f"import job\n{MAIN}    job.Job().rollout(0)\n".replace("gradient", "job.gradient")
     imports = "import torch\nimport torch.multiprocessing as mp\n"
     program(main, job=imports + head + code).assert_as_marked()
+
+
+def test_a_large_packages_late_launch_is_left_to_the_function_that_makes_it(program, monkeypatch):
+    monkeypatch.setattr(budget, "LARGE_LAUNCHES_UNTIL", 200)
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
+    main = (
+        f"import big\nfrom big import gradient, torch\n{MAIN}"
+        + "    torch.ones(1)\n" * 200
+        + "    big.launch()\n"
+    )
+    made = program(main, big_dir___init__="import multiprocessing as mp\nimport torch\n" + HEAD)
+    made.assert_as_marked()
+    assert not torchmp_lint.check(made.folder, isolated=True).unfollowed
+    monkeypatch.setattr(budget, "LARGE_LAUNCHES_UNTIL", 0)
+    [launch] = torchmp_lint.check(made.folder, isolated=True).unfollowed
+    assert "very large package" in launch.reason

@@ -148,8 +148,8 @@ def test_unknown_or_blocking_call_at_import_is_unsafe(poisoned, top):
 
 def test_withheld_without_torch(program):
     program(
-        'import multiprocessing\nif __name__ == "__main__":\n'
-        "    multiprocessing.Pool().map(lambda n: n, [1])\n",
+        'import multiprocessing\nif __name__ == "__main__":\n    step = 2\n'
+        "    multiprocessing.Pool().map(lambda n: n * step, [1])\n",
         raw=True,
     ).assert_withheld("TMP202", "needs torch")
 

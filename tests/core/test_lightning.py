@@ -82,7 +82,7 @@ def test_spawn_pickles_the_data_module_and_the_help_names_a_strategy(program):
     text = """
 class Data(L.LightningDataModule):
     def __init__(self):
-        self.scale = lambda row: row / 2
+        self.scale = lambda row: row / self.top
 
 if __name__ == "__main__":
     L.Trainer(devices=2, strategy="ddp_spawn").fit(Net(), Data())

@@ -204,9 +204,7 @@ SEEDS = """
     if __name__ == "__main__":
         <launch>
 """
-LOADER = (
-    "list(DataLoader(Noise(), num_workers=2, worker_init_fn=functools.partial(seed, base=f())))"
-)
+LOADER = "list(DataLoader(Noise(), num_workers=2, worker_init_fn=partial(seed, base=f())))"
 TRIALS = "mp.Pool(2).map(trial, range(4))"
 
 

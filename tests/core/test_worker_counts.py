@@ -17,15 +17,14 @@ if __name__ == "__main__":
     parser.add_argument("--off", type=int, default=0)
     parser.add_argument("--four", type=int, default=4)
     args = parser.parse_args()
-    list(DataLoader(Stream(), {arguments}))
+    sum(DataLoader(Stream(), {arguments}))
 """
 UNKNOWN = "each of this loader's workers yields the whole dataset, when num_workers is above 0"
 
 
 def messages(program, arguments, **options):
-    return [
-        each.message for each in program(PROGRAM.format(arguments=arguments)).findings(**options)
-    ]
+    made = program(PROGRAM.format(arguments=arguments))
+    return [each.message for each in made.findings(**options)]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ def test_a_copy_at_the_root_serves_scripts_that_import_from_there(project, impor
         import torch
         {imports}
         if __name__ == "__main__":
-            torch.multiprocessing.Process(target=lambda: None).start()
+            size = 2
+            torch.multiprocessing.Process(target=lambda: size).start()
         """,
     )
     project.lint("--vendor-runtime", ".")

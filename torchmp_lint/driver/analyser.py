@@ -19,7 +19,7 @@ from ..models.library import Models
 from ..rules.catalogue import Violation
 from ..settings.shortcuts import Shortcut
 from ..timeline import caches
-from ..timeline.events import ConfigurationRead, JoinGroup, Launch
+from ..timeline.events import ConfigurationRead, JoinGroup, Launch, Obstacle
 from ..timeline.timeline import Timeline
 from .cache import TIMELINES
 from .coverage import coverage_of
@@ -117,6 +117,7 @@ class Analyser:
         violations = violations_in(timeline)
         sites = [launch.handle.site for launch in timeline.all(Launch)]
         sites += [join.site for join in timeline.all(JoinGroup)]
+        late = (each for each in timeline.all(Launch) if each.obstacle is Obstacle.TOO_LATE)
         reads = timeline.all(ConfigurationRead)
         findings = [finding_of(timeline, *each) for each in violations]
         result = Result(
@@ -131,6 +132,7 @@ class Analyser:
             coverage_of(timeline, self.sites),
             tuple(dict.fromkeys(each.failure for each in reads if each.failure)),
             self._unreadable(run.loaded),
+            frozenset(each.handle.site.frame.code_id for each in late),
         )
         keep |= self.for_fixes and any(rule.fix and not each.near_miss for rule, each in violations)
         analysis = Analysis(timeline, {})

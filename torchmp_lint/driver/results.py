@@ -53,6 +53,13 @@ class Result:
     coverage: Coverage = _NO_COVERAGE
     unread_configuration: tuple[UnreadFile, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
+    deferred: frozenset[CodeId] = frozenset()
+    """The functions whose launches came too late to be followed."""
+
+    @property
+    def covered(self) -> frozenset[CodeId]:
+        """The functions that need not be run as programs of their own."""
+        return self.reached - self.deferred
 
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:

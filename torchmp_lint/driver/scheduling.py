@@ -83,7 +83,7 @@ def survey(
                 progress(done, len(programs))
             if not _is_covered(program, reached):
                 results.append(scheduler.result(program))
-                reached |= results[-1].reached
+                reached |= results[-1].covered
     memory.save()
     unreadable |= {each.location.path: each for result in results for each in result.unreadable}
     return Survey(index, sites, analyser, results, unreadable)
@@ -121,7 +121,7 @@ class _Scheduler:
                 self._collect(wait=False)
             else:
                 self._collect(wait=True)
-        self._reached |= result.reached
+        self._reached |= result.covered
         return result
 
     def close(self) -> None:
@@ -150,7 +150,7 @@ class _Scheduler:
             self._failed.add(program)  # If its turn comes, it runs here and raises its error.
         else:
             self._memory.add(result)
-            self._reached |= result.reached
+            self._reached |= result.covered
 
     def _collect(self, *, wait: bool) -> None:
         for program, result, seen in self._workers.answers(wait=wait) if self._workers else ():

@@ -11,7 +11,7 @@ from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Hashing, LibraryCall, Setting
 from ..timeline.facts import GlobalGenerator, LastSeed, ProcessState, Reach, Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, External, Kind, Obj, Value, known, objects
+from ..timeline.values import CONTAINERS, VAGUE, Const, External, Kind, Obj, Value, objects
 from .registry import special
 from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method

@@ -127,7 +127,8 @@ def _summary(processes: Processes, findings: Sequence[Finding], status: int) -> 
         warnings.append(f"{count(len(unseen), 'Python process')} ran unobserved. {_NEEDS}")
     elif not watched:
         warnings.append(f"no Python process was observed. {_NEEDS}")
-    yield from ([("warning:", "bold yellow"), " ", text] for text in warnings)
+    for text in warnings:
+        yield [("warning:", "bold yellow"), " ", text]
 
 
 def _is_unobserved_python(process: Process) -> bool:
