@@ -422,3 +422,17 @@ def test_each_test_of_a_small_file_is_run(program):
         "def call(rank, work, net):\n    work(net)\n",
         test_it=f"from main import launch\n{tests}",
     ).assert_as_marked()
+
+
+def test_of_several_launches_the_one_that_hangs_is_traced(program):
+    made = program("""
+        def work(model):
+            copy.deepcopy(model)
+
+        if __name__ == "__main__":
+            small, large = nn.Linear(2, 2).share_memory(), nn.Linear(600, 600).share_memory()
+            mp.Process(target=work, args=(small,)).start()
+            mp.Process(target=work, args=(large,)).start()
+        """)
+    [finding] = made.findings()
+    assert "large" in finding.trace[1].calls[-1].text

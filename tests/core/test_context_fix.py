@@ -318,3 +318,8 @@ def test_runtime_that_would_load_torch_before_its_settings_is_unsafe(program):
         raw=True,
     )
     made.assert_unsafe("TMP101", "before it sets up the environment")
+
+
+def test_what_stops_the_fix_is_named(poisoned):
+    made = poisoned("log = open('log')\nmp.Process(target=gradient, args=(log,)).start()")
+    made.assert_withheld("TMP101", "is handed `log` (main.py:")

@@ -69,6 +69,9 @@ def test_gitignore_is_honoured_at_every_level(project):
     [
         "*.py[cod]\n[a-b]*/\n",
         "b/\n!a/\n",
+        "a/**/\n",
+        "**/\n",
+        "/**/b/**/\n",
         "a/*\n!a/b\n",
         "a/\n!a/keep.py\n",
         "*\n!*/\n!keep.py\n",

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from pydantic_sarif.model import StaticAnalysisResultsFormatSarifVersion210JsonSchema
 
 from torchmp_lint import Excerpt, Finding, Location, Position, TraceStep
 from torchmp_lint.frontends.output.concise import concise
@@ -180,3 +181,39 @@ def test_the_progress_bar_waits_and_needs_a_terminal(project):
                 shown += os.read(screen, 4096)
         assert b"Checking" in shown
     os.close(screen)
+
+
+def test_sarif_fits_its_schema_and_doubles_braces(race):
+    race.replace("worker.py", "step()", "step(**{})")
+    text = race.lint("--output-format", "sarif").out
+    StaticAnalysisResultsFormatSarifVersion210JsonSchema.model_validate_json(text)
+    assert "step(**{{}})" in text
+    strings = re.findall(r'"(?:text|markdown)": (".*")', text)
+    assert not [each for each in strings if re.search("[{}]", re.sub("{{|}}", "", each))]
+
+
+def test_one_line_names_the_line_that_forks_and_not_its_caller(project):
+    project.add_warm_up()
+    project.replace("main.py", 'if __name__ == "__main__":', "def main():")
+    project.write("main.py", project.read("main.py") + '\nif __name__ == "__main__":\n    main()\n')
+    line = project.lint("--output-format", "concise").out.splitlines()[0]
+    assert line.startswith("main.py:10:") and "child at worker.py:8" in line
+    assert "fork at" not in line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("flags", ["", "--diff", "--help", "--output-format json"])
+@pytest.mark.parametrize(
+    ("redirection", "reason"), [(">&-", "it is closed"), (">/dev/full", "no space left on device")]
+)
+def test_output_that_cannot_be_written_is_no_bug(race, flags, redirection, reason):
+    result = race.run("sh", "-c", f'"$0" -m torchmp_lint {flags} {redirection}', sys.executable)
+    assert result.status == 2
+    assert result.err == f"torchmp-lint: error: cannot write standard output: {reason}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_an_error_that_cannot_be_written_keeps_its_status(race, redirection):
+    result = race.run("sh", "-c", f'"$0" -m torchmp_lint nowhere {redirection}', sys.executable)
+    assert (result.status, result.out) == (2, "")

@@ -9,6 +9,7 @@ import pytest
 
 from torchmp_lint import Edit, Position
 from torchmp_lint.source.file import MAX_CODE_SIZE, SourceFile, UnreadableError
+from torchmp_lint.source.magics import mask
 
 
 def script(data):
@@ -115,6 +116,12 @@ def test_unreadable_scripts_say_why(data, reason, row):
         ("%time for i in x: f()", "pass"),
         ("torch.load??\n?len", "pass\npass"),
         ("pip install torch\nls = 1\nrun and x", "pass\nls = 1\nrun and x"),
+        ('cd "/My Drive"\nls *.py\ncd ..\ncd -\nls -la ~\ncp * /tmp', "pass\n" * 5 + "pass"),
+        (
+            "env |= x\nconfig .load(x)\nrun (x)\nls , b = x",
+            "env |= x\nconfig.load(x)\nrun(x)\nls, b = x",
+        ),
+        ("time : int = 1\nenv [0] = 1\nls * 2", "time: int = 1\nenv[0] = 1\nls * 2"),
         ("x = (1\n% 2\n!= 3)", "x = 1 % 2 != 3"),
         ("x = 1 \\\n% 2", "x = 1 % 2"),
         ("x = '''\n%kept\n'''", "x = '\\n%kept\\n'"),
@@ -219,3 +226,11 @@ def test_random_edits_do_to_the_bytes_what_they_do_to_the_code(notebook):
         edited = source.edited(edits)
         assert edited.code.rstrip("\n") == expected.rstrip("\n")
         assert not source.is_notebook or json.loads(edited.data)
+
+
+def test_each_of_ipythons_magics_may_go_without_its_percent_sign(project):
+    listing = "from IPython import InteractiveShell as S\n"
+    listing += "print(*S.instance().magics_manager.magics['line'])"
+    names = project.python("-c", listing, IPYTHONDIR=str(project.root)).out.split()
+    assert "reload_ext" in names
+    assert [name for name in names if mask(f"{name} two words\n").code.strip() != "pass"] == []

@@ -25,13 +25,37 @@ URL = "git+https://example.invalid/torchmp-lint.git"
         ("requirements-dev.txt", "torchmp-lint", False),
         ("setup.py", "setup(extras_require={'dev': ['torchmp-lint']})", False),
         ("setup.cfg", "torchmp-lint", False),
+        ("requirements.txt", "torch\r\ntorchmp-lint==0.1\r\n".encode("utf-16"), True),
+        ("requirements.txt", "torchmp-lint==0.1 \\\n  --hash=sha256:00", True),
+        ("requirements.txt", "-r deps/run.in", True),
+        ("requirements.txt", "-c deps/run.in", False),
+        ("requirements.txt", "-r requirements.txt", False),
+        ("requirements.txt", "-r missing.txt", False),
+        ("environment.yml", "dependencies: [pip, {pip: [-r deps/run.in]}]", True),
+        ("environment.yml", "name: torchmp-lint\nchannels:\n  - torchmp-lint", False),
+        ("pyproject.toml", '[tool.setuptools.dynamic]\ndependencies.file = "deps/run.in"', True),
+        ("pyproject.toml", "[tool.poetry.dependencies]\ntorchmp-lint.optional = true", False),
         (".pre-commit-config.yaml", "- id: torchmp-lint", False),
     ],
 )
 def test_a_runtime_fix_needs_the_dependency(race, name, content, declared):
+    race.write("deps/run.in", "torchmp-lint")
     race.write(name, content)
     assert race.lint(*HOOK).status == (0 if declared else 1)
     assert ("torchmp_runtime" in race.read("worker.py")) == declared
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(("needs", "status"), [("torchmp-lint", 0), ("torch", 1)])
+def test_a_script_may_declare_it_inline(race, needs, status, ending):
+    header = f'# /// script\n# dependencies = [\n#   "{needs}",\n# ]\n#\n# ///\n'
+    race.write("main.py", (header + race.read("main.py")).replace("\n", ending).encode())
+    assert race.lint(*HOOK).status == status
+
+
+def test_a_fix_that_waits_for_the_runtime_is_not_called_safe(race):
+    out = race.lint(*HOOK).out
+    assert "fix withheld: " in out and "safe fix" not in out
 
 
 @pytest.mark.parametrize("settings", ["", 'runtime-module = "support.mp"'])

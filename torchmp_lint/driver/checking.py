@@ -35,7 +35,10 @@ def check(
 
 
 def outcome(surveyed: Survey, found: list[Merged]) -> Outcome:
-    results = surveyed.results
+    workspace = surveyed.index.workspace
+    given = workspace.targets | workspace.configuration
+    # A program that imports by configuration has to be run to learn that it reads none of them.
+    results = [each for each in surveyed.results if not given.isdisjoint(each.inputs)]
     coverage = [each.coverage for each in results]
     launches, unfollowed = launches_in(surveyed.index, surveyed.sites, coverage)
     return Outcome(

@@ -11,6 +11,8 @@ from ..timeline.frames import Site
 def excerpt(site: Site) -> Excerpt:
     node = site.node
     end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
+    if isinstance(node, ir.ClassDef) and site.unit.source.code.startswith(")", end):
+        end += 1
     return excerpt_between(site.unit.source, node.start, end)
 
 

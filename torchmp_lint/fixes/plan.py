@@ -11,7 +11,10 @@ from ..rules.catalogue import Violation
 from ..syntax import nodes as ir
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
+from ..timeline.values import Obj
 from .evidence import Evidence, FixRequest
+
+_NAME_WIDTH = 40
 
 
 class Splice(NamedTuple):
@@ -69,6 +72,19 @@ class Withheld(Exception):
 
 def where(site: Site) -> str:
     return position(site.unit, site.node)
+
+
+def named(made: Obj) -> str:
+    """An object as its user knows it: by its variable, or else by the code that makes it."""
+    site = made.site
+    node = site.node
+    if isinstance(site.statement, ir.Assign) and site.statement.value is node:
+        node = site.statement.targets[0]
+    text = site.unit.text(node)
+    if len(text) > _NAME_WIDTH or "\n" in text:
+        head = site.unit.text(node.func) if isinstance(node, ir.Call) else text
+        text = head.partition("\n")[0][:_NAME_WIDTH] + ("..." if head == text else "(...)")
+    return f"`{text}` ({where(site)})"
 
 
 def position(unit: Unit, node: ir.Node) -> str:

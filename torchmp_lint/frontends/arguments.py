@@ -17,6 +17,7 @@ from ..settings.spelling import suggestion
 from ..settings.validation import Options
 from .output.printer import FORMATS
 from .output.summary import Mode
+from .output.terminal import Terminal
 
 _HANG_AFTER = 60
 
@@ -24,6 +25,9 @@ _HANG_AFTER = 60
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
+
+    def _print_message(self, message: str, file: object = None) -> None:
+        Terminal(sys.stdout, "standard output").text(message)
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:

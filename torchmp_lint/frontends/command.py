@@ -6,6 +6,7 @@ import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,7 +32,7 @@ CLEAN, FINDINGS, FAILURE, INTERRUPTED = 0, 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    out, err = Terminal(sys.stdout), Terminal(sys.stderr)
+    out, err = Terminal(sys.stdout, "standard output"), Terminal(sys.stderr, "standard error")
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         if arguments.explain is not None:
@@ -58,15 +59,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except (UsageError, WorkerError, WriteError) as error:
-        message = str(error)
+        details, message = [], str(error)
     except Exception as error:
         import traceback
 
         from .output.crash import crash_message
 
-        err.lines([line] for line in traceback.format_exc().splitlines())
-        message = crash_message(error)
-    err.lines([["torchmp-lint: ", ("error:", "bold red"), " ", message]])
+        details, message = traceback.format_exc().splitlines(), crash_message(error)
+    with suppress(UsageError):  # Standard error may be the stream that failed.
+        err.lines([line] for line in details)
+        err.lines([["torchmp-lint: ", ("error:", "bold red"), " ", message]])
     return FAILURE
 
 

@@ -17,7 +17,9 @@ class Patterns:
 
     def __init__(self, base: str, lines: Iterable[str]) -> None:
         self._prefix = os.path.join(base, "")
-        self._lines = [(_literal(line), line) for line in lines if line.strip() and line[0] != "#"]
+        # pathspec would take `a/**/` for `a/`, though git means only the folders inside it.
+        rules = (re.sub(r"(?<![^/!])\*\*/\s*$", "**/*/", line) for line in lines)
+        self._lines = [(_literal(line), line) for line in rules if line.strip() and line[0] != "#"]
 
     def verdict(self, path: str, *, is_folder: bool = False) -> bool | None:
         """True if the path or a folder above it matches, False if a `!` line takes it back."""

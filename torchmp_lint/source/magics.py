@@ -11,14 +11,27 @@ from .tokens import tokens
 _PYTHON_BODIES = frozenset({"capture", "debug", "memit", "prun", "time", "timeit"})
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w*).*\n")
 
+# IPython also runs its line magics and aliases without their `%`.
+_AUTOMAGICS = """
+alias alias_magic autoawait autocall automagic autoreload aimport bookmark cat cd clear code_wrap
+colors conda config cp debug dhist dirs doctest_mode ed edit env gui hist history killbgscripts
+ldir less lf lk ll load load_ext loadpy logoff logon logstart logstate logstop ls lsmagic lx macro
+magic mamba man matplotlib micromamba mkdir more mv notebook page pastebin pdb pdef pdoc pfile
+pinfo pinfo2 pip popd pprint precision prun psearch psource pushd pwd pycat pylab quickref recall
+rehashx reload_ext rep rerun reset reset_selective rm rmdir run save sc set_env sx system tb
+tensorboard time timeit unalias unload_ext uv who who_ls whos xdel xmode
+""".split()
+# What follows such a name where it is a variable.
+_PYTHON_GOES_ON = (
+    r"[=,:;(\[#\\\n]|(?:and|or|if|in|is|not)\b|\.\w+[.(]|[-+*/%&|^@<>!]+(?:=|[ \t]+[\w(\[])"
+)
+
 _REST = r"(?:\\\n|.)*"
 _TIMED = re.compile(r"%time(?=[ \t]+(?!(?:for|while|with|if|try|def|class|async)\b)[\w(\[])")
 _COMMAND = re.compile(
     rf"[%!?]{_REST}"
     r"|[\w.*\[\]]+\?\??[ \t]*$"
-    # IPython also runs these without their `%`. Two words in a row are never Python.
-    r"|(?:cat|cd|conda|cp|env|load_ext|ls|matplotlib|mkdir|mv|pip|rm|run|uv)[ \t]+"
-    rf"(?!(?:and|or|if|in|is|not)\b)(?:[\w~$]|\.\.|\./|/\w|--?[a-zA-Z]){_REST}",
+    rf"|(?:{'|'.join(_AUTOMAGICS)})[ \t]+(?!{_PYTHON_GOES_ON})\S{_REST}",
     re.MULTILINE,
 )
 _CAPTURED = re.compile(rf"""(?:[\w.,()\[\]* \t]|'[^'\n]*'|"[^"\n]*")+=[ \t]*([%!]{_REST})""")

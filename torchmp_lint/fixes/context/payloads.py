@@ -8,7 +8,7 @@ from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_me
 from ...syntax import nodes as ir
 from ...timeline.events import Payload, Send
 from ...timeline.values import Class, External, Function, Kind, Obj, alternatives, objects
-from ..plan import Plan, Withheld, where
+from ..plan import Plan, Withheld, named, where
 
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
 
@@ -16,22 +16,16 @@ _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collectio
 def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
     for each in load.unpicklable:
         if not isinstance(each, Function | Class):
-            raise Withheld(
-                f"the worker is handed the object of {where(each.site)}, which does not pickle"
-            )
+            raise Withheld(f"the worker is handed {named(each)}, which does not pickle")
     for each in load.non_leaves:
-        raise Withheld(
-            f"the worker is handed the tensor of {where(each.site)}, which has a grad_fn"
-        )
+        raise Withheld(f"the worker is handed {named(each)}, which has a grad_fn")
     if was_pickled:
         return
     for unknown in load.unknown[:1]:
-        plan.doubt(
-            f"the object of {where(unknown.site)} would have to be pickled, and is not known"
-        )
+        plan.doubt(f"{named(unknown)} would have to be pickled, and is not known")
     for each in load.objects:
         if not _arrives_as_it_is(each):
-            plan.doubt(f"pickling may refuse or change the object of {where(each.site)}")
+            plan.doubt(f"pickling may refuse or change {named(each)}")
 
 
 def _arrives_as_it_is(value: Obj) -> bool:

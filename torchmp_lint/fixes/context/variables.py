@@ -10,7 +10,7 @@ from ...timeline.frames import Frame
 from ...timeline.values import Const, Function, Kind, alternatives, objects
 from ..changes import Change, changes_before
 from ..guard.dependents import global_reads
-from ..plan import Plan, Withheld, where
+from ..plan import Plan, Withheld, named, where
 from .parent import Parent
 
 _VARIES = Effect.DRAW | Effect.VARY | Effect.READ_FILE | Effect.UNKNOWN
@@ -28,8 +28,8 @@ def check(plan: Plan, parent: Parent, carrying: Carrying) -> None:
             plan.carried = plan.carried or f"what {where(change.site)} changes"
         else:
             plan.doubt(
-                f"a spawned worker would not see what {where(change.site)} may do to the object "
-                f"of {where(change.changed.site)}"
+                f"a spawned worker would not see what {where(change.site)} may do to "
+                f"{named(change.changed)}"
             )
     for call in (each for worker in parent.workers for each in worker.all(LibraryCall)):
         if call.effect is Effect.READ_GLOBAL:

@@ -31,7 +31,7 @@ def write_diagram(file: str, report: Report) -> None:
 def _written(file: str, append: bool) -> Iterator[Terminal]:
     try:
         with open(file, "a" if append else "w", encoding="utf-8") as stream:
-            terminal = Terminal(stream)
+            terminal = Terminal(stream, file)
             terminal.colour = False
             yield terminal
     except OSError as error:

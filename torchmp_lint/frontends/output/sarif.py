@@ -32,12 +32,12 @@ def sarif(findings: Iterable[Finding], root: Path) -> str:
 
 
 def _rule(rule: Rule) -> dict[str, object]:
-    page = rule_page(rule)
+    page = _literal(rule_page(rule))
     return {
         "id": rule.code,
         "name": rule.name,
         "shortDescription": {"text": rule.name.replace("-", " ")},
-        "fullDescription": {"text": rule.summary[:_DESCRIPTION_LIMIT]},
+        "fullDescription": {"text": _literal(rule.summary)[:_DESCRIPTION_LIMIT]},
         "help": {"text": page, "markdown": page},
         "defaultConfiguration": {"level": "error"},
     }
@@ -90,5 +90,10 @@ def _location(at: Location, root: Path) -> dict[str, object]:
 
 def _message(*lines: str) -> dict[str, str]:
     # In SARIF's plain text, `[text](target)` is a link, which code such as `jobs[0](x)` is not.
-    text = "\n".join(map(printable, lines))
+    text = _literal("\n".join(map(printable, lines)))
     return {"text": re.sub(r"[\[\]]", r"\\\g<0>", text) if "](" in text else text}
+
+
+def _literal(text: str) -> str:
+    """A single brace would begin a placeholder."""
+    return text.replace("{", "{{").replace("}", "}}")

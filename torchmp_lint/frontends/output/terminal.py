@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
+from ...diagnostics.errors import UsageError
 from .escaping import line_start, printable
 
 Line = Sequence[str | tuple[str, str]]
@@ -16,8 +17,10 @@ Line = Sequence[str | tuple[str, str]]
 class Terminal:
     """A standard stream. Once its reader has gone, further output is dropped."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
+    def __init__(self, stream: TextIO | None, name: str = "the report") -> None:
+        """Python has None for a stream that was closed when it started."""
+        self.name = name
+        self.stream = stream = stream or open(os.devnull, encoding="utf-8")  # noqa: SIM115
         forced = os.environ.get("FORCE_COLOR", "") not in ("", "0")
         self.interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
         self.colour = not os.environ.get("NO_COLOR") and (forced or self.interactive)
@@ -51,9 +54,12 @@ class Terminal:
         try:
             yield
             self.stream.flush()
-        except BrokenPipeError:
+        except OSError as error:
             # Python flushes once more on exit, and would complain then.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+            if not isinstance(error, BrokenPipeError):
+                reason = (error.strerror or "it is closed").lower()
+                raise UsageError(f"cannot write {self.name}: {reason}") from None
 
 
 def _safe(line: Line) -> list[tuple[str, str]]:

@@ -41,9 +41,10 @@ def one_line(finding: Finding) -> str:
     """The message with the other lines that cause the fault, for formats with no trace."""
     own = row_name(finding.location)
     others: dict[str, str] = {}
-    # Two processes may run one line, and then the earlier is known by its caller.
     for step in reversed(finding.trace):
-        rows = (row_name(call.location) for call in reversed(step.calls))
+        # Two processes may run one line, and then the earlier is known by its caller.
+        calls = step.calls[-1:] if step.role in ("fork", "start") else step.calls
+        rows = (row_name(call.location) for call in reversed(calls))
         if row := next((row for row in rows if row != own and row not in others), None):
             others[row] = step.role
     places = ", ".join(f"{role} at {row}" for row, role in reversed(others.items()))
@@ -53,5 +54,7 @@ def one_line(finding: Finding) -> str:
 def advice(finding: Finding) -> list[tuple[str, str]]:
     """What follows a trace, as pairs of a label and its text."""
     state = "no fix" if finding.fix is None else f"{finding.fix.applicability.value} fix"
+    if is_fixable(finding, unsafe_fixes=False) and finding.fix_note:
+        state = "fix withheld"
     parts = [("bites", finding.bites), ("help", finding.help), (state, finding.fix_note)]
     return [(label, text) for label, text in parts if text]

@@ -74,7 +74,7 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
                 send.call,
                 f"{what} is sent to another process, and cannot be pickled",
                 [
-                    TracePoint(send.process, culprit.site, f"makes {what}"),
+                    TracePoint(send.process, culprit.site, f"makes {what.removesuffix(',')}"),
                     did(send, "pickles it, and fails"),
                 ],
                 EVERYWHERE if always else where_spawned(launch),
