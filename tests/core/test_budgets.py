@@ -171,3 +171,18 @@ def test_a_large_packages_late_launch_is_left_to_the_function_that_makes_it(prog
     monkeypatch.setattr(budget, "LARGE_LAUNCHES_UNTIL", 0)
     [launch] = torchmp_lint.check(made.folder, isolated=True).unfollowed
     assert "very large package" in launch.reason
+
+
+def test_each_trainer_that_a_script_may_choose_is_followed_like_the_first(program, monkeypatch):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 600)
+    work = "    torch.ones(1)\n" * 100
+    trainers = "".join(
+        f"def {name}():\n{work}    warm(0)\n"
+        "    mp.Process(target=convolve).start()  # expect: TMP104\n"
+        for name in "abcd"
+    )
+    choice = "el".join(f"if sys.argv[1] == '{name}':\n        {name}()\n    " for name in "abcd")
+    helpers = "def convolve():\n    nn.Conv2d(3, 3, 3)(torch.ones(1, 3, 64, 64))\n"
+    helpers += f"def warm(total):\n{PADDING}    convolve()\n"
+    main = f"if __name__ == '__main__':\n    {choice}"
+    program(f"import sys\n{helpers}{trainers}{main}").assert_as_marked()

@@ -34,6 +34,30 @@ def log(value):
         return
     dist.all_reduce(value)  # expect: TMP601
 log(torch.ones(1))
+--- two wrapped models with a part in common
+teacher = DDP(nn.Sequential(network, nn.Linear(4, 1)))
+for batch in loader:
+    train(batch)
+--- a wrapped model that is one of very many
+Net = nn.Linear
+nets = {'a': Net(4, 1), 'b': Net(4, 1), 'c': Net(4, 1), 'd': Net(4, 1), 'e': Net(4, 1)}
+nets.update(f=Net(4, 1), g=Net(4, 1), h=Net(4, 1), i=Net(4, 1), j=Net(4, 1), k=Net(4, 1))
+chosen = nets[sys.argv[1]]
+if sys.argv[2] == "ddp":
+    chosen = DDP(chosen)
+stepper = torch.optim.SGD(chosen.parameters(), 0.1)
+for batch in loader:
+    chosen(batch).sum().backward()
+    stepper.step()
+--- a list of one device, indexed by the rank
+class Binding:
+    def bind(self, devices):
+        if world > 1:
+            self.device = devices[rank]
+binding = Binding()
+binding.bind([os.environ.get("DEVICE", "0")])
+if world > 1:
+    print(binding.device)
 --- collective under a decorator
 def main_only(function):
     def wrapper(*args):
@@ -587,3 +611,16 @@ _, *PARTS = re.split(r"(?m)^--- (.*)\n", PROGRAMS)
 @pytest.mark.parametrize("body", PARTS[1::2], ids=PARTS[::2])
 def test_a_rank(job, body):
     job(SETUP + body).assert_as_marked()
+
+
+def test_a_fault_of_ranks_does_not_depend_on_the_loaders_workers(job):
+    made = job("""
+        model, rows = DDP(nn.Linear(4, 1)), torch.ones(8, 4)
+        workers = int(os.environ["WORKERS"])
+        loader = DataLoader(rows, sampler=DistributedSampler(rows), num_workers=workers)
+        for epoch in range(3):
+            for batch in loader:
+                model(batch).sum().backward()
+        """)
+    [finding] = made.findings(select=["TMP608"])
+    assert "num_workers" not in finding.message

@@ -400,3 +400,52 @@ def test_a_keyword_that_only_some_paths_add_is_no_bad_call(program, indent, mark
             {indent}options.update({{"buffer": [1]}})
             mp.Process(target=plain, kwargs=options).start()  {marker}
     """).assert_as_marked()
+
+
+def test_a_tokenizer_that_a_model_keeps_stays_on_the_cpu(program):
+    program("""
+        from transformers import BertTokenizer
+
+        class Encoder(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head, self.tokenizer = nn.Linear(2, 2), BertTokenizer.from_pretrained("b")
+
+            def encode(self, texts):
+                return self.tokenizer.tokenize(texts[0])
+
+        if __name__ == "__main__":
+            model = Encoder().cuda()
+            options = {"collate_fn": model.encode, "multiprocessing_context": "fork"}
+            sum(DataLoader(["a"], num_workers=2, **options))
+        """).assert_as_marked()
+
+
+def test_a_generator_of_datasets_is_used_up_before_it_is_sent(program):
+    program("""
+        def parts():
+            yield torch.utils.data.TensorDataset(torch.ones(4))
+
+        if __name__ == "__main__":
+            sum(DataLoader(torch.utils.data.ConcatDataset(parts()), num_workers=2))
+        """).assert_as_marked()
+
+
+def test_an_unknown_object_may_keep_the_epoch_in_shared_memory(program):
+    program("""
+        import elsewhere
+
+        class Rows(Dataset):
+            def __init__(self):
+                self.epoch = elsewhere.SharedCount()
+
+            def __getitem__(self, index):
+                return index + self.epoch.value
+
+        if __name__ == "__main__":
+            rows = Rows()
+            loader = DataLoader(rows, num_workers=2, persistent_workers=True)
+            for epoch in range(3):
+                rows.epoch.value = epoch
+                sum(loader)
+        """).assert_as_marked()

@@ -92,3 +92,21 @@ def test_a_library_with_no_model_is_not_called_no_launch(program, capsys, monkey
         "--show-processes says where and why.",
         "To watch a real run instead: torchmp-lint --run -- COMMAND (see docs/hangs.md).",
     ]
+
+
+def test_a_loader_is_followed_through_a_librarys_progress_bar(program):
+    loop = "for _ in elsewhere.progress(Loader(torch.ones(4), num_workers=2), width=9): pass"
+    report = report_of(program(f"{PRELUDE}if __name__ == '__main__':\n    {loop}\n"))
+    assert (report.launches, report.unfollowed) == (1, ())
+
+
+def test_a_loader_class_that_nothing_uses_is_listed_at_its_own_line(program):
+    made = program("""
+        class Feed(DataLoader):
+            def __init__(self, rows, workers):
+                super().__init__(rows, num_workers=workers)
+
+            def split(self):
+                return DataLoader(self.dataset, num_workers=2)
+        """)
+    assert "class Feed(DataLoader)" in [each.text for each in report_of(made).unfollowed]

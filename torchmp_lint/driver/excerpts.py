@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
+
 from ..diagnostics.finding import Excerpt
 from ..source.file import SourceFile
 from ..syntax import nodes as ir
 from ..timeline.frames import Site
 
+_CLASS_HEADER = re.compile(r"class\s+\w+(\([^()]*\))?")
+
 
 def excerpt(site: Site) -> Excerpt:
     node = site.node
     end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
-    if isinstance(node, ir.ClassDef) and site.unit.source.code.startswith(")", end):
-        end += 1
+    if header := _CLASS_HEADER.match(site.unit.source.code, node.start):
+        end = max(end, header.end())
     return excerpt_between(site.unit.source, node.start, end)
 
 

@@ -45,7 +45,11 @@ def branch(m: Machine, arms: Sequence[Arm]) -> Value | None:
         m.here.path = outer | arms[0][0]
         return arms[0][1]()
     outcomes = []
+    start, excused, children = m.steps, m.budget.in_alternatives, len(m.here.process.children)
     for predicates, run in arms:
+        if len(m.here.process.children) > children and not m.budget.is_for_import:
+            # A script that chooses among several trainers is that many programs.
+            m.budget.in_alternatives = excused + m.steps - start
         m.here.path, m.here.locks, m.here.exit = outer | predicates, locks, None
         m.store.checkpoint(m.tick())
         value = run()

@@ -11,6 +11,8 @@ SUMMARISE_AFTER = 8_000
 """From then on, a call is followed only if it may launch, synchronise or share."""
 WORKER_ALLOWANCE = 1_500
 """Each worker has this many steps in which all its calls are followed, however late it starts."""
+ALTERNATIVES_ALLOWANCE = 80_000
+"""Up to this many steps of arms that launch do not bring that time nearer for the other arms."""
 LARGE_PACKAGE_SHARE = 32
 """Calls into a large package are followed in full for this many times fewer steps."""
 LARGE_LAUNCHES_UNTIL = 4_000
@@ -26,3 +28,5 @@ class Budget:
     is_for_import: bool = False
     cut_at: int | None = None
     """When it first kept a call from being followed."""
+    in_alternatives: int = 0
+    """The steps spent in arms that launch, and that the present path does not take."""

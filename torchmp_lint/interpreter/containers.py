@@ -105,8 +105,10 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
         return join(((ALWAYS, value) for _, value in candidates), m.tick())
     if index.index_of is not None and holds_parameters(m, container):
         m.store.update(index.index_of, over_parameters=True)
+    # A lone entry tells nothing of the index: a list from configuration may well be longer.
+    tells = container.exact and len(candidates) > 1
     arms = (
-        (frozenset({compared(index, "==", key, True)}) if container.exact else ALWAYS, value)
+        (frozenset({compared(index, "==", key, True)}) if tells else ALWAYS, value)
         for key, value in candidates
     )
     return join(arms, m.tick())

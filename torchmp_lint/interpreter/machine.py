@@ -174,7 +174,10 @@ class Machine(ABC):
         share = budget.LARGE_PACKAGE_SHARE if is_scarce else 1
         begun = self.here.begun
         is_new = begun is not None and (self.steps - begun) * share <= budget.WORKER_ALLOWANCE
-        return self.steps * share > budget.SUMMARISE_AFTER and not is_new
+        excused = (
+            0 if is_scarce else min(self.budget.in_alternatives, budget.ALTERNATIVES_ALLOWANCE)
+        )
+        return (self.steps - excused) * share > budget.SUMMARISE_AFTER and not is_new
 
     @property
     def is_summarising(self) -> bool:

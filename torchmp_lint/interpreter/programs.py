@@ -108,7 +108,7 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
         classes = [
             each for each in alternatives(m.attribute(holder, owner)) if isinstance(each, Class)
         ]
-        holder = m.invoke(classes[0], Invocation(open=True)) if classes else m.unknown()
+        holder = _instance_of(m, classes[0]) if classes else m.unknown()
     if name == "__init__":
         results = [value for each in objects(holder) for value in each.attrs.values()]
     else:
@@ -117,3 +117,10 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
     for each in leaves(m, results):
         if each.kind in (Kind.ITERATOR, Kind.LOADER):
             m.as_list(each)
+
+
+def _instance_of(m: Machine, cls: Class) -> Value:
+    """No line of the project makes it, so reports point to its class."""
+    if cls.site.unit is m.entry:
+        m.here.node = cls.site.node
+    return m.invoke(cls, Invocation(open=True))

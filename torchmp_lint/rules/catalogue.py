@@ -46,6 +46,8 @@ class TracePoint:
     note: str
     role: str = ""
     path: Condition = ALWAYS
+    launch: Launch | None = None
+    """Set if the step is the start of workers."""
 
 
 @dataclass(frozen=True, eq=False)

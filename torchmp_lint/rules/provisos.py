@@ -18,9 +18,8 @@ def launches_behind(violation: Violation) -> list[Launch]:
             process = process.launch.process
     # One line may launch in several ways, of which the trace's processes have named theirs.
     named = {each.site for each in found}
-    for point in violation.trace:
-        if point.site not in named:
-            found += [each for each in point.process.all(Launch) if each.site == point.site]
+    shown = (point.launch for point in violation.trace if point.launch)
+    found += [each for each in shown if each.site not in named]
     return list(dict.fromkeys(found))
 
 

@@ -32,7 +32,7 @@ def start_methods(launch: Launch) -> str:
 
 def started(launch: Launch, role: str = "start") -> TracePoint:
     site = launch.site if launch.form is Form.LOADER else launch.handle.site
-    return TracePoint(launch.process, site, start_methods(launch), role, launch.path)
+    return TracePoint(launch.process, site, start_methods(launch), role, launch.path, launch)
 
 
 def forked(launch: Launch) -> TracePoint:

@@ -387,9 +387,14 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
     kept = [(_shortened(condition), value) for value, condition in merged.items()]
     if len(kept) > MAX_OPTIONS:
         # The last option is kept as a plain stand-in, so that no test of the value is decided.
-        kept = sorted(kept, key=lambda option: is_plain(option[1]))[: MAX_OPTIONS - 1]
+        kept = sorted(kept, key=lambda option: _dispensability(option[1]))[: MAX_OPTIONS - 1]
         kept.append((ALWAYS, Flag(None, born)))
     return Choice(tuple(kept), Subject(born))
+
+
+def _dispensability(value: Value) -> int:
+    """Without a DDP wrapper among its options, a model would seem to be called directly."""
+    return -1 if isinstance(value, Obj) and value.kind is Kind.REPLICA else is_plain(value)
 
 
 @cached_for_run(maxsize=256)

@@ -54,6 +54,10 @@ def as_list(m: Machine, value: Value) -> Obj:
         return value
     if value.kind is Kind.ITERATOR:
         return _drain(m, value)
+    if _is_unknown_stream(m, value) and value.cls is None and value.held:
+        # What a library makes of a loader, such as a progress bar, goes through that loader.
+        for loader in objects(value.held[0], Kind.LOADER):
+            as_list(m, loader)
     return _of_vague(m, value) if value.kind in VAGUE else heap.many(m, m.data())
 
 

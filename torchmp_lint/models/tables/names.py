@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ...settings.schema import RUNTIME
 
 # Described by these tables, so never read from disk, even where the project holds a copy.
@@ -113,6 +115,8 @@ _PLAIN_LIBRARIES = frozenset(
     """.split()
 )
 
+_NO_LAYER = re.compile(r"(?i)tokeni[sz]|Processor\b|FeatureExtractor\b|Config\b|^spacy\.|^nltk\.")
+
 _IGNORE_ORDER = frozenset(
     f"builtins.{name}" for name in "sorted set frozenset sum any all min max".split()
 )
@@ -142,3 +146,8 @@ def is_wrapper(name: str) -> bool:
 
 def ignores_order(name: str) -> bool:
     return name in _IGNORE_ORDER
+
+
+def may_make_layer(name: str) -> bool:
+    """False for what models keep beside their layers, and what stays on the CPU when they move."""
+    return not _NO_LAYER.search(name)

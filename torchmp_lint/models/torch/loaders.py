@@ -207,7 +207,9 @@ def _wrapper(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.DATASET, "__init__")
 def _keep(m: Machine, dataset: Obj, call: Invocation) -> None:
-    m.store.update(dataset, held=worth_keeping(call.values), spread=spread_of(m, call.values))
+    # `ConcatDataset` makes a list of a generator.
+    given = [m.as_list(each) if objects(each, Kind.ITERATOR) else each for each in call.values]
+    m.store.update(dataset, held=worth_keeping(given), spread=spread_of(m, call.values))
     sized_by = {"TensorDataset": call.get(0), "Subset": call.get(1, "indices")}
     m.store.update(dataset, length=batches.length_of(m, sized_by.get(dataset.maker.split(".")[-1])))
 

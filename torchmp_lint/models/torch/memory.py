@@ -18,6 +18,7 @@ from ...timeline.events import (
 )
 from ...timeline.facts import ProcessState, State
 from ...timeline.values import VAGUE, Kind, Mark, Obj, Value, alternatives, known, marks
+from ..tables.names import may_make_layer
 from ..tables.torch_api import ANY_SIZE, PARALLEL_ABOVE, STORAGE_COPY_ABOVE
 
 
@@ -133,7 +134,7 @@ def adopt(m: Machine, model: Obj, value: Value) -> None:
     """Note that the models and tensors in the value have become parts of a model."""
     for member in leaves(m, [value], 2):
         part_like = member.kind in (Kind.MODEL, Kind.TENSOR) or (
-            member.kind in VAGUE and member.born > model.born
+            member.kind in VAGUE and member.born > model.born and may_make_layer(member.maker)
         )
         if part_like and member.owner is None and member is not model.root and not member.aliases:
             m.store.update(member, owner=model)

@@ -7,6 +7,7 @@ from ...timeline.events import DatasetChange, Launch, Process
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
 from ...timeline.uses import may_stop_early
+from ...timeline.values import Kind
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
 
@@ -41,6 +42,8 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
     """
     passes = [(child, launch) for child, launch in timeline.workers if launch.form is Form.LOADER]
     for change in timeline.all(DatasetChange):
+        if change.owner.kind is Kind.UNKNOWN and change.owner.cls is None:
+            continue  # It may keep its value in shared memory.
         own = [
             (c, launch)
             for c, launch in passes

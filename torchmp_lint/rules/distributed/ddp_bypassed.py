@@ -71,11 +71,14 @@ def _bypass(job: Job, wrap: Wrap, update: Step) -> Violation | None:
                 since = spent
     if _is_reduced_by_hand(job, wrap):
         return None
+    # Two wrapped models may have a part in common, and either wrapper averages its gradients.
+    others = (each for each in job.all(Forward) if each.replica is not wrap.replica)
+    averaged = {read for each in others if each.may_sync for read in each.reads}
     for backward in job.all(Autograd):
         if backward.fills_gradients and _is_after(since, backward) and _is_after(backward, update):
             reads = [
                 each
-                for each in backward.graph
+                for each in backward.graph - averaged
                 if each.is_forward and _is_after(wrap, each) and job.ranks(each)
                 if not wrap.storages.isdisjoint(each.storages & update.storages)
             ]
