@@ -43,7 +43,9 @@ Net = nn.Linear
 nets = {'a': Net(4, 1), 'b': Net(4, 1), 'c': Net(4, 1), 'd': Net(4, 1), 'e': Net(4, 1)}
 nets.update(f=Net(4, 1), g=Net(4, 1), h=Net(4, 1), i=Net(4, 1), j=Net(4, 1), k=Net(4, 1))
 chosen = nets[sys.argv[1]]
-if sys.argv[2] == "ddp":
+if sys.argv[2] == "plain":
+    chosen.train()
+elif sys.argv[2] == "ddp":
     chosen = DDP(chosen)
 stepper = torch.optim.SGD(chosen.parameters(), 0.1)
 for batch in loader:
