@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
@@ -38,11 +38,24 @@ class Evidence:
         self.timelines_running = cache(timelines_running)
         self._frames = cache(_frames_by_code)
         self._during = cache(_events_by_statement)
+        self._called = cache(_frames_by_statement)
+        self.verdicts: dict[Hashable, bool] = {}
+        """For planners to keep the answers that are costly to find."""
 
     def runs_of(self, frame: Frame) -> list[Frame]:
         """Every run of the frame's function, or of its file's top level."""
-        code = frame.code_id
+        return self.runs_of_code(frame.code_id)
+
+    def runs_of_code(self, code: CodeId) -> list[Frame]:
         return [run for each in self.timelines_running(code) for run in self._frames(each)[code]]
+
+    def calls_during(self, code: CodeId, statements: Set[ir.Stmt]) -> list[Frame]:
+        """The calls, at any depth, that these statements of a function make."""
+        found: list[Frame] = []
+        for timeline in self.timelines_running(code):
+            numbers = {n for each in statements for n in self._called(timeline).get(each, ())}
+            found += [timeline.frames[n] for n in sorted(numbers)]
+        return found
 
     def events_during(self, unit: Unit, statement: ir.Stmt) -> list[Event]:
         """What happens while a statement runs, its calls included."""
@@ -79,4 +92,12 @@ def _events_by_statement(timeline: Timeline) -> dict[ir.Stmt | None, list[Event]
     for event in timeline.all(Event):
         for site in event.site.stack():
             found[site.statement].append(event)
+    return found
+
+
+def _frames_by_statement(timeline: Timeline) -> dict[ir.Stmt | None, list[int]]:
+    found: dict[ir.Stmt | None, list[int]] = defaultdict(list)
+    for number, frame in enumerate(timeline.frames):
+        for site in frame.call.stack() if frame.call else ():
+            found[site.statement].append(number)
     return found

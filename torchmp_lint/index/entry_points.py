@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import filterfalse, takewhile
@@ -12,7 +11,6 @@ from pathlib import Path
 from ..settings.shortcuts import Shortcut
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
-from . import callers
 from .console_scripts import console_scripts
 from .liveness import Liveness
 from .modules import TOP_LEVEL, Unit
@@ -76,7 +74,7 @@ class EntryPoints:
         """With callers before their callees, as far as names tell."""
         found = self._callers.found
         paths = {each.path for each in found} & self._files
-        trusted = set(filterfalse(self._imports_large_package, paths))
+        trusted = set(filterfalse(self._index.sizes.imports_large, paths))
         chosen = [
             each
             for each in found
@@ -87,12 +85,6 @@ class EntryPoints:
             Program(path, each.name, each.parent.name if each.parent else None, each.start)
             for path, each in chosen
         ]
-
-    def _imports_large_package(self, path: Path) -> bool:
-        sizes: Counter[Path] = Counter()
-        for each in self._index.graph.imported_by([path]):
-            sizes[self._index.resolver.top(each)] += len(self._outline(each).code)
-        return max(sizes.values()) > callers.LARGE_PACKAGE
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""
@@ -131,13 +123,13 @@ def _importing_by_configuration(index: Index) -> set[Path]:
     importers = [
         path
         for path, text in code.items()
-        if ("instantiate" in text and "hydra" in text) or _COMPUTED_IMPORT.search(text)
+        if ("hydra" in text and "instantiate" in text) or _COMPUTED_IMPORT.search(text)
     ]
     return {
         path
         for path in index.graph.reaching(importers)
         if "hydra.main" in (text := code.get(path, ""))
-        or (_READS_CONFIGURATION.search(text) and _MAIN_GUARD.search(text))
+        or (_MAIN_GUARD.search(text) and _READS_CONFIGURATION.search(text))
     }
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..settings.schema import Settings
 from ..settings.shortcuts import Shortcut
 from ..source.workspace import Workspace
-from .callers import Callers
+from .callers import Callers, PackageSizes
 from .cycles import Cycles
 from .gate import Gate
 from .import_graph import ImportGraph
@@ -28,7 +28,8 @@ class Index:
         self.resolver = Resolver(workspace, settings, described)
         self.graph = ImportGraph(self.modules, self.resolver)
         self.cycles = Cycles(self.modules, self.resolver, self.graph)
-        self.launch_callers = Callers(self.modules, self.graph, self._launch_calls)
+        self.sizes = PackageSizes(self.modules, self.resolver, self.graph)
+        self.launch_callers = Callers(self.modules, self.graph, self.sizes, self._launch_calls)
         """The functions that can reach a launch."""
         self._callers: dict[Seeds, Callers] = {}
 
@@ -36,7 +37,10 @@ class Index:
         """The functions that can reach the calls which `seeds` finds in a file's code."""
         if seeds not in self._callers:
             self._callers[seeds] = Callers(
-                self.modules, self.graph, lambda path: seeds(self.modules.outline(path).code)
+                self.modules,
+                self.graph,
+                self.sizes,
+                lambda path: seeds(self.modules.outline(path).code),
             )
         return self._callers[seeds]
 

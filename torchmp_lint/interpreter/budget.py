@@ -30,3 +30,5 @@ class Budget:
     """When it first kept a call from being followed."""
     in_alternatives: int = 0
     """The steps spent in arms that launch, and that the present path does not take."""
+    defers_launches: bool = False
+    """Whether any launch in a large package counts as too late for now."""

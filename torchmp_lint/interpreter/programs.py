@@ -108,7 +108,10 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
         classes = [
             each for each in alternatives(m.attribute(holder, owner)) if isinstance(each, Class)
         ]
+        # What its `__init__` launches is the business of another program.
+        m.budget.defers_launches = name != "__init__"
         holder = _instance_of(m, classes[0]) if classes else m.unknown()
+        m.budget.defers_launches = False
     if name == "__init__":
         results = [value for each in objects(holder) for value in each.attrs.values()]
     else:

@@ -71,6 +71,7 @@ class Outline:
         self.code = code
         self._mentions: dict[str, bool] = {}
         self._calls: dict[Definition, frozenset[str]] = {}
+        self._words: dict[Definition, frozenset[str]] = {}
 
     @cached_property
     def text(self) -> str:
@@ -142,9 +143,11 @@ class Outline:
         at = bisect_left(self.definitions, offset, key=_start_of)
         return next((each for each in self.definitions[at : at + 1] if each.start == offset), None)
 
-    def words(self, function: Definition) -> set[str]:
+    def words(self, function: Definition) -> frozenset[str]:
         """Those of its body."""
-        return set(_WORD.findall(self.text, function.body, function.end))
+        if function not in self._words:
+            self._words[function] = frozenset(_WORD.findall(self.text, function.body, function.end))
+        return self._words[function]
 
     def assigned_in(self, function: Definition) -> set[str]:
         """The attributes that it may set."""
@@ -162,7 +165,8 @@ class Outline:
 
     def mentions(self, word: str) -> bool:
         if word not in self._mentions:
-            self._mentions[word] = has_word(self.text, word)
+            # Most files fail before their prose is masked.
+            self._mentions[word] = has_word(self.code, word) and has_word(self.text, word)
         return self._mentions[word]
 
     def calls(self, function: Definition) -> frozenset[str]:
@@ -173,7 +177,9 @@ class Outline:
 
     def calls_any(self, function: Definition, names: Set[str]) -> bool:
         # Listing a function's calls is slow, and most functions hold none of the names.
-        likely = any(self.text.find(name, function.start, function.end) >= 0 for name in names)
+        find, start, end = self.text.find, function.start, function.end
+        is_quick = len(names) < 20 and function not in self._calls
+        likely = not is_quick or any(find(name, start, end) >= 0 for name in names)
         return likely and not self.calls(function).isdisjoint(names)
 
     def changing(self) -> Iterator[str]:

@@ -42,8 +42,8 @@ class Proof:
 def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
     timelines = evidence.timelines_running(span.code_id)
     frames = [frame for timeline in timelines for frame in timeline.frames]
-    runs = [frame for frame in frames if frame.code_id == span.code_id]
-    callees = [frame for frame in frames if frame.call and span.entry(frame.call)]
+    runs = evidence.runs_of_code(span.code_id)
+    callees = evidence.calls_during(span.code_id, span.nested)
     events = span.events(evidence)
     inspection = Inspection(span, callees)
     try:

@@ -152,7 +152,10 @@ def _section(evidence: Evidence, group: list[Event], racing: list[Access]) -> Cr
 
 def _is_harmless(evidence: Evidence, span: spans.Span, *, may_sleep: bool = False) -> bool:
     """Whether it is fit to be locked as a whole when its parts would also do."""
-    return not (spans.obstacle(evidence, span) or prove(evidence, span, may_sleep=may_sleep).gap)
+    if (key := (span, may_sleep)) not in evidence.verdicts:
+        gap = spans.obstacle(evidence, span) or prove(evidence, span, may_sleep=may_sleep).gap
+        evidence.verdicts[key] = not gap
+    return evidence.verdicts[key]
 
 
 def _is_in_own_method(section: CriticalSection) -> bool:

@@ -124,7 +124,7 @@ def _makes_essential_call(m: Machine, function: Function) -> bool:
 def _names_launcher(m: Machine, function: Function) -> bool:
     """One that returns a class of processes decides what its caller launches."""
     definition = _definition(function)
-    words = function.scope.unit.outline.words(definition) if definition else set()
+    words = function.scope.unit.outline.words(definition) if definition else frozenset()
     named = (function.scope.attrs[word] for word in words if word in function.scope.attrs)
     return not words.isdisjoint(m.index.gate.calls) or any(
         isinstance(each, Class) and each.instance_kind in _LAUNCHED

@@ -204,11 +204,8 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
 
 def _is_too_late(m: Machine, started: Launch) -> bool:
     """Each script that uses a library would otherwise interpret the library's workers again."""
-    return (
-        started.form is Form.PROCESS
-        and m.steps > budget.LARGE_LAUNCHES_UNTIL
-        and m.is_large(started.handle.site.unit)
-    )
+    is_late = started.form is Form.PROCESS and m.steps > budget.LARGE_LAUNCHES_UNTIL
+    return (is_late or m.budget.defers_launches) and m.is_large(started.handle.site.unit)
 
 
 def _arrive(m: Machine, methods: set[Start]) -> None:

@@ -5,6 +5,8 @@ The gate reads this, so it imports nothing of the analysis.
 
 from __future__ import annotations
 
+import re
+
 _BY_PACKAGE = {
     "dask": "LocalCluster Client",
     "detectron2": "launch",
@@ -43,17 +45,15 @@ WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs")
 """A library that is given one of these is taken to start processes."""
 
 _SIGNS = (
-    *(f"{word} {package}" for package in _BY_PACKAGE for word in ("import", "from")),
     *(each.rpartition(".")[2] for each in _OTHERS if not each.startswith(("ray.", "pty."))),
     *WORKER_KEYWORDS,
-    "import pty",
-    "from ray",
     "sys.executable",
 )
+_IMPORT = re.compile(f"(?:import|from) (?:{'|'.join([*_BY_PACKAGE, 'pty', 'ray'])})".encode())
 
 
 def may_be_named_in(data: bytes) -> bool:
-    return any(sign.encode() in data for sign in _SIGNS)
+    return any(sign.encode() in data for sign in _SIGNS) or bool(_IMPORT.search(data))
 
 
 def starts_processes(name: str) -> bool:
