@@ -186,3 +186,12 @@ def test_each_trainer_that_a_script_may_choose_is_followed_like_the_first(progra
     helpers += f"def warm(total):\n{PADDING}    convolve()\n"
     main = f"if __name__ == '__main__':\n    {choice}"
     program(f"import sys\n{helpers}{trainers}{main}").assert_as_marked()
+
+
+def test_a_fix_is_withheld_if_too_many_programs_run_its_code(program, monkeypatch):
+    script = "from shared import *\n" + MAIN + "    launch()\n"
+    shared = "import torch\nimport torch.multiprocessing as mp\n" + HEAD
+    made = program(script, other=script, shared=shared)
+    assert made.findings()[0].fix is not None
+    monkeypatch.setattr(budget, "FIX_STEPS", 10)
+    made.assert_withheld("TMP101", "2 programs run this code")

@@ -449,3 +449,17 @@ def test_an_unknown_object_may_keep_the_epoch_in_shared_memory(program):
                 rows.epoch.value = epoch
                 sum(loader)
         """).assert_as_marked()
+
+
+def test_a_function_is_told_apart_by_the_name_of_its_class(program):
+    program("""
+        import cloudpickle
+
+        def start(make):
+            if make.__class__.__name__ != "Creator":
+                make = cloudpickle.dumps(make)
+            mp.Process(target=print, args=(make,)).start()
+
+        if __name__ == "__main__":
+            start(lambda: 1)
+        """).assert_as_marked()

@@ -133,6 +133,7 @@ class Analyser:
             tuple(dict.fromkeys(each.failure for each in reads if each.failure)),
             self._unreadable(run.loaded),
             frozenset(each.handle.site.frame.code_id for each in late),
+            run.steps,
         )
         keep |= self.for_fixes and any(rule.fix and not each.near_miss for rule, each in violations)
         analysis = Analysis(timeline, {})

@@ -11,9 +11,10 @@ from ..diagnostics.finding import Applicability, Edit, Fix
 from ..fixes import PLANNERS
 from ..fixes.evidence import Evidence, FixRequest
 from ..fixes.imports import import_splices, may_load_torch_early
-from ..fixes.plan import Plan, Splice
+from ..fixes.plan import Plan, Planner, Splice, Withheld
 from ..index.modules import CodeId
 from ..index.project import Index
+from ..interpreter import budget
 from ..rules.catalogue import FixKind, Violation
 from ..settings.schema import RUNTIME
 from ..timeline.timeline import Timeline
@@ -48,9 +49,16 @@ def planned_fixes(survey: Survey, found: list[Merged]) -> list[PlannedFix]:
             with blaming(requests[own[0]].finding.location.path):
                 planned += [
                     _planned_fix(survey, kind, [requests[each] for each in plan.requests], plan)
-                    for plan in planner(evidence, own)
+                    for plan in _plans(planner, evidence, own)
                 ]
     return planned
+
+
+def _plans(planner: Planner, evidence: Evidence, requests: list[FixRequest]) -> list[Plan]:
+    try:
+        return list(planner(evidence, requests))
+    except Withheld as reason:
+        return [Plan(requests, withheld=str(reason))]
 
 
 def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violation]]:
@@ -65,11 +73,10 @@ def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violatio
 
 
 def _timelines_running(survey: Survey, code: CodeId) -> list[Timeline]:
-    return [
-        survey.analysis(result.program).timeline
-        for result in survey.results
-        if code in result.reached and (result.launches or result.findings)
-    ]
+    running = [e for e in survey.results if code in e.reached and (e.launches or e.findings)]
+    if sum(each.steps for each in running) > budget.FIX_STEPS:
+        raise Withheld(f"{len(running)} programs run this code, too many to prove an edit for")
+    return [survey.analysis(each.program).timeline for each in running]
 
 
 def _planned_fix(survey: Survey, kind: FixKind, found: list[Merged], plan: Plan) -> PlannedFix:

@@ -55,6 +55,7 @@ class Result:
     unreadable: tuple[Unreadable, ...] = ()
     deferred: frozenset[CodeId] = frozenset()
     """The functions whose launches came too late to be followed."""
+    steps: int = 0
 
     @property
     def covered(self) -> frozenset[CodeId]:

@@ -19,6 +19,8 @@ LARGE_LAUNCHES_UNTIL = 4_000
 """From then on, the worker of a `Process` in a large package is left to that package's programs."""
 STEPS = 200_000
 """From then on, no call is followed, and the program is cut short."""
+FIX_STEPS = 2 * STEPS
+"""A fix answers for all programs that run its code. It is withheld if they take more together."""
 
 
 @dataclass(slots=True)

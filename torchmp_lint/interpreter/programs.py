@@ -54,6 +54,7 @@ class Run(NamedTuple):
     """Its changes to the summaries' objects, which have to be swapped out before the next run."""
     loaded: set[Path]
     """The files that it imported, or tried to."""
+    steps: int
 
 
 def run(index: Index, library: Library, summaries: ModuleSummaries | None, program: Program) -> Run:
@@ -80,7 +81,7 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
         frozenset({unit.path, *m.imports.files, *index.graph.imported_by(m.imports.searched)}),
         frozenset(m.imports.unresolved),
     )
-    return Run(timeline, m.store.journal, m.imports.files)
+    return Run(timeline, m.store.journal, m.imports.files, m.steps)
 
 
 def _run_script(m: Machine) -> None:

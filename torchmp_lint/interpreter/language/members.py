@@ -67,6 +67,10 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
         return on_each(m, not_none(value), lambda option: attribute(m, option, name))
     if isinstance(value, Const | Flag):
         return _of_constant(m, value, name)
+    if isinstance(value, Function) and name == "__class__":
+        kind = m.data()
+        kind.attrs["__name__"] = Const("function")
+        return kind
     if isinstance(value, Function):
         return (value.members and load(m, value.members, name)) or m.data()
     if not isinstance(value, Obj):
