@@ -195,3 +195,20 @@ def test_a_fix_is_withheld_if_too_many_programs_run_its_code(program, monkeypatc
     assert made.findings()[0].fix is not None
     monkeypatch.setattr(budget, "FIX_STEPS", 10)
     made.assert_withheld("TMP101", "2 programs run this code")
+
+
+def test_a_trainer_keeps_its_model_however_late_it_is_made(program, monkeypatch):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    padding = textwrap.indent(PADDING, "    ")
+    program(f"""
+class Trainer:
+    def __init__(self, model, total):
+{padding}
+        self.parts = [model]
+
+if __name__ == "__main__":
+    model = nn.Linear(1, 1).cuda()
+    for part in Trainer(model, 0).parts:
+        part.cpu()
+    mp.Process(target=print, args=(model,)).start()
+""").assert_as_marked()

@@ -323,3 +323,9 @@ def test_runtime_that_would_load_torch_before_its_settings_is_unsafe(program):
 def test_what_stops_the_fix_is_named(poisoned):
     made = poisoned("log = open('log')\nmp.Process(target=gradient, args=(log,)).start()")
     made.assert_withheld("TMP101", "is handed `log` (main.py:")
+
+
+def test_the_sizes_of_an_environment_are_known_to_pickle(poisoned):
+    sizes = "env.observation_space.shape[0], env.action_space.n"
+    launch = f"mp.Process(target=gradient, args=({sizes})).start()"
+    assert "torchmp_runtime" in poisoned(f"import gym\nenv = gym.make('Pong')\n{launch}").fix()

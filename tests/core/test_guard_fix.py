@@ -210,3 +210,17 @@ def test_named_tuple_stays_where_pickle_finds_it(program):
 )
 def test_withheld_if_another_file_uses_it_indirectly(program, user, why):
     program(rows("index") + LOOP, user=user).assert_withheld("TMP201", why)
+
+
+@pytest.mark.parametrize(
+    ("made", "is_safe"), [("os.path.join(os.getcwd(), 'a')", True), ("os.listdir()", False)]
+)
+def test_unknown_code_cannot_change_a_path(program, made, is_safe):
+    script = program(
+        f"import elsewhere\nfrom settings import HOME\n{rows('len(HOME)')}"
+        "for epoch in range(2):\n    sum(DataLoader(Rows(), num_workers=2))\n"
+        "    elsewhere.save(HOME)\n",
+        settings=f"import os\nHOME = {made}",
+    )
+    [finding] = script.findings()
+    assert (finding.fix is not None and not finding.fix_note) == is_safe

@@ -463,3 +463,14 @@ def test_a_function_is_told_apart_by_the_name_of_its_class(program):
         if __name__ == "__main__":
             start(lambda: 1)
         """).assert_as_marked()
+
+
+def test_the_processor_of_an_unknown_model_holds_none_of_its_weights(program):
+    program("""
+        import elsewhere
+
+        if __name__ == "__main__":
+            model = elsewhere.load()
+            model.cuda()
+            mp.Process(target=print, args=(model.data_processor,)).start()
+        """).assert_as_marked()

@@ -24,6 +24,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     is_plain,
+    objects,
 )
 from .. import dataflow
 from ..heap import storages_in
@@ -59,7 +60,15 @@ def may_summarise(
         and definition.end - definition.body > _SHORT_BODY
         and not _is_essential(m, (function, receiver.cls if isinstance(receiver, Obj) else None))
         and not _holds_means(m, values, _called(function))
+        and not _keeps_model(m, function, values)
     )
+
+
+def _keeps_model(m: Machine, function: Function, values: Sequence[Value]) -> bool:
+    """A trainer's constructor, without which all that it later does to the model would be lost."""
+    is_model = [bool(objects(each, Kind.MODEL)) for each in values]
+    is_trainer = function.code.name == "__init__" and any(is_model) and not is_model[0]
+    return is_trainer and not m.is_large(function.scope.unit)
 
 
 def stand_in(

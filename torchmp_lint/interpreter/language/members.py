@@ -168,7 +168,7 @@ def _of_type(m: Machine, owner: Obj, name: str) -> Value:
 
 def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
     """A member that was never seen set. It stays the same one, so that tests of it agree."""
-    member = m.new(Kind.DATA if owner.kind is Kind.DATA else Kind.UNKNOWN)
+    member = m.new(Kind.DATA if owner.kind is Kind.DATA or _is_size(owner, key) else Kind.UNKNOWN)
     member.born, member.process, member.loops = owner.born, owner.process, owner.loops
     member.origin, member.graph, member.at_import = owner.origin, owner.graph, owner.at_import
     is_contents = key == "data" or not isinstance(key, str)
@@ -179,6 +179,12 @@ def _guess(m: Machine, owner: Obj, key: Hashable) -> Value:
         member.state[State.DEVICE] = owner.state[State.DEVICE]
     m.store.remember(owner, owner.attrs if isinstance(key, str) else owner.items, key, member)
     return member
+
+
+def _is_size(owner: Obj, key: Hashable) -> bool:
+    """The shape of anything, or the number of actions in one of gym's spaces."""
+    is_space = owner.member_of is not None and owner.member_of[1].endswith("_space")
+    return key == "shape" or (key == "n" and is_space)
 
 
 def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:

@@ -115,7 +115,7 @@ _PLAIN_LIBRARIES = frozenset(
     """.split()
 )
 
-_NO_LAYER = re.compile(r"(?i)tokeni[sz]|Processor\b|FeatureExtractor\b|Config\b|^spacy\.|^nltk\.")
+_NO_LAYER = re.compile(r"(?i)tokeni[sz]|processor\b|\wFeatureExtractor\.|config\b|^spacy\.|^nltk\.")
 
 _IGNORE_ORDER = frozenset(
     f"builtins.{name}" for name in "sorted set frozenset sum any all min max".split()

@@ -43,6 +43,7 @@ from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
 from ..tables.collectives import WITH_BUFFERS
+from ..tables.names import may_make_layer
 from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
@@ -210,6 +211,8 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
         return tensor
     if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
         return None
+    if not may_make_layer(name):
+        return m.unknown()
     # A layer, a method or a setting: whichever it is, using it may touch any of the model.
     member = m.new(Kind.MODEL, model.maker)
     member.aliases, member.member_of = parts(m, model), (model, name)
