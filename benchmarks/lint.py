@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from costs import Cost, keystroke, medians, run, run_in_each
-from lint_projects import SHAPES, write_quiet
+from lint_projects import ODD_INPUTS, SHAPES, write_quiet
 
 from torchmp_lint.driver.indexing import index_of
 from torchmp_lint.driver.resources import CACHE_VARIABLE, NO_CACHE_VARIABLE
@@ -150,6 +150,10 @@ def rows(given: argparse.Namespace, scratch: Path) -> Iterator[str]:
         jobs = (partial(run, UNCACHED, write(scratch / f"{name}{n}", n)) for n in sizes)
         larger, smaller = medians(repeats, *jobs)
         yield row(f"{sizes[0]} {name}, cold", larger, f"{sizes[1]} {name}", smaller)
+    for number, (name, write) in enumerate(ODD_INPUTS.items()) if "scaling" in wanted else ():
+        jobs = (partial(run, UNCACHED, each) for each in (write(scratch / f"odd{number}"), small))
+        odd, plain = medians(repeats, *jobs)
+        yield row(name, odd, "one finding", plain, 10)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 HEAD = "import torch\nimport torch.multiprocessing as mp\n"
@@ -52,4 +53,23 @@ def write_launches(folder: Path, count: int) -> Path:
     return _written(folder, [HEAD + functions + GUARD + launches])
 
 
+def write_fan_out(folder: Path, count: int) -> Path:
+    """Each function calls the next twice, and the last one launches."""
+    calls = "".join(f"\ndef call{n}():\n" + f"    call{n + 1}()\n" * 2 for n in range(count))
+    last = f"\ndef call{count}():\n" + LAUNCH.format(n="")
+    return _written(folder, [HEAD + WORKER.format(n="") + calls + last + GUARD + "    call0()\n"])
+
+
+def write_columns(folder: Path, count: int) -> Path:
+    """Top-level stores into a table, above a launch that has no main guard."""
+    head = HEAD + 'import pandas\n\ndf = pandas.read_csv("rows.csv")\n'
+    stores = "".join(f'df["c{n + 1}"] = df["c{n}"] * 2\n' for n in range(count))
+    launch = "\ndef work():\n    print(len(df))\n\nmp.Process(target=work).start()\n"
+    return _written(folder, [head + stores + launch])
+
+
+ODD_INPUTS = {
+    "60 functions that each call the next twice": partial(write_fan_out, count=60),
+    "1,000 `df[...] = ...` lines above an unguarded launch": partial(write_columns, count=1000),
+}
 SHAPES = {"files": write_files, "functions": write_functions, "launches": write_launches}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
 
 from ..index.modules import TOP_LEVEL, CodeId, Unit
 from ..syntax import nodes as ir
@@ -16,14 +16,11 @@ def unseen_use(evidence: Evidence, frame: Frame, name: str) -> str:
     """Where code that never ran with the frame's code uses a name from the frame's file."""
     index, home = evidence.index, frame.unit.path
     own = evidence.runs_of(frame)
-    runs: dict[CodeId, list[Frame]] = {}
-    for timeline in evidence.timelines_running(frame.code_id):
-        for run in timeline.frames:
-            runs.setdefault(run.code_id, []).append(run)
     for path in sorted(index.graph.reaching([home])):
         unit = index.modules.unit(path) if index.modules.outline(path).mentions(name) else None
-        for code, use in _uses(unit, name) if unit else ():
-            if unit and not (code in runs and _is_accounted_for(use, runs[code], own)):
+        for code, use in evidence.once(_uses, unit).get(name, ()) if unit else ():
+            runs = evidence.runs_of_code(code, beside=frame.code_id)
+            if unit and not (runs and _is_accounted_for(use, runs, own)):
                 return position(unit, use)
     return ""
 
@@ -50,18 +47,22 @@ def _origins(run: Frame) -> list[Site]:
     return [*(run.call.stack() if run.call else ()), *([begin.site] if begin else ())]
 
 
-def _uses(unit: Unit, name: str) -> Iterator[tuple[CodeId, ir.Node]]:
-    """Each call of the name and each other mention of it, with the code that it is in."""
+def _uses(unit: Unit) -> dict[str, list[tuple[CodeId, ir.Node]]]:
+    """Each call of each name and each other mention of it, with the code that it is in."""
     top = list(ir.walk(unit.module.body))
-    imported = (each for node in top if isinstance(node, ir.ImportFrom) for each in node.aliases)
-    spellings = {name, *(each.asname for each in imported if each.name == name)}
+    originals: dict[str | None, set[str]] = defaultdict(set)
+    for node in top:
+        for alias in node.aliases if isinstance(node, ir.ImportFrom) else ():
+            originals[alias.asname].add(alias.name)
     bodies: list[tuple[int, ir.Node | ir.Block]] = [(TOP_LEVEL, unit.module.body)]
     bodies += [(each.start, each.body) for each in top if isinstance(each, ir.Code)]
+    found: dict[str, list[tuple[CodeId, ir.Node]]] = defaultdict(list)
     for offset, body in bodies:
         nodes = sorted(ir.walk(body, into_functions=False), key=lambda each: each.start)
         calls = {each.func: each for each in nodes if isinstance(each, ir.Call)}
         for node in nodes:
-            if (isinstance(node, ir.Name) and node.id in spellings) or (
-                isinstance(node, ir.Attribute) and node.name == name
-            ):
-                yield CodeId(unit.path, offset), calls.get(node, node)
+            if isinstance(node, ir.Name | ir.Attribute):
+                names = {node.id, *originals[node.id]} if isinstance(node, ir.Name) else {node.name}
+                for name in names:
+                    found[name].append((CodeId(unit.path, offset), calls.get(node, node)))
+    return found

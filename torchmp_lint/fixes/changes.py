@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
+from ..models.side_effects import is_immutable
 from ..models.tables.call_effects import behaviour_of
 from ..models.tables.calls import LOGGING_METHODS
 from ..syntax import nodes as ir
@@ -26,7 +27,6 @@ _CHANGE_AND_RETURN = frozenset(
     """.split()
 )
 _CHANGE_THEIR_ARGUMENT = ("builtins.next", "heapq.", "torch.nn.init.")
-_IMMUTABLE = frozenset(f"builtins.{name}" for name in "str int float bool len".split())
 _COPY = ("copy", "clone", "astype", "item", "tolist")
 
 
@@ -116,7 +116,7 @@ class _Uses:
         whole = _whole(value)
         viewed = self._views.get(whole.site.node) if whole.kind in (*VAGUE, Kind.TENSOR) else None
         origin = whole if whole in self._inherited else viewed
-        if origin is None or _is_immutable(value):
+        if origin is None or is_immutable(value):
             return None
         syntax = self._syntax(frame.function.code if frame.function else frame.unit.module.body)
         parent = syntax.parents.get(node)
@@ -198,12 +198,6 @@ def _as_operand(value: Obj, node: ir.Expr, parent: ir.Node | None, syntax: _Synt
     if isinstance(parent, ir.For | ir.Clause | ir.Starred):
         return _Use.CHANGE if _is_spent(value) else _Use.VIEW
     return _Use.CHANGE if isinstance(parent, ir.AugAssign) and parent.target is node else _Use.READ
-
-
-def _is_immutable(value: Obj) -> bool:
-    made = value.site
-    maker = made.frame.library_calls.get(made.node, "") if isinstance(made.node, ir.Call) else ""
-    return value.kind is Kind.DATA and (maker in _IMMUTABLE or maker.startswith("os.path."))
 
 
 def _is_spent(value: Obj) -> bool:

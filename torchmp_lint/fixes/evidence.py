@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar, cast
 
 from ..index.modules import TOP_LEVEL, CodeId, Unit
 from ..index.project import Index
@@ -15,6 +16,8 @@ from ..timeline.events import Event
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import Value
+
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -36,24 +39,29 @@ class Evidence:
     ) -> None:
         self.index, self.suppressed = index, suppressed
         self.timelines_running = cache(timelines_running)
-        self._frames = cache(_frames_by_code)
-        self._during = cache(_events_by_statement)
-        self._called = cache(_frames_by_statement)
-        self.verdicts: dict[Hashable, bool] = {}
-        """For planners to keep the answers that are costly to find."""
+        self._answers: dict[Hashable, object] = {}
+
+    def once(self, function: Callable[..., _T], *arguments: Hashable) -> _T:
+        """Call a function, unless it has had these arguments. Each finding asks much the same."""
+        if (key := (function, *arguments)) not in self._answers:
+            self._answers[key] = function(*arguments)
+        return cast("_T", self._answers[key])
 
     def runs_of(self, frame: Frame) -> list[Frame]:
         """Every run of the frame's function, or of its file's top level."""
         return self.runs_of_code(frame.code_id)
 
-    def runs_of_code(self, code: CodeId) -> list[Frame]:
-        return [run for each in self.timelines_running(code) for run in self._frames(each)[code]]
+    def runs_of_code(self, code: CodeId, beside: CodeId | None = None) -> list[Frame]:
+        """In all programs, or in those that run the other code too."""
+        timelines = self.timelines_running(beside or code)
+        return [run for each in timelines for run in self.once(_frames_by_code, each)[code]]
 
     def calls_during(self, code: CodeId, statements: Set[ir.Stmt]) -> list[Frame]:
         """The calls, at any depth, that these statements of a function make."""
         found: list[Frame] = []
         for timeline in self.timelines_running(code):
-            numbers = {n for each in statements for n in self._called(timeline).get(each, ())}
+            called = self.once(_frames_by_statement, timeline)
+            numbers = {n for each in statements for n in called.get(each, ())}
             found += [timeline.frames[n] for n in sorted(numbers)]
         return found
 
@@ -65,7 +73,8 @@ class Evidence:
         timelines = self.timelines_running(
             CodeId(unit.path, owner.code.start if owner else TOP_LEVEL)
         )
-        return [event for each in timelines for event in self._during(each).get(statement, ())]
+        tables = (self.once(_events_by_statement, each) for each in timelines)
+        return [event for each in tables for event in each.get(statement, ())]
 
     def values_at(self, frame: Frame, node: ir.Expr) -> list[Value]:
         """What an expression evaluates to, in every run of the frame's code."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import filterfalse
 from pathlib import PurePath
 
 from ..interpreter.inheritance import changed
@@ -16,6 +17,7 @@ from .registry import special
 from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
 
+_IMMUTABLE = frozenset(f"builtins.{name}" for name in "str int float bool len".split())
 _CHANGEABLE = (*CONTAINERS, *VAGUE, Kind.INSTANCE)
 
 
@@ -43,8 +45,14 @@ def note_call(m: Machine, call: Invocation) -> None:
         _record(m, call.name, behaviour, call)
     if result_is_dropped(m) and not behaviour.keeps_arguments:
         # It is called for what it changes, as `shuffle(rows)` is.
-        for each in objects(call.get(0), *_CHANGEABLE):
+        for each in filterfalse(is_immutable, objects(call.get(0), *_CHANGEABLE)):
             changed(m, each, Whole.PERHAPS)
+
+
+def is_immutable(value: Obj) -> bool:
+    made = value.site
+    maker = made.frame.library_calls.get(made.node, "") if isinstance(made.node, ir.Call) else ""
+    return value.kind is Kind.DATA and (maker in _IMMUTABLE or maker.startswith("os.path."))
 
 
 def note_method(m: Machine, receiver: Value, call: Invocation) -> None:

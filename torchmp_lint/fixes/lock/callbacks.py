@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...index.modules import CodeId
 from ...models.tables import callbacks as table
 from ...syntax import nodes as ir
 from ...timeline.events import Process
 from ...timeline.frames import Frame
+from ...timeline.timeline import Timeline
 from ...timeline.values import Bound, Class, External, Function, Method, Value, alternatives
+from ..evidence import Evidence
 from ..lookup import Lookup
 from ..plan import position
 
@@ -22,13 +25,20 @@ class Callback(NamedTuple):
     """Whether it runs only when something is printed or logged."""
 
 
-def in_place(frames: Sequence[Frame], processes: set[Process]) -> Iterator[Callback]:
+def in_place(evidence: Evidence, code: CodeId, processes: set[Process]) -> Iterator[Callback]:
     """What these processes set up, or any module does when it is imported."""
-    for frame in frames:
-        if frame.scope.process in processes or frame.function is None:
-            yield from _registered(frame)
-            yield from _overrides(frame)
-            yield from _streams(frame)
+    for timeline in evidence.timelines_running(code):
+        for frame, callback in evidence.once(_callbacks, timeline):
+            if frame.scope.process in processes or frame.function is None:
+                yield callback
+
+
+def _callbacks(timeline: Timeline) -> list[tuple[Frame, Callback]]:
+    return [
+        (frame, callback)
+        for frame in timeline.frames
+        for callback in (*_registered(frame), *_overrides(frame), *_streams(frame))
+    ]
 
 
 def _registered(frame: Frame) -> Iterator[Callback]:

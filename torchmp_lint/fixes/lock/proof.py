@@ -40,8 +40,6 @@ class Proof:
 
 
 def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
-    timelines = evidence.timelines_running(span.code_id)
-    frames = [frame for timeline in timelines for frame in timeline.frames]
     runs = evidence.runs_of_code(span.code_id)
     callees = evidence.calls_during(span.code_id, span.nested)
     events = span.events(evidence)
@@ -54,7 +52,8 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
         inspection.check_span(runs)
         processes = {each for run in runs for each in _ancestry(run.scope.process)}
         # A hook may print, so what handles output is judged last.
-        for callback in sorted(in_place(frames, processes), key=lambda each: each.is_for_output):
+        callbacks = in_place(evidence, span.code_id, processes)
+        for callback in sorted(callbacks, key=lambda each: each.is_for_output):
             if inspection.prints or not callback.is_for_output:
                 _check_callback(inspection, callback)
     except Unproven as gap:

@@ -152,10 +152,11 @@ def _section(evidence: Evidence, group: list[Event], racing: list[Access]) -> Cr
 
 def _is_harmless(evidence: Evidence, span: spans.Span, *, may_sleep: bool = False) -> bool:
     """Whether it is fit to be locked as a whole when its parts would also do."""
-    if (key := (span, may_sleep)) not in evidence.verdicts:
-        gap = spans.obstacle(evidence, span) or prove(evidence, span, may_sleep=may_sleep).gap
-        evidence.verdicts[key] = not gap
-    return evidence.verdicts[key]
+    return not evidence.once(_gap, evidence, span, may_sleep)
+
+
+def _gap(evidence: Evidence, span: spans.Span, may_sleep: bool) -> str:
+    return spans.obstacle(evidence, span) or prove(evidence, span, may_sleep=may_sleep).gap
 
 
 def _is_in_own_method(section: CriticalSection) -> bool:
