@@ -224,3 +224,8 @@ def test_unknown_code_cannot_change_a_path(program, made, is_safe):
     )
     [finding] = script.findings()
     assert (finding.fix is not None and not finding.fix_note) == is_safe
+
+
+def test_a_modules_metadata_stays_at_module_level(program):
+    text = program(f"print(1)\n__all__ = ['Rows']\n{rows('index')}{LOOP}").fix()
+    assert "\n__all__ = ['Rows']\n" in text and text.count("__main__") == 1

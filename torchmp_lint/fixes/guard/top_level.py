@@ -181,6 +181,7 @@ class TopLevel:
             if (
                 isinstance(statement, scoping.DEFINITIONS)
                 or any(map(_is_vital, called))
+                or (independent and not called and _is_metadata(statement))
                 or (sets_up and self._matters_to_workers(statement))
             ):
                 self._keep([statement])
@@ -245,6 +246,12 @@ class TopLevel:
                 for each in events
             )
         )
+
+
+def _is_metadata(statement: ir.Stmt) -> bool:
+    """`__all__`, `__version__` and their like, which tools look for at module level."""
+    names = scoping.bound_in(statement) if isinstance(statement, ir.Assign) else set()
+    return bool(names) and all(each.startswith("__") and each.endswith("__") for each in names)
 
 
 def _defines(statement: ir.Stmt) -> bool:
