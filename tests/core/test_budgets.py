@@ -212,3 +212,16 @@ if __name__ == "__main__":
         part.cpu()
     mp.Process(target=print, args=(model,)).start()
 """).assert_as_marked()
+
+
+@pytest.mark.parametrize("has_worker", [False, True])
+def test_a_large_packages_use_of_a_queue_is_followed_late_only_beside_a_worker(
+    program, followed, monkeypatch, has_worker
+):
+    monkeypatch.setattr(budget, "LARGE_LAUNCHES_UNTIL", 300)
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
+    main = 'import big\nif __name__ == "__main__":\n    jobs = mp.Queue()\n'
+    main += "    mp.Process(target=lambda: jobs.get()).start()\n" * has_worker
+    main += "    torch.ones(1)\n" * 200 + "    big.feed(jobs, 0)\n    mp.Pool()\n"
+    program(main, big_dir___init__=f"def feed(jobs, total):\n{PADDING}    jobs.put(1)\n").findings()
+    assert ("feed" in followed) == has_worker

@@ -26,7 +26,7 @@ from ...timeline.values import (
     is_plain,
     objects,
 )
-from .. import dataflow
+from .. import budget, dataflow
 from ..heap import storages_in
 from ..machine import Machine
 
@@ -59,8 +59,21 @@ def may_summarise(
         definition is not None
         and definition.end - definition.body > _SHORT_BODY
         and not _is_essential(m, (function, receiver.cls if isinstance(receiver, Obj) else None))
-        and not _holds_means(m, values, _called(function))
+        and (_is_left_to_package(m, function) or not _holds_means(m, values, _called(function)))
         and not _keeps_model(m, function, values)
+    )
+
+
+def _is_left_to_package(m: Machine, function: Function) -> bool:
+    """With no worker to be seen on the other side, a library's queues and locks tell nothing."""
+    process = m.here.process
+    return (
+        m.steps > budget.LARGE_LAUNCHES_UNTIL
+        and m.is_large(function.scope.unit)
+        and not m.is_large(m.entry)
+        and process is m.main
+        and process.group is None
+        and not any(each.resolved for each in process.children)
     )
 
 
