@@ -229,3 +229,38 @@ def test_unknown_code_cannot_change_a_path(program, made, is_safe):
 def test_a_modules_metadata_stays_at_module_level(program):
     text = program(f"print(1)\n__all__ = ['Rows']\n{rows('index')}{LOOP}").fix()
     assert "\n__all__ = ['Rows']\n" in text and text.count("__main__") == 1
+
+
+@pytest.mark.parametrize(
+    ("top", "work", "kept"),
+    [
+        ("", "if len(sys.argv) < 2:\n    sys.exit(print('usage'))", "KEPT = sys.argv[1]"),
+        ("def check():\n    if len(sys.argv) < 2: exit(print())", "check()", "KEPT = sys.argv[1]"),
+        ("", "if os.name != 'nt':\n    sys.exit(print('no'))", "import winreg as KEPT"),
+        ("class KEPT:\n    k = 1", "print(KEPT.k)", "KEPT.k = 2"),
+        ("def KEPT(): pass\nKEPT.k = 1", "print(KEPT.k)", "KEPT.k = 2"),
+        ("KEPT = 1", "print('a')", "sys.stdout = sys.stderr"),
+        ("KEPT = 1", "print(len(sys.path))", "sys.path.append('a')"),
+        ("", "sys.argv += [print('a')]", "class KEPT:\n    last = sys.argv[-1]"),
+        ("", "print(dir())", "KEPT = 1"),
+        ("def show():\n    try: print(KEPT)\n    except NameError: pass", "show()", "KEPT = 1"),
+        ("from base import Base", "print(len(Base.kinds))", "class KEPT(Base):\n    pass"),
+    ],
+)
+def test_nothing_moves_above_work_that_could_tell(program, top, work, kept):
+    text = program(
+        f"import os, sys\n{top}\n{work}\n{kept}\n{rows('KEPT')}{LOOP}",
+        base="class Base:\n    kinds = []\n    def __init_subclass__(cls): Base.kinds.append(cls)",
+    ).fix()
+    assert text.rindex(work.partition("\n")[0]) < text.index(kept)
+
+
+@pytest.mark.parametrize("kept", ["KEPT: Kind = 1", "class KEPT:\n    field: list[Kind]"])
+def test_what_an_annotation_needs_stays(program, kept):
+    text = program(f"print(1)\nKind = tuple[int, int]\n{kept}\n{rows('KEPT')}{LOOP}").fix()
+    assert "\nKind = tuple[int, int]\n" in text
+
+
+def test_definitions_move_above_a_check_that_exits(program):
+    check = "import sys\nif len(sys.argv) < 2:\n    sys.exit(print('usage'))\nSIZE = 3\n"
+    assert program(check + rows("SIZE") + LOOP).fix().count("__main__") == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -10,6 +11,7 @@ from ..index.modules import Unit
 from ..syntax import nodes as ir
 
 DEFINITIONS = (ir.FunctionDef, ir.ClassDef, ir.Import, ir.ImportFrom)
+_STRING_OR_NAME = re.compile(r"""#.*|"[^"]*"|'[^']*'|(?<![\w.])([^\W\d]\w*)""")
 
 
 def root_name(node: ir.Expr) -> str | None:
@@ -73,6 +75,18 @@ def free_names(node: ir.Node | ir.Block, *, into_functions: bool = True) -> set[
         }
         return (names - own) | free_names(node.clauses[0].iterable)
     return names
+
+
+def annotation_names(unit: Unit, statement: ir.Stmt) -> set[str]:
+    """What running it looks up for the annotations of variables, which the tree leaves out."""
+    found: set[str] = set()
+    for each in ir.walk(statement, into_functions=False):
+        if isinstance(each, ir.Assign):
+            text = unit.source.code[each.targets[-1].end : each.value.start]
+        else:
+            text = unit.text(each).partition(":")[2] if isinstance(each, ir.Pass) else ""
+        found.update(filter(None, _STRING_OR_NAME.findall(text)))
+    return found
 
 
 class Definitions:

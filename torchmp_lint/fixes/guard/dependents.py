@@ -18,6 +18,7 @@ from ...timeline.events import (
     Write,
 )
 from ...timeline.facts import GlobalGenerator
+from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.values import Class, Function, Scope, objects
 from ..scoping import DEFINITIONS, bound_in, free_names, top_level_of
@@ -28,7 +29,11 @@ _IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__geti
 
 def top_of(event: Event) -> ir.Stmt | None:
     """The script's top-level statement during which an event of the main process happens."""
-    statement = event.site.stack()[0].statement
+    return top_at(event.site)
+
+
+def top_at(site: Site) -> ir.Stmt | None:
+    statement = site.stack()[0].statement
     return statement and top_level_of(statement)
 
 

@@ -6,7 +6,7 @@ import builtins
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ...models.tables.call_effects import Product, behaviour_of
 from ...syntax import nodes as ir
@@ -14,10 +14,15 @@ from ...timeline.effects import Effect
 from ...timeline.events import Assignment, Event, Opaque, Unfollowed
 from ...timeline.values import Class, Const, External, Function, Scope, alternatives
 from .. import scoping
+from .dependents import top_at
 from .top_level import TopLevel
 from .wrapping import Run, can_join
 
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "os._exit")
+_MENTIONS_EXIT = re.compile(r"\b(_?exit|quit)\(|\bSystemExit\b")
+_LISTS_NAMES = re.compile(r"(dir|vars|locals)\(\s*\)")
+# Their attributes are the state of the process.
+_STATEFUL = ("sys", "os")
 _READ_FLAGS = ("add_argument", "add_argument_group", "set_defaults", "parse_args")
 # With these, defining a class does more than bind its name.
 _CLASS_HOOKS = re.compile(r"__subclasses__|__init_subclass__|metaclass")
@@ -44,14 +49,14 @@ def in_place(script: TopLevel, work: Collection[ir.Stmt]) -> list[Run]:
 
 def arranged(script: TopLevel, work: set[ir.Stmt], inert: set[ir.Stmt]) -> list[Run]:
     """What has to stay at module level moves above the guard, if nothing can tell."""
-    runs, names = [Run()], _Names(script)
+    runs, names, exiting = [Run()], _Names(script), _exiting(script)
     passed = _Passed(script, names)
     for statement in script.statements:
         run = runs[-1]
         is_inside = statement in work or can_join(script.unit, statement)
         if is_inside or (run.guarded and statement in inert):
             run.guarded.append(statement)
-            passed.add(statement)
+            passed.add(statement, exits=statement in exiting)
         elif run.guarded and passed.can_be_overtaken_by(statement):
             run.raised.append(statement)
         elif run.guarded:
@@ -65,6 +70,21 @@ def arranged(script: TopLevel, work: set[ir.Stmt], inert: set[ir.Stmt]) -> list[
         if not run.raised:
             run.guarded[:0] = _rest_of_paragraph(script, run.guarded[0], inert)
     return runs
+
+
+def _exiting(script: TopLevel) -> set[ir.Stmt | None]:
+    """The statements that may end the program on purpose, at any depth of calls."""
+    unit = script.unit
+    found: set[ir.Stmt | None] = {
+        each for each in script.statements if _MENTIONS_EXIT.search(unit.text(each))
+    }
+    for frame in script.timeline.frames_of(script.timeline.main):
+        if frame.function and frame.call:
+            body = frame.function.code.body
+            parts: Sequence[ir.Node] = body.statements if isinstance(body, ir.Block) else [body]
+            if _MENTIONS_EXIT.search(frame.unit.source.code, parts[0].start, parts[-1].end):
+                found.add(top_at(frame.call))
+    return found
 
 
 def _rest_of_paragraph(script: TopLevel, first: ir.Stmt, inert: set[ir.Stmt]) -> list[ir.Stmt]:
@@ -89,7 +109,9 @@ class _Names:
         self._binders = Counter(n for each in script.statements for n in scoping.bound_in(each))
         self.kept: set[str] = set().union(*map(scoping.bound_in, script.kept))
         self.has_class_hooks = bool(_CLASS_HOOKS.search(script.unit.source.code))
-        self._has_star = any(
+        units = {frame.unit for frame in script.timeline.frames}
+        self.imports_class_hooks = any(_CLASS_HOOKS.search(each.source.code) for each in units)
+        self._has_fallbacks = "NameError" in script.unit.source.code or any(
             isinstance(each, ir.ImportFrom) and not each.aliases for each in script.statements
         )
         self.first_import: dict[str, int] = {}
@@ -99,7 +121,7 @@ class _Names:
 
     def is_rebound(self, name: str) -> bool:
         """Whether the name may mean something else before its statement has run."""
-        is_shadowing = hasattr(builtins, name) or self._has_star
+        is_shadowing = hasattr(builtins, name) or self._has_fallbacks
         return self._binders[name] > 1 or name in self._changing or is_shadowing
 
     def is_mutable(self, name: str, *, classes: bool) -> bool:
@@ -110,6 +132,13 @@ class _Names:
 
     def is_library(self, name: str) -> bool:
         return isinstance(self._scope.attrs.get(name), External)
+
+    def module_of(self, name: str) -> str:
+        value = self._scope.attrs.get(name)
+        return value.name.partition(".")[0] if isinstance(value, External) else ""
+
+    def is_stateful(self, name: str) -> bool:
+        return self.module_of(name) in _STATEFUL
 
 
 class _Passed:
@@ -125,8 +154,11 @@ class _Passed:
         self._reaches_mutable = self._changes_class = self._may_exit = False
         self._only_reads_flags = True
 
-    def add(self, statement: ir.Stmt) -> None:
+    def add(self, statement: ir.Stmt, *, exits: bool) -> None:
         script = self._script
+        self._may_exit |= exits
+        if any(map(self._names.is_stateful, _stored_into(statement))):
+            self._effect |= Effect.CONFIGURE
         named = scoping.free_names(statement, into_functions=False)
         self._bound |= scoping.bound_in(statement)
         self._named |= named
@@ -142,6 +174,8 @@ class _Passed:
             self._may_exit |= isinstance(node, ir.Assert | ir.Jump) or name in _EXITS
             if isinstance(node, ir.Call) and not _reads_flags(node, name):
                 self._only_reads_flags = False
+            if isinstance(node, ir.Call) and _LISTS_NAMES.fullmatch(script.unit.text(node)):
+                self._effect |= Effect.READ_GLOBAL
         if statement in script.guards:
             self._effect |= Effect.UNKNOWN  # `events` has only those of an import.
 
@@ -162,9 +196,11 @@ class _Passed:
         effect = Effect.NONE
         for event in script.events[statement]:
             effect |= event.effect if isinstance(event, Opaque) else self._effect_of(event)
+        if self._could_see_change(statement, effect):
+            return False
         imports = any(map(self._loads_a_module, scoping.own_scope(statement)))
         if not effect and not imports and self._only_declares(statement):
-            return True
+            return not (self._may_exit and _may_fail(statement))
         if self._may_exit:
             return False
         if not effect and not imports:
@@ -183,6 +219,20 @@ class _Passed:
         return not uses.isdisjoint(self._bound) or (
             (is_shared or bool(self._effect & Effect.WRITE_GLOBAL))
             and any(names.is_mutable(name, classes=self._changes_class) for name in uses)
+        )
+
+    def _could_see_change(self, statement: ir.Stmt, effect: Effect) -> bool:
+        """Whether the statement changes a class, a function or a library that they may look at."""
+        names, stored = self._names, _stored_into(statement)
+        classes = (each for each in scoping.own_scope(statement) if isinstance(each, ir.ClassDef))
+        if any(map(self._is_hooked, classes)) or not all(map(names.is_library, stored)):
+            return not all(map(names.is_library, self._reached & names.kept))
+        # `print` and argparse read `sys` without naming it.
+        if any(names.module_of(each) == "sys" for each in stored):
+            return True
+        is_change = bool(stored or effect & Effect.CONFIGURE)
+        return is_change and any(
+            map(names.is_library, self._reached & self._script.uses(statement))
         )
 
     def _loads_a_module(self, node: ir.Node) -> bool:
@@ -208,7 +258,7 @@ class _Passed:
         decorators = [each for node in nodes for each in getattr(node, "decorators", ())]
         if not all(_PLAIN_DECORATORS.fullmatch(script.unit.text(each)) for each in decorators):
             return False
-        if self._names.has_class_hooks and any(isinstance(each, ir.ClassDef) for each in nodes):
+        if any(self._is_hooked(each) for each in nodes if isinstance(each, ir.ClassDef)):
             return False
         calls = (each for each in nodes if isinstance(each, ir.Call) and each not in decorators)
         reads_library = any(
@@ -216,10 +266,38 @@ class _Passed:
             and self._names.is_library(scoping.root_name(each) or "")
             for each in nodes
         )
-        is_class = isinstance(statement, ir.ClassDef)
-        return (is_class or not (reads_library and self._effect & Effect.CONFIGURE)) and all(
+        reads_state = any(map(self._names.is_stateful, script.uses(statement)))
+        may_differ = reads_state or (reads_library and not isinstance(statement, ir.ClassDef))
+        return not (may_differ and self._effect & Effect.CONFIGURE) and all(
             behaviour_of(script.library_name(call)).product is Product.CLASS for call in calls
         )
+
+    def _is_hooked(self, cls: ir.ClassDef) -> bool:
+        names = self._names
+        bases = (scoping.root_name(each.value) or "" for each in cls.bases)
+        is_own = not all(names.is_library(each) or hasattr(builtins, each) for each in bases)
+        return names.has_class_hooks or (is_own and names.imports_class_hooks)
+
+
+def _stored_into(statement: ir.Stmt) -> set[str]:
+    """The names whose attributes or items it sets."""
+    parts = (each for each in scoping.targets_in(statement) if not isinstance(each, ir.Name))
+    return {scoping.root_name(each) or "" for each in parts}
+
+
+def _may_fail(statement: ir.Stmt) -> bool:
+    """Whether a declaration may depend on a check before it, as `sys.argv[1]` does."""
+    match statement:
+        case ir.ClassDef():
+            return any(map(_may_fail, statement.body.statements))
+        case ir.FunctionDef():
+            values = [each.default for each in statement.code.parameters if each.default]
+        case ir.Assign(targets=[ir.Name()]) | ir.Evaluate():
+            values = [statement.value]
+        case _:
+            return not isinstance(statement, ir.Pass)
+    nodes = (each for value in values for each in ir.walk(value, into_functions=False))
+    return any(isinstance(each, ir.Name) for each in nodes)
 
 
 def _reads_flags(call: ir.Call, name: str) -> bool:

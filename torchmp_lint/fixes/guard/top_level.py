@@ -164,6 +164,7 @@ class TopLevel:
     def uses(self, statement: ir.Stmt) -> set[str]:
         """The globals that running the statement may look up."""
         used = scoping.free_names(statement, into_functions=False)
+        used |= scoping.annotation_names(self.unit, statement)
         if scoping.calls_in(statement) or getattr(statement, "decorators", None):
             return self.definitions.follow(used, set())
         return used
