@@ -79,6 +79,8 @@ def _parsed(code: str) -> libcst.Module:
         raise ParseError("it is not valid Python 3", offset) from None
     except (SyntaxError, libcst.CSTValidationError, libcst.CSTLogicError) as error:
         raise ParseError(f"it is not valid Python 3: {error}", 0) from None
+    except TypeError:  # libcst's own fault, on `return(lambda: 1)`.
+        raise ParseError("libcst fails on it; is a keyword next to `(lambda`?", 0) from None
 
 
 def _offset(code: str, line: int, column: int) -> int:

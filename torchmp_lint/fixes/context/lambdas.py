@@ -9,7 +9,7 @@ from ...index.modules import Unit
 from ...syntax import nodes as ir
 from ...timeline.events import GlobalRead, Launch, Send
 from ...timeline.timeline import Timeline
-from ...timeline.values import Class, Function, Obj
+from ...timeline.values import Class, Function, Obj, alternatives
 from .. import layout
 from ..evidence import Evidence
 from ..guard.dependents import top_of
@@ -35,8 +35,8 @@ class Lambdas:
         others = (each for load in loads for each in load.definitions if not each.is_local)
         if not refused or lambdas != refused or not all(each.at_import for each in others):
             return False
-        for function in lambdas:
-            assert isinstance(function, Function)
+        functions = (each for each in lambdas if isinstance(each, Function))
+        for function in sorted(functions, key=lambda each: each.code.start):
             self._lift(plan, timeline, function)
         return True
 
@@ -51,11 +51,17 @@ class Lambdas:
         ):
             return False
         defaults = (each.default for each in code.parameters if each.default is not None)
-        reads = (each for each in timeline.all(GlobalRead) if each.site.frame.function is function)
+        reads = (
+            each
+            for each in timeline.all(GlobalRead)
+            if any(site.frame.function is function for site in each.site.stack())
+        )
         return (
             all(isinstance(each, ir.Constant) for each in defaults)
             and free_names(code).isdisjoint(_not_importable(function))
             and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
+            and not _is_in_f_string(unit, code)
+            and not _has_attributes_used(timeline, function)
             and not any(each.parent_only_assignment or each.connection for each in reads)
         )
 
@@ -64,9 +70,7 @@ class Lambdas:
         top = top_level_at(unit, code.start)
         node = next(e for e in ir.walk(top) if isinstance(e, ir.Lambda) and e.code is code)
         match top:
-            case ir.Assign(targets=[ir.Name(id=name)]) if top.value is node and _is_alone(
-                unit, top
-            ):
+            case ir.Assign(targets=[ir.Name(id=name)]) if _only_names(unit, top, node, name):
                 start, end = top.start, layout.line_end(unit.source.code, top.end)
                 text = _set_apart(unit, start, end, _definition(unit, name, code))
                 plan.splices.append(Splice(unit, start, end, text))
@@ -84,7 +88,8 @@ class Lambdas:
     def _name(self, unit: Unit, below: ir.Stmt, node: ir.Lambda) -> str:
         key = below, unit.text(node.code)
         if key not in self._names:
-            base = "_" + _role(top_level_at(unit, node.start), node).strip("_")
+            role = _role(top_level_at(unit, node.start), node).strip("_").lower()
+            base = f"_{role or 'function'}"
             taken = {name for (top, _), name in self._names.items() if top.block is below.block}
             options = (base if n == 1 else f"{base}_{n}" for n in count(1))
             self._names[key] = next(
@@ -93,6 +98,24 @@ class Lambdas:
                 if each not in taken and not re.search(rf"\b{each}\b", unit.source.code)
             )
         return self._names[key]
+
+
+def _is_in_f_string(unit: Unit, code: ir.Code) -> bool:
+    """A field that ends in `=` prints its own text."""
+    strings = (e for e in ir.walk(top_level_at(unit, code.start)) if isinstance(e, ir.Format))
+    return any(each.start < code.start < each.end for each in strings)
+
+
+def _has_attributes_used(timeline: Timeline, function: Function) -> bool:
+    """Those would tell it from a `def`, which has a name and is made only once."""
+    owners = (
+        each
+        for frame in timeline.frames
+        for node, value in frame.seen
+        if frame.unit.source.code.startswith(".", node.end)
+        for each in alternatives(value)
+    )
+    return function.members is not None or any(each is function for each in owners)
 
 
 def _not_importable(function: Function) -> set[str]:
@@ -114,7 +137,9 @@ def _role(top: ir.Stmt, node: ir.Lambda) -> str:
     around = (each for each in ir.walk(top) if each.start <= node.start and node.end <= each.end)
     for each in sorted(around, key=lambda each: (each.end - each.start, isinstance(each, ir.Call))):
         match each:
-            case ir.Argument(keyword=str(word)) if word != "args":
+            case ir.Argument(keyword="args"):
+                break
+            case ir.Argument(keyword=str(word)):
                 return word
             case ir.Assign(targets=[ir.Name(id=word) | ir.Attribute(name=word)]):
                 return word
@@ -126,8 +151,14 @@ def _role(top: ir.Stmt, node: ir.Lambda) -> str:
     return "function"
 
 
-def _is_alone(unit: Unit, statement: ir.Stmt) -> bool:
+def _only_names(unit: Unit, statement: ir.Assign, node: ir.Lambda, name: str) -> bool:
+    """Whether the line is just `name = lambda ...`, and pickle will always find it by that name."""
     code = unit.source.code
+    if statement.value is not node or code[statement.targets[0].end : node.start].strip() != "=":
+        return False
+    others = (each for each in unit.module.body.statements if each is not statement)
+    if name in unit.module.changing or any(name in bound_in(each) for each in others):
+        return False
     line = code[layout.line_start(code, statement.start) : layout.line_end(code, statement.end)]
     return line.strip() == unit.text(statement)
 

@@ -1,0 +1,68 @@
+import textwrap
+
+import pytest
+
+HEAD = """\
+import multiprocessing as mp
+
+def show(function):
+    print(function(2))
+
+def send(function):
+    mp.Process(target=show, args=(function,)).start()
+
+"""
+
+
+@pytest.fixture
+def sending(program):
+    """A program without torch, so that lifting is the only fix."""
+
+    def make(main, top=""):
+        guarded = textwrap.indent(main, "    ")
+        return program(f'{HEAD}{top}\nif __name__ == "__main__":\n{guarded}\n', raw=True)
+
+    return make
+
+
+def test_named_lambda_becomes_a_def_in_place(sending):
+    sending("send(op)", "op = lambda x: x + 1\n").assert_fixed_to("def op(x):\n    return x + 1")
+
+
+def test_name_that_is_bound_again_is_not_the_defs(sending):
+    sending("send(first)", "op = lambda x: x\nfirst = op\nop = None\n").assert_fixed_to("op = _op")
+
+
+def test_annotation_is_kept(sending):
+    sending("send(op)", "op: object = lambda x: x\n").assert_fixed_to("op: object = _op")
+
+
+def test_lambda_next_to_a_keyword_is_no_internal_error(sending):
+    made = sending("send(pick())", "def pick():\n    return(lambda x: x)\n")
+    assert [each.code for each in made.findings()] in (["TMP001"], ["TMP202"])
+
+
+def test_name_is_never_one_that_a_class_mangles(sending):
+    made = sending("Job()", "class Job:\n    def __init__(self):\n        _ = send(lambda x: x)\n")
+    made.assert_fixed_to("_ = send(_function)")
+
+
+def test_an_argument_is_not_named_for_its_process(sending):
+    made = sending("p = mp.Process(target=show, args=(lambda x: x,))\np.start()")
+    made.assert_fixed_to("p = mp.Process(target=show, args=(_function,))")
+
+
+@pytest.mark.parametrize(
+    ("main", "top"),
+    [
+        ("a, b = make(), make()\na.tag, b.tag = 1, 2\nsend(a)", "def make(): return lambda x: x"),
+        (
+            "log(lambda x: x)",
+            "def log(function):\n    print(function.__name__)\n    send(function)",
+        ),
+        ("print(f'{send(lambda x: x)=}')", ""),
+        ("SCALE = 2\nsend(lambda x: scaled(x))", "SCALE = 1\ndef scaled(x): return x * SCALE"),
+    ],
+)
+def test_lambda_stays_if_a_def_would_behave_otherwise(sending, main, top):
+    sending(main, top).assert_withheld("TMP202", "needs torch")
