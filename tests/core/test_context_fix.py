@@ -329,3 +329,62 @@ def test_the_sizes_of_an_environment_are_known_to_pickle(poisoned):
     sizes = "env.observation_space.shape[0], env.action_space.n"
     launch = f"mp.Process(target=gradient, args=({sizes})).start()"
     assert "torchmp_runtime" in poisoned(f"import gym\nenv = gym.make('Pong')\n{launch}").fix()
+
+
+def started(program, imports, launch):
+    guarded = textwrap.indent(f"gradient()\n{launch}", "    ")
+    return program(f'{imports}\n\n{GRADIENT}if __name__ == "__main__":\n{guarded}\n', raw=True)
+
+
+@pytest.mark.parametrize(
+    ("imports", "process", "left"),
+    [
+        ("from multiprocessing import Pipe, \\\n    Process", "Process", "import Pipe\n"),
+        ("from multiprocessing import(Process, Pipe)", "Process", "import(Pipe)\n"),
+        (
+            "import multiprocessing\nfrom multiprocessing import Pipe",
+            "multiprocessing.Process",
+            "import Pipe\n",
+        ),
+    ],
+)
+def test_unused_import_goes_however_it_is_written(program, imports, process, left):
+    launch = f"{process}(target=gradient).start()\nPipe()"
+    text = started(program, f"{imports}\n\nimport torch", launch).fix()
+    assert text.startswith(f"from multiprocessing {left}")
+
+
+def test_adjacent_imports_leave_no_blank_line(program):
+    imports = "import multiprocessing as mp\nfrom multiprocessing import Lock\n\nimport torch"
+    text = started(program, imports, "mp.Process(target=gradient, args=(Lock(),)).start()").fix()
+    assert text.startswith("import torch\n")
+
+
+@pytest.mark.parametrize("use", ['all: "list[mp.Process]" = []', 'eval("2 * mp.cpu_count()")'])
+def test_import_that_a_string_uses_stays(program, use):
+    launch = f"mp.Process(target=gradient).start()\n{use}"
+    text = started(program, "import multiprocessing as mp\n\nimport torch", launch).fix()
+    assert text.startswith("import multiprocessing as mp\n")
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "with mp.Pool(processes=2, initializer=gradient, initargs=(1, 2)) as pool:\n    pass",
+        "p = mp.Process( target=gradient, args=(1000, 2000, 3000, 4000))  # go\np.start()",
+        "workers = len(__file__)\nfor batch in DataLoader(Rows(), num_workers=workers):\n    pass",
+    ],
+)
+def test_lines_stay_short(poisoned, launch):
+    rows = "class Rows(Dataset):\n    def __getitem__(self, index):\n        gradient()\n"
+    assert max(map(len, poisoned(launch, rows).fix().split("\n"))) <= 88
+
+
+def test_line_with_a_pragma_is_not_broken(poisoned):
+    made = poisoned("p = mp.Process(target=gradient, args=(1000, 2000, 3000))  # nosec\np.start()")
+    assert "args=(1000, 2000, 3000))  # nosec\n" in made.fix()
+
+
+def test_context_is_set_off_from_a_keyword(poisoned):
+    made = poisoned("make().start()", "def make():\n    return(mp.Process)(target=gradient)\n")
+    made.assert_fixed_to(f"return {CONTEXT}.Process(target=gradient)")

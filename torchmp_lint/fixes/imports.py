@@ -16,6 +16,8 @@ from .plan import Need, Splice
 
 # Importing torch has all the effects that importing these has.
 _REMOVABLE = re.compile(r"(torch\.)?multiprocessing\b|concurrent\b")
+# A quoted annotation, or text that is run.
+_BEFORE_CODE_IN_STRING = r"(\w: *|-> *|\w\[|\b(eval|exec|cast)\(\s*[fr]?)"
 
 
 def runtime_context(settings: Settings) -> str:
@@ -59,6 +61,7 @@ def _binds(statement: ir.Stmt, name: str) -> bool:
 
 def _removals(index: Index, unit: Unit, splices: list[Splice]) -> Iterator[Splice]:
     own, code = [each for each in splices if each.unit is unit], unit.source.code
+    first = last = 0  # The latest stretch of lines that is removed.
     for statement in unit.module.body.statements:
         if not isinstance(statement, ir.Import | ir.ImportFrom):
             continue
@@ -68,7 +71,7 @@ def _removals(index: Index, unit: Unit, splices: list[Splice]) -> Iterator[Splic
             alias
             for alias in statement.aliases
             if _REMOVABLE.match(prefix + alias.name)
-            and _loses_last_use(index, unit, statement, _bound_by(alias), own)
+            and _loses_last_use(index, unit, _bound_by(alias), own)
         ]
         is_edited = any(each.start < end and start < each.end for each in own)
         if not unused or is_edited or "#" in unit.text(statement):
@@ -76,35 +79,38 @@ def _removals(index: Index, unit: Unit, splices: list[Splice]) -> Iterator[Splic
         if unused != statement.aliases:
             yield Splice(unit, statement.start, statement.end, _without(unit, statement, unused))
         elif code[start:end].partition("#")[0].strip() == unit.text(statement):
-            is_alone = not start or code.endswith("\n\n", 0, start)
+            first, last = first if start == last else start, end
+            is_alone = not first or code.endswith("\n\n", 0, first)
             is_gap = is_alone and code.startswith("\n", end)
-            is_filled = any(each.start in (start, end) for each in own)
+            is_filled = any(first <= each.start <= end for each in own)
             yield Splice(unit, start, end + (is_gap and not is_filled), "")
 
 
-def _loses_last_use(
-    index: Index, unit: Unit, statement: ir.Stmt, name: str, splices: list[Splice]
-) -> bool:
+def _loses_last_use(index: Index, unit: Unit, name: str, splices: list[Splice]) -> bool:
     word = re.compile(rf"(?<![\w.]){name}\b")
     outline = index.modules.outline(unit.path)
     # The outline has the annotations that the tree lacks, and the tree has f-strings.
     nodes = (each for each in ir.walk(unit.module.body) if isinstance(each, ir.Name))
     uses = {each.start() for each in word.finditer(outline.text)}
     uses |= {each.start for each in nodes if each.id == name}
-    uses -= set(range(statement.start, statement.end))
+    for each in ir.walk(unit.module.body):
+        if isinstance(each, ir.Import | ir.ImportFrom):
+            uses -= set(range(each.start, each.end))
     if not uses or any(word.search(each.text) for each in splices):
         return False
     if not all(any(each.start <= use < each.end for each in splices) for use in uses):
         return False
     importers = (index.modules.unit(path) for path in index.graph.importers(unit.path))
-    return not re.search(rf"""["']{name}["'.]""", unit.source.code) and not any(
+    in_string = rf"""["']{name}["'.]|{_BEFORE_CODE_IN_STRING}["'][^"'\n]*{word.pattern}"""
+    return not re.search(in_string, unit.source.code) and not any(
         each is None or ((found := as_importer(each, unit)) and name in found.names)
         for each in importers
     )
 
 
 def _without(unit: Unit, statement: ir.Stmt, aliases: list[ir.Alias]) -> str:
-    head, keyword, names = unit.text(statement).partition("import ")
+    head, keyword, names = re.split(r"(\bimport\b)", unit.text(statement), maxsplit=1)
+    names = re.sub(r"\s*\\\n\s*", " ", names)
     for alias in aliases:
         spelled = re.escape(alias.name) + (rf"\s+as\s+{alias.asname}" if alias.asname else "")
         names = re.sub(rf"(?<![\w.]){spelled}\s*,\s*|,\s*{spelled}\s*$", "", names, count=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -10,7 +11,10 @@ from ..syntax import nodes as ir
 from ..timeline.frames import Site
 from .plan import Plan, Splice, Withheld
 
-_USUAL_WIDTHS = (79, 88, 100, 120)
+_FORMATTERS_WIDTH = 88
+_USUAL_WIDTHS = (79, _FORMATTERS_WIDTH, 100, 120)
+# Such a comment holds only for the line that it is on.
+_PRAGMA = re.compile(r"#.*\b(noqa|nosec|type:|pylint:|pyright:|pragma:|fmt:)", re.IGNORECASE)
 
 
 def line_start(code: str, offset: int) -> int:
@@ -118,19 +122,33 @@ def wrap(plan: Plan, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> 
     indent(plan, unit, start, last.end, current, step)
 
 
+def width(unit: Unit) -> int:
+    """How long the file lets its lines be."""
+    longest = max(map(len, unit.source.code.split("\n")))
+    return next((each for each in _USUAL_WIDTHS if longest <= each), longest)
+
+
 def would_overflow(call: Site, growth: int) -> bool:
-    """Whether a statement that is one call on one line would get too long for its file."""
-    code, statement = call.unit.source.code, call.statement
-    if statement is None or getattr(statement, "value", None) is not call.node:
+    """Whether a call on one line would get too long for its file, and can be given more lines."""
+    code, node = call.unit.source.code, call.node
+    if node not in _outermost(call.statement):
         return False
-    line = code[line_start(code, statement.start) : line_end(code, statement.end)].rstrip()
-    longest = max(map(len, code.split("\n")))
-    limit = next((each for each in _USUAL_WIDTHS if longest <= each), longest)
+    start, end = line_start(code, node.start), line_end(code, node.end)
+    line = code[start:end].rstrip()
     return (
-        line.lstrip() == call.unit.text(statement)
-        and "\n" not in line
-        and len(line) + growth > limit
+        "\n" not in line
+        and not _PRAGMA.search(code, node.end, end)
+        and len(line) + growth > width(call.unit)
     )
+
+
+def _outermost(statement: ir.Stmt | None) -> list[ir.Node | None]:
+    """The expressions at whose brackets a formatter would break the statement's line."""
+    if isinstance(statement, ir.With):
+        return [statement.items[-1].manager]
+    return [
+        statement.iterable if isinstance(statement, ir.For) else getattr(statement, "value", None)
+    ]
 
 
 def one_argument_a_line(plan: Plan, unit: Unit, call: ir.Call, *more: str) -> None:
@@ -138,11 +156,20 @@ def one_argument_a_line(plan: Plan, unit: Unit, call: ir.Call, *more: str) -> No
     code = unit.source.code
     outer = "\n" + indentation(code, call.start)
     inner = outer + indent_step(unit)
-    if not call.args or any(isinstance(each.value, ir.Comprehension) for each in call.args[:1]):
-        plan.insert(unit, call.close, "".join(f", {each}" for each in more))
-        return
-    plan.insert(unit, code.index("(", call.func.end) + 1, inner)
+    match call.args:
+        case [] | [ir.Argument(value=ir.Comprehension(kind="generator"))]:
+            plan.insert(unit, call.close, "".join(f", {each}" for each in more))
+            return
+    opening = code.index("(", call.func.end) + 1
+    plan.splices.append(Splice(unit, opening, call.args[0].start, inner))
     for first, second in pairwise(call.args):
         plan.splices.append(Splice(unit, first.end, second.start, "," + inner))
     ending = "".join(f",{inner}{each}" for each in more) + "," + outer
     plan.splices.append(Splice(unit, call.args[-1].end, call.close, ending))
+
+
+def keyword_argument(unit: Unit, keyword: str, value: str, indent: str) -> str:
+    """For a line of its own. A value that is too long for that goes in parentheses below."""
+    if len(f"{indent}{keyword}={value},") <= max(width(unit), _FORMATTERS_WIDTH):
+        return f"{keyword}={value}"
+    return f"{keyword}=(\n{indent}{indent_step(unit)}{value}\n{indent})"

@@ -47,7 +47,11 @@ class Plan:
     """What a planner has dealt with for an earlier occurrence."""
 
     def replace(self, unit: Unit, node: ir.Node, text: str) -> None:
-        self.splices.append(Splice(unit, node.start, node.end, text))
+        """Parentheses go with the node, and may have been all that set it off from a keyword."""
+        code = unit.source.code
+        before = " " * code[node.start - 1 : node.start].isalnum()
+        after = " " * code[node.end : node.end + 1].isalnum()
+        self.splices.append(Splice(unit, node.start, node.end, before + text + after))
 
     def insert(self, unit: Unit, offset: int, text: str) -> None:
         self.splices.append(Splice(unit, offset, offset, text))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...settings.launchers import Form, Start
 from ...settings.schema import RUNTIME
 from ...syntax import nodes as ir
@@ -102,13 +104,15 @@ def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -
         plan.replace(site.unit, given, value)
         return
     code, last = site.unit.source.code, call.args[-1]
-    keyword = f"multiprocessing_context={value}"
-    if layout.would_overflow(site, len(keyword) + 2):
+    on_own_line = partial(layout.keyword_argument, site.unit, "multiprocessing_context", value)
+    added, indent = f", multiprocessing_context={value}", layout.indentation(code, last.start)
+    if layout.would_overflow(site, len(added)):
+        keyword = on_own_line(indent + layout.indent_step(site.unit))
         layout.one_argument_a_line(plan, site.unit, call, keyword)
         return
-    own_line = not code[layout.line_start(code, last.start) : last.start].strip()
-    gap = "\n" + layout.indentation(code, last.start) if own_line else " "
-    plan.insert(site.unit, last.end, f",{gap}{keyword}")
+    if layout.line_start(code, last.start) > call.func.end:
+        added = f",\n{indent}{on_own_line(indent)}"
+    plan.insert(site.unit, last.end, added)
 
 
 def switch_primitives(evidence: Evidence, plan: Plan, timeline: Timeline, load: Payload) -> None:
