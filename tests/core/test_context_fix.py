@@ -380,9 +380,10 @@ def test_lines_stay_short(poisoned, launch):
     assert max(map(len, poisoned(launch, rows).fix().split("\n"))) <= 88
 
 
-def test_line_with_a_pragma_is_not_broken(poisoned):
-    made = poisoned("p = mp.Process(target=gradient, args=(1000, 2000, 3000))  # nosec\np.start()")
-    assert "args=(1000, 2000, 3000))  # nosec\n" in made.fix()
+@pytest.mark.parametrize("rest", ["  # nosec", "; print(p)"])
+def test_line_with_a_pragma_or_another_statement_is_not_broken(poisoned, rest):
+    made = poisoned(f"p = mp.Process(target=gradient, args=(1000, 2000, 3000)){rest}\np.start()")
+    assert f"args=(1000, 2000, 3000)){rest}\n" in made.fix()
 
 
 def test_context_is_set_off_from_a_keyword(poisoned):

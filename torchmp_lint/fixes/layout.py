@@ -137,6 +137,7 @@ def would_overflow(call: Site, growth: int) -> bool:
     line = code[start:end].rstrip()
     return (
         "\n" not in line
+        and ";" not in code[start : node.start] + code[node.end : end].partition("#")[0]
         and not _PRAGMA.search(code, node.end, end)
         and len(line) + growth > width(call.unit)
     )
