@@ -30,6 +30,7 @@ from .heap import element, entries, many, sequence
 from .inheritance import assign, changed, observe
 from .machine import Machine
 from .payloads import payload
+from .spreads import note_blind_store
 
 
 def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
@@ -144,6 +145,7 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     ):
         assign(m, container, container.items, key, value)
         return
+    note_blind_store(m, container, container.items, value)
     if container.kind is Kind.DICT:
         heap.any_entry(m, container, value)
     else:

@@ -12,6 +12,7 @@ from ..timeline.facts import Spread, Tag
 from ..timeline.path_conditions import ALWAYS, DISTRIBUTED, ByRank, Condition, Subject
 from ..timeline.ranks import (
     RANK,
+    Group,
     Leave,
     Parting,
     Ranks,
@@ -21,7 +22,8 @@ from ..timeline.ranks import (
     only_on,
     ranks_on,
 )
-from ..timeline.values import CONTAINERS, Choice, Const, Kind, Obj, Value, objects
+from ..timeline.values import CONTAINERS, Choice, Const, Kind, Obj, Value, join, objects, options
+from .heap import sequence
 from .machine import Machine
 from .spreads import live, spread_of
 
@@ -59,9 +61,18 @@ def apply(m: Machine, op: str, act: Callable[..., Any], operands: Sequence[Value
     if op == "%" and found[0] == RANK:
         return _derived(m, RANK, operands)
     if (op == "in" and found[0] == RANK) or (op == "==" and RANK in found):
-        is_uniform = spread_of(m, [v for v, pair in zip(operands, found, strict=True) if not pair])
+        others = [v for v, pair in zip(operands, found, strict=True) if not pair]
+        if any(_changes_each_pass(m, each) for v in others for each in objects(v)):
+            m.emit(Shard())  # The ranks take turns.
+            return None
+        is_uniform = spread_of(m, others)
         return _derived(m, (True, False), operands) if is_uniform < Spread.VARYING else None
     return None
+
+
+def _changes_each_pass(m: Machine, value: Obj) -> bool:
+    loops = (each for each in m.here.loops if each not in m.here.process.loops)
+    return value.spread is Spread.COUNTED or not value.origin.isdisjoint(loops)
 
 
 def _derived(m: Machine, values: ByRank, operands: Sequence[Value]) -> Obj:
@@ -172,14 +183,40 @@ def note_index(m: Machine, result: Value, index: Value) -> None:
                 m.store.update(shard, spread=Spread.LOCAL)
 
 
+def as_taken(m: Machine, entry: Value) -> Value:
+    """An entry that only some ranks have added, as a loop takes it: the others miss nothing."""
+    if m.here.process.group is None:
+        return entry
+    if isinstance(entry, Obj) and entry.kind is Kind.TUPLE and entry.exact:
+        parts = [as_taken(m, each) for each in entry.items.values()]
+        return entry if parts == list(entry.items.values()) else sequence(m, parts, Kind.TUPLE)
+    return on_every_rank(m, entry, m.data()) if isinstance(entry, Choice) else entry
+
+
+def on_every_rank(m: Machine, value: Value, otherwise: Value) -> Value:
+    """The value, or the other on the ranks that have never set it."""
+    group = m.here.process.group
+    if group is None:
+        return value
+    having = _ranks_with(group, value)
+    if not having.is_one_sided or not group.ranks(m.here.path) & having.opposite:
+        return value
+    return join([*options(value), (only_on(having.opposite), otherwise)], m.tick()) or value
+
+
+def _ranks_with(group: Group, value: Value) -> Ranks:
+    found = Ranks.NONE
+    for condition, _ in value.options if isinstance(value, Choice) else ():
+        found |= group.ranks(condition)
+    return found
+
+
 def note_load(m: Machine, owner: Obj, name: str, value: Value) -> None:
     """Record a look at a variable or attribute that some rank here has never set."""
     group = m.here.process.group
     if group is None or m.here.in_try or not isinstance(m.here.node, ir.Name | ir.Attribute):
         return
-    setting = Ranks.NONE
-    for condition, _ in value.options if isinstance(value, Choice) else ():
-        setting |= group.ranks(condition)
+    setting = _ranks_with(group, value)
     if setting.is_one_sided and group.ranks(m.here.path) & setting.opposite:
         has_fallback = owner.cls is not None and any(map(owner.cls.find, (name, "__getattr__")))
         if not has_fallback and (owner.cls is not None or owner.kind in (Kind.SCOPE, Kind.MODULE)):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..timeline.facts import Spread
 from ..timeline.path_conditions import Predicate, compatible
 from ..timeline.ranks import EACH, Group, Ranks, by_rank, ranks_on
-from ..timeline.values import CONTAINERS, Choice, Const, Flag, Obj, Option, Value, options
+from ..timeline.values import CONTAINERS, Choice, Const, Flag, Obj, Option, Table, Value, options
 from .machine import Machine
 
 _DEPTH = 3
@@ -97,6 +97,17 @@ def inherit(m: Machine, result: Obj, sources: Iterable[Value], operands: Iterabl
     """`operands` are the objects among the sources."""
     if m.here.process.group is not None or any(each.spread for each in operands):
         result.spread = spread_of(m, sources)
+
+
+def note_blind_store(m: Machine, owner: Obj, table: Table, value: Value) -> None:
+    """What a collective delivered is stored under an unknown key, so any entry may be it now."""
+    if m.here.process.group is None or spread_of(m, [value]) is not Spread.AGREED:
+        return
+    for key, old in list(table.items()):
+        if spread_of(m, [old]) is Spread.LOCAL:
+            received = m.data()
+            received.spread = Spread.AGREED
+            m.store.set(owner, table, key, m.any_of([old, received]))
 
 
 def of_metadata(spread: Spread) -> Spread:

@@ -20,7 +20,7 @@ from ..timeline.path_conditions import Condition
 from ..timeline.values import NONE, VAGUE, Const, External, Flag, Kind, Obj, Value, objects
 from . import configuration, externals, libraries, processes, python, side_effects, torch, unknown
 from .processes import forks, launching
-from .python import constants, flags
+from .python import constants, flags, paths
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
 from .tables import collectives, names
 from .tables.calls import Meaning, essential_calls, is_listed, meaning_of
@@ -129,6 +129,7 @@ class Models:
             return self.call_method(m, receiver, call.with_args(call.args[1:]))
         call.name, call.context = callee.name, callee.context
         if callee.name not in self.launchers:
+            paths.note_call(m, call)
             side_effects.note_call(m, call)
         if (meaning := self._meaning(callee.name)) is None:
             return unknown.call_outside(m, call, plain=names.is_harmless(callee.name))

@@ -64,6 +64,8 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
     result.maker = call.name
     if not plain or call.last_name[:1].isupper():
         result.held = worth_keeping(call.values)
+    if call.name.startswith("torchvision.datasets."):
+        result.attrs |= {k: v for k, v in call.kwargs.items() if k in api.DATASET_TRANSFORMS}
     if not call.last_name[:1].isupper():
         # What a function makes of a tensor may be anything, and on any device.
         result.held = [each for each in result.held if not _is_loose_tensor(each)]
@@ -125,6 +127,7 @@ def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
 
 def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Value:
     name = call.name
+    paths.note_call(m, call, receiver)
     if (result := _call_member(m, receiver, name, call)) is not None:
         return result
     if name == "set_epoch":

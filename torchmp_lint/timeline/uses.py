@@ -13,6 +13,17 @@ _MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
 _SHORTEN = ("itertools.islice", "builtins.zip")
 _PRINT = "builtins.print"
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
+_ASK_WHICH_PROCESS = (
+    "os.getpid",
+    "multiprocessing.current_process",
+    "torch.utils.data.get_worker_info",
+)
+
+
+def asks_which_process(frames: Iterable[Frame]) -> bool:
+    return any(
+        name in _ASK_WHICH_PROCESS for each in frames for name in each.library_calls.values()
+    )
 
 
 def appearances(frames: Iterable[Frame], made_at: Site, value: Obj) -> Iterator[Site]:

@@ -90,7 +90,7 @@ def instantiate(m: Machine, cls: Class, call: Invocation) -> Value:
 def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> None:
     assert made.cls is not None
     for position, name in enumerate(fields):
-        value = call.get(position, name) or _field_default(m, made.cls.find(name), call.open)
+        value = call.get(position, name) or field_default(m, made.cls.find(name), call.open)
         made.attrs[name] = value
         if made.kind is Kind.TUPLE:
             made.items[position] = value
@@ -98,7 +98,7 @@ def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> 
         m.call_method(made, "__post_init__")
 
 
-def _field_default(m: Machine, declared: Value | None, may_be_given: bool) -> Value:
+def field_default(m: Machine, declared: Value | None, may_be_given: bool) -> Value:
     if isinstance(declared, Obj) and declared.tag is Tag.FIELD:
         factory = declared.attrs.get("default_factory")
         declared = m.call(factory) if factory else declared.attrs.get("default")

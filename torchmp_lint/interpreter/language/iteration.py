@@ -23,7 +23,7 @@ from ...timeline.values import (
     is_plain,
     objects,
 )
-from .. import containers, dataflow, heap
+from .. import containers, dataflow, heap, ranking
 from ..branching import on_each
 from ..inheritance import observe
 from ..invocation import Invocation
@@ -149,7 +149,8 @@ def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
         with repeating(m, loop):
             for task in tasks:
                 m.call_method(task, "result")
-            body(value if count == 1 else containers.one_of_many(m, value, loop))
+            taken = value if count == 1 else containers.one_of_many(m, value, loop)
+            body(ranking.as_taken(m, taken))
 
 
 def _count(loops: tuple[Loop, ...]) -> int | None:

@@ -10,6 +10,7 @@ from ...timeline.values import (
     VAGUE,
     Choice,
     Const,
+    External,
     Flag,
     Obj,
     Scope,
@@ -25,6 +26,7 @@ from ..machine import Machine
 from . import imports, members
 
 _BUILTINS = frozenset(dir(builtins)) | {"exit", "quit"}
+_TYPE_TESTS = ("builtins.isinstance", "torch.is_tensor")
 
 
 def look_up(m: Machine, name: str) -> Value:
@@ -129,6 +131,23 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
         case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
             if truth != (test.op == "is"):
                 rule_out_none(m, name)
+        case ir.Call(args=[ir.Argument(value=ir.Name(id=name)), *rest]):
+            value, callee = m.here.frame.scope.attrs.get(name), m.here.frame.library_calls.get(test)
+            if (
+                isinstance(value, Choice)
+                and callee in _TYPE_TESTS
+                and all(_only_names(e.value) for e in rest)
+            ):
+                classes = [m.evaluate(each.value) for each in rest]
+                refuted = Const(not truth)
+                left = without(
+                    value, lambda each: m.call(External(callee), each, *classes) == refuted
+                )
+                _narrow_to(m, name, value, left)
+
+
+def _only_names(node: ir.Expr) -> bool:
+    return all(isinstance(each, ir.Name | ir.Attribute | ir.Display) for each in ir.walk(node))
 
 
 def rule_out_none(m: Machine, name: str) -> None:

@@ -10,7 +10,7 @@ from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
 from ...timeline.facts import Item, Tag
 from ...timeline.frames import Loop
-from ...timeline.values import NONE, TRUE, Const, External, Kind, Method, Obj, Value, known
+from ...timeline.values import NONE, TRUE, Const, External, Flag, Kind, Method, Obj, Value, known
 from ..processes import launching, pools
 from ..processes.arguments import Arguments
 from ..registry import ANY_MAKER, function, member, special
@@ -80,7 +80,8 @@ def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
 
     def run(count: Value) -> Value:
         # What follows the example depends on `with_indices`, `with_rank` and `input_columns`.
-        if count == NONE or m.presumed(count) == 0:
+        is_null = isinstance(count, Flag) and bool(count.lines) and count.default is None
+        if count == NONE or is_null or m.presumed(count) == 0:
             with repeating(m, Loop(m.tick(), m.site)):
                 return m.invoke(target, Invocation([m.data()], open=True))
         chosen = Arguments(given.launcher, call, {**given.values, "num_proc": count})

@@ -9,11 +9,14 @@ from ...interpreter.heap import element, entries
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import flag
 from ...timeline.facts import Item, Tag, Whole
 from ...timeline.values import (
+    ANY_KEY,
     CONTAINERS,
     NONE,
+    VAGUE,
     Const,
     Kind,
     Obj,
@@ -88,6 +91,10 @@ def _get(m: Machine, target: Obj, call: Invocation) -> Value:
 @method(Kind.DICT, "update __init__")
 def _update(m: Machine, target: Obj, call: Invocation) -> None:
     for source in call.args:
+        if any(each.kind in VAGUE or ANY_KEY in each.items for each in objects(source)):
+            note_blind_store(m, target, target.items, source)
+            if (owner := target.namespace_of) is not None:
+                note_blind_store(m, owner, owner.attrs, source)
         if objects(source, Kind.DICT) or not objects(source):
             heap.update(m, target, source)
         else:

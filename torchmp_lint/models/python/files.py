@@ -10,7 +10,7 @@ from ...interpreter.payloads import payload
 from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import State, Tag
-from ...timeline.values import FALSE, Kind, Mark, Obj, Value, alternatives, known
+from ...timeline.values import FALSE, Kind, Mark, Obj, Value, alternatives, known, objects
 from .. import threads
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
@@ -35,6 +35,9 @@ _QUIET_FILE_METHODS = frozenset(
 
 @function(Meaning.OPEN)
 def _open(m: Machine, call: Invocation) -> Value:
+    sources = objects(call.get(0, "file", "fileobj"))
+    if sources and all(each.maker == "io.BytesIO" for each in sources):
+        return m.data()  # Each process has its own position in a copy of the bytes.
     if call.name == "numpy.load":
         paths.note_use(m, PathAction.READ, call.get(0, "file"))
         archive = str(known(call.get(0, "file"))).endswith(".npz")

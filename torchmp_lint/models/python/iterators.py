@@ -8,8 +8,9 @@ from ...interpreter.heap import element, entries, many, sequence
 from ...interpreter.inheritance import observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.events import Wait, WaitFor
-from ...timeline.facts import Tag, Whole
+from ...interpreter.spreads import spread_of
+from ...timeline.events import Shard, Wait, WaitFor
+from ...timeline.facts import Spread, Tag, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import CONTAINERS, NOTHING, Const, Flag, Kind, Obj, Value, objects
 from ..registry import function, method
@@ -51,6 +52,8 @@ def _iter(m: Machine, call: Invocation) -> Value:
     source = m.as_list(call.get(1 if call.last_name == "filter" else 0) or m.unknown())
     if call.last_name == "iter" and len(call.args) == 2:
         return many(m, m.call(call.args[0]))
+    if call.last_name == "islice" and spread_of(m, call.args[1:]) is Spread.VARYING:
+        m.emit(Shard())
     made = m.new(Kind.LIST, tag=source.tag)
     heap.extend(m, made, source)
     made.exact &= call.last_name == "iter"

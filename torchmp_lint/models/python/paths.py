@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import PurePath
 
+from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
 from ...timeline.events import PathAction, PathUse
@@ -13,6 +14,23 @@ from ...timeline.frames import Loop
 from ...timeline.values import Const, Flag, Kind, Obj, Value, known, marks, objects
 
 _MAX_DEPTH = 8
+# By function, or by a method's bare name: what it does, and which argument is the path.
+_WHOLE_FILES = {
+    "shutil.copy": (PathAction.WRITE, 1, "dst"),
+    "shutil.copyfile": (PathAction.WRITE, 1, "dst"),
+    "numpy.savez": (PathAction.WRITE, 0, "file"),
+    "numpy.savez_compressed": (PathAction.WRITE, 0, "file"),
+    "numpy.savetxt": (PathAction.WRITE, 0, "fname"),
+    "numpy.loadtxt": (PathAction.READ, 0, "fname"),
+    "safetensors.torch.save_file": (PathAction.WRITE, 1, "filename"),
+    "safetensors.torch.load_file": (PathAction.READ, 0, "filename"),
+    "to_csv": (PathAction.WRITE, 0, "path_or_buf"),
+    "pandas.read_csv": (PathAction.READ, 0, "filepath_or_buffer"),
+    "save_pretrained": (PathAction.WRITE, 0, "save_directory"),
+    "from_pretrained": (PathAction.READ, 0, "pretrained_model_name_or_path"),
+    "save_to_disk": (PathAction.WRITE, 0, "dataset_path"),
+    "load_from_disk": (PathAction.READ, 0, "dataset_path"),
+}
 
 
 def joined(parts: Sequence[Value]) -> tuple[Value, ...]:
@@ -37,6 +55,20 @@ def note_use(
     is_uniform = all(_is_uniform(m, each) for each in name)
     is_local = spread_of(m, data) is Spread.LOCAL
     return m.emit(PathUse(action, name, is_uniform, tolerant or m.here.in_try, is_local))
+
+
+def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> None:
+    """A library's function or method that reads or writes a whole file, or a folder of them."""
+    group = m.here.process.group
+    row = _WHOLE_FILES.get(call.name) or _WHOLE_FILES.get(call.last_name)
+    if group is None or row is None or "mode" in call.kwargs:
+        return
+    # Called on every rank, it may well choose one of them itself.
+    if call.last_name == "save_pretrained" and not group.ranks(m.here.path).is_one_sided:
+        return
+    action, position, keyword = row
+    data = [*call.args[:position], *([receiver] if receiver else [])]
+    note_use(m, action, call.get(position, keyword), data=data)
 
 
 def note_data(m: Machine, handle: Obj, data: Sequence[Value]) -> None:

@@ -12,7 +12,7 @@ from ...timeline.events import Draw, Seed
 from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
 from ...timeline.values import Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
-from ..tables.calls import Meaning
+from ..tables.calls import PERMUTATIONS, Meaning
 
 _GLOBAL = {each.value: each for each in GlobalGenerator}
 _QUIET_GENERATOR_METHODS = ("get_state", "getstate", "initial_seed", "spawn")
@@ -79,7 +79,7 @@ def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
 @method(Kind.GENERATOR, ANY_METHOD)
 def _draw_from(m: Machine, generator: Obj, call: Invocation) -> Value:
     if call.name not in _QUIET_GENERATOR_METHODS:
-        m.emit(Draw(generator))
+        m.emit(Draw(generator, permutes=call.name in PERMUTATIONS))
     return m.data()
 
 
@@ -98,7 +98,7 @@ def _draw(m: Machine, call: Invocation) -> Value:
     )
     # A server's workers have one model, and may be asked the same.
     sampled &= not (m.here.process.launch and m.here.process.launch.launcher.serves)
-    m.emit(Draw(generators[0] if generators else library, indirect=sampled))
+    m.emit(Draw(generators[0] if generators else library, sampled, call.last_name in PERMUTATIONS))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])
     drawn = dataflow.compute(

@@ -10,6 +10,7 @@ from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.spreads import note_blind_store
 from ...timeline.facts import Tag, Trait
 from ...timeline.values import (
     FALSE,
@@ -34,6 +35,7 @@ from ...timeline.values import (
 )
 from ..registry import function, method
 from ..tables.calls import Meaning
+from ..tables.torch_api import WRAPPED_DATASETS
 
 _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": int,
@@ -50,6 +52,11 @@ _LIBRARY_TYPES = {
     "torch.optim.Optimizer": Kind.OPTIMIZER,
     "builtins.dict": Kind.DICT,
 }
+_COLLECTIONS = [
+    External(name)
+    for name in """builtins.dict builtins.list builtins.tuple collections.abc.Mapping typing.Mapping
+    typing.Dict omegaconf.DictConfig omegaconf.ListConfig""".split()
+]
 _OWN_KINDS = {
     "torch.nn.DistributedDataParallel": Kind.REPLICA,
     "torch.utils.data.DistributedSampler": Kind.SAMPLER,
@@ -89,7 +96,8 @@ def _getattr(m: Machine, call: Invocation) -> Value:
             return m.library.call_method(
                 m, owner, Invocation([Const(known(name)), default], name="get")
             )
-        return m.attribute(owner, known(name))
+        found = m.attribute(owner, known(name))
+        return found if default is None else ranking.on_every_rank(m, found, default)
 
     return on_each(m, call.get(1) or NONE, get)
 
@@ -124,6 +132,7 @@ def _setattr(m: Machine, call: Invocation) -> None:
         return
     for each in objects(owner):
         m.store.update(each, exact=False)
+        note_blind_store(m, each, each.attrs, value)
         # Any attribute may have been replaced, so none is certain any more.
         is_configured = any(isinstance(v, Flag) and v.lines for v in alternatives(value))
         for key, old in list(each.attrs.items()):
@@ -155,6 +164,8 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return any(f"builtins.{base.__name__}" == cls.name for base in type(value.value).__mro__)
     if value == NONE:
         return False
+    if isinstance(value, Flag) and value.lines and cls in _COLLECTIONS:
+        return False  # The command line may change a configured value, but hardly its shape.
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
     if isinstance(cls, External) and cls.name in _OWN_KINDS:
@@ -162,6 +173,9 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         if value.kind is _OWN_KINDS[cls.name]:
             return value.tag is not Tag.SHARDED
         return False if is_wrapper or value.kind in _CERTAIN_KINDS else None
+    if isinstance(cls, External) and cls.name in WRAPPED_DATASETS and value.kind is Kind.DATASET:
+        made_as = value.maker.replace("random_split", "Subset")
+        return made_as == cls.name if made_as.startswith("torch.utils.data.") else None
     if isinstance(cls, Class):
         return None if value.aliases else value.cls is not None and cls in value.cls.mro
     if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
@@ -322,6 +336,8 @@ def _dataclass(m: Machine, call: Invocation) -> Value:
 def _field(m: Machine, call: Invocation) -> Value:
     field = m.new(Kind.DATA, tag=Tag.FIELD)
     field.attrs.update(call.kwargs.items())
+    if call.args:
+        field.attrs["default"] = call.args[0]
     return field
 
 

@@ -293,11 +293,17 @@ class Meaning(Enum):
     )
     CACHE = "functools.cache functools.lru_cache"
     WRAPS = "functools.wraps"
-    DATACLASS = "dataclasses.dataclass attr.s attr.define attrs.define"
-    FIELD = "dataclasses.field"
+    DATACLASS = (
+        "dataclasses.dataclass attr.s attr.define attrs.define pydantic.dataclasses.dataclass"
+    )
+    FIELD = "dataclasses.field pydantic.Field"
+    FIELDS_AS_DICT = "dataclasses.asdict"
+    REPLACE_FIELDS = "dataclasses.replace"
     NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress omegaconf.open_dict"
     IMPORT_MODULE = "importlib.import_module"
 
+
+PERMUTATIONS = frozenset({"shuffle", "permutation", "randperm"})
 
 _MEANINGS = {name: meaning for meaning in Meaning for name in meaning.value.split()}
 

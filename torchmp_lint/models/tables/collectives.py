@@ -98,6 +98,7 @@ OF_LIGHTNING = {
     "all_gather": "all_gather",
     "all_reduce": "all_reduce",
     "reduce": "all_reduce",
+    "reduce_boolean_decision": "all_reduce",
 }
 # Their attributes, on rank 0 and on another rank.
 LIGHTNING_BY_RANK = {

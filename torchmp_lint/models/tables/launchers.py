@@ -67,6 +67,7 @@ LAUNCHERS = (
         "backend, init_method, timeout, world_size, rank",
     ),
     Launcher("accelerate.Accelerator", Form.GROUP),
+    Launcher("accelerate.PartialState", Form.GROUP),
     Launcher("os.fork", Form.FORK, start=Start.FORK),
     Launcher(
         "torch.utils.data.DataLoader",

@@ -98,6 +98,7 @@ _SPELLINGS = {
     "transformers.trainer": "transformers",
     "transformers.training_args": "transformers",
     "accelerate.launchers": "accelerate",
+    "accelerate.state": "accelerate",
     "gym.vector.async_vector_env": "gym.vector",
     "gymnasium.vector.async_vector_env": "gymnasium.vector",
     "stable_baselines3.common.vec_env.subproc_vec_env": "stable_baselines3.common.vec_env",

@@ -229,3 +229,12 @@ QUIET_MODEL_METHODS = _names(
 
 # They allocate a storage in shared memory, whichever storage class they are called on.
 SHARED_ALLOCATORS = _names("_new_shared _new_shared_fd_cpu _new_shared_filename_cpu")
+
+# The attributes in which a library's dataset keeps what it is given.
+WRAPPED_DATASETS = {
+    "torch.utils.data.Subset": "dataset",
+    "torch.utils.data.random_split": "dataset",
+    "torch.utils.data.ConcatDataset": "datasets",
+    "torch.utils.data.ChainDataset": "datasets",
+}
+DATASET_TRANSFORMS = ("transform", "target_transform")

@@ -42,7 +42,7 @@ _CONSTRUCTORS = ("torch.tensor", "torch.Tensor", "torch.FloatTensor", "torch.Lon
 
 @function(Form.GROUP)
 def _join(m: Machine, call: Invocation) -> Value:
-    if call.last_name == "Accelerator":
+    if call.last_name in ("Accelerator", "PartialState"):
         return accelerate.build(m, call)
     given = Arguments.of(m, call.name, call)
     rank = given.get("rank")

@@ -8,6 +8,7 @@ from ...interpreter.branching import branch
 from ...interpreter.heap import leaves, storages_in
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
+from ...interpreter.spreads import spread_of
 from ...timeline.events import (
     Change,
     Collective,
@@ -83,6 +84,12 @@ def set_spread(m: Machine, values: Iterable[Value], spread: Spread) -> None:
                 m.store.update(part, spread=spread, by_rank=None)
         if each.view_of is not None:
             set_spread(m, [each.view_of], spread)
+
+
+def note_overwrite(m: Machine, tensor: Obj, sources: Iterable[Value]) -> None:
+    """A rank's own tensor is that no longer once the result of a collective is copied into it."""
+    if tensor.spread is Spread.LOCAL and spread_of(m, sources) is Spread.AGREED:
+        set_spread(m, [tensor], Spread.AGREED)
 
 
 def receive(m: Machine, output: Value, spread: Spread, *, as_objects: bool) -> None:

@@ -92,7 +92,10 @@ def _run_stage(m: Machine, trainer: Obj, call: Invocation) -> Value:
     stage = lightning_hooks.Stage.of(m, trainer, call)
 
     def work() -> Value:
+        has_strategy = "_strategy" in trainer.attrs
+        m.configure(lightning_ranks.ALONE, Const(_is_alone(m, trainer) and not has_strategy))
         stage.run(m)
+        m.configure(lightning_ranks.ALONE, Const(False))
         if m.here.process is not caller:
             # The parent gets the weights of rank 0 back.
             m.emit(Export(payload(m, [stage.module])))
@@ -127,8 +130,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
     count = _device_count(m, owner)
 
     def join_group() -> None:
-        # A count that is one by default is there to be raised.
-        if count != 1 or isinstance(owner.attrs.get("_devices"), Flag):
+        if not _is_alone(m, owner):
             groups.join(m)
 
     def under(strategy: Value) -> Value:
@@ -165,6 +167,11 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         return m.unknown()
 
     return on_each(m, owner.attrs.get("_strategy", Const("auto")), under)
+
+
+def _is_alone(m: Machine, owner: Obj) -> bool:
+    """A count that is one by default is there to be raised."""
+    return _device_count(m, owner) == 1 and not isinstance(owner.attrs.get("_devices"), Flag)
 
 
 def _device_count(m: Machine, owner: Obj) -> int | None:

@@ -13,7 +13,7 @@ from ...interpreter.machine import Machine
 from ...timeline.facts import Spread
 from ...timeline.frames import Loop
 from ...timeline.values import NONE, Const, Kind, Obj, Value, known, objects
-from . import groups, tensors
+from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
 OPTIONS = ("max_epochs", _RELOAD)
@@ -72,7 +72,7 @@ class Stage:
             m.store.set(each, each.attrs, "trainer", self.trainer)
         for owner in (self.data, self.module):
             groups.on_first_rank(m, partial(_hook, m, owner, "prepare_data"))
-        if m.here.process.group is not None:
+        if lightning_ranks.has_peers(m):
             groups.hidden_collective(m, "barrier", f"the Trainer's `{self.name}`")
         _hook(m, self.data, "setup", Const(self.name))
         self._announce(m, "setup", Const(self.name))

@@ -8,7 +8,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...timeline.events import Opaque
-from ...timeline.facts import State
+from ...timeline.facts import LibraryGlobal, State
 from ...timeline.values import FALSE, NONE, TRUE, Kind, Obj, Value, known
 from ..registry import member, method
 from ..tables.collectives import LIGHTNING_BY_RANK, OF_LIGHTNING
@@ -17,13 +17,19 @@ from . import groups, replicas
 MODULE, FABRIC, STRATEGY = "lightning.LightningModule", "lightning.Fabric", "lightning.Strategy"
 _OF_MODULE = "lightning.LightningModule.*"
 """The maker of a module's method, which is an object so that other models do not get it."""
+ALONE = LibraryGlobal("lightning.SingleDeviceStrategy")
+"""Whether the Trainer that is running has one device, though its process may be a rank."""
+
+
+def has_peers(m: Machine) -> bool:
+    return m.here.process.group is not None and m.setting(ALONE) != TRUE
 
 
 def attribute(m: Machine, owner: Obj, name: str) -> Value | None:
     """Of a Trainer, a LightningModule, a Fabric or a strategy."""
     if name in LIGHTNING_BY_RANK:
         return known_by_rank(m, LIGHTNING_BY_RANK[name])
-    if m.here.process.group is None:
+    if not has_peers(m):
         return None
     if name == "strategy" and owner.maker != MODULE:
         return m.new(Kind.DATA, STRATEGY)
@@ -49,7 +55,7 @@ def _log(m: Machine, module: Obj, call: Invocation) -> Value:
 @method(Kind.TRAINER, "save_checkpoint")
 @member((_OF_MODULE, FABRIC, STRATEGY), " ".join(OF_LIGHTNING))
 def _communicate(m: Machine, owner: Obj, call: Invocation) -> Value | None:
-    if m.here.process.group is not None and call.get(None, "group") is None:
+    if has_peers(m) and call.get(None, "group") is None:
         groups.hidden_collective(m, OF_LIGHTNING[call.name], f"`{call.name}`")
     if call.name in ("save", "load"):
         return None  # In all else it is an unknown call.

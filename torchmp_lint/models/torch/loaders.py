@@ -32,6 +32,7 @@ from ...timeline.values import (
     VAGUE,
     Bound,
     Const,
+    External,
     Function,
     Kind,
     Obj,
@@ -45,6 +46,7 @@ from ..processes import counts, launching
 from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import Meaning
+from ..tables.torch_api import DATASET_TRANSFORMS, WRAPPED_DATASETS
 from . import batches, samplers
 
 _OPTIONS = (
@@ -210,8 +212,22 @@ def _keep(m: Machine, dataset: Obj, call: Invocation) -> None:
     # `ConcatDataset` makes a list of a generator.
     given = [m.as_list(each) if objects(each, Kind.ITERATOR) else each for each in call.values]
     m.store.update(dataset, held=worth_keeping(given), spread=spread_of(m, call.values))
+    _expose(m, dataset, call)
     sized_by = {"TensorDataset": call.get(0), "Subset": call.get(1, "indices")}
     m.store.update(dataset, length=batches.length_of(m, sized_by.get(dataset.maker.split(".")[-1])))
+
+
+def _expose(m: Machine, dataset: Obj, call: Invocation) -> None:
+    """A program reaches what a library's dataset wraps through these attributes."""
+    members = {name: call.kwargs.get(name) for name in DATASET_TRANSFORMS}
+    if name := WRAPPED_DATASETS.get(dataset.maker):
+        inner = call.get(0, name)
+        members[name] = (
+            m.call(External("builtins.list"), inner) if inner and name == "datasets" else inner
+        )
+    for name, value in members.items():
+        if value is not None:
+            m.store.set(dataset, dataset.attrs, name, value)
 
 
 @special(Kind.DATASET, "__getitem__")
@@ -226,6 +242,8 @@ def _get_item(m: Machine, dataset: Obj, call: Invocation) -> Value:
 def _transform(m: Machine, call: Invocation) -> Value:
     transform = m.new(Kind.TRANSFORM, call.name)
     transform.held = call.values
+    if call.last_name == "Compose" and (steps := call.get(0, "transforms")) is not None:
+        transform.attrs["transforms"] = steps
     return transform
 
 

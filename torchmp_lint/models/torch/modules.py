@@ -39,6 +39,7 @@ from ...timeline.values import (
     known,
     objects,
 )
+from ..python import paths
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
@@ -221,6 +222,8 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
 
 @method(Kind.MODEL, "__call__")
 def _call(m: Machine, model: Obj, call: Invocation) -> Value:
+    if model.member_of is not None:
+        paths.note_call(m, Invocation(call.args, call.kwargs, name=model.member_of[1]))
     if "forward" in model.attrs or (model.cls and model.cls.find("forward") is not None):
         return run_forward(m, model, call, lambda: m.invoke(m.attribute(model, "forward"), call))
     return _forward(m, model, call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from ...interpreter import dataflow
@@ -25,6 +26,7 @@ from ...timeline.values import (
     NONE,
     NOTHING,
     TRUE,
+    External,
     Kind,
     Obj,
     Value,
@@ -38,6 +40,8 @@ from ..tables.calls import Meaning
 from ..tables.collectives import ZERO_OPTIMIZER
 from . import groups, memory
 from .devices import may_have_cuda
+
+_INFINITIES = [External(f"{library}.inf") for library in ("math", "numpy", "torch")]
 
 
 @function(Meaning.OPTIMIZER)
@@ -188,5 +192,8 @@ def step_scheduler(m: Machine, scheduler: Obj, call: Invocation) -> None:
 def _clip(m: Machine, call: Invocation) -> Value:
     if call.last_name.startswith("clip_grad_norm"):
         groups.note_gathering(m, call.values[:1], f"`{call.last_name}`")
-    groups.note_update(m, Change.CLIP, storages_in(m, call.values[:1]))
+    limit = call.get(1, "max_norm")
+    # With no limit it only measures the norm.
+    if known(limit) != math.inf and limit not in _INFINITIES:
+        groups.note_update(m, Change.CLIP, storages_in(m, call.values[:1]))
     return m.new(Kind.TENSOR)

@@ -34,7 +34,7 @@ from ...timeline.values import (
 from ..python.randomness import spread_of_draws
 from ..registry import ANY_METHOD, attributes, context, function, method, special
 from ..tables import torch_api as api
-from ..tables.calls import Meaning
+from ..tables.calls import PERMUTATIONS, Meaning
 from . import groups, memory
 from .devices import CUDA, chosen_device, device_name, device_of_class, is_dtype, is_on_cuda, place
 from .memory import view
@@ -57,7 +57,13 @@ def draw(m: Machine, call: Invocation, drawn: Obj | None = None) -> None:
     # A fork does not copy CUDA's generators.
     on_cuda = drawn is not None and isinstance(m.state(drawn, State.DEVICE), Mark)
     indirect = on_cuda or not call.name.startswith("torch")
-    m.emit(Draw(generators[0] if generators else GlobalGenerator.TORCH, indirect))
+    m.emit(
+        Draw(
+            generators[0] if generators else GlobalGenerator.TORCH,
+            indirect,
+            call.last_name in PERMUTATIONS,
+        )
+    )
     if drawn is not None:
         drawn.spread = Spread.VARYING if generators else spread_of_draws(m, GlobalGenerator.TORCH)
 
@@ -296,6 +302,7 @@ def _update_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
 @special(Kind.TENSOR, "__setitem__")
 def _set_item(m: Machine, tensor: Obj, call: Invocation) -> Value:
     memory.write(m, _item(m, tensor, call), call.args[1:])
+    groups.note_overwrite(m, tensor, call.args[1:])
     return NONE
 
 
@@ -408,6 +415,8 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
         if name in api.RANDOM_FILLS:
             draw(m, call)
         memory.write(m, tensor, call.values, serial=name in api.RANDOM_FILLS)
+        if name in ("copy_", "fill_"):
+            groups.note_overwrite(m, tensor, call.values)
         return tensor
     if name in api.PLAIN_RESULT_METHODS:
         return compute(m, [tensor, *call.values], Kind.DATA, differentiable=False)

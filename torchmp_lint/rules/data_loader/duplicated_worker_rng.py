@@ -3,13 +3,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...settings.launchers import Form
-from ...timeline.events import Draw, Launch, Process, Seed
+from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
 from ...timeline.facts import GlobalGenerator, State
 from ...timeline.happens_before import are_several
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
-from ...timeline.uses import is_only_measured
-from ...timeline.values import Obj
+from ...timeline.uses import asks_which_process, is_only_measured
+from ...timeline.values import Bound, Obj
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
 
@@ -41,13 +41,17 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
     global generators of its own workers. The numbers only probe a shape. Workers that share a seed
-    are given different work, as trials are.
+    are given different work, as trials are. Workers shuffle a stream alike in order to split it.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
         seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
         for draw in child.all(Draw):
-            if (child, draw.source) in first:
+            if (
+                (child, draw.source) in first
+                or _is_common_order(draw)
+                or _is_remade(timeline, draw)
+            ):
                 continue
             if draw.source in seeded:
                 is_repeated = not draw.indirect and one_seed_for_all(timeline, draw) is not None
@@ -91,6 +95,29 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
                 launch=child.launch,
                 needs_several=True,
             )
+
+
+def _is_common_order(draw: Draw) -> bool:
+    """Workers that split a stream between them have to shuffle it alike."""
+    target = draw.process.target
+    is_stream = isinstance(target, Bound) and target.function.code.name == "__iter__"
+    return draw.permutes and is_stream and bool(draw.process.all(WorkerInfo))
+
+
+def _is_remade(timeline: Timeline, draw: Draw) -> bool:
+    """Whether the worker asks which process it is, and may draw from its own generator there."""
+    worker = draw.process
+    is_inherited = isinstance(draw.source, Obj) and draw.source.process is not worker
+    return (
+        is_inherited
+        and asks_which_process(timeline.frames_of(worker))
+        and any(
+            each.site.node is draw.site.node
+            and isinstance(each.source, Obj)
+            and each.source.process is worker
+            for each in worker.all(Draw)
+        )
+    )
 
 
 def _where(timeline: Timeline, launch: Launch, source: GlobalGenerator | Obj) -> str:

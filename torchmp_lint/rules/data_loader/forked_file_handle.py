@@ -6,15 +6,11 @@ from ...timeline.events import FileRead, Process
 from ...timeline.facts import Tag
 from ...timeline.happens_before import are_several
 from ...timeline.timeline import Timeline
+from ...timeline.uses import asks_which_process
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, forked, where_forked
 
 _OLD_HDF5 = ", with older builds of HDF5; where workers are spawned, the handle does not pickle"
-_ASK_WHICH_PROCESS = (
-    "os.getpid",
-    "multiprocessing.current_process",
-    "torch.utils.data.get_worker_info",
-)
 
 
 @rule("TMP504", "forked-file-handle", hides=("TMP202",))
@@ -75,8 +71,7 @@ def forked_file_handle(timeline: Timeline) -> Iterator[Violation]:
 
 def _reopens(timeline: Timeline, child: Process, read: FileRead) -> bool:
     """Whether the worker asks which process it is, and may read a handle of its own there."""
-    calls = (name for frame in timeline.frames_of(child) for name in frame.library_calls.values())
-    return any(name in _ASK_WHICH_PROCESS for name in calls) and any(
+    return asks_which_process(timeline.frames_of(child)) and any(
         other.site.node is read.site.node and other.handle.process is child
         for other in child.all(FileRead)
     )

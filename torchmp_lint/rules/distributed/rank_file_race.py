@@ -61,8 +61,17 @@ def _is_needed(made: PathUse, use: PathUse) -> bool:
         return False
     if use.action is PathAction.READ:
         return made.action is PathAction.WRITE and made.name == use.name
-    is_inside = use.name[: len(made.name) + 1] == (*made.name, "/")
+    is_inside = _is_inside(use, made)
     return use.action is PathAction.WRITE and made.action is PathAction.MAKE_FOLDER and is_inside
+
+
+def _makes_parent(inner: PathUse, outer: PathUse) -> bool:
+    """Making a folder makes those above it."""
+    return inner.action is PathAction.MAKE_FOLDER and _is_inside(inner, outer)
+
+
+def _is_inside(inner: PathUse, outer: PathUse) -> bool:
+    return inner.name[: len(outer.name) + 1] == (*outer.name, "/")
 
 
 def _is_unordered(job: Job, made: PathUse, use: PathUse, used: list[PathUse]) -> bool:
@@ -75,6 +84,11 @@ def _is_unordered(job: Job, made: PathUse, use: PathUse, used: list[PathUse]) ->
             job.ranks(e) is makers.opposite and _is_needed(e, use) for e in used
         ):
             return False
+    if use.action is PathAction.WRITE and any(
+        job.ranks(each) & makers.opposite and each.index < use.index and _makes_parent(each, made)
+        for each in used
+    ):
+        return False
     if not job.is_understood(use.path - made.path):
         return False
     for event in job.process.events:

@@ -19,6 +19,8 @@ class Draw(Event):
     source: GlobalGenerator | Obj
     indirect: bool = False
     """Whether it is a side effect, as of building a layer."""
+    permutes: bool = False
+    """Whether it only puts things in a random order."""
 
 
 @dataclass(eq=False, repr=False)

@@ -1,0 +1,339 @@
+"""Correct idioms that look like faults, each beside the fault that it resembles."""
+
+import textwrap
+
+import pytest
+
+AUGMENTED = """
+import numpy as np, torchvision
+from torch.utils.data import ConcatDataset, Subset, get_worker_info, random_split
+
+class Noisy(Dataset):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+    def __getitem__(self, index):
+        return self.rng.random()  {mark}
+    __call__ = __getitem__
+
+def reseed(number):
+    data = get_worker_info().dataset
+    if isinstance(data, Subset):
+        data = data.dataset
+    for each in {reached}:
+        each.rng = np.random.default_rng(number)
+
+if __name__ == "__main__":
+    list(DataLoader({dataset}, num_workers=2, worker_init_fn=reseed))
+"""
+
+
+@pytest.mark.parametrize("is_reseeded", [True, False])
+@pytest.mark.parametrize(
+    ("dataset", "reached"),
+    [
+        ("Subset(Noisy(), [0])", "[data]"),
+        ("random_split(Noisy(), [1, 1])[0]", "[data]"),
+        ("ConcatDataset([Noisy(), Noisy()])", "data.datasets"),
+        ("ConcatDataset(Noisy() for _ in range(2))", "data.datasets"),
+        (
+            "torchvision.datasets.MNIST('.', transform=torchvision.transforms.Compose([Noisy()]))",
+            "data.transform.transforms",
+        ),
+    ],
+)
+def test_worker_reaches_what_a_dataset_wraps(program, dataset, reached, is_reseeded):
+    reached, mark = (reached, "") if is_reseeded else ("()", "# expect: TMP503")
+    program(AUGMENTED.format(dataset=dataset, reached=reached, mark=mark)).assert_as_marked()
+
+
+def test_change_through_a_subset_misses_persistent_workers(program):
+    program("""
+        class Crops(Dataset):
+            def __getitem__(self, index):
+                return self.size
+
+        if __name__ == "__main__":
+            part = torch.utils.data.Subset(Crops(), [0])
+            loader = DataLoader(part, num_workers=2, persistent_workers=True)
+            for epoch in range(3):
+                loader.dataset.dataset.size = epoch  # expect: TMP505
+                list(loader)
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "line", ["self.rng.shuffle(rows)", "rows = self.rng.random(8)  # expect: TMP503"]
+)
+def test_workers_shuffle_a_stream_alike_to_split_it(program, line):
+    program(f"""
+        import numpy as np
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __init__(self):
+                self.rng = np.random.default_rng(0)
+            def __iter__(self):
+                rows, worker = list(range(8)), torch.utils.data.get_worker_info()
+                {line}
+                yield from rows[worker.id :: worker.num_workers]
+
+        if __name__ == "__main__":
+            list(DataLoader(Stream(), num_workers=2))
+    """).assert_as_marked()
+
+
+def test_generator_that_is_remade_in_each_process(program):
+    program("""
+        import os, random
+
+        class Noisy(Dataset):
+            def __init__(self):
+                self.pid, self.rng = os.getpid(), random.Random(0)
+            def __getitem__(self, index):
+                if self.pid != os.getpid():
+                    self.pid, self.rng = os.getpid(), random.Random(os.getpid())
+                return self.rng.random()
+
+        if __name__ == "__main__":
+            list(DataLoader(Noisy(), num_workers=2))
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("source", "mark"), [("io.BytesIO(data)", ""), ("'a.zip'", "# expect: TMP504")]
+)
+def test_archive_in_memory_has_no_shared_position(program, source, mark):
+    program(f"""
+        import io, zipfile
+
+        class Packed(Dataset):
+            def __init__(self, data):
+                self.archive = zipfile.ZipFile({source})  {mark}
+            def __getitem__(self, index):
+                return self.archive.read(str(index))
+
+        list(DataLoader(Packed(b""), num_workers=2, multiprocessing_context="fork"))
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize("test", ["torch.is_tensor(value)", "isinstance(value, torch.Tensor)"])
+@pytest.mark.parametrize(("result", "mark"), [("value.item()", ""), ("value", "# expect: TMP402")])
+def test_test_of_a_type_sorts_values(program, test, result, mark):
+    program(f"""
+        def plain(value):
+            if {test}:
+                return {result}
+            return value
+
+        def work(out):
+            row = {{"loss": nn.Linear(2, 1)(torch.ones(2)), "step": 1}}
+            out.put({{key: plain(value) for key, value in row.items()}})  {mark}
+
+        if __name__ == "__main__":
+            mp.Process(target=work, args=(mp.Queue(),)).start()
+    """).assert_as_marked(select=["TMP402"])
+
+
+COUNTED = """
+import argparse, dataclasses, pydantic, yaml
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield 1
+
+@dataclasses.dataclass
+class Record:
+    n: int = 1
+
+class Model(pydantic.BaseModel):
+    n: int = pydantic.Field(1, ge=0)
+
+class Outer(pydantic.BaseModel):
+    data: Model
+
+def wrap(section):
+    made = argparse.Namespace()
+    for key, value in section.items():
+        setattr(made, key, wrap(value) if isinstance(value, dict) else value)
+    return made
+
+if __name__ == "__main__":
+    raw = yaml.safe_load(open("a.yaml"))
+    list(DataLoader(Stream(), num_workers={}))
+"""
+
+
+@pytest.mark.parametrize("count", [0, 3])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "wrap(raw).data.n",
+        "Model(**raw['data']).n",
+        "Model(**raw['data']).model_dump()['n']",
+        "Outer.model_validate(raw).data.n",
+        "dataclasses.replace(Record(), **raw['data']).n",
+        "dataclasses.asdict(Record(**raw['data']))['n']",
+    ],
+)
+def test_configured_count_passes_through_records(program, expression, count):
+    made = program(COUNTED.format(expression))
+    (made.folder / "a.yaml").write_text(f"data:\n  n: {count}")
+    found = [(each.code, "when num_workers" in each.message) for each in made.findings()]
+    assert found == [("TMP502", False)] * bool(count)
+
+
+@pytest.mark.parametrize(("count", "codes"), [("null", []), ("2", ["TMP102"])])
+def test_configured_null_maps_in_the_process(program, count, codes):
+    made = program("""
+        import datasets, json
+
+        if __name__ == "__main__":
+            scale, count = torch.ones(1).cuda(), json.load(open("a.json"))["n"]
+            datasets.load_dataset("a").map(lambda row: torch.ones(1).cuda(), num_proc=count)
+    """)
+    (made.folder / "a.json").write_text(f'{{"n": {count}}}')
+    assert [each.code for each in made.findings()] == codes
+
+
+TRAINING = """
+import argparse, itertools, shutil, numpy, pandas, transformers
+
+data = torch.utils.data.TensorDataset(torch.ones(8, 2))
+sampler = DistributedSampler(data, shuffle=False)
+model = DDP(nn.Linear(2, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=1)
+
+def mean(value):
+    total = torch.tensor(value)
+    dist.all_reduce(total)
+    return total
+
+for (rows,) in DataLoader(data, sampler=sampler):
+    loss = model(rows).sum()
+    loss.backward()
+{}
+    optimizer.step()
+"""
+
+
+def training(job, lines):
+    return job(TRAINING.format(textwrap.indent(lines, "    ")))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "hooks = [print]\nif rank == 0: hooks.append(len)\nfor hook in hooks: hook('')",
+        "kept = {}\nif rank == 0: kept['a'] = 1\nfor key, value in kept.items(): print(value)",
+        "class Log: pass\nlog = Log()\nif rank == 0: log.file = 1\n"
+        "file = getattr(log, 'file', None)\nprint(file)",
+        "if rank == 0: nn.utils.clip_grad_norm_(model.parameters(), float('inf'))",
+        "if rank == 0: nn.utils.clip_grad_norm_(model.parameters(), torch.inf)",
+        "if rank == 0: os.makedirs('a', exist_ok=True)\n"
+        "os.makedirs('a/b', exist_ok=True)\ntorch.save(1, f'a/{rank}')",
+    ],
+)
+def test_what_one_rank_does_alone(job, lines):
+    training(job, lines).assert_as_marked()
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize(
+    ("own", "store", "test"),
+    [
+        ("{'a': loss.item()}", "for k in sorted(os.listdir()): own[k] = mean(1)", "own['a']"),
+        (
+            "{'a': loss.item()}",
+            "box = [own]; dist.broadcast_object_list(box); own.update(box[0])",
+            "own['a']",
+        ),
+        ("argparse.Namespace(a=loss.item())", "setattr(own, input(), mean(1))", "own.a"),
+        (
+            "argparse.Namespace(a=loss.item())",
+            "box = [0]; dist.broadcast_object_list(box); vars(own).update(box[0])",
+            "own.a",
+        ),
+        ("loss.detach()", "own.copy_(mean(1))", "own"),
+        ("loss.detach()", "own[...] = mean(1)", "own"),
+    ],
+)
+def test_result_of_a_collective_replaces_a_rank_s_own(job, own, store, test, is_stored):
+    store, mark = (store, "") if is_stored else ("", "# expect: TMP603")
+    training(job, f"own = {own}\n{store}\nif {test} < 1: break  {mark}").assert_as_marked()
+
+
+@pytest.mark.parametrize("is_ordered", [True, False])
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        ("numpy.savez('a.npz', a=1)", "numpy.load('a.npz')"),
+        ("shutil.copy('b', 'a')", "open('a')"),
+        ("pandas.DataFrame().to_csv('a')", "pandas.read_csv('a')"),
+        (
+            "transformers.AutoModel.from_pretrained('b').save_pretrained('a')",
+            "transformers.AutoModel.from_pretrained('a')",
+        ),
+        (
+            "transformers.AutoTokenizer.from_pretrained('b').save_pretrained('a')",
+            "transformers.AutoTokenizer.from_pretrained('a')",
+        ),
+    ],
+)
+def test_files_that_libraries_write(job, write, read, is_ordered):
+    wait, mark = ("dist.barrier()", "") if is_ordered else ("", "# expect: TMP610")
+    training(job, f"if rank == 0: {write}\n{wait}\n{read}  {mark}").assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("batches", "skip"),
+    [
+        ("loader", "if step % dist.get_world_size() != rank: continue"),
+        ("itertools.islice(loader, rank, None, dist.get_world_size())", ""),
+    ],
+)
+def test_ranks_take_the_batches_in_turn(job, batches, skip):
+    job(f"""
+        import itertools
+
+        model = DDP(nn.Linear(2, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=1)
+        loader = DataLoader(torch.utils.data.TensorDataset(torch.ones(8, 2)))
+        for step, (rows,) in enumerate({batches}):
+            {skip}
+            model(rows).sum().backward()
+            optimizer.step()
+    """).assert_as_marked()
+
+
+LIGHTNING = """
+import lightning
+
+class Module(lightning.LightningModule):
+    def training_step(self, batch, index):
+        if self.trainer.strategy.reduce_boolean_decision(batch.sum() < 1):
+            self.trainer.save_checkpoint("a")
+    def test_step(self, batch, index):
+        self.log("a", batch, sync_dist=True)
+
+trainer = lightning.Trainer(devices=2, strategy="ddp")
+trainer.fit(Module(), DataLoader([1]))
+if trainer.is_global_zero:
+    {}.test(Module(), DataLoader([1]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("tester", "codes"), [("lightning.Trainer(devices=1)", set()), ("trainer", {"TMP601"})]
+)
+def test_first_rank_tests_with_a_trainer_of_its_own(program, tester, codes):
+    assert {each.code for each in program(LIGHTNING.format(tester)).findings()} == codes
+
+
+def test_partial_state_knows_the_rank(program):
+    program("""
+        from accelerate import PartialState
+
+        state = PartialState()
+        state.wait_for_everyone()
+        if state.is_main_process:
+            state.wait_for_everyone()  # expect: TMP601
+    """).assert_as_marked()
