@@ -337,3 +337,79 @@ def test_partial_state_knows_the_rank(program):
         if state.is_main_process:
             state.wait_for_everyone()  # expect: TMP601
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    [": load()", ": net = nn.Linear(2, 2)", ": raise ValueError  # expect: TMP203"],
+)
+def test_worker_sets_up_what_it_finds_missing(program, remedy):
+    program(f"""
+        net = None
+
+        def load():
+            global net
+            net = nn.Linear(2, 2)
+
+        def work(rank):
+            global net
+            if net is None{remedy}
+            net(torch.ones(2))
+
+        if __name__ == "__main__":
+            load()
+            mp.spawn(work)
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("always", "once"), [("", "data.size = 1"), ("data.size = epoch  # expect: TMP505", "")]
+)
+def test_loader_is_rebuilt_with_the_change(program, always, once):
+    program(f"""
+        class Crops(Dataset):
+            def __getitem__(self, index):
+                return self.size
+
+        if __name__ == "__main__":
+            data = Crops()
+            loader = DataLoader(data, num_workers=2, persistent_workers=True)
+            for epoch in range(9):
+                {always}
+                if epoch == 3:
+                    {once}
+                    loader = DataLoader(data, num_workers=2, persistent_workers=True)
+                list(loader)
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for n, each in enumerate(rows): rows[n] = {}",
+        "for n in range(len(rows)): each = rows[n]; rows[n] = {}",
+    ],
+)
+@pytest.mark.parametrize(("new", "mark"), [("each.detach()", ""), ("each * 2", "# expect: TMP402")])
+def test_list_is_detached_in_place(program, loop, new, mark):
+    program(f"""
+        def work(out):
+            rows = [nn.Linear(2, 1)(torch.ones(2)) for _ in range(3)]
+            {loop.format(new)}
+            out.put(rows)  {mark}
+
+        if __name__ == "__main__":
+            mp.Process(target=work, args=(mp.Queue(),)).start()
+    """).assert_as_marked(select=["TMP402"])
+
+
+def test_function_that_is_awaited_in_a_thread(program):
+    program("""
+        import asyncio
+
+        async def work():
+            await asyncio.to_thread(lambda: torch.ones(1).cuda())
+
+        torch.ones(1).cuda()
+        mp.get_context("fork").Process(target=lambda: asyncio.run(work())).start()  # expect: TMP102
+    """).assert_as_marked()

@@ -146,12 +146,24 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
         assign(m, container, container.items, key, value)
         return
     note_blind_store(m, container, container.items, value)
+    _replace_in_turn(m, container, index, value)
     if container.kind is Kind.DICT:
         heap.any_entry(m, container, value)
     else:
         heap.append(m, container, value, ())
     note_kept(m, container, value)
     changed(m, container, Whole.CONTENTS, (index, value))
+
+
+def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> None:
+    """A loop that goes through tensors with a graph, and stores by its index, replaces them all."""
+    loop = index.index_of if isinstance(index, Obj) else None
+    for key, filling in (container.repeats or {}).items() if loop is not None else ():
+        is_walked = (
+            loop is not None and loop not in filling and not loop.mirrors.isdisjoint(filling)
+        )
+        if is_walked and any(each.graph for each in objects(container.items.get(key))):
+            m.store.set(container, container.items, key, value)
 
 
 def as_slice(index: Obj) -> slice | None:

@@ -69,6 +69,21 @@ def is_discarded(site: Site) -> bool:
             return isinstance(holder, ir.Evaluate)
 
 
+def guards_set_up(read: Site, setting: Site) -> bool:
+    """Whether it is the test of an `if` that sets the variable, or calls the function that did."""
+    guard, function = read.statement, setting.frame.function
+    if not isinstance(guard, ir.If) or read.node.end > guard.test.end:
+        return False
+    for node in ir.walk(guard.body):
+        match node:
+            case ir.Call(func=ir.Name(id=name) | ir.Attribute(name=name)):
+                if function is not None and function.code.name == name:
+                    return True
+            case ir.Assign(targets=[target]) if read.unit.text(target) == read.unit.text(read.node):
+                return True
+    return False
+
+
 def next_look(after: Site, value: Value) -> Site | None:
     """The first expression after a call, there or in a caller, that is a tensor of the value."""
     tensors = {part for each in objects(value) for part in (each, *(each.aliases or ()))}

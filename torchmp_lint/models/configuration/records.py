@@ -8,7 +8,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.language.classes import field_default
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
-from ...timeline.values import NONE, Class, External, Obj, Value, alternatives, is_plain
+from ...timeline.values import NONE, Class, Obj, Value, alternatives, is_plain
 from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 

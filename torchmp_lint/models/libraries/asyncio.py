@@ -27,6 +27,11 @@ def _run_in_executor(m: Machine, loop: Obj, call: Invocation) -> Value | None:
     return on_each(m, call.args[0], submit)
 
 
+@function(Meaning.IN_THREAD)
+def _in_thread(m: Machine, call: Invocation) -> Value:
+    return m.invoke(Method(m.new(Kind.THREAD_POOL), "submit"), call)
+
+
 @special(Kind.TASK, "__await__")
 def _await(m: Machine, task: Obj, call: Invocation) -> Value:
     return pools.collect(m, task)

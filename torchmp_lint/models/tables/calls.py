@@ -23,6 +23,10 @@ class Meaning(Enum):
     WAIT_FOR_TASKS = "concurrent.futures.wait concurrent.futures.as_completed"
     THREAD = "threading.Thread"
     THREAD_POOL = "concurrent.futures.ThreadPoolExecutor multiprocessing.ThreadPool"
+    IN_THREAD = (
+        "asyncio.to_thread anyio.to_thread.run_sync "
+        "fastapi.concurrency.run_in_threadpool starlette.concurrency.run_in_threadpool"
+    )
     GET_CONTEXT = "multiprocessing.get_context"
     GET_OWN_CONTEXT = "multiprocess.get_context billiard.get_context"
     SET_OWN_START_METHOD = (

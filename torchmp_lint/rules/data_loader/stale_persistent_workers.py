@@ -38,7 +38,8 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The value is in shared memory, or belongs to a sampler, which runs in the parent. The workers
-    do not persist, and the loop only updates entries for the next epoch.
+    do not persist, and the loop only updates entries for the next epoch. A new loader replaces the
+    old one with each change.
     """
     passes = [(child, launch) for child, launch in timeline.workers if launch.form is Form.LOADER]
     for change in timeline.all(DatasetChange):
@@ -72,10 +73,27 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
 
 def _persisting(timeline: Timeline, change: DatasetChange, passes: _Passes) -> Launch | None:
     beyond = change.loader.loops
-    later = [child for child, launch in passes if may_precede(change, launch, beyond)]
+    later = [
+        child
+        for child, launch in passes
+        if may_precede(change, launch, beyond) and not _is_replaced(launch, change)
+    ]
     if change.is_persistent and any(timeline.looks_at(c, change.owner, change.key) for c in later):
         return next((launch for _, launch in passes if may_precede(launch, change, beyond)), None)
     return None
+
+
+def _is_replaced(launch: Launch, change: DatasetChange) -> bool:
+    """Whether a loader that is made along with the change takes this one's place in the loop."""
+    return any(
+        other.site == launch.site
+        and other.index > change.index
+        and any(
+            loop in change.loops and loop not in launch.handle.loops for loop in other.handle.loops
+        )
+        and other.path - launch.path <= change.path
+        for other in change.process.all(Launch)
+    )
 
 
 def _iterating(timeline: Timeline, change: DatasetChange, passes: _Passes) -> Launch | None:

@@ -9,6 +9,7 @@ from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
+from ...timeline.uses import guards_set_up
 from ...timeline.values import Obj
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
@@ -45,9 +46,9 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The worker or a pool's initializer sets the value itself, or the runtime's context carries it.
-    A seed is reported only if it is
-    plainly meant for the worker: not if the parent draws from it, nor for DataLoader workers.
+    The worker or a pool's initializer sets the value itself, if only on finding it missing, or the
+    runtime's context carries it. A seed is reported only if it is plainly meant for the worker: not
+    if the parent draws from it, nor for DataLoader workers.
     """
     for child, launch in timeline.workers:
         is_fresh = any(start is Start.FRESH for _, start in launch.starts)
@@ -75,6 +76,8 @@ def _lost_global(
     if (assignment := read.lost_assignment(imports_script=not is_fresh)) is not None:
         # As when a setting is saved, changed and restored in every process.
         if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
+            return
+        if guards_set_up(read.site, assignment.site):
             return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
         cause = did(assignment, "sets it, in code that a spawned worker skips")
