@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Launch, SetStartMethod
+from ...timeline.events import Launch, SetStartMethod, Workers
 from ...timeline.path_conditions import older_than
 from ...timeline.timeline import Timeline
 from ..catalogue import FixKind, Violation, rule
@@ -51,12 +51,15 @@ def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
             for loop in call.own_loops
         )
         if earlier := call.fixed_by or (call if repeated else None):
+            # A launch that may have no workers may not fix it.
+            doubtful = (e for e in earlier.process.all(Launch) if e.workers is not Workers.SOME)
             yield Violation(
                 call.site,
                 "the start method is already fixed when this call sets it, so it will raise",
                 [did(earlier, "fixes the start method"), did(call, _RAISES)],
                 EVERYWHERE,
                 "set it once, first thing under the main guard, or use `get_context` instead.",
+                launch=next((each for each in doubtful if each.site == earlier.site), None),
             )
         elif call.at_import and spawning and not timeline.entry.source.is_notebook:
             yield Violation(
