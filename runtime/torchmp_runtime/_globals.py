@@ -115,7 +115,7 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
     try:
         needed = set(filter(_program.is_own, filter(None, pickler.modules)))
         modules = _program.loaded_with(needed.union(main.modules if main else ()))
-        pickler.keeps_array_views, pickler.replace = True, _main_module.Replace.LOANS
+        pickler.replace = _main_module.Replace.LOANS
         return pickler.dumps(_choose(["__main__", *modules] if main else modules))
     except Exception as error:
         _warn(f"cannot send the globals ({error!r})")

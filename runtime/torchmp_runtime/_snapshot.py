@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.nn.utils import parametrize
 
-from . import _by_value, _cpython_private, _cuda, _torch_private
+from . import _arrays, _by_value, _cpython_private, _cuda, _torch_private
 from ._call import Call, Reduction, same
 from ._main_module import Replace
 
@@ -26,7 +26,7 @@ class Pickler(_by_value.Pickler):
     def __init__(self, replace: Replace) -> None:
         super().__init__(replace)
         self.borrowed: list[object] = []
-        self.keeps_array_views = False  # Off, a slice travels without the rest of its array.
+        self._arrays = _arrays.Arrays()
         self._storages: dict[int, Call] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -46,7 +46,7 @@ class Pickler(_by_value.Pickler):
         if kind is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
-            return _reduce_array(value, self.keeps_array_views)
+            return self._arrays.reduce(value)
         if issubclass(kind, SemLock) and _cpython_private.belongs_to_fork(value):
             raise TypeError(
                 f"this {kind.__name__} comes from a fork context; "
@@ -111,31 +111,3 @@ def _reduce_optimizer(optimizer: Any) -> Any:
     if not _by_value.AVAILABLE:
         state.pop("step", None)  # A scheduler's closure, which only watches the order of calls.
     return _new, (kind,), state
-
-
-def _reduce_array(array: Any, keeps_views: bool) -> Any:
-    """Keep a NumPy view of a shared tensor or of a multiprocessing Array a view."""
-    owner = array
-    while isinstance(owner, type(array) | memoryview):
-        owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    if isinstance(owner, Tensor) and owner.untyped_storage().is_shared():
-        owner = _torch_private.as_bytes(owner.untyped_storage())
-        start = owner.data_ptr()
-    elif isinstance(owner, ctypes.Array) and _cpython_private.is_shared_ctype(owner):
-        start = ctypes.addressof(owner)
-    elif keeps_views and _is_plain_view(array):
-        owner, start = array.base, array.base.ctypes.data
-    else:
-        return NotImplemented
-    layout = (array.shape, array.dtype, array.ctypes.data - start, array.strides)
-    return _view, (type(array), owner, *layout)
-
-
-def _is_plain_view(array: Any) -> bool:
-    base = array.base
-    return type(base) is type(array) and base.flags.c_contiguous and not base.dtype.hasobject
-
-
-def _view(kind: Any, owner: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
-    memory = owner.numpy() if isinstance(owner, Tensor) else owner
-    return kind(shape, dtype, memory, offset, strides)

@@ -51,6 +51,32 @@ def ties_and_views(ctx):
         assert answer == ([1, 1], True, 8)
 
 
+def numpy_views(ctx):
+    def work(groups):
+        before = [[each.tolist() for each in group] for group in groups]
+        for first, *_ in groups:
+            first += 1
+        flags = [getattr(each, "flags", {"W": None})["W"] for group in groups for each in group]
+        return before, flags, [[each.tolist() for each in group] for group in groups]
+
+    def grid():
+        return numpy.arange(24).reshape(2, 3, 4).copy()
+
+    windows = numpy.lib.stride_tricks.sliding_window_view
+    cases = [
+        (grid(), lambda a: (a, a[1], a.T)),
+        (grid(), lambda a: (a[:, 1], a)),
+        (grid(), lambda a: (a[:, ::-1, :3], a[1, 1:], a[:0])),
+        (numpy.asfortranarray(grid()), lambda a: (a, a[1])),
+        (grid().transpose(1, 0, 2).copy("K"), lambda a: (a, a[1])),
+        (grid().astype("m8[s]"), lambda a: (a, a[1])),
+        (numpy.arange(5), lambda a: (a[1:2], windows(a, 3), numpy.broadcast_to(a, (2, 5)))),
+        (torch.zeros(3), lambda t: (t.numpy()[1:], t)),
+    ]
+    groups = [views(whole) for whole, views in cases]
+    assert in_worker(ctx, work, groups) == work(groups)
+
+
 def autograd_state(ctx):
     weight, frozen = Tagged(torch.ones(2)), torch.nn.Parameter(torch.ones(1), requires_grad=False)
     weight.grad, weight.tag = torch.full((2,), 5.0), "decay"
@@ -146,6 +172,7 @@ def as_under_fork(method):
     for check in (
         shared_and_private,
         ties_and_views,
+        numpy_views,
         autograd_state,
         unusual_tensors,
         other_shared_memory,
