@@ -60,9 +60,38 @@ def test_an_argument_is_not_named_for_its_process(sending):
             "log(lambda x: x)",
             "def log(function):\n    print(function.__name__)\n    send(function)",
         ),
+        ("ops = [lambda x: x]\nprint([op.__name__ for op in reversed(ops)])\nsend(ops[0])", ""),
+        ("op = lambda x: x\nprint(getattr(op, '__name__', ''))\nsend(op)", ""),
+        ("op = lambda x: x\nprint(same(op).__name__)\nsend(op)", "def same(f): return f"),
+        ("for op in {make(), make()}:\n    send(op)", "def make(): return lambda x: x"),
+        ("print(list(globals()))\nsend(lambda x: x)", ""),
+        ("print(dir())\nsend(lambda x: x)", ""),
+        ("print(list(vars(sys.modules[__name__])))\nsend(lambda x: x)", "import sys"),
         ("print(f'{send(lambda x: x)=}')", ""),
         ("SCALE = 2\nsend(lambda x: scaled(x))", "SCALE = 1\ndef scaled(x): return x * SCALE"),
     ],
 )
 def test_lambda_stays_if_a_def_would_behave_otherwise(sending, main, top):
     sending(main, top).assert_withheld("TMP202", "needs torch")
+
+
+@pytest.mark.parametrize(
+    "ops", ["{lambda x: x, lambda x: x}", "{(f := lambda x: x): f, (g := lambda x: x): g}"]
+)
+def test_equal_lambdas_that_are_keys_stay_two(sending, ops):
+    made = sending(f"mp.Process(target=print, args=({ops},)).start()")
+    assert made.fix().count("def _function") == 2
+
+
+def test_lambda_stays_in_a_module_that_another_lists(program):
+    main = (
+        f'import ops\n{HEAD}if __name__ == "__main__":\n    print(dir(ops))\n    send(ops.ALL[0])\n'
+    )
+    program(main, raw=True, ops="ALL = [lambda x: x]\n").assert_withheld("TMP202", "needs torch")
+
+
+@pytest.mark.parametrize(
+    "other", ["show.__name__", "type(mp).__name__", "globals()['show']", "vars(mp.Process())"]
+)
+def test_looking_at_other_things_keeps_the_fix(sending, other):
+    sending(f"print({other})\nsend(lambda x: x)").assert_fixed_to("send(_function)")

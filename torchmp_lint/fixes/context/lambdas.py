@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from itertools import count
 
 from ...index.modules import Unit
 from ...syntax import nodes as ir
 from ...timeline.events import GlobalRead, Launch, Send
 from ...timeline.timeline import Timeline
-from ...timeline.values import Class, Function, Obj, alternatives
+from ...timeline.values import Class, Function, Obj
 from .. import layout
 from ..evidence import Evidence
 from ..guard.dependents import top_of
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Splice
 from ..scoping import bound_in, free_names, top_level_at
+from .telling import Telling
 
 _NAMED_FOR_CALLEE = {"Lambda": "transform", "Compose": "transform", "defaultdict": "default"}
 
@@ -25,7 +27,8 @@ class Lambdas:
 
     def __init__(self, evidence: Evidence) -> None:
         self._targets = evidence.index.workspace.targets
-        self._names: dict[tuple[ir.Stmt, str], str] = {}
+        self._names: dict[tuple[ir.Stmt, str | ir.Code], str] = {}
+        self._telling = cache(Telling)
 
     def lift(self, plan: Plan, timeline: Timeline, launch: Launch) -> bool:
         """False, with no edit made, unless that leaves the launch nothing that pickle refuses."""
@@ -50,6 +53,11 @@ class Lambdas:
             or unit.path.stem == "__main__"
         ):
             return False
+        telling, top = self._telling(timeline), top_level_at(unit, code.start)
+        if _is_made_again(top, code) and telling.compares(function):
+            return False
+        if not _own_name(unit, top, code) and telling.lists_globals(unit):
+            return False
         defaults = (each.default for each in code.parameters if each.default is not None)
         reads = (
             each
@@ -61,7 +69,7 @@ class Lambdas:
             and free_names(code).isdisjoint(_not_importable(function))
             and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
             and not _is_in_f_string(unit, code)
-            and not _has_attributes_used(timeline, function)
+            and not telling.uses_attributes(function)
             and not any(each.parent_only_assignment or each.connection for each in reads)
         )
 
@@ -69,24 +77,23 @@ class Lambdas:
         unit, code = function.site.unit, function.code
         top = top_level_at(unit, code.start)
         node = next(e for e in ir.walk(top) if isinstance(e, ir.Lambda) and e.code is code)
-        match top:
-            case ir.Assign(targets=[ir.Name(id=name)]) if _only_names(unit, top, node, name):
-                start, end = top.start, layout.line_end(unit.source.code, top.end)
-                text = _set_apart(unit, start, end, _definition(unit, name, code))
-                plan.splices.append(Splice(unit, start, end, text))
-                return
+        if name := _own_name(unit, top, code):
+            start, end = top.start, layout.line_end(unit.source.code, top.end)
+            text = _set_apart(unit, start, end, _definition(unit, name, code))
+            plan.splices.append(Splice(unit, start, end, text))
+            return
         # A pool that is forked earlier would not have the function.
         launching = map(top_of, timeline.main.all(Launch)) if unit is timeline.entry else ()
         earlier = (each for each in launching if each and each.block is top.block)
         below = min([top, *earlier], key=lambda each: each.start)
         first, _ = layout.whole_lines(unit, top.block, *[top.block.statements.index(below)] * 2)
         at = layout.with_comments(unit, top.block.statements[first])
-        name = self._name(unit, below, node)
+        name = self._name(unit, below, node, is_distinct=self._telling(timeline).compares(function))
         plan.insert(unit, at, _set_apart(unit, at, at, _definition(unit, name, code)))
         plan.replace(unit, node, name)
 
-    def _name(self, unit: Unit, below: ir.Stmt, node: ir.Lambda) -> str:
-        key = below, unit.text(node.code)
+    def _name(self, unit: Unit, below: ir.Stmt, node: ir.Lambda, *, is_distinct: bool) -> str:
+        key = below, node.code if is_distinct else unit.text(node.code)
         if key not in self._names:
             role = _role(top_level_at(unit, node.start), node).strip("_").lower()
             base = f"_{role or 'function'}"
@@ -106,16 +113,14 @@ def _is_in_f_string(unit: Unit, code: ir.Code) -> bool:
     return any(each.start < code.start < each.end for each in strings)
 
 
-def _has_attributes_used(timeline: Timeline, function: Function) -> bool:
-    """Those would tell it from a `def`, which has a name and is made only once."""
-    owners = (
-        each
-        for frame in timeline.frames
-        for node, value in frame.seen
-        if frame.unit.source.code.startswith(".", node.end)
-        for each in alternatives(value)
+def _is_made_again(top: ir.Stmt, code: ir.Code) -> bool:
+    repeating = ir.FunctionDef | ir.Lambda | ir.For | ir.While | ir.Comprehension
+    return any(
+        isinstance(each, repeating)
+        and each.start <= code.start < each.end
+        and getattr(each, "code", None) is not code
+        for each in ir.walk(top)
     )
-    return function.members is not None or any(each is function for each in owners)
 
 
 def _not_importable(function: Function) -> set[str]:
@@ -151,10 +156,17 @@ def _role(top: ir.Stmt, node: ir.Lambda) -> str:
     return "function"
 
 
+def _own_name(unit: Unit, top: ir.Stmt, code: ir.Code) -> str:
+    match top:
+        case ir.Assign(targets=[ir.Name(id=name)], value=ir.Lambda() as node) if node.code is code:
+            return name if _only_names(unit, top, node, name) else ""
+    return ""
+
+
 def _only_names(unit: Unit, statement: ir.Assign, node: ir.Lambda, name: str) -> bool:
     """Whether the line is just `name = lambda ...`, and pickle will always find it by that name."""
     code = unit.source.code
-    if statement.value is not node or code[statement.targets[0].end : node.start].strip() != "=":
+    if code[statement.targets[0].end : node.start].strip() != "=":
         return False
     others = (each for each in unit.module.body.statements if each is not statement)
     if name in unit.module.changing or any(name in bound_in(each) for each in others):
