@@ -331,9 +331,11 @@ def test_the_sizes_of_an_environment_are_known_to_pickle(poisoned):
     assert "torchmp_runtime" in poisoned(f"import gym\nenv = gym.make('Pong')\n{launch}").fix()
 
 
-def started(program, imports, launch):
+def started(program, imports, launch, **others):
     guarded = textwrap.indent(f"gradient()\n{launch}", "    ")
-    return program(f'{imports}\n\n{GRADIENT}if __name__ == "__main__":\n{guarded}\n', raw=True)
+    return program(
+        f'{imports}\n\n{GRADIENT}if __name__ == "__main__":\n{guarded}\n', raw=True, **others
+    )
 
 
 @pytest.mark.parametrize(
@@ -389,3 +391,107 @@ def test_line_with_a_pragma_or_another_statement_is_not_broken(poisoned, rest):
 def test_context_is_set_off_from_a_keyword(poisoned):
     made = poisoned("make().start()", "def make():\n    return(mp.Process)(target=gradient)\n")
     made.assert_fixed_to(f"return {CONTEXT}.Process(target=gradient)")
+
+
+@pytest.mark.parametrize(
+    ("imports", "place"),
+    [
+        ("try:\n    import torch\nexcept ImportError:\n    torch = None", "main.py:2"),
+        ("import sys\nif not sys.argv[1:]:\n    import torch", "main.py:3"),
+        ("from compat import torch", "compat.py:1"),
+        ("try:\n    from backend import torch\nexcept ImportError:\n    pass", "main.py:2"),
+    ],
+)
+def test_unsafe_where_torch_is_optional(program, imports, place):
+    made = started(
+        program,
+        f"import multiprocessing as mp\n{imports}",
+        "mp.Process(target=gradient).start()",
+        compat="try:\n    import torch\nexcept ImportError:\n    torch = None\n",
+        backend="import torch\n",
+    )
+    made.assert_unsafe("TMP101", f"{place} makes torch optional")
+
+
+def test_torch_that_one_module_needs_is_not_optional(program):
+    started(
+        program,
+        "import multiprocessing as mp\nimport compat\nfrom backend import torch",
+        "mp.Process(target=gradient).start()",
+        compat="try:\n    import torchvision\nexcept ImportError:\n    pass\n",
+        backend="import torch\n",
+    ).assert_fixed_to(f"{CONTEXT}.Process(target=gradient).start()")
+
+
+def handing(poisoned, top, main, work):
+    """The worker runs `work` on the `x` that `main` makes."""
+    launch = f"{main}\nmp.Process(target=work, args=(x,)).start()"
+    return poisoned(launch, f"import os\nimport numpy\n{top}\ndef work(x):\n    gradient({work})\n")
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work", "why"),
+    [
+        ("", "a = [1]\nx = a, {id(a): 1}", "x[1][id(x[0])]", "would not match"),
+        ("", "f = open('log', 'w')\nx = f.fileno()", "os.write(x, b'')", "file descriptor"),
+        ("", "s = {'a', 'b'}\nx = s, list(s)", "list(x[0])", "order of the set"),
+        ("import enum\nclass K(enum.Enum):\n    A = 1", "x = K.A.n = 1", "K.A.n", "enum's member"),
+        ("", "try:\n    1 / 0\nexcept Exception as e:\n    x = e", "x.__traceback__", "leaves out"),
+        ("import abc\nclass A(abc.ABC): pass", "x = 1\nA.register(int)", "A", "to a definition"),
+        ("def f(a=1): pass", "x = 1\nf.__defaults__ = (2,)", "f()", "to a definition"),
+        ("class A: pass", "x = 1\nclass B(A): pass", "A.__subclasses__()", "would not find"),
+        ("if 'M' in os.environ:\n    N = 1", "x = os.environ['M'] = ''", "x", "import would find"),
+        ("if os.getenv('M'):\n    N = 1\nos.environ['M'] = '1'", "x = 1", "x", "import would find"),
+        (
+            "def f(s):\n    v = {}\n    for k in s:\n        v[k] = len(v)",
+            "x = {'a', 'b'}\nf(x)",
+            "f(x)",
+            "order of the set",
+        ),
+        ("", "a = numpy.zeros(2)\nx = a, torch.from_numpy(a)", "x", "no longer share"),
+        (
+            "def f(mode=os.getenv('MODE')): return mode",
+            "x = os.environ['MODE'] = 'b'",
+            "f()",
+            "import would find",
+        ),
+        (
+            "import functools\n@functools.singledispatch\ndef f(x): pass",
+            "x = 1\nf.register(int, str)",
+            "f(x)",
+            "does to a definition",
+        ),
+        (
+            "class A:\n    __slots__ = ['a']\n    def __setattr__(self, *_): pass",
+            "x = A()",
+            "x",
+            "pickling may",
+        ),
+        (
+            "class A:\n    def __hash__(self): return self.key",
+            "x = A()\nx.key = 1\nx.next = set()\nx.next.add(x)",
+            "x",
+            "pickling may",
+        ),
+    ],
+)
+def test_unsafe_if_a_value_means_something_else_in_the_worker(poisoned, top, main, work, why):
+    handing(poisoned, top, main, work).assert_unsafe("TMP101", why)
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work"),
+    [
+        ("", "x = [1]\nn = id(x)", "x"),
+        ("", "x = [1]", "id(x)"),
+        ("if 'M' not in os.environ:\n    os.environ['M'] = '1'", "x = 1", "x"),
+        ("class A: pass\nclass B(A): pass", "x = 1", "A.__subclasses__()"),
+        ("", "x = {'a', 'b'}", "list(x)"),
+        ("", "x = {'a', 'b'}\nlist(x)", "sorted(x)"),
+        ("", "a = numpy.zeros(2)\nx = torch.from_numpy(a)", "x"),
+        ("def f(mode=os.getenv('MODE')): return mode", "x = os.environ['PORT'] = '1'", "f()"),
+        ("class A:\n    def __hash__(self): return 1", "x = A()", "x"),
+    ],
+)
+def test_safe_if_only_one_side_depends_on_it(poisoned, top, main, work):
+    assert CONTEXT in handing(poisoned, top, main, work).fix()

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import pairwise
 
 from ..diagnostics.finding import Applicability, Edit, Fix
-from ..fixes import PLANNERS
+from ..fixes import PLANNERS, optional_torch
 from ..fixes.evidence import Evidence, FixRequest
 from ..fixes.imports import import_splices, may_load_torch_early
 from ..fixes.plan import Plan, Planner, Splice, Withheld
@@ -95,6 +95,7 @@ def _planned_fix(survey: Survey, kind: FixKind, found: list[Merged], plan: Plan)
             plan.doubt(f"the analysis of {timeline.entry.path.name} was cut short")
     for need in filter(may_load_torch_early, plan.needs):
         plan.doubt(f"{need.unit.path.name} would import torch before it sets up the environment")
+    optional_torch.check(plan)
     fix = Fix(
         plan.message,
         Applicability.UNSAFE if plan.unsafe else Applicability.SAFE,

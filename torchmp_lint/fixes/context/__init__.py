@@ -18,7 +18,7 @@ from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, one_by_one, where
-from . import payloads, reimport, settings, timing, variables
+from . import meanings, payloads, reimport, settings, timing, variables
 from .lambdas import Lambdas
 from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
@@ -92,6 +92,8 @@ def _bring_along(
     variables.check(plan, parent, carrying)
     reimport.check(plan, parent)
     settings.check(plan, parent)
+    if not was_pickled:
+        meanings.check(plan, parent, [*loads, *(each.payload for each in reads)])
     if plan.carried and (copy := _first_release_copy(evidence, timeline)):
         plan.doubt(
             f"the runtime in {copy} is too old to carry {plan.carried}; "

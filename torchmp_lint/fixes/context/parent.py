@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import re
+from functools import cached_property
+
 from ...syntax import nodes as ir
 from ...timeline.events import Event, Import, Launch, Process
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ..changes import follows
 from ..guard.dependents import top_of
+from ..guard.wrapping import is_guard
+from ..scoping import top_level_at
 from ..unfollowed import Footprints
+
+_ASSIGNMENT = re.compile(r" *=[^=]")
 
 
 class Parent:
@@ -49,8 +56,51 @@ class Parent:
         tops = (each for each in site.stack() if each.frame.function is None)
         return any(each.unit.path in self.imported_late for each in tops)
 
+    @cached_property
+    def skipped_nodes(self) -> list[Site]:
+        """The code of the main process that comes before a launch, and that no import repeats."""
+        return [
+            site for site in self._nodes if not self._is_imported(site) and self._precedes(site)
+        ]
+
+    @cached_property
+    def repeated_nodes(self) -> list[Site]:
+        return list(filter(self._is_imported, self._nodes))
+
+    @cached_property
+    def _nodes(self) -> list[Site]:
+        main = self.timeline.main
+        runs = {
+            (frame.code_id, frame.call and frame.call.stack()[0].node): frame
+            for frame in self.timeline.frames
+            if frame.scope.process is main or frame.scope.process.is_shared
+        }
+        return [
+            Site(frame, None, node)
+            for frame in runs.values()
+            for node in ir.walk(
+                frame.function.code.body if frame.function else frame.unit.module.body,
+                into_functions=False,
+            )
+            if isinstance(node, ir.Call | ir.Attribute | ir.Subscript | ir.Operation | ir.ClassDef)
+        ]
+
+    def _is_imported(self, site: Site) -> bool:
+        outermost = site.stack()[0]
+        unit = outermost.unit
+        if outermost.frame.function is not None or unit.source.is_notebook or self.is_late(site):
+            return False
+        if not unit.module.body.statements:
+            return True
+        top = top_level_at(unit, min(outermost.node.start, unit.module.body.statements[-1].start))
+        return top not in self.guarded and not is_guard(unit, top)
+
     def _precedes(self, site: Site) -> bool:
         return not all(follows(site, launch) for launch in self.launches)
+
+
+def is_assigned(site: Site) -> bool:
+    return _ASSIGNMENT.match(site.unit.source.code, site.node.end) is not None
 
 
 def _ancestors(launches: list[Launch]) -> list[Process]:

@@ -47,6 +47,10 @@ def _arrives_as_it_is(value: Obj) -> bool:
 def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     """Unpickling runs these methods on an object that has no attributes yet."""
     hooks = ["__new__", "__getattribute__"]
+    if cls.find("__slots__"):
+        hooks.append("__setattr__")
+    if _holds_its_kind(value):
+        hooks.append("__hash__")
     if value.kind is not Kind.MODEL and not cls.find("__setstate__"):
         hooks.append("__getattr__")
     base = cls.library_base.name if cls.library_base else ""
@@ -55,6 +59,13 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     if base.startswith("collections.") or base.endswith(("Error", "Exception")):
         hooks.append("__init__")
     return not any(map(cls.find, hooks))
+
+
+def _holds_its_kind(value: Obj) -> bool:
+    """In a cycle, a set or a dict is filled with objects that are not complete yet."""
+    tables = (e for v in value.attrs.values() for e in objects(v) if e.cls is None)
+    parts = (part for each in tables for part in (*each.items.values(), *each.held))
+    return any(each.cls is value.cls for part in parts for each in objects(part))
 
 
 def check_siblings(send: Send) -> None:

@@ -6,6 +6,7 @@ Each thing that the import does has to be known to come out the same the second 
 from __future__ import annotations
 
 import re
+from itertools import product
 from pathlib import PurePath
 
 from ...models.tables.call_effects import behaviour_of
@@ -18,6 +19,7 @@ from ...timeline.events import (
     FileWrite,
     GlobalRead,
     LibraryCall,
+    Setting,
     Sleep,
     Unfollowed,
     Wait,
@@ -25,8 +27,8 @@ from ...timeline.events import (
 from ...timeline.frames import Site
 from ...timeline.values import External
 from ..plan import Plan, Withheld, where
-from ..scoping import bound_in
-from .parent import Parent
+from ..scoping import bound_in, top_level_at
+from .parent import Parent, is_assigned
 
 _TESTS_PRESENCE = re.compile(r"exists|is_?dir|is_?file|access|listdir|glob|walk|scandir|iterdir")
 _NOT_REPEATABLE = Effect.UNKNOWN | Effect.WRITE_FILE | Effect.PRINT | Effect.SYNCHRONISE
@@ -44,6 +46,7 @@ def check(plan: Plan, parent: Parent) -> None:
             plan.doubt(f"each worker's import would make the call of {where(event.site)} again")
     _check_input(plan, parent)
     _check_files(plan, parent)
+    _check_environment(plan, parent)
     _check_imported_globals(parent)
 
 
@@ -122,6 +125,43 @@ def _check_files(plan: Plan, parent: Parent) -> None:
                     "has written"
                 )
                 return
+
+
+def _check_environment(plan: Plan, parent: Parent) -> None:
+    """A worker's import finds the environment as it is at the launch."""
+    settings = (each for each in (*parent.repeated, *parent.skipped) if isinstance(each, Setting))
+    stores = [each for each in settings if "os.environ" in each.name]
+    reads = [
+        (e, key) for e in (parent.repeated_nodes if stores else ()) if (key := _variable_read(e))
+    ]
+    for store, (site, key) in product(stores, reads):
+        text = store.site.unit.text(store.site.statement or store.site.node)
+        is_new = not parent.repeats(store) or _branches_before(site, store.site)
+        if is_new and re.search(rf"\b{re.escape(key)}\b", text):
+            plan.doubt(
+                f"at {where(site)} a worker's import would find what {where(store.site)} sets"
+            )
+
+
+def _branches_before(read: Site, store: Site) -> bool:
+    """Whether the read is the test of an `if` that is over by the time of the store."""
+    top = top_level_at(read.unit, read.node.start)
+    is_test = isinstance(top, ir.If) and read.node.end <= top.test.end
+    return is_test and read.unit is store.unit and top.end <= store.node.start
+
+
+def _variable_read(site: Site) -> str:
+    match site.node:
+        case ir.Call(args=[ir.Argument(value=ir.Constant(value=str(key))), *_]) as call:
+            is_read = site.frame.library_calls.get(call) in ("os.getenv", "os.environ.get")
+            return key if is_read else ""
+        case ir.Operation(op="in" | "not in", operands=[ir.Constant(value=str(key)), owner]):
+            return key if site.unit.text(owner).endswith("environ") else ""
+        case ir.Subscript(value=owner, index=ir.Constant(value=str(key))):
+            return (
+                key if site.unit.text(owner).endswith("environ") and not is_assigned(site) else ""
+            )
+    return ""
 
 
 def _only_makes_folder(test: Site) -> bool:

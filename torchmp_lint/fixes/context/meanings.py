@@ -1,0 +1,156 @@
+"""What means the same in a forked worker as in its parent, and something else in a spawned one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...syntax import nodes as ir
+from ...timeline.events import Hashing, Payload
+from ...timeline.frames import Frame, Site
+from ...timeline.values import (
+    VAGUE,
+    Class,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    objects,
+)
+from ..lookup import Lookup
+from ..plan import Plan, named, where
+from .parent import Parent, is_assigned
+
+_WRAP_AN_ARRAY = ("torch.from_numpy", "torch.as_tensor", "torch.asarray")
+_KEEPS_ORDER = re.compile(r"\.append\(|\] *= *len\(")
+_HISTORY = (".__traceback__", ".__cause__", ".__context__")
+_TAKES_A_DESCRIPTOR = re.compile(r"(os|fcntl|select|mmap|termios)\.|(builtins|io)\.open$")
+
+
+def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
+    theirs = [frame for each in parent.workers for frame in parent.timeline.frames_of(each)]
+    ours = [site for site in parent.skipped_nodes if isinstance(site.node, ir.Call | ir.Attribute)]
+    if (there := next(filter(None, map(_use_of_id, theirs)), None)) is not None:
+        for site in filter(_takes_id, ours):
+            plan.doubt(f"the `id` at {where(there)} would not match that at {where(site)}")
+    used = {name for frame in theirs for name in frame.library_calls.values()}
+    if any(map(_TAKES_A_DESCRIPTOR.match, used)):
+        for site in filter(_keeps_descriptor, ours):
+            plan.doubt(f"workers would not inherit the file descriptor of {where(site)}")
+    for site in filter(_changes_definition, ours):
+        plan.doubt(f"workers would not inherit what {where(site)} does to a definition")
+    _check_subclasses(plan, parent, theirs)
+    _check_orders(plan, parent)
+    for site in filter(_sets_on_enum_member, ours):
+        plan.doubt(f"workers would not inherit what {where(site)} sets on an enum's member")
+    sent = {each for load in loads for each in load.objects}
+    _check_wrapped_arrays(plan, sent)
+    for frame in theirs:
+        for node, value in frame.seen:
+            if frame.unit.source.code.startswith(_HISTORY, node.end) and sent & {*objects(value)}:
+                plan.doubt(f"pickling leaves out what {where(Site(frame, None, node))} reads")
+
+
+def _takes_id(site: Site) -> bool:
+    node = site.node
+    names = [node.func, *(each.value for each in node.args)] if isinstance(node, ir.Call) else []
+    return any(
+        isinstance(each, ir.Name)
+        and each.id == "id"
+        and External("builtins.id") in Lookup([site.frame]).values(each)
+        for each in names
+    )
+
+
+def _use_of_id(frame: Frame) -> Site | None:
+    sites = (Site(frame, None, call) for call in frame.library_calls)
+    return next(filter(_takes_id, sites), None)
+
+
+def _keeps_descriptor(site: Site) -> bool:
+    match site.node:
+        case ir.Call(func=ir.Attribute(name="fileno", value=file)):
+            calls = site.frame.library_calls.items()
+            takers = (call for call, name in calls if _TAKES_A_DESCRIPTOR.match(name))
+            is_used_up = any(each.value is site.node for call in takers for each in call.args)
+            return not is_used_up and not site.unit.text(file).startswith("sys.")
+    return False
+
+
+def _changes_definition(site: Site) -> bool:
+    """The import makes the registry of `singledispatch` or of an ABC afresh, and defaults too."""
+    match site.node:
+        case ir.Attribute(name="register", value=owner):
+            return any(
+                isinstance(each, Function | Class)
+                and each.at_import
+                and not (isinstance(each, Class) and isinstance(each.find("register"), Function))
+                for each in Lookup([site.frame]).values(owner)
+            )
+        case ir.Attribute(name="__defaults__" | "__kwdefaults__" | "__code__"):
+            return is_assigned(site)
+    return False
+
+
+def _check_subclasses(plan: Plan, parent: Parent, theirs: list[Frame]) -> None:
+    for frame in theirs:
+        for node, value in frame.seen:
+            if frame.unit.source.code.startswith(".__subclasses__", node.end):
+                for site in (each for each in parent.skipped_nodes if _may_derive(each, value)):
+                    plan.doubt(f"{where(Site(frame, None, node))} would not find {where(site)}")
+
+
+def _may_derive(site: Site, base: Value) -> bool:
+    bases = site.node.bases if isinstance(site.node, ir.ClassDef) else []
+    values = (value for each in bases for value in Lookup([site.frame]).values(each.value))
+    return bool({*values} & {*alternatives(base)})
+
+
+def _sets_on_enum_member(site: Site) -> bool:
+    match site.node:
+        case ir.Attribute(value=ir.Attribute(value=owner)) if is_assigned(site):
+            classes = (e for e in Lookup([site.frame]).values(owner) if isinstance(e, Class))
+            return any(e.library_base and e.library_base.name.startswith("enum.") for e in classes)
+    return False
+
+
+def _check_orders(plan: Plan, parent: Parent) -> None:
+    """Forked processes agree on the order of a set, so they can number or divide its members."""
+    ours = [each for each in parent.skipped if isinstance(each, Hashing)]
+    has_siblings = len(parent.workers) > 1 or any(
+        each.own_loops or each.handle.kind is not Kind.PROCESS for each in parent.launches
+    )
+    for worker in parent.workers if ours or has_siblings else ():
+        for each in worker.all(Hashing):
+            if each.is_order and not _only_visits(each.site):
+                plan.doubt(
+                    f"processes would disagree on the order of the set at {where(each.site)}"
+                )
+
+
+def _only_visits(site: Site) -> bool:
+    loop = site.statement
+    if not isinstance(loop, ir.For) or isinstance(loop.iterable, ir.Call):
+        return False
+    return not _KEEPS_ORDER.search(site.unit.text(loop))
+
+
+def _check_wrapped_arrays(plan: Plan, sent: set[Obj]) -> None:
+    tensors = (each for each in sent if _wraps(each.site))
+    for tensor in sorted(tensors, key=lambda each: where(each.site)):
+        if not sent.isdisjoint(_arrays_in(tensor.site)):
+            plan.doubt(f"{named(tensor)} would no longer share memory with its array")
+
+
+def _wraps(site: Site) -> bool:
+    return (
+        isinstance(site.node, ir.Call) and site.frame.library_calls.get(site.node) in _WRAP_AN_ARRAY
+    )
+
+
+def _arrays_in(site: Site) -> Iterator[Obj]:
+    for node, value in site.frame.seen:
+        if site.node.start <= node.start < site.node.end:
+            yield from objects(value, *VAGUE)
