@@ -20,7 +20,7 @@ quick: $(READY)
 # SCALE times as many generated programs as `make test` runs, and other ones each time.
 SCALE ?= 40
 generated: $(READY)
-	TORCHMP_GENERATED_SCALE=$(SCALE) $(BIN)/pytest -n 2 tests/generated
+	TORCHMP_GENERATED_SCALE=$(SCALE) $(BIN)/pytest -n 2 --timeout 0 tests/generated
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -1,6 +1,13 @@
 """What holds for every test."""
 
+import signal
+
 import pytest
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

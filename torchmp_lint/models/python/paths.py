@@ -15,7 +15,7 @@ from ...timeline.values import Const, Flag, Kind, Obj, Value, known, marks, obje
 
 _MAX_DEPTH = 8
 # By function, or by a method's bare name: what it does, and which argument is the path.
-_WHOLE_FILES = {
+WHOLE_FILES = {
     "shutil.copy": (PathAction.WRITE, 1, "dst"),
     "shutil.copyfile": (PathAction.WRITE, 1, "dst"),
     "numpy.savez": (PathAction.WRITE, 0, "file"),
@@ -60,7 +60,7 @@ def note_use(
 def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> None:
     """A library's function or method that reads or writes a whole file, or a folder of them."""
     group = m.here.process.group
-    row = _WHOLE_FILES.get(call.name) or _WHOLE_FILES.get(call.last_name)
+    row = WHOLE_FILES.get(call.name) or WHOLE_FILES.get(call.last_name)
     if group is None or row is None or "mode" in call.kwargs:
         return
     # Called on every rank, it may well choose one of them itself.

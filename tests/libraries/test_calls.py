@@ -1,0 +1,73 @@
+"""What the models believe of other libraries' calls. An absent library is skipped."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+from torchmp_lint.models.python.paths import WHOLE_FILES
+from torchmp_lint.models.tables.calls import Meaning
+
+pytestmark = [pytest.mark.executes, pytest.mark.libraries]
+
+OWNERS = {
+    "to_csv": "pandas.DataFrame",
+    "save_pretrained": "transformers.PreTrainedModel",
+    "from_pretrained": "transformers.PreTrainedModel",
+    "save_to_disk": "datasets.Dataset",
+    "load_from_disk": "datasets",
+}
+
+
+def holds(name, code, **environment):
+    """The code has the object of that name as `it`. Importing a library may change a process."""
+    if importlib.util.find_spec(name.partition(".")[0]) is None:
+        pytest.skip(f"needs {name}: run `make test-libraries`")
+    head = f"import inspect, pkgutil\nit = pkgutil.resolve_name({name!r})\n"
+    subprocess.run([sys.executable, "-c", head + code], env=os.environ | environment, check=True)
+
+
+@pytest.mark.parametrize("call", WHOLE_FILES)
+def test_a_files_path_is_the_argument_that_the_table_says(call):
+    _, position, keyword = WHOLE_FILES[call]
+    names = "[each for each in inspect.signature(it).parameters if each != 'self']"
+    name = f"{OWNERS[call]}.{call}" if call in OWNERS else call
+    holds(name, f"assert {names}[{position}] == {keyword!r}")
+
+
+@pytest.mark.parametrize("call", Meaning.IN_THREAD.value.split())
+def test_these_call_their_first_argument_with_the_others_in_a_thread(call):
+    code = (
+        "import asyncio, threading\n"
+        "given, thread = asyncio.run(it(lambda x: (x, threading.get_ident()), 7))\n"
+        "assert given == 7 and thread != threading.get_ident()"
+    )
+    holds(call, code)
+
+
+def test_a_boolean_decision_of_lightning_is_reduced():
+    code = (
+        "from unittest.mock import MagicMock\n"
+        "strategy = MagicMock(root_device='cpu')\n"
+        "it.reduce_boolean_decision(strategy, True)\n"
+        "strategy.reduce.assert_called_once()"
+    )
+    holds("lightning.pytorch.strategies.DDPStrategy", code)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it names the loopback interface")
+def test_accelerates_partial_state_joins_the_process_group(tmp_path):
+    if importlib.util.find_spec("accelerate") is None:
+        pytest.skip("needs accelerate: run `make test-libraries`")
+    script = tmp_path / "main.py"
+    script.write_text(
+        "import accelerate, torch.distributed as dist\n"
+        "assert accelerate.PartialState(cpu=True).process_index == dist.get_rank()\n"
+        "dist.barrier()\ndist.destroy_process_group()\n"
+    )
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    options = ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run([*torchrun, *options, script], env=environment, check=True, timeout=300)
