@@ -73,8 +73,11 @@ def _is_borne_out(static: Finding, observed: Finding) -> bool:
     # The static trace has the line that makes a process, and the run the line that starts it.
     files = {at.path for at in places(s for s in static.trace if s.role == "fork")}
     is_same_fork = any(at.path in files for at in places(observed.trace[-2:-1]))
-    in_child = places(static.trace[-1:])
-    return is_same_fork and any(_holds(s, observed.trace[-1].calls[-1].location) for s in in_child)
+    child_line = observed.trace[-1].calls[-1].location
+    # A finding that stands on the child's line, as under a server, is told by that line alone.
+    return (is_same_fork or observed.location == child_line) and any(
+        _holds(span, child_line) for span in places(static.trace[-1:])
+    )
 
 
 def _likeness(static: Finding, observed: Finding) -> tuple[int, int]:

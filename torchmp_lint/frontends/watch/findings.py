@@ -46,22 +46,28 @@ def _of_fork(child: Process, parent: Process, fork: Fork, sources: Sources) -> I
         first = step_of(fork.inherited[kind], "parent", before, sources)
         return [first, forked(), step_of(child.uses[kind], "child", after, sources)]
 
+    def place(trace: Sequence[TraceStep]) -> TraceStep:
+        """The fork, or the child's line if a server forked, with none of the user's code."""
+        return trace[-2] if sources.own(fork.stack) else trace[-1]
+
     if "autograd" in fork.inherited and "autograd" in child.uses:
+        trace = across("autograd", "runs autograd", "raises, if a GPU is visible")
         yield observed(
             "TMP101",
             "this process was forked after autograd ran, and ran autograd itself",
-            forked(),
-            across("autograd", "runs autograd", "raises, if a GPU is visible"),
+            place(trace),
+            trace,
             "wherever it forks, when a GPU is visible (even if training is on the CPU)",
             f"{USE_SPAWN}. To keep fork, run the earlier backward in a child of its own.",
         )
     if "cuda" in fork.inherited and "cuda" in child.uses:
         raised = "RuntimeError: Cannot re-initialize CUDA in forked subprocess"
+        trace = across("cuda", "initialises CUDA", raised)
         yield observed(
             "TMP102",
             "this process was forked after CUDA was initialised, so its own use of CUDA raised",
-            forked(),
-            across("cuda", "initialises CUDA", raised),
+            place(trace),
+            trace,
             "wherever it forks, with a GPU",
             f"{USE_SPAWN}. To keep fork, touch CUDA only after the workers have started.",
         )
@@ -75,7 +81,7 @@ def _of_fork(child: Process, parent: Process, fork: Fork, sources: Sources) -> I
             yield observed("TMP103", message, stuck, trace, bites, _ONE_THREAD)
         else:
             message = "this process was forked after torch's thread pool was used, and it hangs"
-            yield observed("TMP104", message, trace[0], trace, bites, _ONE_THREAD)
+            yield observed("TMP104", message, place(trace), trace, bites, _ONE_THREAD)
 
 
 def overlap_finding(overlap: Overlap, sources: Sources) -> Finding:
