@@ -150,8 +150,11 @@ def test_in_a_large_package_a_method_name_alone_makes_no_program(tmp_path, monke
         def unsure(file):
             file.close()
     """
-    index = index_of(Workspace.around([written(tmp_path, {"users": users})]), Settings())
-    chosen = EntryPoints(index).functions
+    project = written(tmp_path, {"users": users})
+
+    def chosen():
+        return EntryPoints(index_of(Workspace.around([project]), Settings())).functions()
+
     assert [each.function for each in chosen()] == ["sure", "unsure", "close", "go"]
     monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
     assert [each.function for each in chosen()] == ["sure", "close", "go"]
