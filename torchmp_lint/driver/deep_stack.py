@@ -10,6 +10,7 @@ from typing import TypeVar
 
 _STACK_BYTES = 255 * 2**20  # Windows allows no more
 _RECURSION_LIMIT = 40_000
+_FRAME_SLOTS = 2**18
 _T = TypeVar("_T")
 
 
@@ -23,6 +24,9 @@ def run(work: Callable[[], _T]) -> _T:
         except BaseException as error:
             errors.append(error)
 
+    # CPython 3.11 and later keep frames in small chunks, and map and unmap one whenever a call
+    # crosses a chunk's end. One huge frame gets a chunk of twice its size, and leaves half free.
+    body.__code__ = body.__code__.replace(co_stacksize=_FRAME_SLOTS)
     limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
     size = threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))

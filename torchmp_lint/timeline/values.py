@@ -330,7 +330,9 @@ def options(value: Value | None) -> Sequence[Option]:
 
 
 def alternatives(value: Value | None) -> list[Value]:
-    return [option for _, option in options(value)]
+    if isinstance(value, Choice):
+        return [option for _, option in value.options]
+    return [] if value is None else [value]
 
 
 def objects(value: Value | None, *kinds: Kind) -> list[Obj]:

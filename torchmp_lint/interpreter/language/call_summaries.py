@@ -111,6 +111,8 @@ def _called(function: Function) -> frozenset[str]:
 def _is_essential(m: Machine, start: _Method) -> bool:
     notes = m.notes(_Verdicts)
     verdicts = notes.is_essential_to_rank if m.here.process.group else notes.is_essential
+    if start in verdicts:
+        return verdicts[start]
     found, seen = [start], {start}
     for each in found:
         if each not in verdicts and _makes_essential_call(m, each[0]):
