@@ -13,6 +13,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -104,7 +105,9 @@ def project_rows(given: argparse.Namespace, folder: Path) -> Iterator[str]:
         (ty,), peer = medians(repeats, job(PEERS["ty"])), None
     if "unchanged" in wanted:
         yield row(f"{name}, nothing changed", *medians(3 * repeats, job(OURS)), "ty", ty, 0.5)
-    leaf = leaf_of(folder)
+    # A child's peak memory starts at its parent's, so the index is built in another process.
+    with ProcessPoolExecutor(1) as pool:
+        leaf = pool.submit(leaf_of, folder).result()
     changed = f"{name}, `{leaf.relative_to(folder).as_posix()}` changed"
     if "leaf" in wanted:
         yield row(changed, *medians(repeats, edited), "ty", ty, 1)
