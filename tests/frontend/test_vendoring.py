@@ -30,6 +30,8 @@ URL = "git+https://example.invalid/torchmp-lint.git"
         ("requirements.txt", "-r deps/run.in", True),
         ("requirements.txt", "-c deps/run.in", False),
         ("requirements.txt", "-r requirements.txt", False),
+        ("requirements.txt", "-r deps/../requirements.txt\n-r deps/run.in", True),
+        ("requirements.txt", "-r https://example.invalid/base.txt\n-r deps/run.in", True),
         ("requirements.txt", "-r missing.txt", False),
         ("environment.yml", "dependencies: [pip, {pip: [-r deps/run.in]}]", True),
         ("environment.yml", "name: torchmp-lint\nchannels:\n  - torchmp-lint", False),

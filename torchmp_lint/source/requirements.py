@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import yaml
-from pip_requirements_parser import InstallRequirement, PipError, RequirementsFile
+from pip_requirements_parser import InstallRequirement, OptionLine, PipError, RequirementsFile
 
 from ..settings.pyproject import parse_toml
 
@@ -64,9 +64,17 @@ def _text(path: Path) -> str:
 
 
 def _from_pip(path: Path) -> Iterator[str]:
-    for each in RequirementsFile.parse(str(path), include_nested=True):
-        if isinstance(each, InstallRequirement) and not each.is_constraint:
-            yield each.name or each.link.url
+    """With what it includes. The parser's own recursion would never leave a cycle of `-r`."""
+    files = [path]
+    for file in files:
+        for each in RequirementsFile.parse(str(file)):
+            if isinstance(each, InstallRequirement):
+                yield each.name or each.link.url
+            elif isinstance(each, OptionLine):
+                for name in each.options.get("requirements", ()):
+                    included = file.parent / name
+                    if included.is_file() and not any(map(included.samefile, files)):
+                        files.append(included)
 
 
 def _from_conda(path: Path) -> Iterator[str]:
