@@ -125,3 +125,28 @@ def test_workers_that_are_off_do_not_fix_the_start_method(program):
             mp.set_start_method("spawn")
     """)
     assert made.findings() == ()
+
+
+@pytest.mark.parametrize(
+    ("default", "ending", "near_miss"),
+    [
+        (2, "may not have children", False),
+        (None, "when num_workers is above 0", False),
+        (0, "when num_workers is above 0 (it defaults to 0)", True),
+    ],
+)
+def test_a_loader_in_a_daemon_is_judged_by_its_count(program, default, ending, near_miss):
+    made = program(f"""
+        import argparse
+
+        def count(workers):
+            return len(list(DataLoader([1], num_workers=workers)))
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--workers", type=int, default={default})
+            mp.Pool(2).apply(count, (parser.parse_args().workers,))
+    """)
+    (finding,) = made.findings(strict=True)
+    assert (finding.code, finding.near_miss) == ("TMP207", near_miss)
+    assert finding.message.endswith(ending)

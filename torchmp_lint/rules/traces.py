@@ -21,7 +21,8 @@ _DESCRIPTIONS = {
 
 
 def did(event: Event, note: str, role: str = "") -> TracePoint:
-    return TracePoint(event.process, event.site, note, role, event.path)
+    launch = event if isinstance(event, Launch) else None
+    return TracePoint(event.process, event.site, note, role, event.path, launch)
 
 
 def start_methods(launch: Launch) -> str:
