@@ -21,7 +21,7 @@ _replaced: list[object] = []  # Kept, since a worker's import may have lent them
 @dataclass(frozen=True)
 class _Variable:
     module: str
-    owner: str | None  # The name of its class.
+    owner: str | None  # The qualified name of its class.
     name: str
 
     def __str__(self) -> str:
@@ -66,12 +66,13 @@ def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, An
             if name.startswith("__") or name == "_abc_impl" or issubclass(kind, types.ModuleType):
                 continue
             if issubclass(kind, type) and value.__name__ == name:
-                is_here = owner is None and value.__module__ == module
-                if is_here and kind in (type, abc.ABCMeta) and not _by_value.is_unimportable(value):
-                    scopes.append((name, value))
+                path = f"{owner}.{name}" if owner else name
+                is_here = (value.__module__, value.__qualname__) == (module, path)
+                if is_here and not _by_value.is_unimportable(value):
+                    scopes.append((path, value))
             elif owner and kind is not types.FunctionType and hasattr(kind, "__get__"):
                 continue
-            else:
+            elif owner is None or type(scope) in (type, abc.ABCMeta):
                 yield _Variable(module, owner, name), value
 
 
@@ -147,5 +148,7 @@ def restore(unpickler: pickle.Unpickler) -> None:
 
 
 def _scope(variable: _Variable) -> Any:
-    module = sys.modules.get(variable.module)
-    return getattr(module, variable.owner, None) if variable.owner else module
+    scope = sys.modules.get(variable.module)
+    for name in variable.owner.split(".") if variable.owner else ():
+        scope = getattr(scope, name, None)
+    return scope

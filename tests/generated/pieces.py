@@ -131,6 +131,25 @@ GLOBALS = {
         "Outer.Inner.runs = 1",
         seen="Outer.Inner.runs",
     ),
+    "class in a class with a metaclass": Piece(
+        "class Kind(type):\n    pass\nclass Form(metaclass=Kind):\n    class Meta:\n        n = 0",
+        "Form.Meta.n = 1",
+        seen="Form.Meta.n",
+    ),
+    "inherited metaclass": Piece(
+        "class Sort(type):\n    pass\nclass Root(metaclass=Sort):\n    pass\n"
+        "class Leaf(Root):\n    n = 0",
+        "Leaf.n = 1",
+        seen="Leaf.n",
+    ),
+    "library's metaclass": Piece(
+        "import typing\nclass Proto(typing.Protocol):\n    n = 0", "Proto.n = 1", seen="Proto.n"
+    ),
+    "class with a library's base": Piece(
+        "import collections\nclass Tally(collections.Counter):\n    n = 0",
+        "Tally.n = 1",
+        seen="Tally.n",
+    ),
     "function attribute": Piece(
         "def tally():\n    pass\ntally.calls = 0", "tally.calls += 1", seen="tally.calls"
     ),

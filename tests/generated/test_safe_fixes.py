@@ -1,13 +1,17 @@
 """A program that works prints the same after `--fix`. `make generated` tries many more."""
 
+import abc
 import contextlib
 import multiprocessing
 import os
+import pkgutil
 
 import pytest
 from hypothesis import HealthCheck, assume, given, note, settings
 
-from . import programs, running
+from torchmp_lint.models import carrying
+
+from . import pieces, programs, running
 
 pytestmark = [
     pytest.mark.executes,
@@ -53,3 +57,36 @@ def test_a_safe_fix_changes_no_behaviour(family, runner, tmp_path_factory):
         assert after == before, after.stderr
 
     compare()
+
+
+CLASS_ATTRIBUTE = """\
+import torch
+import torch.multiprocessing as mp
+{0.top}
+def work():
+    print({0.seen})
+if __name__ == "__main__":
+    {0.before}
+    mp.Process(target=lambda: work()).start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "is_safe"),
+    [
+        ("nested class", True),
+        ("class in a class with a metaclass", True),
+        ("inherited metaclass", False),
+        ("library's metaclass", False),
+    ],
+)
+def test_a_fix_is_safe_if_the_runtime_carries_the_class_attribute(name, is_safe, runner, tmp_path):
+    program = programs.Program((name,), CLASS_ATTRIBUTE.format(pieces.GLOBALS[name]))
+    script = running.write(program, tmp_path)
+    assert running.fix(script) == is_safe
+    assert runner.run(script).stdout == "1\n"
+
+
+@pytest.mark.parametrize("name", carrying._PLAIN_BASES)
+def test_a_plain_base_brings_no_metaclass(name):
+    assert type(pkgutil.resolve_name(name)) in (type, abc.ABCMeta)

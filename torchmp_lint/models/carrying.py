@@ -40,6 +40,10 @@ _MAKE_PLAIN_DATA = (
     *("builtins.", "math.", "os.", "pathlib.", "random.", "time.", "numpy.", "torch."),
     *("json.loads", "logging.getLogger", "re.compile", "collections.Counter", "itertools.count"),
 )
+_PLAIN_BASES = (
+    *("torch.nn.Module", "torch.utils.data.Dataset", "torch.utils.data.IterableDataset"),
+    *("torch.optim.Optimizer", "multiprocessing.Process", "threading.Thread"),
+)
 _HOOKS = [
     f"__{name}__"
     for name in "new del getattr getattribute reduce reduce_ex getstate setstate".split()
@@ -79,6 +83,7 @@ class Carrying:
             self._is_imported_again
             and self.may_carry(read)
             and home.path not in self._imported_late
+            and not (isinstance(owner, Class) and any(map(_may_bring_metaclass, owner.mro)))
             and not any(isinstance(each, External | Scope) for each in alternatives(read.value))
             and all(each.at_import and not each.is_local for each in load.definitions)
             and all(self._is_plain(each) and each not in self._pinned for each in load.objects)
@@ -234,6 +239,16 @@ def _is_variable(owner: Obj) -> bool:
             not has_metaclass and owner.site.frame.scope.kind is Kind.MODULE and not owner.is_local
         )
     return owner.kind is Kind.MODULE
+
+
+def _may_bring_metaclass(cls: Class) -> bool:
+    """The runtime leaves the attributes of a class to any metaclass but `ABCMeta`."""
+    bases = cls.node.bases if cls.node else ()
+    is_written = any(each.keyword or "Protocol" in cls.site.unit.text(each.value) for each in bases)
+    if cls.library_base is None:
+        return is_written or cls.instance_kind is Kind.UNKNOWN
+    name = cls.library_base.name
+    return is_written or not (name in _PLAIN_BASES or name.startswith("builtins."))
 
 
 def _makes_plain_data(name: str) -> bool:
