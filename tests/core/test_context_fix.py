@@ -440,6 +440,17 @@ def handing(poisoned, top, main, work):
         ("import abc\nclass A(abc.ABC): pass", "x = 1\nA.register(int)", "A", "to a definition"),
         ("def f(a=1): pass", "x = 1\nf.__defaults__ = (2,)", "f()", "to a definition"),
         ("class A: pass", "x = 1\nclass B(A): pass", "A.__subclasses__()", "would not find"),
+        ("def f(): pass\nf.calls = 0", "x = 1\nf.calls += 1", "f.calls", "function's attribute"),
+        ("def f(): pass\nf.seen = []", "x = 1\nf.seen.append(1)", "f.seen", "would not"),
+        ("def f(): pass", "x = setattr(f, 'n', 1)", "hasattr(f, 'n')", "function's attribute"),
+        ("import csv", "x = 1\ncsv.field_size_limit(9)", "csv.reader([])", "not inherit"),
+        ("import csv", "x = 1\ncsv.register_dialect('a')", "csv.reader([], 'a')", "not inherit"),
+        (
+            "",
+            "x = 1\ntorch.distributions.Distribution.set_default_validate_args(0)",
+            "x",
+            "inherit",
+        ),
         ("if 'M' in os.environ:\n    N = 1", "x = os.environ['M'] = ''", "x", "import would find"),
         ("if os.getenv('M'):\n    N = 1\nos.environ['M'] = '1'", "x = 1", "x", "import would find"),
         (
@@ -484,6 +495,9 @@ def test_unsafe_if_a_value_means_something_else_in_the_worker(poisoned, top, mai
     [
         ("", "x = [1]\nn = id(x)", "x"),
         ("", "x = [1]", "id(x)"),
+        ("def f(): pass\nf.calls = 0", "x = 1\nf.calls += 1", "f()"),
+        ("def f(): pass\nf.calls = 0", "x = 1", "f.calls"),
+        ("import csv", "x = 1\ncsv.field_size_limit(9)", "x"),
         ("if 'M' not in os.environ:\n    os.environ['M'] = '1'", "x = 1", "x"),
         ("class A: pass\nclass B(A): pass", "x = 1", "A.__subclasses__()"),
         ("", "x = {'a', 'b'}", "list(x)"),

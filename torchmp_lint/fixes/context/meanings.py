@@ -41,6 +41,7 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
             plan.doubt(f"workers would not inherit the file descriptor of {where(site)}")
     for site in filter(_changes_definition, ours):
         plan.doubt(f"workers would not inherit what {where(site)} does to a definition")
+    _check_function_attributes(plan, ours, theirs)
     _check_subclasses(plan, parent, theirs)
     _check_orders(plan, parent)
     for site in filter(_sets_on_enum_member, ours):
@@ -92,6 +93,34 @@ def _changes_definition(site: Site) -> bool:
         case ir.Attribute(name="__defaults__" | "__kwdefaults__" | "__code__"):
             return is_assigned(site)
     return False
+
+
+def _check_function_attributes(plan: Plan, ours: list[Site], theirs: list[Frame]) -> None:
+    """A function is sent by name, without what the parent has put in its attributes."""
+    touched = [(site, name) for site in ours if (name := _attribute_of_function(site))]
+    codes = {each.function.code for each in theirs if touched and each.function}
+    nodes = [node for code in codes for node in ir.walk(code)]
+    words = {each.name for each in nodes if isinstance(each, ir.Attribute)}
+    words |= {str(each.value) for each in nodes if isinstance(each, ir.Constant)}
+    for site in (site for site, name in touched if name in words):
+        plan.doubt(f"workers would not inherit what {where(site)} may do to a function's attribute")
+
+
+def _attribute_of_function(site: Site) -> str | None:
+    """The name of the one that this uses, if the function is one that the import makes."""
+    match site.node:
+        case ir.Attribute(name=name, value=owner) if not name.startswith("__"):
+            pass
+        case ir.Call(
+            func=ir.Name(id="setattr"),
+            args=[ir.Argument(value=owner), ir.Argument(value=ir.Constant(value=str(name))), _],
+        ):
+            pass
+        case _:
+            return None
+    owners = Lookup([site.frame]).values(owner)
+    is_by_name = any(isinstance(each, Function) and not each.travels_by_value for each in owners)
+    return name if is_by_name else None
 
 
 def _check_subclasses(plan: Plan, parent: Parent, theirs: list[Frame]) -> None:

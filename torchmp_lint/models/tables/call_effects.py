@@ -1,11 +1,13 @@
 """What library calls do to the process. A call that is not listed may do anything.
 
 `module.*` stands for every name under a module, and `.method` for a method of a library's object.
-The longest match wins. A variable of a library is listed for what assigning to it does.
+The longest match wins, and a harmless module's setters are not harmless.
+A variable of a library is listed for what assigning to it does.
 """
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
@@ -239,6 +241,7 @@ _REPEATED = (
 _PRIVATE = (
     _in("logging", "config.* addLevelName captureWarnings setLoggerClass root.*")
     + "matplotlib.* seaborn.* setproctitle.* .addFilter .removeHandler "
+    + "csv.field_size_limit torch.distributions.Distribution.set_default_validate_args "
 )
 _FORKED = (
     _in("numpy", "memmap frombuffer ndarray ctypeslib.*")
@@ -278,6 +281,8 @@ _ROWS = {
 }
 _BEHAVIOURS = {name: row for names, row in _ROWS.items() for name in names.split()}
 _LIBRARIES = {name.partition(".")[0] for name in _BEHAVIOURS}
+_SETTER = re.compile(r"\.[a-z]\w*\.(?:set_|seterr|(?:un)?register_|enable|disable)\w*$")
+"""A function of a module, and no method, that is named for changing its library's state."""
 _UNKNOWN = Behaviour(Effect.UNKNOWN, Product.HANDLE)
 # What these make only computes, whichever method is called.
 _SELF_CONTAINED = tuple(
@@ -298,7 +303,8 @@ def behaviour_of(name: str) -> Behaviour:
         return Behaviour()
     while module:
         if found := _BEHAVIOURS.get(f"{module}.*"):
-            return found
+            is_setter = not found.effect and _SETTER.search(f".{name}")
+            return _ROWS[_PRIVATE] if is_setter else found
         module = module.rpartition(".")[0]
     return _UNKNOWN
 
