@@ -28,7 +28,7 @@ _Base: Any = cloudpickle.Pickler if AVAILABLE else pickle.Pickler
 _Cached: Any = type(functools.cache(len))
 
 
-def _find(module: str, qualname: str) -> Any:
+def find(module: str, qualname: str) -> Any:
     found: Any = sys.modules.get(module)
     for part in qualname.split("."):
         found = getattr(found, part, None)
@@ -51,7 +51,7 @@ def is_unimportable(value: Any) -> bool:
     if not is_definition(value):
         return False
     module, qualname = value.__module__, getattr(value, "__qualname__", "")
-    if _find(module, qualname) is not value:
+    if find(module, qualname) is not value:
         return True
     return module in _main_module.NAMES and not _main_module.import_binds(qualname.split(".")[0])
 

@@ -148,7 +148,6 @@ def restore(unpickler: pickle.Unpickler) -> None:
 
 
 def _scope(variable: _Variable) -> Any:
-    scope = sys.modules.get(variable.module)
-    for name in variable.owner.split(".") if variable.owner else ():
-        scope = getattr(scope, name, None)
-    return scope
+    if variable.owner:
+        return _by_value.find(variable.module, variable.owner)
+    return sys.modules.get(variable.module)

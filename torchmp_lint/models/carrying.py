@@ -234,21 +234,24 @@ def is_chain(value: Obj) -> bool:
 
 def _is_variable(owner: Obj) -> bool:
     if isinstance(owner, Class):
-        has_metaclass = owner.node is not None and any(each.keyword for each in owner.node.bases)
-        return (
-            not has_metaclass and owner.site.frame.scope.kind is Kind.MODULE and not owner.is_local
-        )
+        is_global = owner.site.frame.scope.kind is Kind.MODULE and not owner.is_local
+        return is_global and not _names_metaclass(owner)
     return owner.kind is Kind.MODULE
+
+
+def _names_metaclass(cls: Class) -> bool:
+    return cls.node is not None and any(each.keyword for each in cls.node.bases)
 
 
 def _may_bring_metaclass(cls: Class) -> bool:
     """The runtime leaves the attributes of a class to any metaclass but `ABCMeta`."""
     bases = cls.node.bases if cls.node else ()
-    is_written = any(each.keyword or "Protocol" in cls.site.unit.text(each.value) for each in bases)
+    if _names_metaclass(cls) or any("Protocol" in cls.site.unit.text(each.value) for each in bases):
+        return True
     if cls.library_base is None:
-        return is_written or cls.instance_kind is Kind.UNKNOWN
+        return cls.instance_kind is Kind.UNKNOWN
     name = cls.library_base.name
-    return is_written or not (name in _PLAIN_BASES or name.startswith("builtins."))
+    return not (name in _PLAIN_BASES or name.startswith("builtins."))
 
 
 def _makes_plain_data(name: str) -> bool:
