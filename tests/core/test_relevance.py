@@ -80,3 +80,34 @@ def test_a_test_fails_by_a_fault_but_not_by_repeated_random_numbers(program):
 def test_the_length_of_a_pause_may_be_the_same_in_each_worker(program, use, codes):
     text = DRAWS.format(use=f"{use}(int(numpy.random.rand() * 5))", task="draw")
     assert split(program(f"{text}if __name__ == '__main__':\n    test_draws()\n")) == (codes, [])
+
+
+def test_a_use_that_is_commented_out_is_none(program):
+    made = program(f"# feed()\n{SCRIPT}", data=FEED.format(decorator=""))
+    assert not split(made)[0]
+
+
+@pytest.mark.parametrize(
+    ("script", "codes"),
+    [("", []), ("import data\n", ["TMP202"]), ("name = 'parts.data'\n", ["TMP202"])],
+)
+def test_a_file_that_only_uses_itself_gives_a_near_miss(program, script, codes):
+    made = program(script + SCRIPT, data=FEED.format(decorator="") + "feeds = [feed]\n")
+    findings, messages = split(made)
+    assert findings == codes
+    assert [each.endswith("(nothing uses `data.py`)") for each in messages] == [True] * (not codes)
+
+
+@pytest.mark.parametrize(("stage", "codes"), [("fit", []), ("test", ["TMP202"])])
+def test_a_hook_counts_only_if_its_stage_is_started(program, stage, codes):
+    made = program(f"""
+        import lightning as L
+
+        class Data(L.LightningDataModule):
+            def test_dataloader(self):
+                return DataLoader([1], num_workers=2, collate_fn=lambda rows: rows)
+
+        if __name__ == "__main__":
+            L.Trainer().{stage}(torch.load("model.pt"), datamodule=Data())
+    """)
+    assert split(made)[0] == codes

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 from ..diagnostics.finding import Finding, Severity
-from ..index.entry_points import Program
+from ..index.entry_points import Program, has_main_guard
 from ..index.modules import TOP_LEVEL
 from ..index.project import Index
+from ..syntax.outline import Outline
 
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
@@ -16,13 +18,17 @@ _TEST = re.compile(r"test(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", re.MULTILINE)
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
-_MAIN_GUARD = re.compile(r"^if [^:\n]*__main__", re.MULTILINE)
+_STAGES = {
+    "test_dataloader": r"\.test\b|CLI\b|(?<!def )test_dataloader",
+    "predict_dataloader": r"\.predict\b|CLI\b|(?<!def )predict_dataloader",
+}
+"""The hooks of Lightning's optional stages, each with what may lead to it."""
 
 
 class Relevance:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._unused: dict[Program, bool] = {}
+        self._unused = cache(self._unused_part)
 
     def reason_to_doubt(self, finding: Finding, programs: list[Program]) -> str:
         """An error stands even in code that nothing uses: it would bite whoever first does."""
@@ -34,42 +40,62 @@ class Relevance:
             others = programs
         else:
             return ""
-        if not all(map(self._is_unused, others)):
+        if not all(map(self._unused, others)):
             return ""
-        return f"nothing uses `{_name(others[0])}`" if others else "only tests come to it"
+        return f"nothing uses `{self._unused(others[0])}`" if others else "only tests come to it"
 
-    def _is_unused(self, program: Program) -> bool:
-        if program not in self._unused:
-            self._unused[program] = self._is_application and not self._is_named(program)
-        return self._unused[program]
+    def _unused_part(self, program: Program) -> str:
+        """Its function, class or file, if the project has no use for that."""
+        path, name = program.path, program.owner or program.function or ""
+        if not self._is_application:
+            return ""
+        if (stage := _STAGES.get(program.function or "")) and not self._others(None, stage):
+            return program.function or ""
+        own = self._index.modules.outline(path)
+        if _is_registered(own, name) or self._index.commands.mentions(name):
+            return ""
+        word = rf"\b{re.escape(name)}\b|getattr\(\s*(?:\w+\.)*{re.escape(path.stem)}\b"
+        if self._others(own, word):
+            return ""
+        if len(re.findall(word, own.text)) <= 1:
+            return name
+        return path.name if self._is_orphan(path) else ""
 
-    def _is_named(self, program: Program) -> bool:
-        """Anywhere but in its definition: in code, configuration, a shell script or a guide."""
-        index, name = self._index, _name(program)
-        own = index.modules.outline(program.path)
-        starts = (each.start for each in own.definitions if each.name == name)
-        if any(_DECORATED.search(own.text, max(at - 400, 0), at) for at in starts):
-            return True  # The decorator may register it.
-        if _EXPOSES_ALL.search(own.text):
-            return True
-        outlines = map(index.modules.outline, index.workspace.files)
-        module = re.escape(program.path.stem)
-        word = re.compile(rf"\b{re.escape(name)}\b|getattr\(\s*(?:\w+\.)*{module}\b")
-        return (
-            len(word.findall(own.text)) > 1
-            or any(each is not own and word.search(each.code) for each in outlines)
-            or index.commands.mentions(name)
+    def _is_orphan(self, path: Path) -> bool:
+        own = self._index.modules.outline(path)
+        return not (
+            self._index.graph.importers(path)
+            or path.stem.startswith("__")
+            or has_main_guard(own.text)
+            or "__all__" in own.text
+            or self._index.commands.mentions(path.stem)
+            or self._others(own, rf"""['"](?:[\w./]*[./])?{re.escape(path.stem)}\b""")
+            or any(_is_registered(own, each.name) for each in own.definitions if not each.parent)
+        )
+
+    def _others(self, own: Outline | None, pattern: str) -> bool:
+        """Whether another file has this in its code or its strings."""
+        outlines = map(self._index.modules.outline, self._index.workspace.files)
+        return any(
+            not each.code[each.code.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#")
+            for each in outlines
+            if each is not own
+            for at in (match.start() for match in re.finditer(pattern, each.code))
         )
 
     @cached_property
     def _is_application(self) -> bool:
         """A project without a script is a library, and its callers are elsewhere."""
         files = self._index.workspace.files
-        return any(_MAIN_GUARD.search(self._index.modules.outline(each).code) for each in files)
+        return any(has_main_guard(self._index.modules.outline(each).code) for each in files)
 
 
-def _name(program: Program) -> str:
-    return program.owner or program.function or ""
+def _is_registered(outline: Outline, name: str) -> bool:
+    """Whether a decorator, or a call that takes all of a file's names, may find it callers."""
+    starts = (each.start for each in outline.definitions if each.name == name)
+    return bool(_EXPOSES_ALL.search(outline.text)) or any(
+        _DECORATED.search(outline.text, max(at - 400, 0), at) for at in starts
+    )
 
 
 def _is_test(program: Program) -> bool:

@@ -13,7 +13,7 @@ from ..index.modules import CodeId
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
 from ..rules.configured import configuration_behind
-from ..rules.provisos import launches_behind, with_proviso
+from ..rules.provisos import behind_crash, launches_behind, with_proviso
 from ..settings.hosts import Hosts
 from ..source.errors import UnreadableError
 from ..syntax import nodes as ir
@@ -68,7 +68,7 @@ class Result:
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
     found = [
-        (rule, with_proviso(violation, launches_behind(violation)))
+        (rule, behind_crash(with_proviso(violation, launches_behind(violation))))
         for rule in RULES.values()
         for violation in (rule.check(timeline) if rule.check else ())
         # What was skipped may have held the lock, the seed or the copy that makes it right.

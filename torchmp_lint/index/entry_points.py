@@ -99,7 +99,7 @@ class EntryPoints:
         """A package's inner module is not a program, unless its top level acts like one."""
         if self._callers.is_reached_on_import(path) or path.name == "__main__.py":
             return True
-        if self._is_inner(path) and not self._holds(path, _MAIN_GUARD.search):
+        if self._is_inner(path) and not self._holds(path, has_main_guard):
             return False
         return bool(_CALL.search(self._outline(path).top_level))
 
@@ -138,8 +138,12 @@ def _importing_by_configuration(index: Index) -> set[Path]:
         path
         for path in index.graph.reaching(importers)
         if "hydra.main" in (text := code.get(path, ""))
-        or (_MAIN_GUARD.search(text) and _READS_CONFIGURATION.search(text))
+        or (has_main_guard(text) and _READS_CONFIGURATION.search(text))
     }
+
+
+def has_main_guard(text: str) -> bool:
+    return "__main__" in text and bool(_MAIN_GUARD.search(f"\n{text}"))
 
 
 def is_script(unit: Unit) -> bool:

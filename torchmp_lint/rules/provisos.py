@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..timeline.crashes import crash_before
 from ..timeline.events import Launch, Workers
 from .catalogue import Violation
 
@@ -21,6 +22,17 @@ def launches_behind(violation: Violation) -> list[Launch]:
     shown = (point.launch for point in violation.trace if point.launch)
     found += [each for each in shown if each.site not in named]
     return list(dict.fromkeys(found))
+
+
+def behind_crash(violation: Violation) -> Violation:
+    """It is only a near miss while an unrelated bug ends the program first."""
+    crash = crash_before((point.process, point.site) for point in violation.trace)
+    if crash is None:
+        return violation
+    unit, start = crash.site.unit, crash.site.node.start
+    place = f"{unit.path.name}:{unit.source.location(start, start).start.row}"
+    message = f"{violation.message} (but {place} raises first: {crash.reason})"
+    return replace(violation, message=message, near_miss=True)
 
 
 def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from ...syntax import nodes as ir
-from ...timeline.events import Unfollowed
+from ...timeline.events import Crash, Unfollowed
 from ...timeline.facts import Tag, Trait
 from ...timeline.frames import Frame
 from ...timeline.values import NONE, Const, Function, Kind, Obj, Scope, Value, join, objects
 from .. import heap
 from ..control import Exit
-from ..invocation import Invocation
+from ..invocation import Invocation, mismatch
 from ..machine import Machine
 from ..symbols import flag
 from . import call_summaries, memoisation
@@ -104,7 +104,8 @@ def _run(
         m.emit(Unfollowed(function=function, values=given.values))
         return m.unknown()
     scope = new_scope(m, Kind.SCOPE, function.scope, code.names)
-    _bind(m, function, given, scope)
+    if not _bind(m, function, given, scope):
+        _note_mismatch(m, function, given, receiver)
     caller = None if m.here.frame.is_root else m.site
     frame = Frame(scope.unit, scope, caller, function, receiver, on_yield=on_yield)
     frame.arguments = dict(scope.attrs)
@@ -145,8 +146,9 @@ def _may_enter(m: Machine, code: ir.Code, receiver: Value | None) -> bool:
     return len(receivers) < _MAX_RECURSION and receiver not in receivers
 
 
-def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> None:
-    args, kwargs = list(given.args), dict(given.kwargs)
+def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> bool:
+    """Returns whether each parameter has a value, and each argument a parameter."""
+    args, kwargs, is_filled = list(given.args), dict(given.kwargs), True
     for parameter in function.code.parameters:
         name, value = parameter.name, None
         if parameter.kind == "*":
@@ -158,11 +160,30 @@ def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> No
         if parameter.kind == "**":
             named = scope.attrs[name] = heap.mapping(m, kwargs)
             named.exact, named.tag = not given.open, Tag.KEYWORDS
+            kwargs = {}
             continue
         if parameter.kind == "positional" and args:
             value = args.pop(0)
         value = value or kwargs.pop(name, None)
         scope.attrs[name] = value or _default(m, function.defaults.get(name), given.open)
+        is_filled &= value is not None or parameter.default is not None
+    return is_filled and not args and not kwargs
+
+
+def _note_mismatch(
+    m: Machine, function: Function, given: Invocation, receiver: Value | None
+) -> None:
+    """Only of a call that is written out, and that no decorator of a class can have changed."""
+    call = m.here.node
+    classes = receiver.cls.mro if isinstance(receiver, Obj) and receiver.cls else ()
+    if (
+        isinstance(call, ir.Call)
+        and [each for each, _ in given.written] == call.args != []
+        and not any(each.stars for each in call.args)
+        and not any(each.node and each.node.decorators for each in classes)
+        and (reason := mismatch(function, given))
+    ):
+        m.emit(Crash(reason))
 
 
 def _default(m: Machine, default: Value | None, may_be_given: bool) -> Value:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from ...index.modules import Unit
 from ...index.resolver import package_folder
 from ...settings.schema import RUNTIME
 from ...syntax import nodes as ir
-from ...timeline.events import Import
+from ...syntax.outline import has_word
+from ...timeline.events import Crash, Import
 from ...timeline.frames import Frame
 from ...timeline.values import Const, External, Kind, Scope, Value, known, objects
 from ..machine import Machine
+
+_MAKES_NAMES = re.compile(
+    r"import \*|__getattr__|sys\.modules|\b(?:globals|locals|vars|exec|setattr)\("
+)
 
 
 def new_module(m: Machine, unit: Unit, name: Value) -> Scope:
@@ -127,11 +133,30 @@ def bindings(m: Machine, node: ir.Import | ir.ImportFrom) -> dict[str, Value]:
             bound[alias.asname or first] = module
         return bound
     module = by_name(m, "." * node.level + node.module)
+    if isinstance(module, Scope):
+        _note_missing_names(m, node, module)
     if node.aliases:
         return {
             alias.asname or alias.name: m.attribute(module, alias.name) for alias in node.aliases
         }
     return _everything(m, module)
+
+
+def _note_missing_names(m: Machine, node: ir.ImportFrom, module: Scope) -> None:
+    """A package may have compiled modules, and a bare name may be an installed library's."""
+    unit = module.unit
+    is_beside_script = (
+        not (m.here.importing or m.here.frame.function) and unit.path.parent == m.entry.path.parent
+    )
+    for name in [each.name for each in node.aliases if each.name not in module.attrs]:
+        if (
+            module.folder is None
+            and (node.level or "." in node.module or is_beside_script)
+            and not has_word(unit.outline.code, name)
+            and not _MAKES_NAMES.search(unit.outline.code)
+            and not name.startswith("__")
+        ):
+            m.emit(Crash(f"{unit.path.name} has no `{name}`"), m.site.at(node))
 
 
 def _everything(m: Machine, module: Value) -> dict[str, Value]:

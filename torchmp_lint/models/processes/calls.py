@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...interpreter.invocation import Invocation
+from ...interpreter.invocation import Invocation, mismatch
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...settings.launchers import Form
@@ -37,9 +37,7 @@ def _launch(m: Machine, call: Invocation) -> Value:
         planned.args.insert(0, known_by_rank(m, RANK) if is_open else launching.rank(m, process))
     started.lacks_comma = launching.not_a_sequence(args)
     started.bad_call = (
-        "`args` is one value, not a tuple"
-        if started.lacks_comma
-        else launching.mismatch(target, planned)
+        "`args` is one value, not a tuple" if started.lacks_comma else mismatch(target, planned)
     )
     launching.run(m, process, lambda: launching.call_target(m, target, planned))
     if known(given.get(launcher.join)) is not False:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...interpreter.control import Exit
-from ...interpreter.invocation import Invocation
+from ...interpreter.invocation import Invocation, mismatch
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import note_leave
 from ...settings.launchers import Form
@@ -118,7 +118,7 @@ def _check_call(m: Machine, started: Launch, handle: Obj) -> None:
     elif launching.not_a_sequence(handle.attrs.get("_args")):
         started.bad_call, started.lacks_comma = "`args` is one value, not a tuple", True
     elif target is not None:
-        started.bad_call = launching.mismatch(target, _planned_call(m, handle))
+        started.bad_call = mismatch(target, _planned_call(m, handle))
 
 
 def _not_callable(value: Value) -> bool:

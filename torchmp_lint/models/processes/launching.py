@@ -26,7 +26,7 @@ from ...timeline.events import (
     WaitFor,
     Workers,
 )
-from ...timeline.facts import ProcessState, State, Tag, Trait
+from ...timeline.facts import ProcessState, State, Tag
 from ...timeline.frames import Loop, Site
 from ...timeline.values import (
     FALSE,
@@ -34,7 +34,6 @@ from ...timeline.values import (
     SEQUENCES,
     VAGUE,
     Bound,
-    Choice,
     Const,
     External,
     Function,
@@ -303,31 +302,6 @@ def arguments(m: Machine, args: Value | None, kwargs: Value | None) -> Invocatio
     if kwargs is not None and kwargs != NONE:
         spread_keywords(m, call, kwargs)
     return call
-
-
-def mismatch(target: Value, call: Invocation) -> str:
-    """Why a function certainly cannot take these arguments."""
-    function = target.function if isinstance(target, Bound) else target
-    if not isinstance(function, Function) or call.open or Trait.OTHER_SIGNATURE in function.traits:
-        return ""
-    parameters = function.code.parameters
-    kinds = {parameter.kind for parameter in parameters}
-    positional = [p.name for p in parameters if p.kind == "positional"]
-    given = len(call.args) + isinstance(target, Bound)
-    name = f"`{function.code.name}`"
-    if given > len(positional) and "*" not in kinds:
-        return f"{name} takes {len(positional)} positional arguments and is given {given}"
-    # An entry of a dictionary that only one branch has set may not be there.
-    for keyword in (name for name, value in call.kwargs.items() if not isinstance(value, Choice)):
-        if keyword in positional[:given]:
-            return f"{name} is given `{keyword}` twice"
-        if "**" not in kinds and all(keyword != p.name for p in parameters):
-            return f"{name} has no parameter `{keyword}`"
-    for p in parameters:
-        filled = p.name in positional[:given] or p.name in call.kwargs or p.default is not None
-        if p.kind in ("positional", "keyword") and not filled:
-            return f"{name} is not given its parameter `{p.name}`"
-    return ""
 
 
 def not_a_sequence(args: Value | None) -> bool:

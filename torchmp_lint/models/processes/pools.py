@@ -9,7 +9,7 @@ from functools import partial
 from ...interpreter.branching import on_each
 from ...interpreter.containers import one_of_many
 from ...interpreter.heap import element, entries, filling_loops, leaves, length, many, sequence
-from ...interpreter.invocation import Invocation
+from ...interpreter.invocation import Invocation, mismatch
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
@@ -192,7 +192,7 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     sent = launching.send(m, Route.TASK, [target, *planned.values], _task_cargo(call), m.site)
     sent.launch, sent.pickler = started, started.launcher.pickler
     if not call.name.startswith("starmap") and not call.open:
-        sent.bad_call = launching.mismatch(target, planned)
+        sent.bad_call = mismatch(target, planned)
     memory.share_by_pickling(m, sent.payload.objects, sent)
     process = launching.child(m, started, sent, length(sources[0]) if sources else 1)
     process.payload = payload(

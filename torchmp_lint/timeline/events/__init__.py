@@ -1,6 +1,6 @@
 """Processes, and the things that they do. Each event has an effect."""
 
-from .base import E, Event, Opaque, Process, Unfollowed, effect_of
+from .base import Crash, E, Event, Opaque, Process, Unfollowed, effect_of
 from .collectives import (
     Change,
     Collective,
@@ -82,6 +82,7 @@ __all__ = [
     "Collective",
     "ConfigurationRead",
     "Copy",
+    "Crash",
     "Cuda",
     "DatasetChange",
     "Draw",

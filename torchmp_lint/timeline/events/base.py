@@ -117,5 +117,14 @@ class Unfollowed(Opaque):
     values: Sequence[Value]
 
 
+@dataclass(eq=False, repr=False)
+class Crash(Event):
+    """A bug that has nothing to do with processes, and always raises. The run goes on past it."""
+
+    EFFECT = Effect.NONE
+
+    reason: str
+
+
 def effect_of(events: Iterable[Event]) -> Effect:
     return reduce(or_, {each.effect for each in events}, Effect.NONE)
