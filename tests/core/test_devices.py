@@ -81,3 +81,19 @@ def test_what_prepares_a_models_samples_stays_on_the_cpu(program, name, found):
             list(DataLoader(Rows(Net().cuda().{name}), num_workers=2))
         """)
     assert [each.code for each in made.findings()] == found
+
+
+def test_a_setting_of_a_loaded_model_is_not_on_its_device(program):
+    program("""
+        class Rows(Dataset):
+            def __init__(self, kind):
+                self.kind = kind
+
+            def __getitem__(self, index):
+                return self.kind.startswith("a")
+
+        if __name__ == "__main__":
+            model = torch.load("model.pt")
+            model.to("cuda")
+            list(DataLoader(Rows(model.kind), num_workers=2))
+    """).assert_as_marked()

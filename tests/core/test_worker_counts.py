@@ -2,6 +2,8 @@
 
 import pytest
 
+import torchmp_lint
+
 PROGRAM = """
 import argparse, os
 import elsewhere
@@ -150,3 +152,13 @@ def test_a_loader_in_a_daemon_is_judged_by_its_count(program, default, ending, n
     (finding,) = made.findings(strict=True)
     assert (finding.code, finding.near_miss) == ("TMP207", near_miss)
     assert finding.message.endswith(ending)
+
+
+def test_options_that_an_unknown_caller_passes_on_may_turn_workers_on(program):
+    made = program("""
+        def feed(**options):
+            return DataLoader([1], collate_fn=lambda rows: rows, **options)
+    """)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert not report.findings and not report.unfollowed
+    assert [each.message.endswith("(it defaults to 0)") for each in report.near_misses] == [True]

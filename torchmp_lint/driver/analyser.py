@@ -12,6 +12,7 @@ from typing import cast
 from ..diagnostics.finding import Location
 from ..diagnostics.outcome import InternalError
 from ..index.entry_points import Program, is_script
+from ..index.modules import TOP_LEVEL
 from ..index.project import Index
 from ..interpreter import programs
 from ..interpreter.module_summaries import ModuleSummaries
@@ -150,8 +151,8 @@ class Analyser:
 def _by_guesses(
     violations: list[tuple[Rule, Violation]], program: Program
 ) -> list[tuple[Rule, Violation]]:
-    """Those that the first run could not see. With several classes, each is a near miss."""
-    is_doubtful = any(len(guess.classes) > 1 for guess in program.guesses)
+    """Those that the first run could not see. A guess at a caller, or among classes, is weak."""
+    is_doubtful = program.offset != TOP_LEVEL or any(len(e.classes) > 1 for e in program.guesses)
     return [
         (rule, replace(each, near_miss=each.near_miss or is_doubtful))
         for rule, each in violations

@@ -13,6 +13,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.spreads import spread_of
+from ...interpreter.symbols import flag
 from ...settings.launchers import Form
 from ...timeline.events import (
     Batch,
@@ -83,6 +84,8 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     if any(node.stars == "**" and objects(value, *VAGUE) for node, value in call.written):
         # Options that a setting gives are there to hold the count.
         m.store.set(loader, loader.attrs, row.workers, m.data())
+    elif any(_is_from_unknown_caller(m, value) for _, value in call.written):
+        m.store.set(loader, loader.attrs, row.workers, flag(m, Const(0)))
     for name in (row.target, row.workers, row.initializer, row.context, *_OPTIONS):
         if (value := given.get(name)) is not None:
             m.store.set(loader, loader.attrs, name, value)
@@ -96,6 +99,12 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
         copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
         m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
+
+
+def _is_from_unknown_caller(m: Machine, value: Value) -> bool:
+    """Whether it is the `**kwargs` of a function that is run as a program."""
+    is_open = isinstance(value, Obj) and value.tag is Tag.KEYWORDS and not value.exact
+    return is_open and m.here.frame.call is None
 
 
 @special(Kind.LOADER, "__iter__")

@@ -50,6 +50,9 @@ from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
 
+_OF_TEXT = frozenset(dir(str)) - {"encode"}
+"""These show a member of an unknown model to be a setting, and no layer."""
+
 
 @dataclass
 class _Passes:
@@ -219,7 +222,7 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
         return tensor
     if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
         return None
-    if not may_make_layer(name):
+    if not may_make_layer(name) or (model.member_of is not None and name in _OF_TEXT):
         return m.unknown()
     # A layer, a method or a setting: whichever it is, using it may touch any of the model.
     member = m.new(Kind.MODEL, model.maker)

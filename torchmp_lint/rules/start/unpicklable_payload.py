@@ -20,6 +20,8 @@ _OBJECTS = {
     Kind.THREAD_LOCK: "a `threading` object",
     Kind.THREAD_QUEUE: "a `queue.Queue`",
 }
+_REFUSED = "and cannot be pickled", "pickles it, and fails"
+_LOST = "which cannot find it by its name", "pickles its name, which the worker lacks"
 
 
 @rule("TMP202", "unpicklable-payload", fix=FixKind.CONTEXT, hides=("TMP307",))
@@ -70,15 +72,17 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
         ]
         for culprit in [*refused, *lost][:1]:
             what, always = _describe(culprit), send.is_task and bool(refused)
+            problem, note = _REFUSED if refused else _LOST
             yield Violation(
                 send.call,
-                f"{what} is sent to another process, and cannot be pickled",
+                f"{what} is sent to another process, {problem}",
                 [
                     TracePoint(send.process, culprit.site, f"makes {what.removesuffix(',')}"),
-                    did(send, "pickles it, and fails"),
+                    did(send, note),
                 ],
                 EVERYWHERE if always else where_spawned(launch),
-                "define it at the top level of a module, or send it through the runtime's context."
+                f"define it at the top level of {'a module' if refused else 'an imported module'}, "
+                "or send it through the runtime's context."
                 if _is_code(culprit)
                 else "make it in the worker, or drop it in `__getstate__`.",
                 about=frozenset({launch}),
