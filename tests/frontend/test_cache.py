@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import libcst
 import pytest
 
 import torchmp_lint
@@ -108,6 +109,28 @@ def test_only_the_programs_that_a_change_can_reach_run_again(project, cache, ana
     assert after("unrelated.py", SOUND) == ([], set())
     assert after("first_jobs.py", "def work():\n    print()\n") == ([], {"first.py"})
     assert after("second_jobs.py", LAMBDA) == (["second.py"], {"second.py"})
+
+
+def test_a_file_that_has_not_changed_is_not_parsed_again(project, cache, monkeypatch):
+    project.write("jobs.py", LAMBDA)
+    project.write("main.py", SCRIPT.format(module="jobs", extra=""))
+    first = torchmp_lint.check(".", cache=True).findings
+    parsed, parse = [], libcst.parse_module
+    monkeypatch.setattr(libcst, "parse_module", lambda code: parsed.append(code) or parse(code))
+    edited = SCRIPT.format(module="jobs", extra="edited = True")
+    project.write("main.py", edited)
+    assert torchmp_lint.check(".", cache=True).findings == first != ()
+    assert parsed == [edited]
+
+
+def test_a_change_that_no_program_reads_imports_neither_parser_nor_rules(project, cache):
+    project.write("jobs.py", SOUND)
+    project.write("main.py", SCRIPT.format(module="jobs", extra=""))
+    assert project.found() == []
+    project.write("unrelated.py", SOUND)
+    loaded = subprocess.check_output([sys.executable, "-c", PROBE], text=True).split()
+    assert "torchmp_lint.driver.scheduling" in loaded
+    assert {"libcst", "torchmp_lint.rules", "torchmp_lint.timeline"}.isdisjoint(loaded)
 
 
 def test_a_module_that_is_asked_for_by_a_computed_name(project, cache):

@@ -155,7 +155,7 @@ def test_a_broken_launcher_is_reported(how, call, tmp_path):
 
 def test_a_gate_that_turns_a_launch_away_shows_as_a_difference(tmp_path, monkeypatch):
     folder = written(tmp_path, ROUNDABOUT["alias"])
-    monkeypatch.setattr(Gate, "suspects", lambda *_: iter(()))
+    monkeypatch.setattr(Gate, "is_suspect", lambda *_: False)
     assert outcome(folder, Shortcut.NONE).findings and not outcome(folder, Shortcut.ALL).findings
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from .finding import Excerpt, Finding, Location
@@ -33,6 +34,20 @@ class ProgramTrace:
     path: Path
     function: str | None
     processes: tuple[ProcessTrace, ...]
+
+
+class Obstacle(Enum):
+    """Why a launch is not followed. With an earlier one, the analysis got further."""
+
+    GUESSED = "its dataset is not known, so each of the project's dataset classes was tried"
+    TOO_LATE = "it is inside a very large package, and comes late in each program"
+    UNKNOWN_TARGET = "what its workers run is not known"
+    UNKNOWN_START_METHOD = "its start method is not known"
+    UNKNOWN_COUNT = "whether it has workers is not known"
+    NOT_STARTED = "no code is seen to start it, or to iterate over it"
+    UNREACHED = "no program is seen to reach it"
+    UNREADABLE = "its file is not checked"
+    NO_MODEL = "the linter has no model of this call"
 
 
 @dataclass(frozen=True)

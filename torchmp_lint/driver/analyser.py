@@ -24,10 +24,11 @@ from ..timeline import caches
 from ..timeline.events import ConfigurationRead, JoinGroup, Launch
 from ..timeline.timeline import Timeline
 from .cache import TIMELINES
-from .coverage import coverage_of, unfinished
 from .launch_sites import LaunchSites
+from .met_launches import coverage_of, unfinished
 from .process_traces import program_trace
-from .results import Result, Unreadable, finding_of, violations_in
+from .results import Result, Unreadable
+from .violations import finding_of, violations_in
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Analyser:
         for_fixes: bool = False,
     ) -> None:
         self.index, self.traces, self.for_fixes = index, traces, for_fixes
+        self._may_be_only = not index.workspace.overlays
+        """Whether the next program may be all that this process ever runs."""
         self._library = Models(index.settings)
         self.sites = sites or LaunchSites(index)
         workspace = index.workspace
@@ -76,7 +79,10 @@ class Analyser:
             self._kept[program] = entry
         # A Timeline is full of cycles, and is cheapest to free while it is young.
         caches.clear()
-        gc.collect(0)
+        if self._may_be_only:
+            self._may_be_only = False
+        else:
+            gc.collect(0)
         return entry.result
 
     def attempt(self, program: Program) -> Result | None:

@@ -8,6 +8,7 @@ from ..diagnostics.outcome import Outcome
 from ..settings.schema import Settings
 from ..source.workspace import Workspace
 from . import findings
+from .cache.texts import recalling
 from .coverage import launches_in
 from .findings import Merged, Wanted
 from .indexing import index_of
@@ -25,15 +26,16 @@ def check(
     resources: Resources,
 ) -> Outcome:
     index = index_of(workspace, settings)
-    surveyed = survey(
-        index, traces=traces, for_fixes=plan_fixes, progress=progress, resources=resources
-    )
-    found = findings.merged(surveyed, wanted)
-    if plan_fixes and any(each.is_wanted and each.rule.fix for each in found):
-        from . import planning
+    with recalling(index, resources):
+        surveyed = survey(
+            index, traces=traces, for_fixes=plan_fixes, progress=progress, resources=resources
+        )
+        found = findings.merged(surveyed, wanted)
+        if plan_fixes and any(each.is_wanted and each.rule.fix for each in found):
+            from . import planning
 
-        planning.attach(planning.planned_fixes(surveyed, found))
-    return outcome(surveyed, found)
+            planning.attach(planning.planned_fixes(surveyed, found))
+        return outcome(surveyed, found)
 
 
 def outcome(surveyed: Survey, found: list[Merged]) -> Outcome:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from ..diagnostics.finding import Excerpt
 from ..source.file import SourceFile
 from ..syntax import nodes as ir
-from ..timeline.frames import Site
+
+if TYPE_CHECKING:
+    from ..timeline.frames import Site
 
 _CLASS_HEADER = re.compile(r"class\s+\w+(\([^()]*\))?")
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..diagnostics.finding import Finding, Location, Severity, file_order
 from ..index.entry_points import Program
-from ..rules import RULES
-from ..rules.catalogue import Rule
-from ..rules.linter_rules import UNREADABLE
+from ..settings.selection import UNREADABLE_FILE
 from ..source.file import SourceFile, UnreadableError
 from .relevance import Relevance
 from .results import Unreadable
 from .scheduling import Survey
+
+if TYPE_CHECKING:
+    from ..rules.catalogue import Rule
 
 Wanted = Callable[[Finding, SourceFile | None], bool]
 
@@ -31,7 +33,7 @@ class Merged:
 
     @property
     def rule(self) -> Rule:
-        return RULES[self.finding.code]
+        return _rule(self.finding.code)
 
 
 def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
@@ -64,13 +66,20 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
     )
 
 
+def _rule(code: str) -> Rule:
+    # The rules take long to import, and a run with no finding may need none of the analysis.
+    from ..rules import RULES
+
+    return RULES[code]
+
+
 def _as_near_miss(finding: Finding, why: str) -> Finding:
     return replace(
         finding,
         message=f"{finding.message} ({why})",
         near_miss=True,
         severity=Severity.WARNING,
-        fix_note=why if RULES[finding.code].fix else "",
+        fix_note=why if _rule(finding.code).fix else "",
     )
 
 
@@ -81,7 +90,7 @@ def _guessed(survey: Survey, known: Set[tuple[str, Location]]) -> Iterable[Findi
     for each in sorted(every, key=lambda each: each.near_miss):
         key = (each.code, each.location)
         if key not in known and _touches(each, survey.index.workspace.targets):
-            found.setdefault(key, replace(each, fix_note=_GUESSED if RULES[each.code].fix else ""))
+            found.setdefault(key, replace(each, fix_note=_GUESSED if _rule(each.code).fix else ""))
     return found.values()
 
 
@@ -111,8 +120,8 @@ def _source(survey: Survey, path: Path) -> SourceFile | None:
 
 def _unreadable(error: Unreadable) -> Finding:
     return Finding(
-        UNREADABLE.code,
-        UNREADABLE.name,
+        UNREADABLE_FILE,
+        _rule(UNREADABLE_FILE).name,
         f"this file is not checked: {error.reason}",
         error.location,
         help="mend the file, or exclude it.",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..diagnostics.outcome import Obstacle
 from ..index.datasets import DatasetClasses, Guess
 from ..index.entry_points import Program
 from ..index.project import Index
-from ..timeline.events import Obstacle
 from .results import Result
 
 

@@ -20,7 +20,8 @@ def gate_for(settings: Settings) -> Gate:
 
 def may_launch(workspace: Workspace, settings: Settings) -> bool:
     # With no suspect, every file can be read.
-    return any(gate_for(settings).suspects(workspace)) or any(
+    gate = gate_for(settings)
+    return any(gate.is_suspect(workspace, path) for path in workspace.files) or any(
         unmodelled.may_be_named_in(workspace.read(path)) for path in workspace.targets
     )
 

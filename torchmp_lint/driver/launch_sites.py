@@ -44,7 +44,8 @@ class LaunchSites:
 
     def in_file(self, path: Path) -> list[LaunchSite]:
         if path not in self._found:
-            self._found[path] = list(self._search(path))
+            outline = self._index.modules.outline(path)
+            self._found[path] = self._sites_in(outline) if self._may_have_any(path) else []
         return self._found[path]
 
     def by_end(self, unit: Unit) -> dict[int, LaunchSite]:
@@ -56,14 +57,22 @@ class LaunchSites:
         """Whether a dotted name is of a function or class outside the project."""
         return not self._index.graph.may_be_local(name) and not name.rpartition(".")[2].isupper()
 
-    def _search(self, path: Path) -> Iterator[LaunchSite]:
+    def _may_have_any(self, path: Path) -> bool:
         outline = self._index.modules.outline(path)
-        if path not in self._index.suspects and not unmodelled.may_be_named_in(
-            outline.code.encode(errors="replace")
-        ):
-            return
-        text, imported = outline.text, self._imported(outline)
-        methods = self._methods(imported)
+        return path in self._index.suspects or outline.recall(
+            "unmodelled",
+            bool,
+            lambda: unmodelled.may_be_named_in(outline.code.encode(errors="replace")),
+        )
+
+    def _sites_in(self, outline: Outline) -> list[LaunchSite]:
+        imported = self._imported(outline)
+        return outline.recall(
+            f"sites {imported!a}", list[LaunchSite], lambda: list(self._search(outline, imported))
+        )
+
+    def _search(self, outline: Outline, imported: dict[str, str]) -> Iterator[LaunchSite]:
+        text, methods = outline.text, self._methods(imported)
         has_count = any(each in text for each in unmodelled.WORKER_KEYWORDS)
         for written in sorted(dotted_calls_in(text) - {".__init__"}):
             called = written.removesuffix(".__init__")

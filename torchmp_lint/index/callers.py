@@ -9,7 +9,6 @@ alone. So each call of a method whose class the caller does not name counts as a
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache
@@ -149,15 +148,17 @@ class Callers:
     def _taken_of(self, path: Path, source: Path, offer: _Callees) -> Iterable[str]:
         """The holders that the file mentions, or all if it may hand them on unnamed."""
         outline = self._modules.outline(path)
-        if path.name == "__init__.py" or "import *" in outline.code:
+        if path.name == "__init__.py" or outline.has_star_import:
             is_above = source.name == "__init__.py" and source.parent in path.parents
             if source == path or not is_above:
                 return offer
         if len(offer) <= _FEW:
             return filter(outline.mentions, offer)
         if path not in self._words:
-            self._words[path] = words_in(outline.text)
-        return sorted(self._words[path].intersection(offer))
+            self._words[path] = outline.recall(
+                "words", frozenset[str], lambda: words_in(outline.text)
+            )
+        return sorted(offer.keys() & self._words[path])
 
     def _callers(self, path: Path, callees: list[_Callee], depth: int) -> Iterator[_Callee]:
         outline = self._modules.outline(path)
@@ -198,10 +199,8 @@ def _other_names(outline: Outline, callees: list[_Callee]) -> Iterator[_Callee]:
     others: dict[str, list[str]] = defaultdict(list)
     for old, new in (alias for statement in outline.imports for alias in statement.aliases):
         others[old].append(new)
-    for each in outline.definitions:
-        if each.is_class:
-            for base in re.findall(r"\w+", outline.text[each.start + len(each.name) : each.body]):
-                others[base].append(each.name)
+    for base, name in outline.bases:
+        others[base].append(name)
     for holder, name, is_guess in callees:
         for new in others.get(holder, ()):
             yield _Callee(new, new if name == holder else name, is_guess)

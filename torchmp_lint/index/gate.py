@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -49,15 +49,13 @@ class Gate:
         apps = (_words(word) for each in built_in for word in each.apps)
         self._clauses = dict.fromkeys([*rows, *own, *apps, _words(RUNTIME), _CONFIGURED])
 
-    def suspects(self, workspace: Workspace) -> Iterator[Path]:
-        """The files that may name a launcher, or cannot be read."""
-        for path in workspace.files:
-            try:
-                data = workspace.read(path)
-                if _holds(data, self._clauses) or self.library_calls(data):
-                    yield path
-            except UnreadableError:
-                yield path
+    def is_suspect(self, workspace: Workspace, path: Path) -> bool:
+        """Whether the file may name a launcher, or cannot be read."""
+        try:
+            data = workspace.read(path)
+        except UnreadableError:
+            return True
+        return _holds(data, self._clauses) or bool(self.library_calls(data))
 
     def calls_in(self, code: str) -> frozenset[str]:
         """Those of `calls` that can be launches in a suspect, or in a file that imports one."""

@@ -20,7 +20,7 @@ class Liveness:
     def __init__(self, index: Index) -> None:
         self.index = index
         self._fragments: dict[str, Fragments] = {}
-        self.library_calls = cache(self._library_calls)
+        self.library_calls = cache(lambda location: index.library_calls(Path(location)))
         self.loaded = cache(self._loaded)
 
     def proof_of_idleness(self, script: Path) -> frozenset[Path] | None:
@@ -31,10 +31,6 @@ class Liveness:
         files = frozenset(map(Path, search.files))
         # The outline of a broken file cannot be trusted, and its error is to be reported.
         return files if all(map(self.index.modules.is_surely_valid, files)) else None
-
-    def _library_calls(self, location: str) -> frozenset[str]:
-        code = self.index.modules.outline(Path(location)).code
-        return self.index.gate.library_calls(code.encode(errors="replace"))
 
     def _loaded(self, location: str, fragment: Fragment, roots: tuple[str, ...]) -> list[str]:
         path, graph = Path(location), self.index.graph

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,11 +12,12 @@ from ..settings.shortcuts import Shortcut
 from ..source.configuration import is_configuration
 from ..source.errors import UnreadableError
 from ..source.file import SourceFile
+from ..source.recall import NO_RECALL, Recall
 from ..source.workspace import Workspace
 from ..syntax import nodes as ir
 from ..syntax.errors import ParseError
 from ..syntax.outline import Outline
-from ..syntax.parsing import lower
+from ..syntax.parsing import lower, recalled
 
 TOP_LEVEL = -1
 """Where a function is known by the offset of its name, this stands for the module itself."""
@@ -46,6 +48,7 @@ class Modules:
         )
         self._outlines = cast("dict[bytes, Outline]", workspace.cache.setdefault(Outline, {}))
         self.outline = cache(self._outline)
+        self.recall_for: Callable[[Path], Recall] = lambda _: NO_RECALL
 
     def _outline(self, path: Path) -> Outline:
         """That of a file which cannot be read is empty."""
@@ -54,7 +57,7 @@ class Modules:
         except UnreadableError:
             return Outline("")
         if source.data not in self._outlines:
-            self._outlines[source.data] = Outline(source.code)
+            self._outlines[source.data] = Outline(source.code, self.recall_for(path))
         return self._outlines[source.data]
 
     def is_surely_valid(self, path: Path) -> bool:
@@ -87,7 +90,9 @@ def is_test_file(path: Path) -> bool:
 
 def _lowered(source: SourceFile, outline: Outline, lazily: bool) -> Unit | UnreadableError:
     try:
-        return Unit(source, outline, lower(source.code, outline, lazily=lazily))
+        is_kept = lazily and outline.recall.keeps
+        module = recalled(outline) if is_kept else lower(source.code, outline, lazily=lazily)
+        return Unit(source, outline, module)
     except ParseError as error:
         return UnreadableError(error.reason, source.location(error.offset, error.offset))
 

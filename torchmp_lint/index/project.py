@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..settings.schema import Settings
@@ -59,7 +59,20 @@ class Index:
     @cached_property
     def suspects(self) -> frozenset[Path]:
         """The files that may name a launcher, or cannot be read."""
-        return frozenset(self.gate.suspects(self.workspace))
+        return frozenset(filter(self._is_suspect, self.workspace.files))
+
+    def _is_suspect(self, path: Path) -> bool:
+        recall = self.modules.outline(path).recall
+        return recall("suspect", bool, partial(self.gate.is_suspect, self.workspace, path))
+
+    def library_calls(self, path: Path) -> frozenset[str]:
+        """The names that may be launches here, since the file shows their library."""
+        outline = self.modules.outline(path)
+        return outline.recall(
+            "library calls",
+            frozenset[str],
+            lambda: self.gate.library_calls(outline.code.encode(errors="replace")),
+        )
 
     @cached_property
     def gated(self) -> frozenset[Path]:
@@ -84,10 +97,14 @@ class Index:
         # A file may take `multiprocessing` from another, and so launch without naming it.
         if self.gated.isdisjoint({path, *self.graph.imports(path)}):
             return set()
-        code = self.modules.outline(path).code
+        outline = self.modules.outline(path)
+        uses = outline.recall(
+            "launch calls",
+            dict[str, int],
+            lambda: {e: outline.code.count(f"{e}(") for e in self.gate.calls_in(outline.code)},
+        )
         return {
             name
-            for name in self.gate.calls_in(code)
-            if not (uses := code.count(f"{name}("))
-            or uses > sum(map(code.count, self.namesakes(path, {name})))
+            for name, count in uses.items()
+            if not count or count > sum(map(outline.code.count, self.namesakes(path, {name})))
         }

@@ -124,9 +124,7 @@ class Services:
         showing = {
             path
             for path in index.suspects
-            for name in index.gate.library_calls(
-                index.modules.outline(path).code.encode(errors="replace")
-            )
+            for name in index.library_calls(path)
             if (row.package, name) in self._names
         }
         near = showing | (index.graph.reaching(showing) & self._wanted)

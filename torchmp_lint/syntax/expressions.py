@@ -47,11 +47,11 @@ def operator_of(node: cst.CSTNode) -> str:
 class ExpressionLowering:
     """Each libcst class `X` is lowered by the method `_X`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, long_strings: list[tuple[int, int]]) -> None:
         self.cursor = Cursor(text)
         self.take = self.cursor.take
         self.names = ir.Names()
-        self.long_strings: list[tuple[int, int]] = []
+        self.long_strings = long_strings
         self._methods: dict[type, Callable[[Any], Any]] = {}
 
     def dispatch(self, node: cst.CSTNode) -> Any:

@@ -368,6 +368,9 @@ class Module:
         return sorted(self.strings_seen)
 
 
+Resume = Callable[[FunctionDef], tuple[Block, Names]]
+"""Parses the body of a function that was postponed."""
+
 _TREE = (Node, Block)
 _LAZY_BRANCHES: dict[type, tuple[str, ...]] = {
     Code: ("parameters", "body"),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from ..source.recall import NO_RECALL, Recall
 from ..source.tokens import masked
 from .limits import first_excess
 
@@ -66,11 +67,15 @@ class Definition:
     """Just after its last token."""
 
 
+_Extent = tuple[str, bool, int, int, int, int]
+"""A definition without its parent."""
+
+
 class Outline:
     """Of code that is not valid Python, the outline is a guess."""
 
-    def __init__(self, code: str) -> None:
-        self.code = code
+    def __init__(self, code: str, recall: Recall = NO_RECALL) -> None:
+        self.code, self.recall = code, recall
         self._assigned: dict[Definition, list[str]] = {}
         self._mentions: dict[str, bool] = {}
         self._calls: dict[Definition, frozenset[str]] = {}
@@ -84,11 +89,14 @@ class Outline:
     @cached_property
     def imports(self) -> list[Import]:
         """Every file is asked, so this spares the masking, and may take in a docstring's."""
-        return list(imports_in(self.code))
+        return self.recall("imports", list[Import], lambda: list(imports_in(self.code)))
 
     @cached_property
     def is_surely_valid(self) -> bool:
         """Whether the running Python accepts the code, within the limits. If not, libcst may."""
+        return self.recall("valid", bool, self._is_accepted)
+
+    def _is_accepted(self) -> bool:
         if first_excess(self.text, is_valid=True):
             return False
         with warnings.catch_warnings():
@@ -102,20 +110,22 @@ class Outline:
     @cached_property
     def definitions(self) -> list[Definition]:
         """At every depth, in source order."""
-        text = f"\n{self.text}"
         found: list[Definition] = []
-        for match in _DEFINITION.finditer(text):
+        extents = self.recall("definitions", list[_Extent], lambda: list(self._extents()))
+        for name, is_class, indent, start, body, end in extents:
+            parent = _around(found[-1] if found else None, start)
+            found.append(Definition(name, is_class, indent, parent, start, body, end))
+        return found
+
+    def _extents(self) -> Iterator[_Extent]:
+        for match in _DEFINITION.finditer(f"\n{self.text}"):
             start, indent = match.start(3) - 1, len(match[1].rpartition("\f")[2])
             header_end = self._statement_end(start, _line_end(None))
             header = self.text[start:header_end].rstrip()
             last = self._statement_end(header_end, _line_end(indent))
             end = start + len(self.text[start:last].rstrip())
             body = start + len(header) if header.endswith(":") else end
-            parent = _around(found[-1] if found else None, start)
-            found.append(
-                Definition(match[3], match[2] == "class", indent, parent, start, body, end)
-            )
-        return found
+            yield match[3], match[2] == "class", indent, start, body, end
 
     @cached_property
     def functions(self) -> list[Definition]:
@@ -125,6 +135,24 @@ class Outline:
             if not each.is_class and (not found or found[-1].end <= each.start):
                 found.append(each)
         return found
+
+    @cached_property
+    def has_star_import(self) -> bool:
+        return "import *" in self.code
+
+    @cached_property
+    def bases(self) -> list[tuple[str, str]]:
+        """Each word of each class's header, with the name of the class."""
+
+        def search() -> list[tuple[str, str]]:
+            return [
+                (word, each.name)
+                for each in self.definitions
+                if each.is_class
+                for word in _WORD.findall(self.text, each.start + len(each.name), each.body)
+            ]
+
+        return self.recall("bases", list[tuple[str, str]], search)
 
     @cached_property
     def top_level(self) -> str:
@@ -179,7 +207,11 @@ class Outline:
     def mentions(self, word: str) -> bool:
         if word not in self._mentions:
             # Most files fail before their prose is masked.
-            self._mentions[word] = has_word(self.code, word) and has_word(self.text, word)
+            self._mentions[word] = self.recall(
+                f"mentions {word}",
+                bool,
+                lambda: has_word(self.code, word) and has_word(self.text, word),
+            )
         return self._mentions[word]
 
     def calls(self, function: Definition) -> frozenset[str]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from . import nodes as ir
 from .errors import LateParseError, ParseError
 from .limits import first_excess
-from .outline import Definition, Outline
+from .outline import Outline
 from .skeleton import Skeleton
 
 if TYPE_CHECKING:
     import libcst
+
+    from .statements import Lowering
 
 _MARGIN = re.compile(r"\n[ \t]*")
 
@@ -37,16 +40,48 @@ def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) ->
     return _lowered(outline, Skeleton(outline, is_whole=True), tree)
 
 
+def recalled(outline: Outline) -> ir.Module:
+    """As `lower` does lazily, but by way of the outline's cache."""
+    from .packing import pack, unpack
+
+    made: list[ir.Module] = []
+
+    def packed() -> str:
+        made.append(lower(outline.code, outline, lazily=True))
+        return pack(made[0])
+
+    text, bodies = outline.recall("module", str, packed), _Bodies(outline)
+    return made[0] if made else unpack(text, bodies.long_strings, bodies.resume)
+
+
+class _Bodies:
+    """Parses the functions of one file that have been postponed."""
+
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self.long_strings: list[tuple[int, int]] = []
+
+    def lowering(self, skeleton: Skeleton) -> Lowering:
+        # Importing libcst takes longer than a whole run over a project that starts no process.
+        from .statements import Lowering
+
+        return Lowering(self._outline.code, skeleton, self.long_strings, self.resume)
+
+    @cached_property
+    def _lowering(self) -> Lowering:
+        return self.lowering(Skeleton(self._outline, is_whole=True))
+
+    def resume(self, lowered: ir.FunctionDef) -> tuple[ir.Block, ir.Names]:
+        function = self._outline.function_at(lowered.code.start)
+        assert function is not None
+        has_signature = lowered.code.signature is not None
+        start = function.body if has_signature else lowered.code.end
+        text = f"def _{'():' * has_signature}{self._outline.code[start : function.end]}\n"
+        return self._lowering.resume(lowered, function, _function(text))
+
+
 def _lowered(outline: Outline, skeleton: Skeleton, tree: libcst.Module) -> ir.Module:
-    # Importing libcst takes longer than a whole run over a project that starts no process.
-    from .statements import Lowering
-
-    def parse(function: Definition) -> libcst.FunctionDef:
-        has_signature = function.start in skeleton.without_body
-        start = function.body if has_signature else function.start + len(function.name)
-        return _function(f"def _{'():' * has_signature}{outline.code[start : function.end]}\n")
-
-    return Lowering(outline.code, skeleton, parse).module(tree, frozenset(outline.changing()))
+    return _Bodies(outline).lowering(skeleton).module(tree, frozenset(outline.changing()))
 
 
 def _without_tabs(code: str, outline: Outline) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -17,13 +17,13 @@ _Compound = TypeVar("_Compound", bound=ir.Stmt)
 
 
 class Lowering(ExpressionLowering):
-    """Lowers the tree of a skeleton. `parse` gives a function that it has postponed."""
+    """Lowers the tree of a skeleton. `resume` is called for a function that it has postponed."""
 
     def __init__(
-        self, text: str, skeleton: Skeleton, parse: Callable[[Definition], cst.FunctionDef]
+        self, text: str, skeleton: Skeleton, long_strings: list[tuple[int, int]], resume: ir.Resume
     ) -> None:
-        super().__init__(text)
-        self._skeleton, self._parse = skeleton, parse
+        super().__init__(text, long_strings)
+        self._skeleton, self._resume = skeleton, resume
         self._fields: list[str] = []
 
     def module(self, node: cst.Module, changing: frozenset[str]) -> ir.Module:
@@ -292,22 +292,25 @@ class Lowering(ExpressionLowering):
     def _postponed(
         self, function: Definition, decorators: list[ir.Expr], signature: ir.Signature | None
     ) -> ir.FunctionDef:
-        def resumed() -> tuple[ir.Block, ir.Names]:
-            node = self._parse(function)
-            self.cursor.at = code.end
-            if code.signature is None:
-                code.signature = self._signature(node)
-            else:
-                self.cursor.at = function.body - len(":")
-            body, names = self._contents(node, code.signature)
-            body.owner = lowered
-            return body, names
-
         start, name = function.start, function.name
-        code = ir.Code(start, start + len(name), name, signature, resumed)
+        code = ir.Code(start, start + len(name), name, signature, lambda: self._resume(lowered))
         lowered = ir.FunctionDef(0, 0, decorators, code)
         self.cursor.at = function.end
         return lowered
+
+    def resume(
+        self, lowered: ir.FunctionDef, function: Definition, node: cst.FunctionDef
+    ) -> tuple[ir.Block, ir.Names]:
+        """Lower the body of a function that was postponed, and its signature if that was too."""
+        code = lowered.code
+        self.cursor.at = code.end
+        if code.signature is None:
+            code.signature = self._signature(node)
+        else:
+            self.cursor.at = function.body - len(":")
+        body, names = self._contents(node, code.signature)
+        body.owner = lowered
+        return body, names
 
     def _ClassDef(self, node: cst.ClassDef) -> ir.Stmt:
         decorators = self._header(node, "class")

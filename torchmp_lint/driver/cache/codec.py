@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Hashable
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -20,9 +20,18 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes, kind: type[_T]) -> _T:
     """Raises ValueError unless the data has the shape that `kind` declares."""
-    # One Path for each name, since a Path is slow to make and to hash.
-    path_of: Callable[..., Path] = cache(lambda _, name: Path(os.fsdecode(name)))
     try:
-        return msgspec.msgpack.decode(data, type=kind, dec_hook=path_of)
+        return cast("_T", _decoder(cast("Hashable", kind)).decode(data))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(error) from None
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=lambda _, name: _path_of(name))
+
+
+@lru_cache(maxsize=2**16)
+def _path_of(name: bytes) -> Path:
+    """One for each name, since a Path is slow to make and to hash."""
+    return Path(os.fsdecode(name))

@@ -1,5 +1,6 @@
 """Processes, and the things that they do. Each event has an effect."""
 
+from ...diagnostics.outcome import Obstacle
 from .base import Crash, E, Event, Opaque, Process, Unfollowed, effect_of
 from .collectives import (
     Change,
@@ -47,7 +48,6 @@ from .environment import (
 from .launches import (
     FixStartMethod,
     Launch,
-    Obstacle,
     PossibleLaunch,
     SetStartMethod,
     Starts,

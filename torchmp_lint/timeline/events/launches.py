@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from ...diagnostics.finding import Excerpt
+from ...diagnostics.outcome import Obstacle
 from ...settings.launchers import Form, Launcher, Start
 from ..effects import Effect
 from ..path_conditions import Condition
@@ -24,20 +25,6 @@ class Workers(Enum):
     """A flag turns them on."""
     UNKNOWN = auto()
     SOME = auto()
-
-
-class Obstacle(Enum):
-    """Why a launch is not followed. With an earlier one, the analysis got further."""
-
-    GUESSED = "its dataset is not known, so each of the project's dataset classes was tried"
-    TOO_LATE = "it is inside a very large package, and comes late in each program"
-    UNKNOWN_TARGET = "what its workers run is not known"
-    UNKNOWN_START_METHOD = "its start method is not known"
-    UNKNOWN_COUNT = "whether it has workers is not known"
-    NOT_STARTED = "no code is seen to start it, or to iterate over it"
-    UNREACHED = "no program is seen to reach it"
-    UNREADABLE = "its file is not checked"
-    NO_MODEL = "the linter has no model of this call"
 
 
 @dataclass(eq=False, repr=False)

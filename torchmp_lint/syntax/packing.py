@@ -1,0 +1,84 @@
+"""A lowered module as JSON, which is far quicker to read than its text is to parse.
+
+It is one flat list, so that no tree is too deep for it: first a node's fields, then the number of
+its class with their count. Unpacking makes only the classes listed here.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from . import nodes as ir
+
+_COLLECTIONS: tuple[type, ...] = (list, tuple, set, frozenset)
+_NODES = [
+    each for each in vars(ir).values() if isinstance(each, type) and issubclass(each, ir.Node)
+]
+_FIELDS: dict[type, list[str]] = {
+    kind: [each.name for each in fields(kind) if each.init and each.name != "owner"]
+    for kind in (ir.Alias, ir.Names, ir.Block, *_NODES)
+}
+_CLASSES: tuple[type, ...] = (*_COLLECTIONS, ir.Signature, *_FIELDS)
+_NUMBERS = {kind: number for number, kind in enumerate(_CLASSES)}
+_SCALARS = (str, int, bool, float, type(None))
+
+
+def pack(module: ir.Module) -> str:
+    """Only before any postponed body has been parsed."""
+    packed: list[Any] = []
+
+    def add(value: Any) -> None:
+        kind = type(value)
+        if kind in _FIELDS:
+            parts = [getattr(value, name) for name in _FIELDS[kind]]
+        elif kind in _NUMBERS:
+            parts = value
+        else:
+            packed.append(None if callable(value) else {"literal": _literal(value)})
+            return
+        for each in parts:
+            packed.append(each) if type(each) in _SCALARS else add(each)
+        packed.append((_NUMBERS[kind], len(parts)))
+
+    for part in (module.body, module.names, module.changing, module.strings_seen):
+        add(part)
+    return json.dumps(packed, separators=(",", ":"))
+
+
+def _literal(value: object) -> str:
+    return {"Ellipsis": "...", "infj": "1e999j"}.get(repr(value), repr(value))
+
+
+def unpack(text: str, strings_seen: list[tuple[int, int]], resume: ir.Resume) -> ir.Module:
+    stack: list[Any] = []
+    for each in json.loads(text, object_hook=lambda found: ast.literal_eval(found["literal"])):
+        if type(each) is not list:
+            stack.append(each)
+            continue
+        kind, first = _CLASSES[each[0]], len(stack) - each[1]
+        made = kind(stack[first:]) if kind in _COLLECTIONS else kind(*stack[first:])
+        stack[first:] = (made,)
+        for statement in made.statements if kind is ir.Block else ():
+            statement.block = made
+            _adopt(statement, resume)
+    body, names, changing, spans = stack
+    strings_seen += spans
+    return ir.Module(body, names, changing, strings_seen)
+
+
+def _adopt(statement: ir.Stmt, resume: ir.Resume) -> None:
+    if isinstance(statement, ir.FunctionDef):
+        code = statement.code
+        if isinstance(code.contents, tuple) and isinstance(code.body, ir.Block):
+            code.body.owner = statement
+        else:
+            code.contents = partial(resume, statement)
+    elif isinstance(
+        statement, ir.If | ir.While | ir.For | ir.With | ir.Try | ir.Match | ir.ClassDef
+    ):
+        for block in ir.blocks_of(statement):
+            block.owner = statement
