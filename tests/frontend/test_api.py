@@ -1,5 +1,7 @@
 """torchmp_lint.check and torchmp_lint.fix."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +37,18 @@ def test_mistakes_raise_usage_error(project):
         torchmp_lint.check("missing.py")
     with pytest.raises(torchmp_lint.UsageError, match="did you mean fast_start"):
         torchmp_lint.check(".", faststart=True)
+
+
+def test_a_process_that_checks_again_and_again_does_not_grow(race):
+    code = """
+import sys, torchmp_lint
+sizes = []
+for _ in range(12):
+    torchmp_lint.check(".")
+    sizes.append(sys.getallocatedblocks())
+print(max(sizes[6:]) / max(sizes[:6]))
+"""
+    Path("large.py").write_text(
+        "import multiprocessing\n" + "multiprocessing.Pool([[1], [2]])\n" * 600
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", code])) < 1.3

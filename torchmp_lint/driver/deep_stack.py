@@ -14,6 +14,23 @@ _FRAME_SLOTS = 2**18
 _T = TypeVar("_T")
 
 
+class _Heap:
+    """Python does not count what `run` makes old, and so would never collect it by itself."""
+
+    def __init__(self) -> None:
+        self._blocks = 0
+
+    def collect_if_doubled(self) -> None:
+        blocks = sys.getallocatedblocks()
+        if self._blocks and blocks > 2 * self._blocks:
+            gc.collect()
+            self._blocks = sys.getallocatedblocks()
+        self._blocks = self._blocks or blocks
+
+
+_HEAP = _Heap()
+
+
 def run(work: Callable[[], _T]) -> _T:
     results: list[_T] = []
     errors: list[BaseException] = []
@@ -27,6 +44,7 @@ def run(work: Callable[[], _T]) -> _T:
     # CPython 3.11 and later keep frames in small chunks, and map and unmap one whenever a call
     # crosses a chunk's end. One huge frame gets a chunk of twice its size, and leaves half free.
     body.__code__ = body.__code__.replace(co_stacksize=_FRAME_SLOTS)
+    _HEAP.collect_if_doubled()
     limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
     size = threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
