@@ -33,7 +33,7 @@ PARSE = "args = parser.parse_args()\n"
 
 
 def outcome(program, before):
-    made = program(SCRIPT.format(before=before), raw=True, tools=TOOLS, parts_dir___init__="")
+    made = program(SCRIPT.format(before=before), raw=True, tools=TOOLS)
     run = subprocess.run(
         [sys.executable, "main.py"], cwd=made.folder, capture_output=True, text=True, check=False
     )
@@ -44,7 +44,6 @@ def outcome(program, before):
     ("before", "error", "reason"),
     [
         ("from tools import length", "ImportError", "tools.py has no `length`"),
-        ("import parts.old", "ModuleNotFoundError", "there is no module `parts.old`"),
         ("tools.scale(1, 2, 3)", "TypeError", "takes 2 positional arguments and is given 3"),
         ("tools.scale(1, 2, by=3)", "TypeError", "has no parameter `by`"),
         ("tools.setup()", "TypeError", "tools.py:2 raises first"),
@@ -84,8 +83,6 @@ def test_a_run_that_gets_there_keeps_the_finding(program, before):
     assert [each.code for each in report.findings] == ["TMP202"]
 
 
-@pytest.mark.parametrize("module", ["_native", "nms_cuda", "version", "kernels"])
-def test_a_module_that_a_build_makes_is_not_missing(program, module):
-    made = program(SCRIPT.format(before=f"import parts.{module}"), raw=True, parts_dir___init__="")
-    (made.folder / "parts/kernels.pyx").touch()
+def test_a_module_that_is_missing_may_be_built(program):
+    made = program(SCRIPT.format(before="import parts.kernels"), raw=True, parts_dir___init__="")
     assert [each.code for each in made.findings()] == ["TMP202"]

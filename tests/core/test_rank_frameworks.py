@@ -154,3 +154,26 @@ def test_what_prepare_data_sets_is_on_one_rank(program, hook, mark):
 )
 def test_fabric(program, body):
     program(filled(FABRIC, body, 1)).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("test", "marker"),
+    [
+        ("accelerator.distributed_type == accelerate.DistributedType.DEEPSPEED", ""),
+        ("sharded", ""),
+        ("input()", "# expect: TMP601"),
+    ],
+)
+def test_a_program_may_save_on_rank_0_where_its_model_is_not_sharded(program, test, marker):
+    program(f"""
+        import accelerate
+
+        sharded = input()
+        plugin = accelerate.DeepSpeedPlugin() if sharded else None
+        accelerator = accelerate.Accelerator(deepspeed_plugin=plugin)
+        if {test}:
+            accelerator.save_state("out")
+        elif accelerator.is_main_process:
+            accelerator.save_state("out")  {marker}
+        accelerator.wait_for_everyone()
+    """).assert_as_marked()

@@ -111,3 +111,17 @@ def test_a_hook_counts_only_if_its_stage_is_started(program, stage, codes):
             L.Trainer().{stage}(torch.load("model.pt"), datamodule=Data())
     """)
     assert split(made)[0] == codes
+
+
+@pytest.mark.parametrize(
+    ("switch", "other", "codes"),
+    [
+        ("False", "", []),
+        ("input()", "", ["TMP202"]),
+        ("False", "def later():\n    return feed()\nhooks = [later]", ["TMP202"]),
+        ("False", "feeds = [feed]", ["TMP202"]),
+    ],
+)
+def test_a_call_in_a_branch_that_no_script_takes_is_no_use(program, switch, other, codes):
+    script = f"from data import feed\nON = {switch}\n{other}\n{SCRIPT}    if ON:\n        feed()\n"
+    assert split(program(script, data=FEED.format(decorator="")))[0] == codes

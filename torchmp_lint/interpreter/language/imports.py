@@ -16,8 +16,6 @@ from ...timeline.frames import Frame
 from ...timeline.values import Const, External, Kind, Scope, Value, known, objects
 from ..machine import Machine
 
-_IS_BUILT = re.compile(r"^_|version|(?<![a-z])(?:c|cpp|cpu|cuda|cython|ext|gpu|ops?|pb2)(?![a-z])")
-_MAKES_MODULES = re.compile(r"sys\.modules|__path__")
 _MAKES_NAMES = re.compile(
     r"import \*|__getattr__|sys\.modules|\b(?:globals|locals|vars|exec|setattr)\("
 )
@@ -92,7 +90,6 @@ def by_name(m: Machine, name: str) -> Value:
         m.imports.top_names.add(parts[0])
     if len(found) < len(parts):
         m.imports.unresolved.add(name)
-        _note_missing_module(m, name, found)
     if not found:
         if _is_late(m):
             m.emit(Import(name))
@@ -104,21 +101,6 @@ def by_name(m: Machine, name: str) -> Value:
         else:
             module = load(m, found[position]) if position < len(found) else m.unknown()
     return module
-
-
-def _note_missing_module(m: Machine, name: str, found: list[str]) -> None:
-    """Of one of the project's packages, unless it may be built, or is there and not checked."""
-    folder = package_folder(found[-1]) if found and found[-1].endswith(".py") else None
-    if folder is None or name.startswith("."):
-        return
-    part, disk = name.split(".")[len(found)], m.index.workspace.disk
-    package = m.index.modules.outline(Path(found[-1])).code
-    if not (
-        _IS_BUILT.search(part)
-        or _MAKES_MODULES.search(package)
-        or any(disk.probe(os.path.join(folder, part + each)) for each in ("", ".py", ".pyx"))
-    ):
-        m.emit(Crash(f"there is no module `{name}`"))
 
 
 def _submodule(m: Machine, package: Scope, name: str) -> Value | None:

@@ -9,10 +9,23 @@ from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.spreads import live
+from ...syntax import nodes as ir
 from ...timeline.events import Collective, Cuda, Loss, Opaque
 from ...timeline.facts import Spread, State
 from ...timeline.ranks import RANK, WORLD_SIZE
-from ...timeline.values import FALSE, NONE, TRUE, External, Kind, Obj, Value, known, objects
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    External,
+    Kind,
+    Obj,
+    Value,
+    join,
+    known,
+    objects,
+    options,
+)
 from ..registry import ANY_METHOD, attributes, context, function, method
 from ..side_effects import result_is_dropped
 from ..tables.calls import Meaning
@@ -30,6 +43,7 @@ _BY_RANK = {
 }
 _SETTINGS = ("device", "sync_gradients", "state", "mixed_precision", "distributed_type", "scaler")
 _PLUGINS = ("fsdp_plugin", "deepspeed_plugin")
+_BACKEND = (*_PLUGINS, "distributed_type")
 
 
 def build(m: Machine, call: Invocation) -> Obj:
@@ -39,8 +53,10 @@ def build(m: Machine, call: Invocation) -> Obj:
         m.emit(Cuda("chooses its GPU", uses=True))
     groups.join(m)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
-    if any(objects(call.get(None, name)) for name in _PLUGINS):
-        accelerator.state[State.FULLY_SHARDED] = TRUE
+    plugins = [each for name in _PLUGINS for each in options(call.get(None, name))]
+    if any(objects(plugin) for _, plugin in plugins):
+        arms = [(when, TRUE) for when, plugin in plugins if objects(plugin)]
+        accelerator.state[State.FULLY_SHARDED] = join(arms, m.tick()) or TRUE
     # Its handlers of keyword arguments may switch the broadcast of buffers off.
     accelerator.exact = not call.open and call.get(None, "kwargs_handlers") is None
     return accelerator
@@ -112,9 +128,19 @@ def _clip(m: Machine, accelerator: Obj, call: Invocation) -> Value:
 
 @method(Kind.ACCELERATOR, "save_state get_state_dict")
 def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
-    if State.FULLY_SHARDED in accelerator.state:
+    if m.state(accelerator, State.FULLY_SHARDED) and not _is_under_test_of_backend(m):
         groups.hidden_collective(m, call.name, f"`{call.name}` of a sharded model")
     return m.data()
+
+
+def _is_under_test_of_backend(m: Machine) -> bool:
+    """Such code saves in one way with DeepSpeed or FSDP, and in another way without."""
+    tests, statement = [], m.here.frame.statement
+    while statement is not None:
+        if isinstance(statement := statement.block.owner, ir.If):
+            tests.append(statement.test)
+    parts = (each for test in tests for each in ir.walk(test))
+    return any(isinstance(each, ir.Attribute) and each.name in _BACKEND for each in parts)
 
 
 @method(Kind.ACCELERATOR, "main_process_first local_main_process_first")
