@@ -177,3 +177,17 @@ def test_a_program_may_save_on_rank_0_where_its_model_is_not_sharded(program, te
             accelerator.save_state("out")  {marker}
         accelerator.wait_for_everyone()
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("options", "marker"), [("", ""), ("on_step=True", "# expect: TMP603")])
+def test_a_rank_may_skip_a_log_that_syncs_at_the_end_of_the_epoch(program, options, marker):
+    program(f"""
+        import lightning as L
+
+        class Model(L.LightningModule):
+            def validation_step(self, batch):
+                if batch.sum() > 0:  {marker}
+                    self.log("loss", batch.sum(), sync_dist=True, {options})
+
+        L.Trainer(strategy="ddp", devices=2).validate(Model(), DataLoader(torch.load("rows.pt")))
+    """).assert_as_marked()

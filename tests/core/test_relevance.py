@@ -125,3 +125,31 @@ def test_a_hook_counts_only_if_its_stage_is_started(program, stage, codes):
 def test_a_call_in_a_branch_that_no_script_takes_is_no_use(program, switch, other, codes):
     script = f"from data import feed\nON = {switch}\n{other}\n{SCRIPT}    if ON:\n        feed()\n"
     assert split(program(script, data=FEED.format(decorator="")))[0] == codes
+
+
+@pytest.mark.parametrize(
+    ("use", "codes"),
+    [
+        ("nn.Parameter(torch.randn(3) * 0.1)", []),
+        ("torch.randn(3) * 0.1", ["TMP503"]),
+    ],
+)
+def test_a_parameters_first_values_may_be_the_same_in_each_task(program, use, codes):
+    text = DRAWS.format(use=use, task="draw")
+    assert split(program(f"{text}if __name__ == '__main__':\n    test_draws()\n")) == (codes, [])
+
+
+@pytest.mark.parametrize(("sample", "codes"), [("{}", []), ("self.rows.pop()", ["TMP502"])])
+def test_an_endless_constant_has_nothing_to_shard(program, sample, codes):
+    made = program(f"""
+        class Steps(torch.utils.data.IterableDataset):
+            rows = [1, 2]
+
+            def __iter__(self):
+                while True:
+                    yield {sample}
+
+        if __name__ == "__main__":
+            next(iter(DataLoader(Steps(), num_workers=2)))
+    """)
+    assert split(made) == (codes, [])

@@ -104,3 +104,34 @@ def test_pickling_a_pipeline_of_webdataset_takes_its_stages_along(stage):
         "    pytest.raises(pickle.PicklingError, pickle.dumps, made)"
     )
     holds("webdataset", code)
+
+
+@pytest.mark.parametrize(
+    ("hook", "options", "reductions"),
+    [
+        ("validation_step", "", 1),
+        ("test_step", "", 1),
+        ("training_step", "on_step=False, on_epoch=True", 1),
+        ("training_step", "", 3),
+    ],
+)
+def test_when_lightning_syncs_what_is_logged(hook, options, reductions):
+    stage = {"training_step": "fit", "validation_step": "validate", "test_step": "test"}[hook]
+    code = f"""
+import torch
+class Model(it.LightningModule):
+    def configure_model(self):
+        self.layer = torch.nn.Linear(1, 1)
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+    def {hook}(self, batch):
+        self.log("loss", batch, sync_dist=True, batch_size=1, {options})
+        return self.layer(batch).sum()
+quiet = dict(max_epochs=1, logger=False, enable_checkpointing=False, accelerator="cpu")
+trainer = it.Trainer(strategy="ddp", devices=1, **quiet)
+sent = []
+trainer.strategy.reduce = lambda value, *_, **__: sent.append(value) or value
+trainer.{stage}(Model(), torch.utils.data.DataLoader(torch.ones(3)))
+assert sum(each.is_floating_point() for each in sent) == {reductions}, sent
+"""
+    holds("lightning", code, GLOO_SOCKET_IFNAME="lo")

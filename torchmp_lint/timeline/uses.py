@@ -12,6 +12,8 @@ _TESTS = ("is", "is not", "==", "!=", "not")
 _MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
 _SHORTEN = ("itertools.islice", "builtins.zip")
 _PRINT = "builtins.print"
+_PARAMETER = "torch.nn.Parameter"
+_FILLING = (ir.Yield, ir.Constant, ir.Display, ir.DictDisplay)
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
 _ASK_WHICH_PROCESS = (
     "os.getpid",
@@ -131,6 +133,23 @@ def is_only_measured(site: Site, visited: frozenset[str] = frozenset()) -> bool:
             return is_only_measured(site.at(holder), visited)
         case ir.Subscript(value=whole) if whole is site.node:
             return is_only_measured(site.at(holder), visited)
+    return False
+
+
+def makes_parameter(site: Site) -> bool:
+    """Whether the expression, perhaps scaled, is given to `nn.Parameter`."""
+    holder = parent(site)
+    if isinstance(holder, ir.Operation | ir.Argument):
+        return makes_parameter(site.at(holder))
+    return isinstance(holder, ir.Call) and site.frame.library_calls.get(holder) == _PARAMETER
+
+
+def is_endless_filler(code: ir.Code) -> bool:
+    """Whether it ends in `while True: yield {}` or the like, which only keeps a loop going."""
+    match code.body:
+        case ir.Block(statements=[*_, ir.While(test=ir.Constant(), body=body)]):
+            parts = (each for each in ir.walk(body) if isinstance(each, ir.Expr))
+            return all(isinstance(each, _FILLING) for each in parts)
     return False
 
 

@@ -7,7 +7,7 @@ from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
-from ...timeline.events import Opaque
+from ...timeline.events import Collective, Opaque
 from ...timeline.facts import LibraryGlobal, State
 from ...timeline.values import FALSE, NONE, TRUE, Kind, Obj, Value, known
 from ..registry import member, method
@@ -48,8 +48,16 @@ def _log(m: Machine, module: Obj, call: Invocation) -> Value:
     is_for_all = not call.open and call.get(None, "rank_zero_only") in (None, FALSE)
     is_synced = known(call.get(None, "sync_dist")) is True
     if is_synced and is_for_all and call.get(None, "sync_dist_group") is None:
-        groups.hidden_collective(m, "all_reduce", f"`{call.name}` with `sync_dist=True`")
+        name = f"`{call.name}` with `sync_dist=True`"
+        m.emit(Collective("all_reduce", name, is_deferred=_waits_for_epoch_end(m, call)))
     return NONE
+
+
+def _waits_for_epoch_end(m: Machine, call: Invocation) -> bool:
+    hooks, on_step = {code.name for code, _ in m.here.active}, call.get(None, "on_step")
+    if hooks.isdisjoint(("validation_step", "test_step")):
+        return "training_step" in hooks and on_step == FALSE
+    return on_step in (None, FALSE)
 
 
 @method(Kind.TRAINER, "save_checkpoint")

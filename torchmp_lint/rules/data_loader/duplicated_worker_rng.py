@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
 from ...timeline.facts import GlobalGenerator, State
+from ...timeline.frames import Site
 from ...timeline.happens_before import are_several
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
-from ...timeline.uses import asks_which_process, is_only_measured
+from ...timeline.uses import asks_which_process, is_only_measured, makes_parameter
 from ...timeline.values import Bound, Obj
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
@@ -40,8 +41,9 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
-    global generators of its own workers. The numbers only probe a shape. Workers that share a seed
-    are given different work, as trials are. Workers shuffle a stream alike in order to split it.
+    global generators of its own workers. The numbers only probe a shape, or are a parameter's first
+    values. Workers that share a seed are given different work, as trials are. Workers shuffle a
+    stream alike in order to split it.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -58,7 +60,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
             else:
                 is_repeated = _is_copied(timeline, draw, launch)
             # Ranks are often meant to draw alike, and their libraries seed them so.
-            if is_repeated and not launch.launcher.ranks and not is_only_measured(draw.site):
+            if is_repeated and not launch.launcher.ranks and not _is_harmless(draw.site):
                 first[child, draw.source] = draw
     for (child, source), draw in first.items():
         assert child.launch is not None
@@ -102,6 +104,10 @@ def _is_common_order(draw: Draw) -> bool:
     target = draw.process.target
     is_stream = isinstance(target, Bound) and target.function.code.name == "__iter__"
     return draw.permutes and is_stream and bool(draw.process.all(WorkerInfo))
+
+
+def _is_harmless(site: Site) -> bool:
+    return is_only_measured(site) or makes_parameter(site)
 
 
 def _is_remade(timeline: Timeline, draw: Draw) -> bool:

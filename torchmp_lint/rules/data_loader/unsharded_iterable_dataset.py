@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Wait, WorkerInfo
 from ...timeline.timeline import Timeline
+from ...timeline.uses import is_endless_filler
 from ...timeline.values import NONE, Bound
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, started
@@ -37,8 +38,8 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
-    and random, or it comes from a queue or from another library's iterable, which may shard
-    it. Using such a library to build each sample does not count.
+    and random or constant, or it comes from a queue or from another library's iterable, which may
+    shard it. Using such a library to build each sample does not count.
     """
     for child, launch in timeline.workers:
         target = child.target
@@ -52,6 +53,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
             target.function.code.name != "__iter__"
             or child.reads_foreign_stream
             or not launch.handle.exact
+            or is_endless_filler(target.function.code)
         ):
             continue
         random_stream = any(loop.is_while for draw in child.all(Draw) for loop in draw.own_loops)

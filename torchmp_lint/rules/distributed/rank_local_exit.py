@@ -44,7 +44,8 @@ def rank_local_exit(timeline: Timeline) -> Iterator[Violation]:
 
     The value comes from a collective, from synced gradients or from unresolved code; the rank
     raises or exits with a non-zero status, on which the launcher ends the job; nothing that it
-    skips communicates; the program uses DDP's `join()`.
+    skips communicates; the program uses DDP's `join()`. Skipping a Lightning `log` that syncs only
+    at the end of the epoch is a near miss, since a rank would have to skip it in every step.
     """
     for job in timeline.jobs:
         for parting in () if job.group.allows_uneven_inputs else job.group.partings:
@@ -115,6 +116,6 @@ def _violation(
         ],
         "when the ranks decide differently: a timeout or an abort, then or at a later collective",
         "test a value that all ranks have: `all_reduce` the flag, or broadcast it from rank 0.",
-        near_miss=is_doubtful,
+        near_miss=is_doubtful or collective.is_deferred,
         about=frozenset({parting}),
     )

@@ -53,6 +53,8 @@ class Collective(Event):
     """The rank that a broadcast sends from, if it is known."""
     replica: Obj | None = None
     """The wrapper that makes it."""
+    is_deferred: bool = False
+    """Whether it is made once at the end of the epoch, if any step has asked for it."""
     is_last_resort: bool = False
     """Whether it is in a handler that raises again, so that the job ends in any case."""
 
