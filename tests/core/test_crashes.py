@@ -8,11 +8,9 @@ import pytest
 import torchmp_lint
 
 SCRIPT = """
-import argparse, multiprocessing, sys
+import contextlib, multiprocessing, sys
 import tools
 
-parser = argparse.ArgumentParser()
-parser.add_argument("--batch-size", default=1)
 {before}
 multiprocessing.get_context("fork").Pool(1).map(lambda n: n, [1])
 """
@@ -24,12 +22,10 @@ def unless(skip):
         if skip > 0:
             return
     scale(1)
-def extend(parser): parser.add_argument(*"--size".split())
 def configured(cls): return lambda value: cls(value, 2)
 class Model:
     def __init__(self, width, depth): ...
 """
-PARSE = "args = parser.parse_args()\n"
 
 
 def outcome(program, before):
@@ -48,7 +44,6 @@ def outcome(program, before):
         ("tools.scale(1, 2, by=3)", "TypeError", "has no parameter `by`"),
         ("tools.setup()", "TypeError", "tools.py:2 raises first"),
         ("tools.Model(1)", "TypeError", "is not given its parameter `depth`"),
-        (f"{PARSE}print(args.batchsize)", "AttributeError", "has no option `batchsize`"),
     ],
 )
 def test_a_bug_that_always_comes_first_is_named(program, before, error, reason):
@@ -67,14 +62,17 @@ def test_a_bug_that_always_comes_first_is_named(program, before, error, reason):
         "tools.unless(len(sys.argv))",
         "try:\n    from tools import length\nexcept ImportError:\n    pass",
         "tools.length = 1\nfrom tools import length",
+        "setattr(tools, 'LENGTH'.swapcase(), 1)\nfrom tools import length",
         "tools.scale(*sys.argv, 2)",
+        "tools.scale.__defaults__ = (2,)\ntools.scale(1)",
+        "async def later(): tools.setup()\nlater().close()",
+        "class Mixed(dict, tools.Model): ...\nMixed(a=1)",
+        "class Made(tools.Model):\n    def __new__(cls, width): ...\nMade(1)",
+        "def floor(): ...\nfrom math import *\nfloor(1)",
+        "@contextlib.contextmanager\ndef quiet():\n    try: yield\n    except TypeError: pass\n"
+        "@quiet()\ndef start(): tools.setup()\nstart()",
         "[tools.scale, print][len(sys.argv)](1)",
         "@tools.configured\nclass Small(tools.Model): ...\nSmall(1)",
-        f"{PARSE}print(args.batch_size, getattr(args, 'size', 1))",
-        f"tools.extend(parser)\n{PARSE}print(args.size)",
-        f"{PARSE}vars(args).update(dict.fromkeys('size'.split()))\nprint(args.size)",
-        f"{PARSE}args.__dict__ = dict(size=1)\nprint(args.size)",
-        f"{PARSE}setattr(args, 'SIZE'.swapcase(), 1)\nprint(args.size)",
     ],
 )
 def test_a_run_that_gets_there_keeps_the_finding(program, before):

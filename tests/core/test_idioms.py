@@ -413,3 +413,16 @@ def test_function_that_is_awaited_in_a_thread(program):
         torch.ones(1).cuda()
         mp.get_context("fork").Process(target=lambda: asyncio.run(work())).start()  # expect: TMP102
     """).assert_as_marked()
+
+
+def test_a_number_of_a_range_is_not_none(program):
+    program("""
+        def make(index=None):
+            if index is None:
+                with mp.Pool(2) as pool:
+                    return pool.map(make, range(9))
+            return index
+
+        if __name__ == "__main__":
+            make()
+    """).assert_as_marked()

@@ -37,9 +37,11 @@ def test_annotation_is_kept(sending):
     sending("send(op)", "op: object = lambda x: x\n").assert_fixed_to("op: object = _op")
 
 
-def test_lambda_next_to_a_keyword_is_no_internal_error(sending):
-    made = sending("send(pick())", "def pick():\n    return(lambda x: x)\n")
-    assert [each.code for each in made.findings()] in (["TMP001"], ["TMP202"])
+@pytest.mark.parametrize("line", ["", "assert(1 if pick else 'if(')"])
+def test_a_keyword_may_stand_next_to_a_bracket(sending, line):
+    made = sending("send(pick())", f"def pick():\n    {line}\n    return(lambda x: x)\n")
+    (finding,) = made.findings()
+    assert finding.trace[0].calls[-1].text == "lambda x: x"
 
 
 def test_name_is_never_one_that_a_class_mangles(sending):

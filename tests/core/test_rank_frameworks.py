@@ -160,6 +160,11 @@ def test_fabric(program, body):
     ("test", "marker"),
     [
         ("accelerator.distributed_type == accelerate.DistributedType.DEEPSPEED", ""),
+        (
+            "accelerator.distributed_type != accelerate.DistributedType.DEEPSPEED",
+            "# expect: TMP601",
+        ),
+        ("accelerator.distributed_type == accelerate.DistributedType.FSDP", "# expect: TMP601"),
         ("sharded", ""),
         ("input()", "# expect: TMP601"),
     ],
@@ -179,8 +184,15 @@ def test_a_program_may_save_on_rank_0_where_its_model_is_not_sharded(program, te
     """).assert_as_marked()
 
 
-@pytest.mark.parametrize(("options", "marker"), [("", ""), ("on_step=True", "# expect: TMP603")])
-def test_a_rank_may_skip_a_log_that_syncs_at_the_end_of_the_epoch(program, options, marker):
+@pytest.mark.parametrize(
+    ("options", "then", "marker"),
+    [
+        ("", "", ""),
+        ("on_step=True", "", "# expect: TMP603"),
+        ("", "self.all_gather(batch)", "# expect: TMP603"),
+    ],
+)
+def test_a_rank_may_skip_a_log_that_syncs_at_the_end_of_the_epoch(program, options, then, marker):
     program(f"""
         import lightning as L
 
@@ -188,6 +200,7 @@ def test_a_rank_may_skip_a_log_that_syncs_at_the_end_of_the_epoch(program, optio
             def validation_step(self, batch):
                 if batch.sum() > 0:  {marker}
                     self.log("loss", batch.sum(), sync_dist=True, {options})
+                    {then}
 
         L.Trainer(strategy="ddp", devices=2).validate(Model(), DataLoader(torch.load("rows.pt")))
     """).assert_as_marked()

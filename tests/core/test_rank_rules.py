@@ -684,14 +684,3 @@ def test_a_librarys_variable_may_be_none(job):
         announce()
         """)
     assert "TMP601" not in [each.code for each in made.findings()]
-
-
-@pytest.mark.parametrize(("rows", "marker"), [("part", ""), ("parts", "# expect: TMP608")])
-def test_a_loop_over_datasets_is_not_one_over_epochs(job, rows, marker):
-    job(f"""
-        model, parts = DDP(nn.Linear(2, 1)), torch.load("parts.pt")
-        for part in parts:
-            sampler = DistributedSampler({rows})  {marker}
-            for batch in DataLoader({rows}, sampler=sampler):
-                model(batch).sum().backward()
-    """).assert_as_marked()

@@ -89,7 +89,12 @@ def test_a_use_that_is_commented_out_is_none(program):
 
 @pytest.mark.parametrize(
     ("script", "codes"),
-    [("", []), ("import data\n", ["TMP202"]), ("name = 'parts.data'\n", ["TMP202"])],
+    [
+        ("", []),
+        ("import data\n", ["TMP202"]),
+        ("name = 'parts.data'\n", ["TMP202"]),
+        ("__import__(input())\n", ["TMP202"]),
+    ],
 )
 def test_a_file_that_only_uses_itself_gives_a_near_miss(program, script, codes):
     made = program(script + SCRIPT, data=FEED.format(decorator="") + "feeds = [feed]\n")
@@ -114,38 +119,30 @@ def test_a_hook_counts_only_if_its_stage_is_started(program, stage, codes):
 
 
 @pytest.mark.parametrize(
-    ("switch", "other", "codes"),
-    [
-        ("False", "", []),
-        ("input()", "", ["TMP202"]),
-        ("False", "def later():\n    return feed()\nhooks = [later]", ["TMP202"]),
-        ("False", "feeds = [feed]", ["TMP202"]),
-    ],
+    ("use", "codes"), [("Net()", []), ("nn.Parameter(torch.randn(3))", ["TMP503"])]
 )
-def test_a_call_in_a_branch_that_no_script_takes_is_no_use(program, switch, other, codes):
-    script = f"from data import feed\nON = {switch}\n{other}\n{SCRIPT}    if ON:\n        feed()\n"
-    assert split(program(script, data=FEED.format(decorator="")))[0] == codes
-
-
-@pytest.mark.parametrize(
-    ("use", "codes"),
-    [
-        ("nn.Parameter(torch.randn(3) * 0.1)", []),
-        ("torch.randn(3) * 0.1", ["TMP503"]),
-    ],
-)
-def test_a_parameters_first_values_may_be_the_same_in_each_task(program, use, codes):
-    text = DRAWS.format(use=use, task="draw")
+def test_the_first_values_of_a_models_parameter_may_be_the_same_in_each_task(program, use, codes):
+    net = "class Net(nn.Module):\n    def __init__(self):\n"
+    net += "        self.scale = nn.Parameter(torch.randn(3) * 0.1)\n"
+    text = net + DRAWS.format(use=use, task="draw")
     assert split(program(f"{text}if __name__ == '__main__':\n    test_draws()\n")) == (codes, [])
 
 
-@pytest.mark.parametrize(("sample", "codes"), [("{}", []), ("self.rows.pop()", ["TMP502"])])
-def test_an_endless_constant_has_nothing_to_shard(program, sample, codes):
+@pytest.mark.parametrize(
+    ("first", "sample", "codes"),
+    [
+        ("", "{}", []),
+        ("", "self.rows.pop()", ["TMP502"]),
+        ("yield from self.rows", "0", ["TMP502"]),
+    ],
+)
+def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes):
     made = program(f"""
         class Steps(torch.utils.data.IterableDataset):
             rows = [1, 2]
 
             def __iter__(self):
+                {first}
                 while True:
                     yield {sample}
 

@@ -101,3 +101,21 @@ def test_writable_only_if_a_receiver_can_see_the_write(sender, lines, writable):
     text = sender(start + textwrap.indent(lines, "    ")).fix()
     assert SHARE in text
     assert ("writable=True" in text) == writable
+
+
+@pytest.mark.parametrize(
+    ("state", "codes"), [("cloudpickle.dumps(self.inner)", []), ("self.inner", ["TMP401"])]
+)
+def test_a_wrapper_that_makes_bytes_sends_a_copy(sender, state, codes):
+    wrapper = f"""
+        import cloudpickle
+
+        class Wrapper:
+            def __init__(self, inner):
+                self.inner = inner
+
+            def __getstate__(self):
+                return {state}
+    """
+    made = sender("mp.Process(target=print, args=(Wrapper(net),)).start()", wrapper)
+    assert [each.code for each in made.findings()] == codes

@@ -15,7 +15,8 @@ from torchmp_lint.syntax.parsing import recalled
 EVERY_FORM = '''
 from . import a as b
 from c import *
-literals = b"\\xff", ..., 2j, 1e999j, 1e999, 0x1_0000_0000_0000_0000, "\\ud800", None, True, """
+literals = b"\\xff", ..., 2j, 1e999j, 1e999, 0x1_0000_0000_0000_0000, None, True
+strings = "\\ud83d\\ude00", """
 """
 table = {**b, 1: [each for each in b if each] if False else (n := -b[1:, ::2])}
 call = lambda x, *y, z=print(f"{b!r:>{b}}"): (yield x)

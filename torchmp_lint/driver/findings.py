@@ -46,7 +46,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         for each in result.findings:
             grouped.setdefault((each.code, each.location), []).append((each, result.program))
     found: list[tuple[Finding, list[Program]]] = []
-    relevance = Relevance(survey.index, survey.results)
+    relevance = Relevance(survey.index)
     for group in grouped.values():
         group = [each for each in group if not each[0].near_miss] or group
         group.sort(key=lambda each: each[0].severity is not Severity.ERROR)

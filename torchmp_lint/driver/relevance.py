@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
 from ..diagnostics.finding import Finding, Severity
 from ..index.entry_points import Program, has_main_guard
-from ..index.modules import TOP_LEVEL, CodeId
+from ..index.modules import TOP_LEVEL
 from ..index.project import Index
 from ..syntax.outline import Outline
-from .results import Result
 
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
@@ -20,16 +18,17 @@ _TEST = re.compile(r"test(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", re.MULTILINE)
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
+_LOADS_ANY_FILE = r"(?:import_module|__import__)\((?!['\"][\w.]+['\"][,)])|spec_from_file|runpy"
 _STAGES = {
-    "test_dataloader": r"\.test\b|CLI\b|(?<!def )test_dataloader",
-    "predict_dataloader": r"\.predict\b|CLI\b|(?<!def )predict_dataloader",
+    f"{stage}_dataloader": rf"\.{stage}\b|CLI\b|(?<!def ){stage}_dataloader|getattr\(.*\)\("
+    for stage in ("test", "predict")
 }
 """The hooks of Lightning's optional stages, each with what may lead to it."""
 
 
 class Relevance:
-    def __init__(self, index: Index, results: list[Result]) -> None:
-        self._index, self._results = index, results
+    def __init__(self, index: Index) -> None:
+        self._index = index
         self._unused = cache(self._unused_part)
 
     def reason_to_doubt(self, finding: Finding, programs: list[Program]) -> str:
@@ -57,25 +56,11 @@ class Relevance:
         if _is_registered(own, name) or self._index.commands.mentions(name):
             return ""
         word = rf"\b{re.escape(name)}\b|getattr\(\s*(?:\w+\.)*{re.escape(path.stem)}\b"
-        if program.owner is None and self._has_only_dead_calls(name, word):
-            return name
         if self._others(own, word):
             return ""
         if len(re.findall(word, own.text)) <= 1:
             return name
         return path.name if self._is_orphan(path) else ""
-
-    def _has_only_dead_calls(self, name: str, word: str) -> bool:
-        """Whether scripts have run all the code that names the function, and none came to it."""
-        places = []
-        for path, outline, at in self._matches(word):
-            is_import = any(each.start <= at < each.end for each in outline.imports)
-            if not is_import and outline.function_at(at) is None:
-                around = (each.start for each in outline.functions if each.start < at < each.end)
-                is_call = outline.text.startswith(f"{name}(", at)
-                places.append(is_call and CodeId(path, next(around, TOP_LEVEL)) in self._run)
-        own = (CodeId(path, at) for path, _, at in self._matches(word))
-        return bool(places) and all(places) and self._run.isdisjoint(own)
 
     def _is_orphan(self, path: Path) -> bool:
         own = self._index.modules.outline(path)
@@ -85,34 +70,30 @@ class Relevance:
             or has_main_guard(own.text)
             or "__all__" in own.text
             or self._index.commands.mentions(path.stem)
+            or self._others(own, _LOADS_ANY_FILE)
             or self._others(own, rf"""['"](?:[\w./]*[./])?{re.escape(path.stem)}\b""")
             or any(_is_registered(own, each.name) for each in own.definitions if not each.parent)
         )
 
     def _others(self, own: Outline | None, pattern: str) -> bool:
         """Whether another file has this in its code or its strings."""
-        return any(outline is not own for _, outline, _ in self._matches(pattern))
-
-    def _matches(self, pattern: str) -> Iterator[tuple[Path, Outline, int]]:
-        """Lines that are commented out do not count."""
-        for path in self._index.workspace.files:
-            outline = self._index.modules.outline(path)
-            code = outline.code
-            for at in (each.start() for each in re.finditer(pattern, code)):
-                if not code[code.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#"):
-                    yield path, outline, at
-
-    @cached_property
-    def _run(self) -> frozenset[CodeId]:
-        """By the scripts whose analysis is complete, so that what they pass by is dead."""
-        scripts = (each for each in self._results if each.program.offset == TOP_LEVEL)
-        return frozenset().union(*(each.reached for each in scripts if not each.cut_short))
+        outlines = map(self._index.modules.outline, self._index.workspace.files)
+        return any(
+            not _is_commented_out(each.code, match.start())
+            for each in outlines
+            if each is not own
+            for match in re.finditer(pattern, each.code)
+        )
 
     @cached_property
     def _is_application(self) -> bool:
         """A project without a script is a library, and its callers are elsewhere."""
         files = self._index.workspace.files
         return any(has_main_guard(self._index.modules.outline(each).code) for each in files)
+
+
+def _is_commented_out(code: str, at: int) -> bool:
+    return code[code.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#")
 
 
 def _is_registered(outline: Outline, name: str) -> bool:

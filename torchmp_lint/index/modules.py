@@ -46,7 +46,9 @@ class Modules:
         self._units = cast(
             "dict[tuple[Path, bytes], Unit | UnreadableError]", workspace.cache.setdefault(Unit, {})
         )
-        self._outlines = cast("dict[bytes, Outline]", workspace.cache.setdefault(Outline, {}))
+        self._outlines = cast(
+            "dict[tuple[str, bytes], Outline]", workspace.cache.setdefault(Outline, {})
+        )
         self.outline = cache(self._outline)
         self.recall_for: Callable[[Path], Recall] = lambda _: NO_RECALL
 
@@ -56,9 +58,9 @@ class Modules:
             source = self.workspace.load(path)
         except UnreadableError:
             return Outline("")
-        if source.data not in self._outlines:
-            self._outlines[source.data] = Outline(source.code, self.recall_for(path))
-        return self._outlines[source.data]
+        if (key := (path.suffix, source.data)) not in self._outlines:
+            self._outlines[key] = Outline(source.code, self.recall_for(path))
+        return self._outlines[key]
 
     def is_surely_valid(self, path: Path) -> bool:
         outline = self.outline(path)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ..timeline.events import Assignment, DatasetChange, GlobalRead, Process, Share
-from ..timeline.facts import Assigned, Item, State, Tag, Whole
+from ..timeline.facts import Assigned, Item, State, Whole
 from ..timeline.values import (
     Class,
     Const,
@@ -72,7 +72,6 @@ def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> Non
         m.set_attribute(owner, name, namespace.items[name])
     else:
         forget_choices(m, owner, owner.attrs)
-        m.store.update(owner, tag=None if owner.tag is Tag.PARSED else owner.tag)
         changed(m, owner, Whole.PERHAPS)
 
 

@@ -34,6 +34,7 @@ _NEVER_PICKLED = (
     Kind.THREAD_POOL,
     Kind.MANAGER,
 )
+_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK, Kind.REMOTE)
 
 
@@ -72,6 +73,8 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
                 value.tag is not Tag.ARRAY
             )
             custom = custom or pickles_itself(value)
+        if custom and (value in found.serialised or _serialises(value)):
+            found.serialised.update(inner := list(inner))
         pending += [(each, custom) for each in inner]
     return found
 
@@ -116,8 +119,18 @@ def _contents(value: Obj) -> Iterator[Value]:
 def pickles_itself(value: Obj) -> bool:
     if value.cls is None:
         return value.kind is Kind.UNKNOWN and value.tag is not Tag.TRANSPARENT
-    hooks = ("__getstate__", "__reduce__", "__reduce_ex__")
-    return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in hooks)
+    return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in _HOOKS)
+
+
+def _serialises(value: Value) -> bool:
+    """Whether it is pickled as what some `dumps` makes of it."""
+    cls = value.cls if isinstance(value, Obj) else None
+    return cls is not None and any(
+        isinstance(node, ir.Attribute) and node.name == "dumps"
+        for hook in map(cls.find, _HOOKS)
+        if isinstance(hook, Function)
+        for node in ir.walk(hook.code)
+    )
 
 
 def _captured(definition: Function | Class) -> list[Value]:

@@ -14,7 +14,7 @@ from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
 from . import threads
 from .processes import channels, launching
-from .python import files, flags, paths
+from .python import files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
 from .side_effects import note_method, result_is_dropped
 from .tables import torch_api as api
@@ -220,8 +220,6 @@ def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
         if name == "data" and State.DEVICE in owner.state:
             detached.state[State.DEVICE] = owner.state[State.DEVICE]
         return m.store.remember(owner, owner.attrs, name, detached)
-    if owner.tag is Tag.PARSED:
-        flags.note_missing_option(m, owner, name)
     if owner.maker in (lightning_ranks.FABRIC, lightning_ranks.STRATEGY):
         return lightning_ranks.attribute(m, owner, name)
     return devices.is_on_cuda(m, owner) if name == "is_cuda" else None

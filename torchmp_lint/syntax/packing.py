@@ -46,7 +46,7 @@ def pack(module: ir.Module) -> str:
 
     for part in (module.body, module.names, module.changing, module.strings_seen):
         add(part)
-    return json.dumps(packed, separators=(",", ":"))
+    return json.dumps(packed, separators=(",", ":"), ensure_ascii=False)
 
 
 def _literal(value: object) -> str:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from ..source.tokens import masked
 from . import nodes as ir
 from .errors import LateParseError, ParseError
 from .limits import first_excess
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
     from .statements import Lowering
 
+_KEYWORD_AT_BRACKET = re.compile(rf"\b(?:{'|'.join(keyword.kwlist)})(?=\()")
 _MARGIN = re.compile(r"\n[ \t]*")
 
 
@@ -112,10 +116,12 @@ def _parsed(code: str) -> libcst.Module:
     except libcst.ParserSyntaxError as error:
         offset = _offset(code, error.raw_line, error.raw_column)
         raise ParseError("it is not valid Python 3", offset) from None
-    except (SyntaxError, libcst.CSTValidationError, libcst.CSTLogicError) as error:
-        raise ParseError(f"it is not valid Python 3: {error}", 0) from None
-    except TypeError:  # libcst's own fault, on `return(lambda: 1)`.
-        raise ParseError("libcst fails on it; is a keyword next to `(lambda`?", 0) from None
+    except (SyntaxError, TypeError, libcst.CSTValidationError, libcst.CSTLogicError) as error:
+        # It wants a space that Python does not, as in `assert(a if b else c)`.
+        cuts = [each.end() for each in _KEYWORD_AT_BRACKET.finditer(masked(code))]
+        if not cuts:
+            raise ParseError(f"it is not valid Python 3: {error}", 0) from None
+        return _parsed(" ".join(code[start:end] for start, end in pairwise((0, *cuts, None))))
 
 
 def _offset(code: str, line: int, column: int) -> int:

@@ -10,8 +10,9 @@ from collections.abc import Iterable
 
 from ..syntax import nodes as ir
 from .events import Crash, Process
+from .facts import Trait
 from .frames import Site
-from .values import Bound, Choice, Class, Function
+from .values import Bound, Class, Function
 
 _CONDITIONAL = (ir.Conditional, ir.Boolean, ir.Comprehension, ir.Assert)
 
@@ -21,6 +22,7 @@ def crash_before(places: Iterable[tuple[Process, Site]]) -> Crash | None:
         crash
         for process, site in places
         for crash in process.all(Crash)
+        if not site.stack()[0].unit.source.is_notebook  # Its later cells can still be run.
         if _dominates(crash.site.stack(), site.stack())
     )
     return next(found, None)
@@ -55,8 +57,6 @@ def _unconditional(site: Site) -> ir.Stmt | None:
 def _has_one_meaning(site: Site) -> bool:
     """A library may or may not call what it is given, and a choice may be something else."""
     frame, node = site.frame, site.node
-    if isinstance(node, ir.Attribute):
-        return not any(isinstance(v, Choice) for each, v in frame.seen if each is node.value)
     callees = [callee for each, callee, _ in frame.calls if each is node]
     return isinstance(node, ir.Import | ir.ImportFrom) or (
         len(callees) == 1 and isinstance(callees[0], Function | Bound | Class)
@@ -69,9 +69,16 @@ def _is_in_every_call(site: Site) -> bool:
     return (
         statement is not None
         and statement.block is body
-        and not (function and function.code.names.yields)
+        and (function is None or _runs_when_called(function))
         and not any(
             isinstance(each, ir.Jump) and each.kind == "return" and each.end <= statement.start
             for each in ir.walk(body, into_functions=False)
         )
     )
+
+
+def _runs_when_called(function: Function) -> bool:
+    """A generator or a coroutine waits, and an unknown decorator may catch what is raised."""
+    code, text = function.code, function.scope.unit.source.code
+    is_async = "async" in text[text.rfind("\n", 0, code.start) + 1 : code.start]
+    return not (code.names.yields or is_async or Trait.OTHER_SIGNATURE in function.traits)

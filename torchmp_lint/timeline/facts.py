@@ -17,8 +17,6 @@ class Tag(_Key):
     SET = auto()
     """Its kind is that of a list."""
     SLICE = auto()
-    PARSED = auto()
-    """An argparse namespace, all of whose options have been seen."""
     KEYWORDS = auto()
     """The dictionary that a call makes for `**kwargs`."""
     CONFIGURATION = auto()

@@ -145,12 +145,11 @@ def makes_parameter(site: Site) -> bool:
 
 
 def is_endless_filler(code: ir.Code) -> bool:
-    """Whether it ends in `while True: yield {}` or the like, which only keeps a loop going."""
-    match code.body:
-        case ir.Block(statements=[*_, ir.While(test=ir.Constant(), body=body)]):
-            parts = (each for each in ir.walk(body) if isinstance(each, ir.Expr))
-            return all(isinstance(each, _FILLING) for each in parts)
-    return False
+    """Whether it is `while True: yield {}` or the like, which only keeps a loop going."""
+    nodes = list(ir.walk(code.body))
+    return any(isinstance(each, ir.While) for each in nodes) and all(
+        isinstance(each, _FILLING) for each in nodes if isinstance(each, ir.Expr)
+    )
 
 
 def may_read_entry(site: Site, key: object) -> bool:

@@ -10,7 +10,7 @@ from ...syntax import nodes as ir
 from ...timeline.events import Crash, Unfollowed
 from ...timeline.facts import Tag, Trait
 from ...timeline.frames import Frame
-from ...timeline.values import NONE, Const, Function, Kind, Obj, Scope, Value, join, objects
+from ...timeline.values import NONE, Class, Const, Function, Kind, Obj, Scope, Value, join, objects
 from .. import heap
 from ..control import Exit
 from ..invocation import Invocation, mismatch
@@ -173,17 +173,30 @@ def _bind(m: Machine, function: Function, given: Invocation, scope: Scope) -> bo
 def _note_mismatch(
     m: Machine, function: Function, given: Invocation, receiver: Value | None
 ) -> None:
-    """Only of a call that is written out, and that no decorator of a class can have changed."""
+    """Only of a call that is written out, and whose function is surely the one that runs."""
     call = m.here.node
     classes = receiver.cls.mro if isinstance(receiver, Obj) and receiver.cls else ()
     if (
         isinstance(call, ir.Call)
         and [each for each, _ in given.written] == call.args != []
         and not any(each.stars for each in call.args)
-        and not any(each.node and each.node.decorators for each in classes)
+        and function.members is None
+        and all(map(_is_ordinary, classes))
+        and not any(each.names == ("*",) for each in m.here.frame.unit.outline.imports)
         and (reason := mismatch(function, given))
     ):
         m.emit(Crash(reason))
+
+
+def _is_ordinary(cls: Class) -> bool:
+    """Whether nothing but its own methods and those of one base can answer a call."""
+    return (
+        cls.node is not None
+        and not cls.node.decorators
+        and [each.keyword for each in cls.node.bases] in ([], [None])
+        and cls.attrs.keys().isdisjoint(("__new__", "__init_subclass__"))
+        and cls.instance_kind in (Kind.INSTANCE, Kind.MODEL, Kind.DATASET)
+    )
 
 
 def _default(m: Machine, default: Value | None, may_be_given: bool) -> Value:

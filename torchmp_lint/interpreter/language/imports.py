@@ -155,8 +155,14 @@ def _note_missing_names(m: Machine, node: ir.ImportFrom, module: Scope) -> None:
             and not has_word(unit.outline.code, name)
             and not _MAKES_NAMES.search(unit.outline.code)
             and not name.startswith("__")
+            and not _may_be_given_names(m, module)
         ):
             m.emit(Crash(f"{unit.path.name} has no `{name}`"), m.site.at(node))
+
+
+def _may_be_given_names(m: Machine, module: Scope) -> bool:
+    """Whether any code has had the module itself in hand, as `setattr` would need."""
+    return any(value is module for frame in m.frames for _, value in frame.seen)
 
 
 def _everything(m: Machine, module: Value) -> dict[str, Value]:

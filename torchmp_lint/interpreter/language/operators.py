@@ -72,6 +72,7 @@ _NORMAL = {
     "in": ("in", False),
     "not in": ("in", True),
 }
+_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER)
 _OLDEST_PYTHON = (3, 10)
 _LARGE = 2**40
 
@@ -252,7 +253,7 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return _certain(COMPARISONS[op](value.value, operand))
         except TypeError:
             return _either(Subject(m.tick()))
-    if operand is None and isinstance(value, Obj) and value.tag is Tag.NEVER_NONE and op == "==":
+    if operand is None and isinstance(value, Obj) and value.tag in _NEVER_NONE and op == "==":
         return _certain(False)
     choices = value.choices if isinstance(value, Subject) and op in ("==", "in") else ()
     with suppress(TypeError):

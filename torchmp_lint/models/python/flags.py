@@ -13,8 +13,6 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.symbols import flag
-from ...syntax import nodes as ir
-from ...timeline.events import Crash, Unfollowed
 from ...timeline.facts import EnvironmentVariable, LibraryGlobal, ProcessState, Tag, Trait, Whole
 from ...timeline.path_conditions import Subject, truth_of
 from ...timeline.ranks import RANK
@@ -26,7 +24,6 @@ from ...timeline.values import (
     Flag,
     Function,
     Kind,
-    Method,
     Obj,
     Value,
     computed,
@@ -42,7 +39,6 @@ from ..tables.torch_api import THREAD_VARIABLES
 from . import paths
 
 _SWITCHES = {"store_true": False, "store_false": True}
-_ADDING = ("add_argument", "add_argument_group", "add_mutually_exclusive_group")
 _MAX_PATH = 4096
 
 
@@ -65,7 +61,6 @@ def _value(m: Machine, option: Invocation, default: Value | None) -> Value:
 @function(Meaning.PARSER)
 def _parser(m: Machine, call: Invocation) -> Value:
     parser = m.new(Kind.PARSER)
-    parser.exact = call.name == "argparse.ArgumentParser" and "parents" not in call.kwargs
     for parent in leaves(m, [call.get(None, "parents") or NONE]):
         parser.items.update(parent.items)
     return parser
@@ -76,10 +71,7 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
     default, action = call.get(None, "default"), known(call.get(None, "action"))
     if default is None and action in _SWITCHES:
         default = Const(_SWITCHES[action])
-    name, is_custom = _destination(call), "action" in call.kwargs and action is None
-    if name is None or call.open or is_custom:
-        m.store.update(parser, exact=False)
-    if name is not None:
+    if (name := _destination(call)) is not None:
         is_rank = not RANK_FLAGS.isdisjoint(map(known, call.args))
         value = known_by_rank(m, RANK) if is_rank else _value(m, call, default)
         if isinstance(value, Obj) and not is_rank:
@@ -123,8 +115,7 @@ def _set_defaults(m: Machine, parser: Obj, call: Invocation) -> None:
 
 @method(Kind.PARSER, "parse_args parse_known_args")
 def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
-    tag = Tag.PARSED if parser.exact and _has_not_escaped(m, parser) else None
-    namespace = m.new(Kind.DATA, "argparse.Namespace", tag)
+    namespace = m.new(Kind.DATA, "argparse.Namespace")
     namespace.attrs.update(entries(m, parser))
     observe(m, parser, Whole.CONTENTS, namespace)
     for given in objects(call.get(1, "namespace")):
@@ -134,28 +125,6 @@ def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
     return (
         namespace if call.name == "parse_args" else sequence(m, [namespace, m.data()], Kind.TUPLE)
     )
-
-
-def _has_not_escaped(m: Machine, parser: Obj) -> bool:
-    """Whether this frame has made it, and but for this call has only added options to it."""
-    frame = m.here.frame
-    uses = sum(value is parser for _, value in frame.seen)
-    adding = [Method(parser, name) for name in _ADDING]
-    return parser.site.frame is frame and uses == 1 + sum(c in adding for _, c, _ in frame.calls)
-
-
-def note_missing_option(m: Machine, namespace: Obj, name: str) -> None:
-    node, skipped = m.here.node, (each for p in m.main.family() for each in p.events)
-    if (
-        namespace.exact
-        and isinstance(node, ir.Attribute)
-        and node.name == name
-        and not name.startswith("_")
-        and "__dict__" not in namespace.attrs
-        and name not in m.imports.changing
-        and not any(isinstance(e, Unfollowed) and namespace in e.values for e in skipped)
-    ):
-        m.emit(Crash(f"the command line has no option `{name}`"))
 
 
 @method(Kind.PARSER, ANY_METHOD)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ...interpreter.branching import on_each
 from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
@@ -17,10 +19,12 @@ from ...timeline.values import (
     FALSE,
     NONE,
     TRUE,
+    Const,
     External,
     Kind,
     Obj,
     Value,
+    alternatives,
     join,
     known,
     objects,
@@ -42,8 +46,8 @@ _BY_RANK = {
     "use_distributed": (True, True),
 }
 _SETTINGS = ("device", "sync_gradients", "state", "mixed_precision", "distributed_type", "scaler")
-_PLUGINS = ("fsdp_plugin", "deepspeed_plugin")
-_BACKEND = (*_PLUGINS, "distributed_type")
+_PLUGINS = {"fsdp_plugin": "FSDP", "deepspeed_plugin": "DEEPSPEED"}
+"""Each with its member of `DistributedType`."""
 
 
 def build(m: Machine, call: Invocation) -> Obj:
@@ -53,10 +57,14 @@ def build(m: Machine, call: Invocation) -> Obj:
         m.emit(Cuda("chooses its GPU", uses=True))
     groups.join(m)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
-    plugins = [each for name in _PLUGINS for each in options(call.get(None, name))]
-    if any(objects(plugin) for _, plugin in plugins):
-        arms = [(when, TRUE) for when, plugin in plugins if objects(plugin)]
-        accelerator.state[State.FULLY_SHARDED] = join(arms, m.tick()) or TRUE
+    arms = [
+        (when, Const(backend))
+        for name, backend in _PLUGINS.items()
+        for when, plugin in options(call.get(None, name))
+        if objects(plugin)
+    ]
+    if backends := join(arms, m.tick()):
+        accelerator.state[State.FULLY_SHARDED] = backends
     # Its handlers of keyword arguments may switch the broadcast of buffers off.
     accelerator.exact = not call.open and call.get(None, "kwargs_handlers") is None
     return accelerator
@@ -128,19 +136,22 @@ def _clip(m: Machine, accelerator: Obj, call: Invocation) -> Value:
 
 @method(Kind.ACCELERATOR, "save_state get_state_dict")
 def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
-    if m.state(accelerator, State.FULLY_SHARDED) and not _is_under_test_of_backend(m):
+    backends = set(map(known, alternatives(m.state(accelerator, State.FULLY_SHARDED))))
+    if backends.difference(_ruled_out(m.here.frame.statement)):
         groups.hidden_collective(m, call.name, f"`{call.name}` of a sharded model")
     return m.data()
 
 
-def _is_under_test_of_backend(m: Machine) -> bool:
-    """Such code saves in one way with DeepSpeed or FSDP, and in another way without."""
-    tests, statement = [], m.here.frame.statement
+def _ruled_out(statement: ir.Stmt | None) -> Iterator[str]:
+    """The backends that the tests of `distributed_type` around a statement have excluded."""
     while statement is not None:
-        if isinstance(statement := statement.block.owner, ir.If):
-            tests.append(statement.test)
-    parts = (each for test in tests for each in ir.walk(test))
-    return any(isinstance(each, ir.Attribute) and each.name in _BACKEND for each in parts)
+        block, statement = statement.block, statement.block.owner
+        match statement:
+            case ir.If(
+                test=ir.Operation(op="==" | "!=" as op, operands=[_, ir.Attribute() as named])
+            ):
+                if (block is statement.body) == (op == "!="):
+                    yield named.name
 
 
 @method(Kind.ACCELERATOR, "main_process_first local_main_process_first")

@@ -10,7 +10,7 @@ from ...timeline.happens_before import are_several
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
 from ...timeline.uses import asks_which_process, is_only_measured, makes_parameter
-from ...timeline.values import Bound, Obj
+from ...timeline.values import Bound, Kind, Obj, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
 
@@ -41,8 +41,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
-    global generators of its own workers. The numbers only probe a shape, or are a parameter's first
-    values. Workers that share a seed are given different work, as trials are. Workers shuffle a
+    global generators of its own workers. The numbers only probe a shape, or are a model's first
+    weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
     stream alike in order to split it.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
@@ -107,7 +107,8 @@ def _is_common_order(draw: Draw) -> bool:
 
 
 def _is_harmless(site: Site) -> bool:
-    return is_only_measured(site) or makes_parameter(site)
+    builds_model = bool(objects(site.frame.receiver, Kind.MODEL)) and makes_parameter(site)
+    return builds_model or is_only_measured(site)
 
 
 def _is_remade(timeline: Timeline, draw: Draw) -> bool:

@@ -7,7 +7,6 @@ from ...timeline.facts import State
 from ...timeline.frames import Loop
 from ...timeline.timeline import Timeline
 from ...timeline.uses import unvisited_calls
-from ...timeline.values import Obj, objects
 from ..catalogue import FixKind, Violation, rule
 from .sides import SILENTLY, at, step
 
@@ -47,8 +46,7 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
         calls = job.process.all(SetEpoch)
         advanced = {each.sampler for each in calls if _repeating(each)}
         for epoch in () if None in advanced else job.all(Epoch):
-            sampler = epoch.sampler
-            loops = [each for each in _repeating(epoch) if not _picks_dataset(each, sampler)]
+            sampler, loops = epoch.sampler, _repeating(epoch)
             if sampler is None or sampler in advanced or not loops:
                 continue
             if State.ESCAPED in sampler.state or State.ESCAPED in epoch.loader.state:
@@ -75,9 +73,3 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
 
 def _repeating(event: Event) -> list[Loop]:
     return [loop for loop in event.own_loops if loop.count != 1]
-
-
-def _picks_dataset(loop: Loop, sampler: Obj | None) -> bool:
-    """Such a loop goes through datasets, and not through epochs."""
-    datasets = objects(sampler.attrs.get("dataset")) if sampler else ()
-    return any(loop in each.origin or each in loop.picks for each in datasets)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...timeline.events import Collective
 from ...timeline.frames import Site
@@ -57,20 +57,24 @@ def rank_local_exit(timeline: Timeline) -> Iterator[Violation]:
 def _uneven(job: Job, parting: Parting, side: Side) -> Violation | None:
     other = parting.other_side(side)
     made = {each.operation for each in within(job, side)}
-    for collective in () if parting.is_by_rank else within(job, other):
+    for collective in () if parting.is_by_rank else _deferred_last(within(job, other)):
         if collective.operation not in made:
             is_doubtful = job.may_be_switched_off(collective.path, other.path)
             return _violation(job, parting, parting.site, collective, [], is_doubtful)
     for leave in side.leaves:
         if _is_matched(job, parting, other, leave):
             continue
-        for collective in skipped_by(job, parting, leave):
+        for collective in _deferred_last(skipped_by(job, parting, leave)):
             if job.ranks(collective) is Ranks.ALL:
                 leaving = TracePoint(job.process, leave.site, "leaves", "one rank")
                 is_doubtful = job.may_be_switched_off(leave.path, side.path)
                 test = _test_of(leave) if parting.is_by_rank else parting.site
                 return _violation(job, parting, test, collective, [leaving], is_doubtful)
     return None
+
+
+def _deferred_last(collectives: Iterable[Collective]) -> list[Collective]:
+    return sorted(collectives, key=lambda each: each.is_deferred)
 
 
 def _is_matched(job: Job, parting: Parting, other: Side, leave: Leave) -> bool:

@@ -38,9 +38,10 @@ def rank_only_collective(timeline: Timeline) -> Iterator[Violation]:
 
     The other ranks make the same call on their own side: in the other branch, after an early
     return or across a `yield`. Also when `group=` may be a subgroup, when a constant argument or
-    `eval()` turns the collective off, or when the other side runs unresolved code. It is a near
-    miss if the collective depends on a setting that is unknown, or off by default, or is made
-    in an `except` block that raises again.
+    `eval()` turns the collective off, or when the other side runs unresolved code. Also for
+    accelerate's `save_state` where a test has ruled out the backend that shards. It is a near miss
+    if the collective depends on a setting that is unknown, or off by default, or is made in
+    an `except` block that raises again.
     """
     for job in timeline.jobs:
         reported: set[object] = set()

@@ -36,7 +36,8 @@ def cuda_ipc(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    It goes to a thread, is moved to the CPU first, or is inherited through fork (see TMP102).
+    It goes to a thread, is moved to the CPU first, or is inherited through fork (see TMP102). Or
+    a wrapper's `__reduce__` turns it into bytes, as cloudpickle wrappers do.
     """
     for send in timeline.all(Send):
         conditions = [ALWAYS] if send.is_task or send.channel else []
@@ -48,7 +49,8 @@ def cuda_ipc(timeline: Timeline) -> Iterator[Violation]:
             conditions = timeline.spawns(starts, runtime=True)
         moves = [
             move
-            for move in send.payload.on_cuda.values()
+            for storage, move in send.payload.on_cuda.items()
+            if storage not in send.payload.serialised
             if any(compatible(move.path, condition) for condition in conditions)
         ]
         if moves and send.pickler.shares_tensors:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..facts import Tag
-from ..values import CONTAINERS, Class, Function, Kind, Obj
+from ..values import CONTAINERS, Class, Function, Kind, Obj, Value
 
 if TYPE_CHECKING:
     from .tensors import Cuda
@@ -24,6 +24,8 @@ class Payload:
     """What may or may not pickle."""
     on_cuda: dict[Obj, Cuda] = field(default_factory=dict)
     """Storages that may be on CUDA, and that `share_cuda` has not seen."""
+    serialised: set[Value] = field(default_factory=set)
+    """What a wrapper turns into bytes by itself, and so sends as a copy."""
     non_leaves: list[Obj] = field(default_factory=list)
 
     @property
