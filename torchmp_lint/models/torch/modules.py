@@ -50,7 +50,7 @@ from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
 
-_OF_TEXT = frozenset(dir(str)) - {"encode"}
+_OF_TEXT = frozenset(dir(str)) - {"encode", "translate"}
 """These show a member of an unknown model to be a setting, and no layer."""
 
 
