@@ -79,6 +79,5 @@ def _is_in_every_call(site: Site) -> bool:
 
 def _runs_when_called(function: Function) -> bool:
     """A generator or a coroutine waits, and an unknown decorator may catch what is raised."""
-    code, text = function.code, function.scope.unit.source.code
-    is_async = "async" in text[text.rfind("\n", 0, code.start) + 1 : code.start]
-    return not (code.names.yields or is_async or Trait.OTHER_SIGNATURE in function.traits)
+    waits = function.code.names.yields or function.is_async
+    return not waits and Trait.OTHER_SIGNATURE not in function.traits

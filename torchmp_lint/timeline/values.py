@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_OPTIONS = 10
 _MAX_PREDICATES = 6
+_ASYNC = re.compile(r"async\s+def\s+$")
 
 
 class Value:
@@ -308,6 +310,11 @@ class Function(Value):
     @property
     def process(self) -> Process:
         return self.scope.process
+
+    @property
+    def is_async(self) -> bool:
+        start = self.code.start
+        return bool(_ASYNC.search(self.site.unit.source.code, max(start - 40, 0), start))
 
     @property
     def travels_by_value(self) -> bool:

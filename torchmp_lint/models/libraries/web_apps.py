@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -37,7 +36,6 @@ _APPS = (*_WSGI, *_ASGI)
 _DECORATOR = "a web app's decorator"
 _VERBS = ("get", "post", "put", "patch", "delete")
 _ROUTES = " ".join((*_VERBS, "route api_route websocket before_request"))
-_ASYNC = re.compile(r"async\s+def\s+$")
 _CURRENT_APP = "flask.current_app"
 
 
@@ -186,10 +184,7 @@ def _is_callable(value: Value) -> bool:
 
 def _is_async(handler: Value) -> bool:
     function = handler.function if isinstance(handler, Bound) else handler
-    if not isinstance(function, Function):
-        return False
-    start = function.code.start
-    return bool(_ASYNC.search(function.site.unit.source.code, max(start - 40, 0), start))
+    return isinstance(function, Function) and function.is_async
 
 
 def _within_lifespan(m: Machine, app: Value, answer: Callable[[], None]) -> None:
