@@ -1,10 +1,10 @@
 """A module that comes from the cache is the one that parsing gives."""
 
-import dataclasses
 import sysconfig
 from pathlib import Path
 
 import pytest
+from msgspec import Struct
 
 from torchmp_lint.driver import deep_stack
 from torchmp_lint.source.recall import Recall
@@ -75,10 +75,10 @@ def described(module):
             return numbers[value]
         if isinstance(value, list | tuple):
             return type(value), [plain(each) for each in value]
-        return fields(value) if dataclasses.is_dataclass(value) else (type(value), value)
+        return fields(value) if isinstance(value, Struct) else (type(value), value)
 
     def fields(value):
-        return type(value), [plain(getattr(value, e.name)) for e in dataclasses.fields(value)]
+        return type(value), [plain(getattr(value, name)) for name in value.__struct_fields__]
 
     whole = module.body, module.names, module.changing, module.long_strings
     return [fields(each) for each in found], plain(whole)

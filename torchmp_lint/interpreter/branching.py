@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ..timeline.path_conditions import Condition, compatible
 from ..timeline.values import NONE, Choice, Obj, Value, join
@@ -14,8 +15,7 @@ from .store import Writes
 Arm = tuple[Condition, Callable[[], Value | None]]
 
 
-@dataclass(slots=True)
-class _Outcome:
+class _Outcome(Struct):
     predicates: Condition
     exit: Exit | None
     value: Value | None

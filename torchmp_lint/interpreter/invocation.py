@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ..syntax import nodes as ir
 from ..timeline.facts import Trait
 from ..timeline.values import Bound, Choice, Function, Value
 
 
-@dataclass(slots=True)
-class Invocation:
+class Invocation(Struct):
     args: list[Value] = field(default_factory=list)
     kwargs: dict[str, Value] = field(default_factory=dict)
     open: bool = False
@@ -33,6 +34,9 @@ class Invocation:
     @property
     def last_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    def named(self, name: str) -> Invocation:
+        return replace(self, name=name)
 
     def with_args(self, args: Iterable[Value]) -> Invocation:
         return Invocation(list(args), self.kwargs, self.open, self.written, self.name, self.context)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec.structs import replace
+
 from ..index import callers
 from ..index.modules import Unit
 from ..index.project import Index
@@ -136,15 +138,20 @@ class Machine(ABC):
     ) -> list[Event]:
         """Copies of what an import did in another run. There are many, so this spares `emit`."""
         here, copies = self.here, []
-        common = {"process": here.process, "loops": here.loops, "locks": here.locks}
-        common |= {"thread": here.thread, "at_import": True}
         for event in events:
-            copies.append(copy := object.__new__(type(event)))
-            copy.__dict__ = event.__dict__ | common
             self.clock += 1
-            copy.index, copy.site = self.clock, moved(event.site)
-            if path:
-                copy.path = path | event.path
+            copy = replace(
+                event,
+                process=here.process,
+                index=self.clock,
+                site=moved(event.site),
+                path=path | event.path if path else event.path,
+                loops=here.loops,
+                locks=here.locks,
+                thread=here.thread,
+                at_import=True,
+            )
+            copies.append(copy)
         here.process.events += copies
         return copies
 

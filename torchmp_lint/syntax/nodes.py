@@ -3,64 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
+
+_UNSET: Any = None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Node:
+class _Part(Struct, eq=False):
+    """A Struct is far quicker than a dataclass to define and to make, which every start feels."""
+
+    __repr__ = object.__repr__
+
+
+class Node(_Part):
     start: int
     end: int
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Expr(Node):
     """An expression. Its span includes any parentheses around it."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Name(Expr):
     id: str
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Constant(Expr):
     value: object
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Attribute(Expr):
     value: Expr
     name: str
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Subscript(Expr):
     value: Expr
     index: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Slice(Expr):
     lower: Expr | None
     upper: Expr | None
     step: Expr | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Starred(Expr):
     value: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Argument(Node):
     value: Expr
     keyword: str | None
     stars: str
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Call(Expr):
     func: Expr
     args: list[Argument]
@@ -68,20 +68,17 @@ class Call(Expr):
     """The offset of the closing parenthesis."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Display(Expr):
     kind: Literal["tuple", "list", "set"]
     items: list[Expr]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class DictDisplay(Expr):
     keys: list[Expr | None]
     """None stands for `**`."""
     values: list[Expr]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Operation(Expr):
     """An arithmetic, unary or comparison operator, or `await`."""
 
@@ -89,47 +86,40 @@ class Operation(Expr):
     operands: list[Expr]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Boolean(Expr):
     is_and: bool
     left: Expr
     right: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Conditional(Expr):
     test: Expr
     body: Expr
     orelse: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Format(Expr):
     """An f-string, or adjacent string literals of which one is."""
 
     parts: list[Expr]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Walrus(Expr):
     target: Expr
     value: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Yield(Expr):
     value: Expr | None
     is_from: bool
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Clause(Node):
     target: Expr
     iterable: Expr
     tests: list[Expr]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Comprehension(Expr):
     kind: Literal["list", "set", "dict", "generator"]
     key: Expr | None
@@ -137,7 +127,6 @@ class Comprehension(Expr):
     clauses: list[Clause]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Parameter(Node):
     name: str
     kind: Literal["positional", "keyword", "*", "**"]
@@ -145,8 +134,7 @@ class Parameter(Node):
     annotation: Expr | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Names:
+class Names(_Part):
     """What the body of one function, class or module does with names."""
 
     bound: set[str] = field(default_factory=set)
@@ -160,7 +148,6 @@ class Signature(NamedTuple):
     returns: Expr | None = None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Code(Node):
     """A function or a lambda."""
 
@@ -194,77 +181,77 @@ class Code(Node):
         return self.contents
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Lambda(Expr):
     code: Code
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Stmt(Node):
-    block: Block = field(init=False)
+class Stmt(Node, kw_only=True):
+    block: Block = _UNSET
+    """Set by the block that it is put in."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Block:
+class Compound(Stmt):
+    """A statement that has blocks."""
+
+    def __post_init__(self) -> None:
+        for block in blocks_of(self):
+            block.owner = self
+
+
+class Block(_Part):
     statements: list[Stmt]
     inline: bool = False
     """Whether it stands on the line of its header, as in `if x: y`."""
     is_elif: bool = False
     owner: Stmt | None = None
 
+    def __post_init__(self) -> None:
+        for statement in self.statements:
+            statement.block = self
 
-@dataclass(slots=True, eq=False, repr=False)
+
 class Evaluate(Stmt):
     value: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Assign(Stmt):
     targets: list[Expr]
     value: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AugAssign(Stmt):
     target: Expr
     op: str
     value: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Jump(Stmt):
     kind: Literal["return", "raise", "break", "continue"]
     value: Expr | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Assert(Stmt):
     test: Expr
     message: Expr | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Delete(Stmt):
     target: Expr
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Pass(Stmt):
     """Also declarations: `global`, `nonlocal`, bare annotations and type aliases."""
 
 
-@dataclass(frozen=True, slots=True)
-class Alias:
+class Alias(Struct, frozen=True):
     name: str
     asname: str | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Import(Stmt):
     aliases: list[Alias]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ImportFrom(Stmt):
     module: str
     level: int
@@ -272,23 +259,20 @@ class ImportFrom(Stmt):
     """Empty for `import *`."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class If(Stmt):
+class If(Compound):
     test: Expr
     body: Block
     orelse: Block | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class While(Stmt):
+class While(Compound):
     test: Expr
     body: Block
     orelse: Block | None
     rebinds: frozenset[str]
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class For(Stmt):
+class For(Compound):
     target: Expr
     iterable: Expr
     body: Block
@@ -296,19 +280,16 @@ class For(Stmt):
     rebinds: frozenset[str]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class WithItem(Node):
     manager: Expr
     target: Expr | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class With(Stmt):
+class With(Compound):
     items: list[WithItem]
     body: Block
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Case(Node):
     """An `except` handler or a `case`."""
 
@@ -317,32 +298,32 @@ class Case(Node):
     body: Block
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Try(Stmt):
+class Try(Compound):
     body: Block
     handlers: list[Case]
     orelse: Block | None
     final: Block | None
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Match(Stmt):
+class Match(Compound):
     subject: Expr
     cases: list[Case]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class FunctionDef(Stmt):
     decorators: list[Expr]
     code: Code
+
+    def __post_init__(self) -> None:
+        if isinstance(self.code.contents, tuple) and isinstance(self.code.body, Block):
+            self.code.body.owner = self
 
     @property
     def returns(self) -> Expr | None:
         return self.code.parsed_signature().returns
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class ClassDef(Stmt):
+class ClassDef(Compound):
     decorators: list[Expr]
     name: str
     bases: list[Argument]
@@ -381,7 +362,7 @@ _LAZY_BRANCHES: dict[type, tuple[str, ...]] = {
 @cache
 def _branches(kind: type[Node | Block]) -> tuple[str, ...]:
     """The fields that may hold nodes further down."""
-    names = _LAZY_BRANCHES.get(kind, kind.__slots__)
+    names = _LAZY_BRANCHES.get(kind, kind.__struct_fields__)
     return tuple(name for name in names if name not in ("block", "owner", "start", "end"))
 
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import ast
 import json
-from dataclasses import fields
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from . import nodes as ir
 
@@ -18,9 +19,10 @@ _COLLECTIONS: tuple[type, ...] = (list, tuple, set, frozenset)
 _NODES = [
     each for each in vars(ir).values() if isinstance(each, type) and issubclass(each, ir.Node)
 ]
+_STRUCTS: list[type[Struct]] = [ir.Alias, ir.Names, ir.Block, *_NODES]
 _FIELDS: dict[type, list[str]] = {
-    kind: [each.name for each in fields(kind) if each.init and each.name != "owner"]
-    for kind in (ir.Alias, ir.Names, ir.Block, *_NODES)
+    kind: [each for each in kind.__struct_fields__ if each not in ("block", "owner")]
+    for kind in _STRUCTS
 }
 _CLASSES: tuple[type, ...] = (*_COLLECTIONS, ir.Signature, *_FIELDS)
 _NUMBERS = {kind: number for number, kind in enumerate(_CLASSES)}
@@ -62,23 +64,8 @@ def unpack(text: str, strings_seen: list[tuple[int, int]], resume: ir.Resume) ->
         kind, first = _CLASSES[each[0]], len(stack) - each[1]
         made = kind(stack[first:]) if kind in _COLLECTIONS else kind(*stack[first:])
         stack[first:] = (made,)
-        for statement in made.statements if kind is ir.Block else ():
-            statement.block = made
-            _adopt(statement, resume)
+        if kind is ir.FunctionDef and made.code.contents is None:
+            made.code.contents = partial(resume, made)
     body, names, changing, spans = stack
     strings_seen += spans
     return ir.Module(body, names, changing, strings_seen)
-
-
-def _adopt(statement: ir.Stmt, resume: ir.Resume) -> None:
-    if isinstance(statement, ir.FunctionDef):
-        code = statement.code
-        if isinstance(code.contents, tuple) and isinstance(code.body, ir.Block):
-            code.body.owner = statement
-        else:
-            code.contents = partial(resume, statement)
-    elif isinstance(
-        statement, ir.If | ir.While | ir.For | ir.With | ir.Try | ir.Match | ir.ClassDef
-    ):
-        for block in ir.blocks_of(statement):
-            block.owner = statement

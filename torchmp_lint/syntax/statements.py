@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import libcst as cst
 
@@ -12,8 +11,6 @@ from . import nodes as ir
 from .expressions import ExpressionLowering, operator_of
 from .outline import Definition
 from .skeleton import LeftOut, Skeleton
-
-_Compound = TypeVar("_Compound", bound=ir.Stmt)
 
 
 class Lowering(ExpressionLowering):
@@ -38,7 +35,7 @@ class Lowering(ExpressionLowering):
                 statements += self._left_out(run, line)
             else:
                 statements += [self._statement(small) for small in line.body]
-        return _block_of(statements, inline=inline)
+        return ir.Block(statements, inline)
 
     def _statement(self, node: cst.CSTNode) -> ir.Stmt:
         start = self.cursor.peek()
@@ -160,11 +157,10 @@ class Lowering(ExpressionLowering):
         test, body = self.expr(node.test), self._suite(node.body)
         orelse: ir.Block | None
         if isinstance(node.orelse, cst.If):
-            orelse = _block_of([self._statement(node.orelse)])
-            orelse.is_elif = True
+            orelse = ir.Block([self._statement(node.orelse)], is_elif=True)
         else:
             orelse = self._else(node.orelse)
-        return _owning(ir.If(0, 0, test, body, orelse), body, orelse)
+        return ir.If(0, 0, test, body, orelse)
 
     def _loop_body(self, node: cst.BaseSuite) -> tuple[ir.Block, frozenset[str]]:
         before, self.names.bound = self.names.bound, set()
@@ -177,12 +173,12 @@ class Lowering(ExpressionLowering):
     def _While(self, node: cst.While) -> ir.Stmt:
         test, (body, rebinds) = self.expr(node.test), self._loop_body(node.body)
         orelse = self._else(node.orelse)
-        return _owning(ir.While(0, 0, test, body, orelse, rebinds), body, orelse)
+        return ir.While(0, 0, test, body, orelse, rebinds)
 
     def _For(self, node: cst.For) -> ir.Stmt:
         target, iterable = self.bind(self.expr(node.target)), self.expr(node.iter)
         (body, rebinds), orelse = self._loop_body(node.body), self._else(node.orelse)
-        return _owning(ir.For(0, 0, target, iterable, body, orelse, rebinds), body, orelse)
+        return ir.For(0, 0, target, iterable, body, orelse, rebinds)
 
     def _With(self, node: cst.With) -> ir.Stmt:
         if isinstance(node.lpar, cst.LeftParen):
@@ -193,7 +189,7 @@ class Lowering(ExpressionLowering):
             target = self.bind(self.expr(item.asname.name)) if item.asname else None
             items.append(ir.WithItem(manager.start, self.cursor.at, manager, target))
         body = self._suite(node.body)
-        return _owning(ir.With(0, 0, items, body), body)
+        return ir.With(0, 0, items, body)
 
     def _case(self, test: ir.Expr | None, captures: list[str], suite: cst.BaseSuite) -> ir.Case:
         self.names.bound.update(captures)
@@ -207,8 +203,7 @@ class Lowering(ExpressionLowering):
             for h in node.handlers
         ]
         orelse, final = self._else(node.orelse), self._else(node.finalbody)
-        lowered = ir.Try(0, 0, body, handlers, orelse, final)
-        return _owning(lowered, body, orelse, final, *(handler.body for handler in handlers))
+        return ir.Try(0, 0, body, handlers, orelse, final)
 
     _TryStar = _Try
 
@@ -226,7 +221,7 @@ class Lowering(ExpressionLowering):
             if self.optional(case.guard) is not None:
                 value = None
             cases.append(self._case(value, captures, case.body))
-        return _owning(ir.Match(0, 0, subject, cases), *(case.body for case in cases))
+        return ir.Match(0, 0, subject, cases)
 
     def _captures(self, pattern: cst.CSTNode) -> list[str]:
         captures = []
@@ -258,7 +253,7 @@ class Lowering(ExpressionLowering):
             return self._postponed(function, decorators, signature)
         body, names = self._contents(node, signature)
         code = ir.Code(start, start + len(name), name, signature, (body, names))
-        return _owning(ir.FunctionDef(0, 0, decorators, code), body)
+        return ir.FunctionDef(0, 0, decorators, code)
 
     def _signature(self, node: cst.FunctionDef) -> ir.Signature:
         parameters = self.parameters(node.params)
@@ -321,18 +316,4 @@ class Lowering(ExpressionLowering):
         self.names, self._fields = ir.Names(), []
         body, fields = self._suite(node.body), self._fields
         self.names, self._fields = outer
-        return _owning(ir.ClassDef(0, 0, decorators, node.name.value, bases, body, fields), body)
-
-
-def _block_of(statements: list[ir.Stmt], *, inline: bool = False) -> ir.Block:
-    block = ir.Block(statements, inline)
-    for statement in statements:
-        statement.block = block
-    return block
-
-
-def _owning(statement: _Compound, *blocks: ir.Block | None) -> _Compound:
-    for block in blocks:
-        if block is not None:
-            block.owner = statement
-    return statement
+        return ir.ClassDef(0, 0, decorators, node.name.value, bases, body, fields)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
+
+from msgspec import Struct
 
 
 class _Key(Enum):
@@ -144,29 +145,25 @@ class ProcessState(_Key):
     """When `share_memory_` was last called on a value that is not known."""
 
 
-@dataclass(frozen=True, slots=True)
-class EnvironmentVariable:
+class EnvironmentVariable(Struct, frozen=True):
     """A key of a process's state."""
 
     name: object
 
 
-@dataclass(frozen=True, slots=True)
-class LibraryGlobal:
+class LibraryGlobal(Struct, frozen=True):
     """A key of a process's state: a variable of a library, by its dotted name."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class LastSeed:
+class LastSeed(Struct, frozen=True):
     """A key of a process's state. Its entry is a Mark of the generator's last `Seed`."""
 
     generator: GlobalGenerator
 
 
-@dataclass(frozen=True, slots=True)
-class StoredConfiguration:
+class StoredConfiguration(Struct, frozen=True):
     """A key of a process's state: an entry of Hydra's `ConfigStore`, as `group/name`."""
 
     name: str
@@ -175,30 +172,26 @@ class StoredConfiguration:
 SettingKey = ProcessState | EnvironmentVariable | LibraryGlobal | LastSeed | StoredConfiguration
 
 
-@dataclass(frozen=True, slots=True)
-class Template:
+class Template(Struct, frozen=True):
     """A key of `Obj.state`. Its entry is the text, such as `${a.b}`, that an item comes from."""
 
     key: Hashable
 
 
-@dataclass(frozen=True, slots=True)
-class Assigned:
+class Assigned(Struct, frozen=True):
     """A key of `Obj.state`. Its entry is a Mark of the last assignment to this slot."""
 
     slot: Hashable
 
 
-@dataclass(frozen=True, slots=True)
-class Widened:
+class Widened(Struct, frozen=True):
     """A key of `Obj.state`. Its entry stands for a constant attribute that a loop may change."""
 
     name: str
     constant: Hashable
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(Struct, frozen=True):
     """A slot: one entry of a container. An attribute's slot is its name."""
 
     key: Hashable

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from functools import cached_property
 
 from ..syntax import nodes as ir
@@ -106,6 +105,6 @@ def _is_local(wait: Wait) -> bool:
 
 def _recast(event: Event, other: E) -> E:
     """The other event, at the place of the first."""
-    for each in fields(Event):
-        setattr(other, each.name, getattr(event, each.name))
+    for name in Event.__struct_fields__:
+        setattr(other, name, getattr(event, name))
     return other

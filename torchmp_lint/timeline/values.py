@@ -25,6 +25,8 @@ _ASYNC = re.compile(r"async\s+def\s+$")
 
 
 class Value:
+    """No value is a Struct, whose metaclass would slow the many calls of `isinstance`."""
+
     __slots__ = ()
 
 

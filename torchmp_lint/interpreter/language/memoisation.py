@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ...timeline.effects import Effect
 from ...timeline.events import Event, Export, Join, MakePrimitive, Opaque, Process, Send, effect_of
@@ -54,8 +55,7 @@ _DATA = frozenset({Const, Flag, External})
 _HOLDERS = frozenset({*VAGUE, *CONTAINERS, Kind.INSTANCE, Kind.ITERATOR})
 
 
-@dataclass
-class _Runs:
+class _Runs(Struct):
     """What the calls with one key have in common."""
 
     count: int = 0
@@ -76,8 +76,7 @@ class _Runs:
             )
 
 
-@dataclass
-class _Memo:
+class _Memo(Struct):
     by_site: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))
     computations: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))
     costly: dict[Hashable, _Runs] = field(default_factory=lambda: defaultdict(_Runs))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, length, many
 from ...interpreter.invocation import Invocation
@@ -51,7 +49,7 @@ def _start(m: Machine, call: Invocation, handle: Obj | None = None) -> Value:
 
 @member(tuple(Meaning.VECTOR_ENV.value.split()), "__init__")
 def _start_subclass(m: Machine, handle: Obj, call: Invocation) -> Value:
-    return _start(m, replace(call, name=handle.maker), handle)
+    return _start(m, call.named(handle.maker), handle)
 
 
 def _serve(m: Machine, factory: Value) -> None:
@@ -99,7 +97,7 @@ def _make(m: Machine, call: Invocation) -> Value:
         count = given.count(m)
         factories = many(m, factory, count, [Loop(m.tick(), m.site, count)])
         planned = launching.arguments(m, None, given.get(options)).with_args([factories])
-        return _start(m, replace(planned, name=row_call))
+        return _start(m, planned.named(row_call))
 
     def of_class(cls: Value) -> Value:
         if cls == External(SUBPROC_VEC_ENV.call):

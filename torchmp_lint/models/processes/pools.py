@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from ...interpreter.branching import on_each
@@ -134,7 +134,7 @@ def submit(m: Machine, handle: Obj, target: Value, call: Invocation) -> Value:
 
 @method(Kind.POOL, " ".join(_PATHOS_NAMES))
 def _submit_to_pathos(m: Machine, handle: Obj, call: Invocation) -> Value:
-    task = _submit(m, handle, replace(call, name=_PATHOS_NAMES[call.name]))
+    task = _submit(m, handle, call.named(_PATHOS_NAMES[call.name]))
     return answer_of(m, task) if call.name == "pipe" else task
 
 

@@ -8,6 +8,8 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from msgspec import Struct
+
 from ...settings.launchers import Form
 from ..effects import Effect
 from ..frames import Loop, Site, Thread
@@ -18,6 +20,8 @@ from .payload import Payload
 if TYPE_CHECKING:
     from ..ranks import Group
     from .launches import Launch
+
+_UNSET: Any = None
 
 
 @dataclass(slots=True, eq=False)
@@ -73,19 +77,22 @@ class Process:
             yield from child.family()
 
 
-@dataclass(eq=False, repr=False)
-class Event:
+class Event(Struct, eq=False, kw_only=True):
+    """These fields are set when it is emitted."""
+
     EFFECT: ClassVar[Effect]
 
-    process: Process = field(init=False)
-    index: int = field(init=False)
-    site: Site = field(init=False)
-    path: Condition = field(init=False)
-    loops: tuple[Loop, ...] = field(init=False)
-    locks: frozenset[Obj] = field(init=False)
-    thread: Thread | None = field(init=False)
-    at_import: bool = field(init=False)
+    process: Process = _UNSET
+    index: int = _UNSET
+    site: Site = _UNSET
+    path: Condition = _UNSET
+    loops: tuple[Loop, ...] = _UNSET
+    locks: frozenset[Obj] = _UNSET
+    thread: Thread | None = _UNSET
+    at_import: bool = _UNSET
     """Whether it also happens when a spawned worker imports the program."""
+
+    __repr__ = object.__repr__
 
     @property
     def effect(self) -> Effect:
@@ -99,7 +106,6 @@ class Event:
 E = TypeVar("E", bound=Event)
 
 
-@dataclass(eq=False, repr=False)
 class Opaque(Event):
     """A call into code that the analysis cannot see."""
 
@@ -109,15 +115,13 @@ class Opaque(Event):
     """The storages that it was handed."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Unfollowed(Opaque):
+class Unfollowed(Opaque, kw_only=True):
     """A call of the project's own code that the analysis summarised or skipped."""
 
     function: Value
     values: Sequence[Value]
 
 
-@dataclass(eq=False, repr=False)
 class Crash(Event):
     """A bug that has nothing to do with processes, and always raises. The run goes on past it."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from ..effects import Effect
@@ -15,7 +14,6 @@ from .tensors import Read
 _IN_STEP = Effect.SYNCHRONISE | Effect.COLLECTIVE
 
 
-@dataclass(eq=False, repr=False)
 class JoinGroup(Event):
     """Makes the process one of several ranks."""
 
@@ -30,7 +28,6 @@ class Loss(Enum):
     DROPPED = auto()
 
 
-@dataclass(eq=False, repr=False)
 class Collective(Event):
     """An operation that every rank of a group has to make, in the same order."""
 
@@ -59,19 +56,16 @@ class Collective(Event):
     """Whether it is in a handler that raises again, so that the job ends in any case."""
 
 
-@dataclass(eq=False, repr=False)
 class Wrap(Collective):
     """The constructor of DDP, which copies rank 0's weights."""
 
     storages: frozenset[Obj] = NOTHING
 
 
-@dataclass(eq=False, repr=False)
 class Reduction(Collective):
     """A backward pass in which DDP averages gradients."""
 
 
-@dataclass(eq=False, repr=False)
 class Forward(Event):
     """A call of a DDP wrapper."""
 
@@ -95,7 +89,6 @@ class Change(Enum):
     SCHEDULE = "steps the scheduler"
 
 
-@dataclass(eq=False, repr=False)
 class Update(Event):
     """Changes a wrapped model in a way that DDP does not pass on to the other ranks."""
 
@@ -106,7 +99,6 @@ class Update(Event):
     follows_local_value: bool = False
 
 
-@dataclass(eq=False, repr=False)
 class Epoch(Event):
     """One pass over a DataLoader."""
 
@@ -120,7 +112,6 @@ class Epoch(Event):
     is_same_on_all_ranks: bool = False
 
 
-@dataclass(eq=False, repr=False)
 class SetEpoch(Event):
     EFFECT = _IN_STEP
 
@@ -128,7 +119,6 @@ class SetEpoch(Event):
     """None if what it is called on is not known."""
 
 
-@dataclass(eq=False, repr=False)
 class Shard(Event):
     """Indexes something by the rank."""
 
@@ -141,7 +131,6 @@ class PathAction(Enum):
     MAKE_FOLDER = auto()
 
 
-@dataclass(eq=False, repr=False)
 class PathUse(Event):
     """A rank reads or writes a file, or makes a folder."""
 
@@ -157,7 +146,6 @@ class PathUse(Event):
     has_local_data: bool = False
 
 
-@dataclass(eq=False, repr=False)
 class UnsetRead(Event):
     """Reads a variable or attribute that only some of the ranks that get here have set."""
 

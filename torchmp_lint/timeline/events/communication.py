@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from ...settings.launchers import Pickler
@@ -46,7 +45,6 @@ class WaitFor(Enum):
     OTHER = "something else"
 
 
-@dataclass(eq=False, repr=False)
 class Send(Event):
     """Values go to another process: as its arguments, in a task, or through a channel."""
 
@@ -70,7 +68,6 @@ class Send(Event):
         return self.route is Route.TASK
 
 
-@dataclass(eq=False, repr=False)
 class Export(Event):
     """Values leave the process by a file or by a collective operation."""
 
@@ -80,14 +77,12 @@ class Export(Event):
     to_file: bool = False
 
 
-@dataclass(eq=False, repr=False)
 class ShareByName(Event):
     """Chooses the `file_system` sharing strategy."""
 
     EFFECT = Effect.CONFIGURE
 
 
-@dataclass(eq=False, repr=False)
 class MakePrimitive(Event):
     EFFECT = Effect.SYNCHRONISE
 
@@ -95,7 +90,6 @@ class MakePrimitive(Event):
     starts: Starts
 
 
-@dataclass(eq=False, repr=False)
 class Wait(Event):
     """Blocks on, or polls, another process."""
 
@@ -108,12 +102,10 @@ class Wait(Event):
     """The timeout, if it is known."""
 
 
-@dataclass(eq=False, repr=False)
 class Join(Wait):
     pass
 
 
-@dataclass(eq=False, repr=False)
 class Signal(Event):
     """Lets a `Wait` on the channel go on."""
 
@@ -122,7 +114,6 @@ class Signal(Event):
     channel: Obj
 
 
-@dataclass(eq=False, repr=False)
 class Peek(Event):
     """Gets or sets a `Value` or an `Array`, which takes its lock for a moment."""
 
@@ -131,7 +122,6 @@ class Peek(Event):
     value: Obj
 
 
-@dataclass(eq=False, repr=False)
 class Sleep(Event):
     EFFECT = Effect.SYNCHRONISE
 

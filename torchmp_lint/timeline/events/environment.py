@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...diagnostics.outcome import UnreadFile
@@ -12,7 +11,6 @@ from ..values import Obj, Value
 from .base import Event
 
 
-@dataclass(eq=False, repr=False)
 class Draw(Event):
     EFFECT = Effect.DRAW
 
@@ -23,7 +21,6 @@ class Draw(Event):
     """Whether it only puts things in a random order."""
 
 
-@dataclass(eq=False, repr=False)
 class Seed(Event):
     EFFECT = Effect.SEED
 
@@ -35,14 +32,12 @@ class Seed(Event):
     """That of what is drawn after it."""
 
 
-@dataclass(eq=False, repr=False)
 class Clock(Event):
     """Gets a value that differs from one run or process to the next."""
 
     EFFECT = Effect.VARY
 
 
-@dataclass(eq=False, repr=False)
 class Hashing(Clock):
     """Depends on the seed of string hashes."""
 
@@ -50,7 +45,6 @@ class Hashing(Clock):
     """Whether it only goes through a set."""
 
 
-@dataclass(eq=False, repr=False)
 class Setting(Event):
     """Sets up the interpreter or a library, for this process and those that it forks."""
 
@@ -60,7 +54,6 @@ class Setting(Event):
     reach: Reach = Reach.IMPORT
 
 
-@dataclass(eq=False, repr=False)
 class LibraryCall(Event):
     """A call that does more than compute, or that is not known to do no more."""
 
@@ -76,7 +69,6 @@ class LibraryCall(Event):
         return self.does
 
 
-@dataclass(eq=False, repr=False)
 class Import(Event):
     """An import in a function or under the main guard, which a spawned worker may never make."""
 
@@ -87,26 +79,22 @@ class Import(Event):
     """The project's modules that it is the first to load."""
 
 
-@dataclass(eq=False, repr=False)
 class FileWrite(Event):
     EFFECT = Effect.WRITE_FILE
 
 
-@dataclass(eq=False, repr=False)
 class FileRead(Event):
     EFFECT = Effect.READ_FILE
 
     handle: Obj
 
 
-@dataclass(eq=False, repr=False)
 class ConfigurationRead(Event):
     EFFECT = Effect.READ_FILE
 
     failure: UnreadFile | None = None
 
 
-@dataclass(eq=False, repr=False)
 class Choose(Event):
     """A setting names this module, class, function or object. A user may name another."""
 
@@ -115,7 +103,6 @@ class Choose(Event):
     code: Value
 
 
-@dataclass(eq=False, repr=False)
 class ThreadWork(Event):
     """A library object starts threads of its own, leaves work to them, or ends them."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from ...diagnostics.finding import Excerpt
@@ -27,7 +26,6 @@ class Workers(Enum):
     SOME = auto()
 
 
-@dataclass(eq=False, repr=False)
 class PossibleLaunch(Event):
     """It is listed as not followed, unless some program has a `Launch` for its site."""
 
@@ -36,7 +34,6 @@ class PossibleLaunch(Event):
     obstacle: Obstacle
 
 
-@dataclass(eq=False, repr=False)
 class Launch(Event):
     EFFECT = Effect.LAUNCH
 
@@ -71,7 +68,6 @@ class Launch(Event):
         return self.launcher.form
 
 
-@dataclass(eq=False, repr=False)
 class SetStartMethod(Event):
     EFFECT = Effect.CONFIGURE
 
@@ -80,11 +76,9 @@ class SetStartMethod(Event):
     fixed_by: Event | None
 
 
-@dataclass(eq=False, repr=False)
 class FixStartMethod(Event):
     EFFECT = Effect.CONFIGURE
 
 
-@dataclass(eq=False, repr=False)
 class WorkerInfo(Event):
     EFFECT = Effect.CONFIGURE

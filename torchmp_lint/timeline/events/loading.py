@@ -28,7 +28,6 @@ class Batch:
     """Whether it is certain to be in the workers' shared memory, and to hold a descriptor."""
 
 
-@dataclass(eq=False, repr=False)
 class Keep(Event):
     """A tensor from a loader's workers is put in a container."""
 
@@ -43,7 +42,6 @@ class Keep(Event):
     """As in `list(loader)`."""
 
 
-@dataclass(eq=False, repr=False)
 class DatasetChange(Event):
     """Changes an object that a loader's workers have a copy of, in a worker or in the parent."""
 

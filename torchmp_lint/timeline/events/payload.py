@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from ..facts import Tag
 from ..values import CONTAINERS, Class, Function, Kind, Obj, Value
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from .tensors import Cuda
 
 
-@dataclass(slots=True, eq=False)
-class Payload:
+class Payload(Struct, eq=False):
     """All that pickling some values would take along."""
 
     objects: list[Obj] = field(default_factory=list)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from ..effects import Effect
 from ..frames import Loop
@@ -12,7 +13,6 @@ from .base import Event
 from .communication import Route, Send
 
 
-@dataclass(eq=False, repr=False)
 class Cuda(Event):
     EFFECT = Effect.DEVICE
 
@@ -23,7 +23,6 @@ class Cuda(Event):
     """It asks for CUDA's stream, even for CPU parameters, which a forked child cannot do."""
 
 
-@dataclass(eq=False, repr=False)
 class Parallel(Event):
     """An operation that runs on the OpenMP thread pool."""
 
@@ -32,14 +31,12 @@ class Parallel(Event):
     what: str
 
 
-@dataclass(eq=False, repr=False)
 class Share(Event):
     EFFECT = Effect.SHARE
 
     storages: frozenset[Obj]
 
 
-@dataclass(eq=False, repr=False)
 class Unshare(Event):
     """Shared storages are replaced by private ones."""
 
@@ -51,15 +48,14 @@ class Unshare(Event):
     """Whether it is itself an update, rather than a conversion."""
 
 
-@dataclass(eq=False, repr=False)
 class Access(Event):
     EFFECT = Effect.WRITE_TENSORS
 
     storages: frozenset[Obj]
-    shared: dict[Obj, Event] = field(init=False)
-    """Those in shared memory, each with the `Share` or `Send` that put it there."""
     inputs: frozenset[Read | Loop] = NOTHING
     part: Hashable = None
+    shared: dict[Obj, Event] = field(default_factory=dict)
+    """Those in shared memory, each with the `Share` or `Send` that put it there."""
 
     @property
     def effect(self) -> Effect:
@@ -73,7 +69,6 @@ class Access(Event):
         )
 
 
-@dataclass(eq=False, repr=False)
 class Read(Access):
     EFFECT = Effect.READ_TENSORS
 
@@ -84,24 +79,20 @@ class Read(Access):
     updates_statistics: bool = False
 
 
-@dataclass(eq=False, repr=False)
 class Write(Access):
     pass
 
 
-@dataclass(eq=False, repr=False)
 class Step(Write):
     optimizer: Obj | None = None
     private_state: str = ""
     """A piece of the optimizer's state that is not in shared memory."""
 
 
-@dataclass(eq=False, repr=False)
 class HandOver(Access):
     """Sets the gradients of these storages."""
 
 
-@dataclass(eq=False, repr=False)
 class Autograd(Event):
     EFFECT = Effect.AUTOGRAD
 
@@ -111,7 +102,6 @@ class Autograd(Event):
     """False for `autograd.grad`, which returns them."""
 
 
-@dataclass(eq=False, repr=False)
 class Copy(Event):
     """A deep copy of one or more models."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from ..effects import Effect
 from ..facts import Tag
@@ -12,7 +11,6 @@ from .base import Event
 from .payload import Payload
 
 
-@dataclass(eq=False, repr=False)
 class Assignment(Event):
     """The program sets a global, or changes an object that importing it makes."""
 
@@ -22,7 +20,6 @@ class Assignment(Event):
     key: Hashable
 
 
-@dataclass(eq=False, repr=False)
 class GlobalRead(Event):
     """A worker reads state that it was not handed."""
 
