@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import torchmp_lint
+from torchmp_lint.models.tables.collectives import WRAPPER_ATTRIBUTES, WRAPPER_PREFIXES
 
 SCRIPT = """
 import contextlib, multiprocessing, sys
@@ -84,3 +85,76 @@ def test_a_run_that_gets_there_keeps_the_finding(program, before):
 def test_a_module_that_is_missing_may_be_built(program):
     made = program(SCRIPT.format(before="import parts.kernels"), raw=True, parts_dir___init__="")
     assert [each.code for each in made.findings()] == ["TMP202"]
+
+
+TRAINER = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(2, 2)
+
+    def encode(self, x):
+        return self.layer(x)
+
+model = DDP(Net())
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.ones(4, 2):
+    with torch.autocast("cpu"):
+        loss = {model}.encode(x).sum()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+def test_a_wrapper_has_none_of_its_models_methods_so_they_bypass_nothing(job):
+    made = job(TRAINER.format(model="model"))
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert not report.findings
+    assert ["the DDP wrapper has no `encode`" in e.message for e in report.near_misses] == [True]
+    (made.folder / "main.py").write_text(made.text().replace("model.enc", "model.module.enc"))
+    assert [each.code for each in made.findings()] == ["TMP606"]
+
+
+def test_what_a_wrapper_lacks_hides_no_fault_of_a_run_with_one_rank(program):
+    program("""
+        from accelerate import Accelerator
+
+        if __name__ == "__main__":
+            model = Accelerator().prepare(nn.Linear(2, 2))
+            print(model.in_features)
+            list(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))  # expect: TMP202
+    """).assert_as_marked()
+
+
+def test_the_table_holds_every_attribute_of_a_real_wrapper():
+    script = """if True:
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        wrapper = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+        assert not hasattr(wrapper, "in_features")
+        print(*dir(wrapper))
+    """
+    names = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {each for each in names if not each.startswith(WRAPPER_PREFIXES)} == WRAPPER_ATTRIBUTES
+
+
+@pytest.mark.parametrize(("parameters", "codes"), [("self", ["TMP101"]), ("self, rate", [])])
+def test_a_call_means_the_methods_that_take_its_arguments(program, parameters, codes):
+    made = program(f"""
+        import sys
+
+        def fit():
+            torch.ones(1, requires_grad=True).backward()
+
+        class Cold:
+            def start(self): ...
+
+        class Warm:
+            def start({parameters}):
+                fit()
+
+        if __name__ == "__main__":
+            [Cold(), Warm()][int(sys.argv[1])].start()
+            mp.get_context("fork").Process(target=fit).start()
+    """)
+    assert [each.code for each in made.findings()] == codes

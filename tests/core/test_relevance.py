@@ -44,7 +44,9 @@ def test_an_error_stands_in_a_function_that_nothing_names(program):
         ("", "", {}),
         (SCRIPT, "def register(function):\n    return function\n@register", {}),
         (SCRIPT, "__all__ = ['feed']", {}),
-        (f"from data import feed\n{SCRIPT}", "", {}),
+        (f"from data import feed as make\n{SCRIPT}", "", {}),
+        (SCRIPT, "", {"__init__.py": "from .data import feed"}),
+        (f"import data\ndef feed(): ...\nmake = data.feed\n{SCRIPT}", "", {}),
         (f"import data\nprint(getattr(data, input()))\n{SCRIPT}", "", {}),
         (SCRIPT, "import fire\nrun = lambda: fire.Fire()", {}),
         (SCRIPT, "", {"run.yaml": "loader: data.feed"}),
@@ -54,7 +56,9 @@ def test_an_error_stands_in_a_function_that_nothing_names(program):
         "a library",
         "registered",
         "exported",
-        "imported",
+        "renamed",
+        "passed on by a package",
+        "beside a namesake",
         "looked up",
         "a command",
         "configured",
@@ -82,8 +86,9 @@ def test_the_length_of_a_pause_may_be_the_same_in_each_worker(program, use, code
     assert split(program(f"{text}if __name__ == '__main__':\n    test_draws()\n")) == (codes, [])
 
 
-def test_a_use_that_is_commented_out_is_none(program):
-    made = program(f"# feed()\n{SCRIPT}", data=FEED.format(decorator=""))
+@pytest.mark.parametrize("text", ["# feed()", "from data import feed", "def feed(): ...\nfeed()"])
+def test_a_comment_a_bare_import_or_a_namesake_is_no_use(program, text):
+    made = program(f"{text}\n{SCRIPT}", data=FEED.format(decorator=""))
     assert not split(made)[0]
 
 
@@ -150,3 +155,61 @@ def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes)
             next(iter(DataLoader(Steps(), num_workers=2)))
     """)
     assert split(made) == (codes, [])
+
+
+@pytest.mark.parametrize(
+    ("draw", "items", "codes"),
+    [
+        ("numpy.random.choice(numpy.load(item), 5)", "glob.glob('*.npy')", []),
+        ("numpy.random.permutation(numpy.load(item))", "[f'{n}.npy' for n in range(9)]", []),
+        ("numpy.random.choice(DATA, 5)", "glob.glob('*.npy')", ["TMP503"]),
+        ("numpy.random.choice(item, 5)", "[DATA] * 9", ["TMP503"]),
+        ("numpy.random.choice(item[0], 5)", "[(DATA, n) for n in range(9)]", ["TMP503"]),
+        ("numpy.random.choice(item, 5)", "[DATA for _ in range(9)]", ["TMP503"]),
+        ("numpy.random.normal(numpy.load(item))", "glob.glob('*.npy')", ["TMP503"]),
+        (
+            "numpy.random.choice(numpy.load(item)) + numpy.random.rand()",
+            "glob.glob('*.npy')",
+            ["TMP503"],
+        ),
+    ],
+)
+def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes):
+    made = program(f"""
+        import glob, multiprocessing, numpy
+
+        DATA = numpy.load("all.npy")
+
+        def task(item):
+            return {draw}
+
+        if __name__ == "__main__":
+            print(multiprocessing.Pool(2).map(task, {items}))
+    """)
+    findings, near_misses = split(made)
+    assert (findings, len(near_misses)) == (codes, int(not codes))
+
+
+@pytest.mark.parametrize(
+    ("on_import", "use", "codes"),
+    [
+        ("log = logging.getLogger()", "log.info(n)", []),
+        ("log = None", "log.info(n)", ["TMP203"]),
+        ("", "log.info(n)", ["TMP203"]),
+        ("log = logging.getLogger()", "return log.name", ["TMP203"]),
+    ],
+)
+def test_a_worker_that_only_logs_to_another_logger_works(program, on_import, use, codes):
+    made = program(f"""
+        import logging
+
+        {on_import}
+
+        def task(n):
+            {use}
+
+        if __name__ == "__main__":
+            log = logging.getLogger(input())
+            mp.Pool(2).map(task, range(9))
+    """)
+    assert split(made)[0] == codes

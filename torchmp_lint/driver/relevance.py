@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -55,12 +56,24 @@ class Relevance:
         own = self._index.modules.outline(path)
         if _is_registered(own, name) or self._index.commands.mentions(name):
             return ""
-        word = rf"\b{re.escape(name)}\b|getattr\(\s*(?:\w+\.)*{re.escape(path.stem)}\b"
-        if self._others(own, word):
+        looked_up = rf"getattr\(\s*(?:\w+\.)*{re.escape(path.stem)}\b"
+        if self._others(own, looked_up) or self._is_used_elsewhere(path, name):
             return ""
-        if len(re.findall(word, own.text)) <= 1:
+        if len(re.findall(rf"\b{re.escape(name)}\b|{looked_up}", own.text)) <= 1:
             return name
         return path.name if self._is_orphan(path) else ""
+
+    def _is_used_elsewhere(self, home: Path, name: str) -> bool:
+        """A namesake is no use, nor is an import, unless it renames or a package passes it on."""
+        importers = self._index.graph.importers(home)
+        for path in self._index.workspace.files:
+            other = self._index.modules.outline(path)
+            places = [] if path == home else list(_places(other, rf"\b{re.escape(name)}\b"))
+            if not places or (path not in importers and _defines(other, name)):
+                continue
+            if path.name == "__init__.py" or not all(_only_imports(other, at) for at in places):
+                return True
+        return False
 
     def _is_orphan(self, path: Path) -> bool:
         own = self._index.modules.outline(path)
@@ -78,12 +91,7 @@ class Relevance:
     def _others(self, own: Outline | None, pattern: str) -> bool:
         """Whether another file has this in its code or its strings."""
         outlines = map(self._index.modules.outline, self._index.workspace.files)
-        return any(
-            not _is_commented_out(each.code, match.start())
-            for each in outlines
-            if each is not own
-            for match in re.finditer(pattern, each.code)
-        )
+        return any(True for each in outlines if each is not own for _ in _places(each, pattern))
 
     @cached_property
     def _is_application(self) -> bool:
@@ -92,8 +100,20 @@ class Relevance:
         return any(has_main_guard(self._index.modules.outline(each).code) for each in files)
 
 
-def _is_commented_out(code: str, at: int) -> bool:
-    return code[code.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#")
+def _places(outline: Outline, pattern: str) -> Iterator[int]:
+    """Where it matches, but for lines that are commented out."""
+    code = outline.code
+    for at in (each.start() for each in re.finditer(pattern, code)):
+        if not code[code.rfind("\n", 0, at) + 1 : at].lstrip().startswith("#"):
+            yield at
+
+
+def _defines(outline: Outline, name: str) -> bool:
+    return any(each.name == name and not each.parent for each in outline.definitions)
+
+
+def _only_imports(outline: Outline, at: int) -> bool:
+    return any(each.start <= at < each.end and not each.aliases for each in outline.imports)
 
 
 def _is_registered(outline: Outline, name: str) -> bool:

@@ -17,7 +17,7 @@ from .excerpts import excerpt
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
     found = [
-        (rule, behind_crash(with_proviso(violation, launches_behind(violation))))
+        (rule, behind_crash(with_proviso(violation, launches_behind(violation)), rule))
         for rule in RULES.values()
         for violation in (rule.check(timeline) if rule.check else ())
         # What was skipped may have held the lock, the seed or the copy that makes it right.

@@ -76,7 +76,9 @@ def branch(m: Machine, arms: Sequence[Arm]) -> Value | None:
 
 def _merge(m: Machine, outcomes: list[_Outcome]) -> None:
     slots = {slot: write for outcome in outcomes for slot, write in outcome.writes.items()}
-    for slot, (owner, table, key, value) in slots.items():
+    # States go first, or a tensor that an arm has shared would pass for featureless in a choice.
+    in_order = sorted(slots.items(), key=lambda each: each[1].table is not each[1].owner.state)
+    for slot, (owner, table, key, value) in in_order:
         if len(outcomes) > 1:
             old = table.get(key)
             ends = (

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from ..timeline.crashes import crash_before
 from ..timeline.events import Launch, Workers
-from .catalogue import Violation
+from .catalogue import Rule, Violation
+
+_DISTRIBUTED = "TMP6"
 
 
 def launches_behind(violation: Violation) -> list[Launch]:
@@ -24,9 +26,10 @@ def launches_behind(violation: Violation) -> list[Launch]:
     return list(dict.fromkeys(found))
 
 
-def behind_crash(violation: Violation) -> Violation:
+def behind_crash(violation: Violation, rule: Rule) -> Violation:
     """It is only a near miss while an unrelated bug ends the program first."""
-    crash = crash_before((point.process, point.site) for point in violation.trace)
+    places = ((point.process, point.site) for point in violation.trace)
+    crash = crash_before(places, has_ranks=rule.code.startswith(_DISTRIBUTED))
     if crash is None:
         return violation
     unit, start = crash.site.unit, crash.site.node.start

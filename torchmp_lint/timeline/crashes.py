@@ -12,16 +12,18 @@ from ..syntax import nodes as ir
 from .events import Crash, Process
 from .facts import Trait
 from .frames import Site
-from .values import Bound, Class, Function
+from .values import Bound, Class, Function, Obj
 
+_MODES = ("no_grad", "inference_mode", "autocast", "accumulate", "no_sync")
 _CONDITIONAL = (ir.Conditional, ir.Boolean, ir.Comprehension, ir.Assert)
 
 
-def crash_before(places: Iterable[tuple[Process, Site]]) -> Crash | None:
+def crash_before(places: Iterable[tuple[Process, Site]], *, has_ranks: bool) -> Crash | None:
     found = (
         crash
         for process, site in places
         for crash in process.all(Crash)
+        if has_ranks or not crash.needs_ranks
         if not site.stack()[0].unit.source.is_notebook  # Its later cells can still be run.
         if _dominates(crash.site.stack(), site.stack())
     )
@@ -37,10 +39,25 @@ def _dominates(first: list[Site], second: list[Site]) -> bool:
     return (
         statement is not None
         and later is not None
-        and statement.end <= later.start < statement.block.statements[-1].end
+        and statement.end <= later.start < _surely_run(statement).statements[-1].end
         and all(map(_has_one_meaning, first[depth:]))
         and all(map(_is_in_every_call, first[depth + 1 :]))
     )
+
+
+def _surely_run(statement: ir.Stmt) -> ir.Block:
+    """The outermost block whose later statements are reached only through this one."""
+    block = statement.block
+    while isinstance(owner := block.owner, ir.With) and all(map(_catches_nothing, owner.items)):
+        block = owner.block
+    return block
+
+
+def _catches_nothing(item: ir.WithItem) -> bool:
+    match item.manager:
+        case ir.Call(func=ir.Attribute(name=name) | ir.Name(id=name)):
+            return name in _MODES
+    return False
 
 
 def _unconditional(site: Site) -> ir.Stmt | None:
@@ -57,6 +74,9 @@ def _unconditional(site: Site) -> ir.Stmt | None:
 def _has_one_meaning(site: Site) -> bool:
     """A library may or may not call what it is given, and a choice may be something else."""
     frame, node = site.frame, site.node
+    if isinstance(node, ir.Attribute):
+        owners = [value for each, value in frame.seen if each is node.value]
+        return bool(owners) and all(isinstance(each, Obj) for each in owners)
     callees = [callee for each, callee, _ in frame.calls if each is node]
     return isinstance(node, ir.Import | ir.ImportFrom) or (
         len(callees) == 1 and isinstance(callees[0], Function | Bound | Class)
@@ -68,7 +88,7 @@ def _is_in_every_call(site: Site) -> bool:
     body = function.code.body if function else site.unit.module.body
     return (
         statement is not None
-        and statement.block is body
+        and _surely_run(statement) is body
         and (function is None or _runs_when_called(function))
         and not any(
             isinstance(each, ir.Jump) and each.kind == "return" and each.end <= statement.start

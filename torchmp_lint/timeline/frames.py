@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .events import Launch, Process
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     """One call of a function, or one run of a module's top level."""
 
@@ -100,6 +100,8 @@ class Loop:
     """Whether the program takes its products one by one, by constant indexes."""
     over_parameters: bool = False
     """Whether its passes visit the parts of one update rather than repeat it."""
+    over_data: bool = False
+    """Whether it stands for the items of a collection that the program has not put together."""
     is_while: bool = False
     polls: bool = False
     """Whether its own test asks about a channel or a process."""

@@ -12,6 +12,7 @@ _TESTS = ("is", "is not", "==", "!=", "not")
 _MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
 _SHORTEN = ("itertools.islice", "builtins.zip")
 _PRINT = "builtins.print"
+_LOG = ("debug", "info", "warning", "warn", "error", "exception", "critical")
 _PARAMETER = "torch.nn.Parameter"
 _FILLING = (ir.Yield, ir.Constant, ir.Display, ir.DictDisplay)
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
@@ -180,6 +181,11 @@ def is_only_a_label(site: Site) -> bool:
             statement = parent(site.at(holder))
             return isinstance(statement, ir.Assign) and holder in statement.targets
     return False
+
+
+def is_logged_to(site: Site) -> bool:
+    holder = parent(site)
+    return isinstance(holder, ir.Attribute) and holder.name in _LOG
 
 
 def may_stop_early(loop: Loop) -> bool:

@@ -32,7 +32,7 @@ def summary(report: Report, mode: Mode, unsafe_fixes: bool) -> Iterator[Line]:
         yield [f"{count(unsafe, 'unsafe fix')} available with --unsafe-fixes."]
     if report.near_misses:
         near_misses = count(len(report.near_misses), "near miss")
-        yield [f"{near_misses} (working today, one edit from failing) shown only with --strict."]
+        yield [f"{near_misses} (not seen to fail as the code stands) shown only with --strict."]
     if report.unfollowed:
         unfollowed = f"{count(len(report.unfollowed), 'launch')} could not be followed"
         yield [f"{unfollowed}, so faults can be missed: --show-processes says where and why."]

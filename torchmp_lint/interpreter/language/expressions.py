@@ -12,6 +12,7 @@ from ...timeline.path_conditions import ALWAYS
 from ...timeline.values import (
     NONE,
     VAGUE,
+    Bound,
     Choice,
     Const,
     External,
@@ -23,11 +24,12 @@ from ...timeline.values import (
     Value,
     objects,
     options,
+    without,
 )
 from .. import containers, dataflow, heap, ranking
 from ..batches import note_kept
 from ..branching import Arm, branch
-from ..invocation import Invocation
+from ..invocation import Invocation, mismatch
 from ..machine import Machine
 from ..symbols import text_from
 from . import functions, iteration, members, operators, variables
@@ -117,10 +119,17 @@ def _call(m: Machine, node: ir.Call) -> Value:
     # A name that is imported under a condition has one option.
     if len(callees := options(callee)) == 1 and isinstance(library := callees[0][1], External):
         m.here.frame.library_calls[node] = library.name
-    result = m.invoke(callee, call)
+    result = m.invoke(_fitting(callee, node, call) if len(callees) > 1 else callee, call)
     m.here.frame.calls.append((node, callee, result))
     m.here.node = node
     return result
+
+
+def _fitting(callee: Value, node: ir.Call, call: Invocation) -> Value:
+    """Of several methods of one name, a call that works means one that takes its arguments."""
+    if any(each.stars for each in node.args):
+        return callee
+    return without(callee, lambda each: isinstance(each, Bound) and bool(mismatch(each, call)))
 
 
 @_on(ir.Display)

@@ -111,7 +111,7 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     streams.note_iteration(m, value)
     if isinstance(listed := value.state.get(State.ELEMENTS), Obj):
         return listed
-    source = Loop(m.tick(), m.site)
+    source = Loop(m.tick(), m.site, over_data=True)
     element = dataflow.derived(m, [value], value.kind)
     element.loops, element.process = (*value.loops, source), value.process
     if State.DEVICE in value.state:

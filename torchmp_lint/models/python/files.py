@@ -10,7 +10,7 @@ from ...interpreter.payloads import payload
 from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import State, Tag
-from ...timeline.values import FALSE, Kind, Mark, Obj, Value, alternatives, known, objects
+from ...timeline.values import FALSE, NOTHING, Kind, Mark, Obj, Value, alternatives, known, objects
 from .. import threads
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
@@ -42,9 +42,11 @@ def _open(m: Machine, call: Invocation) -> Value:
         paths.note_use(m, PathAction.READ, call.get(0, "file"))
         archive = str(known(call.get(0, "file"))).endswith(".npz")
         is_mapped = known(call.get(1, "mmap_mode")) not in (None, "r")
-        return (
-            m.new(Kind.FILE, call.name) if archive else m.new(Kind.DATA, "numpy.memmap" * is_mapped)
-        )
+        if archive:
+            return m.new(Kind.FILE, call.name)
+        array = m.new(Kind.DATA, "numpy.memmap" * is_mapped)
+        array.origin = NOTHING.union(*(each.origin for each in sources))
+        return array
     if call.name == "builtins.open":
         path = call.get(0, "file")
         return named(_open_path(m, call, path, call.get(1, "mode")), path)

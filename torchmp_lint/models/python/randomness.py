@@ -10,9 +10,9 @@ from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Start
 from ...timeline.events import Draw, Seed
 from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
-from ...timeline.values import Const, Kind, Mark, Obj, Value, known, objects
+from ...timeline.values import NOTHING, Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
-from ..tables.calls import PERMUTATIONS, Meaning
+from ..tables.calls import PERMUTATIONS, SELECTIONS, Meaning
 
 _GLOBAL = {each.value: each for each in GlobalGenerator}
 _QUIET_GENERATOR_METHODS = ("get_state", "getstate", "initial_seed", "spawn")
@@ -76,10 +76,18 @@ def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
     return generator
 
 
+def _drawn(
+    m: Machine, source: GlobalGenerator | Obj, call: Invocation, indirect: bool = False
+) -> Draw:
+    among = leaves(m, call.args[:1]) if call.last_name in SELECTIONS else []
+    population = NOTHING.union(*(each.origin for each in among))
+    return Draw(source, indirect, call.last_name in PERMUTATIONS, population)
+
+
 @method(Kind.GENERATOR, ANY_METHOD)
 def _draw_from(m: Machine, generator: Obj, call: Invocation) -> Value:
     if call.name not in _QUIET_GENERATOR_METHODS:
-        m.emit(Draw(generator, permutes=call.name in PERMUTATIONS))
+        m.emit(_drawn(m, generator, call))
     return m.data()
 
 
@@ -98,7 +106,7 @@ def _draw(m: Machine, call: Invocation) -> Value:
     )
     # A server's workers have one model, and may be asked the same.
     sampled &= not (m.here.process.launch and m.here.process.launch.launcher.serves)
-    m.emit(Draw(generators[0] if generators else library, sampled, call.last_name in PERMUTATIONS))
+    m.emit(_drawn(m, generators[0] if generators else library, call, sampled))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])
     drawn = dataflow.compute(

@@ -328,6 +328,7 @@ class Meaning(Enum):
 
 
 PERMUTATIONS = frozenset({"shuffle", "permutation", "randperm"})
+SELECTIONS = PERMUTATIONS | {"choice", "sample"}
 
 _MEANINGS = {name: meaning for meaning in Meaning for name in meaning.value.split()}
 

@@ -15,6 +15,21 @@ RANK_FLAGS = frozenset({"--local_rank", "--local-rank"})
 
 ZERO_OPTIMIZER = "torch.distributed.optim.ZeroRedundancyOptimizer"
 
+# The attributes of a DDP wrapper, by how they begin and by name. It forwards none to its model.
+WRAPPER_PREFIXES = ("_", "register_", "named_", "join", "device", "bucket_")
+WRAPPER_ATTRIBUTES = frozenset(
+    """T_destination add_module apply batched_grad_copy bfloat16 broadcast_bucket_size
+    broadcast_buffers buffers call_super_init children compile cpu cuda dim double dump_patches eval
+    extra_repr find_unused_parameters float forward forward_sync_buffers gather
+    gradient_as_bucket_view half ipu is_multi_device_module load_state_dict logger mixed_precision
+    module modules modules_buffers mtia no_sync output_device parameters parameters_to_ignore
+    process_group reducer require_backward_grad_sync require_forward_param_sync requires_grad_
+    scatter share_memory skip_all_reduce_unused_params state_dict static_graph to train training
+    type use_side_stream_for_tensor_copies will_sync_module_buffers xpu zero_grad get_buffer
+    get_extra_state get_parameter get_submodule set_extra_state set_submodule to_empty
+    to_kwargs""".split()
+)
+
 # Models of torchvision that have batch normalisation, and so buffers.
 WITH_BUFFERS = tuple(
     f"torchvision.models.{name}"

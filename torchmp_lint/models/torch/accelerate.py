@@ -86,8 +86,10 @@ def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value:
             if live(m, given.attrs.get("shuffle")) == [TRUE]:
                 m.set_state(given, State.SYNCS_SHUFFLE, TRUE)
         if isinstance(given, Obj) and given.kind is Kind.MODEL:
-            is_plain_ddp = State.FULLY_SHARDED not in accelerator.state and accelerator.exact
-            return replicas.wrap_for_framework(m, given, accelerator.maker, broadcasts=is_plain_ddp)
+            is_ddp = State.FULLY_SHARDED not in accelerator.state
+            maker = replicas.DDP if is_ddp else accelerator.maker
+            broadcasts = is_ddp and accelerator.exact
+            return replicas.wrap_for_framework(m, given, maker, broadcasts=broadcasts)
         return given
 
     m.emit(Opaque())

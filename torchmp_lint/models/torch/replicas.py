@@ -9,7 +9,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
-from ...timeline.events import Forward, Read, Share, Wrap
+from ...timeline.events import Crash, Forward, Read, Share, Wrap
 from ...timeline.facts import Spread, State, Tag
 from ...timeline.path_conditions import Condition
 from ...timeline.values import (
@@ -26,8 +26,10 @@ from ...timeline.values import (
 )
 from ..registry import attributes, context, function, method
 from ..tables.calls import Meaning
+from ..tables.collectives import WRAPPER_ATTRIBUTES, WRAPPER_PREFIXES
 from . import groups
 
+DDP = "torch.nn.DistributedDataParallel"
 _SYNC = "require_backward_grad_sync"
 _BROADCASTS = "broadcast_buffers"
 _RETURN_SELF = "train eval to cuda cpu half float bfloat16 requires_grad_"
@@ -77,6 +79,10 @@ def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, on_cpu: bool) 
 
 @attributes(Kind.REPLICA)
 def _of_model(m: Machine, replica: Obj, name: str) -> Value:
+    """FSDP, DeepSpeed and Fabric forward it. DDP raises, and the run goes on as if it had not."""
+    is_missing = not (name in WRAPPER_ATTRIBUTES or name.startswith(WRAPPER_PREFIXES))
+    if is_missing and replica.maker == DDP and name not in m.imports.changing:
+        m.emit(Crash(f"the DDP wrapper has no `{name}`", needs_ranks=True))
     return m.attribute(replica.attrs["module"], name)
 
 

@@ -44,11 +44,13 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     global generators of its own workers. The numbers only probe a shape, or are a model's first
     weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
     stream alike in order to split it.
+
+    It is a near miss if each task of a pool only shuffles or picks from data of its own.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
         seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
-        for draw in child.all(Draw):
+        for draw in sorted(child.all(Draw), key=_picks_from_own_data):
             if (
                 (child, draw.source) in first
                 or _is_common_order(draw)
@@ -94,9 +96,19 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
                 else trace,
                 f"{EVERYWHERE if is_copy else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
+                near_miss=_picks_from_own_data(draw),
                 launch=child.launch,
                 needs_several=True,
             )
+
+
+def _picks_from_own_data(draw: Draw) -> bool:
+    """Tasks that pick or order alike, but each among other things, repeat nothing."""
+    tasks = draw.process.worker_loop
+    if tasks is None or draw.process.form is Form.LOADER:
+        return False
+    is_given_data = tasks in draw.population and any(each.over_data for each in tasks.mirrors)
+    return is_given_data or not tasks.mirrors.isdisjoint(draw.population)
 
 
 def _is_common_order(draw: Draw) -> bool:

@@ -8,9 +8,10 @@ from ...settings.launchers import Form, Start
 from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
 from ...timeline.happens_before import may_precede
+from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
-from ...timeline.uses import guards_set_up
-from ...timeline.values import Obj
+from ...timeline.uses import guards_set_up, is_logged_to
+from ...timeline.values import NONE, Obj, alternatives, narrow, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
 
@@ -49,6 +50,8 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
     The worker or a pool's initializer sets the value itself, if only on finding it missing, or the
     runtime's context carries it. A seed is reported only if it is plainly meant for the worker: not
     if the parent draws from it, nor for DataLoader workers.
+
+    A logger is a near miss if importing the module gives the worker one too.
     """
     for child, launch in timeline.workers:
         is_fresh = any(start is Start.FRESH for _, start in launch.starts)
@@ -94,9 +97,18 @@ def _lost_global(
         [cause, started(launch), did(read, "reads its own copy of the module")],
         where_spawned(launch),
         "pass it to the worker as an argument.",
+        near_miss=_only_logs_otherwise(read),
         launch=launch,
         hosts=hosts,
     )
+
+
+def _only_logs_otherwise(read: GlobalRead) -> bool:
+    """Whether it is a logger, and importing the module gives the worker another."""
+    on_import = narrow(read.owner.attrs.get(read.key, NONE), frozenset({IN_MAIN.negated()}))
+    is_kept = on_import is not None and NONE not in alternatives(on_import)
+    is_bound = any(IN_MAIN not in when for when, _ in options(read.owner.attrs.get(read.key)))
+    return is_kept and is_bound and is_logged_to(read.site)
 
 
 def _lost_seed(child: Process, launch: Launch, hosts: Hosts) -> Iterator[Violation]:

@@ -128,6 +128,8 @@ class Crash(Event):
     EFFECT = Effect.NONE
 
     reason: str
+    needs_ranks: bool = False
+    """Whether it spares a run with one rank."""
 
 
 def effect_of(events: Iterable[Event]) -> Effect:

@@ -7,8 +7,10 @@ from pathlib import Path
 from ...diagnostics.outcome import UnreadFile
 from ..effects import Effect
 from ..facts import GlobalGenerator, Reach, Spread
-from ..values import Obj, Value
+from ..frames import Loop
+from ..values import NOTHING, Obj, Value
 from .base import Event
+from .tensors import Read
 
 
 class Draw(Event):
@@ -19,6 +21,8 @@ class Draw(Event):
     """Whether it is a side effect, as of building a layer."""
     permutes: bool = False
     """Whether it only puts things in a random order."""
+    population: frozenset[Read | Loop] = NOTHING
+    """If it orders or picks among things, the origin of those."""
 
 
 class Seed(Event):
