@@ -460,7 +460,8 @@ def test_tensors_stay_shared_when_a_branch_both_chooses_and_shares_them(
             return buffer.add_(1).sum().item()
 
         if __name__ == "__main__":
-            small, large, other = torch.ones(2), torch.ones(3), torch.ones(4)
+            n = int(input())
+            small, large, other = torch.ones(n), torch.ones(2 * n), torch.ones(3 * n)
             if input():
                 buffer = small if input() else large
                 buffer.{share}()
