@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
 
@@ -99,20 +100,21 @@ class EntryPoints:
         """A package's inner module is not a program, unless its top level acts like one."""
         if self._callers.is_reached_on_import(path) or path.name == "__main__.py":
             return True
-        if self._is_inner(path) and not self._holds(path, has_main_guard):
+        if self._is_inner(path) and not self._holds(path, "main guard", has_main_guard):
             return False
-        return bool(_CALL.search(self._outline(path).top_level))
+        outline = self._outline(path)
+        return outline.recall("calls", bool, lambda: bool(_CALL.search(outline.top_level)))
 
     def _must_be_valid(self, path: Path) -> bool:
         names = self._index.gate.names
         return not self._is_inner(path) or self._holds(
-            path, lambda text: any(has_word(text, name) for name in names)
+            path, "names a launcher", lambda text: any(has_word(text, name) for name in names)
         )
 
-    def _holds(self, path: Path, test: Callable[[str], object]) -> bool:
+    def _holds(self, path: Path, key: str, test: Callable[[str], object]) -> bool:
         """Whether the code passes a test, prose aside. Most files fail before that is masked."""
         outline = self._outline(path)
-        return bool(test(outline.code) and test(outline.text))
+        return outline.recall(key, bool, lambda: bool(test(outline.code) and test(outline.text)))
 
     def _is_inner(self, path: Path) -> bool:
         """Whether it belongs to a package, and imports from that package."""
@@ -128,18 +130,24 @@ class EntryPoints:
 
 def _importing_by_configuration(index: Index) -> set[Path]:
     """The files that read configuration and may import what it names, which no graph shows."""
-    code = {path: index.modules.outline(path).code for path in index.workspace.files}
-    importers = [
-        path
-        for path, text in code.items()
-        if ("hydra" in text and "instantiate" in text) or _COMPUTED_IMPORT.search(text)
-    ]
-    return {
-        path
-        for path in index.graph.reaching(importers)
-        if "hydra.main" in (text := code.get(path, ""))
-        or (has_main_guard(text) and _READS_CONFIGURATION.search(text))
-    }
+
+    def passing(test: Callable[[str], bool], paths: Iterable[Path]) -> Iterator[Path]:
+        for path in paths:
+            outline = index.modules.outline(path)
+            if outline.recall(test.__name__, bool, partial(test, outline.code)):
+                yield path
+
+    importers = passing(_imports_by_name, index.workspace.files)
+    return set(passing(_is_configured_script, index.graph.reaching(importers)))
+
+
+def _imports_by_name(code: str) -> bool:
+    return ("hydra" in code and "instantiate" in code) or bool(_COMPUTED_IMPORT.search(code))
+
+
+def _is_configured_script(code: str) -> bool:
+    reads = has_main_guard(code) and bool(_READS_CONFIGURATION.search(code))
+    return reads or "hydra.main" in code
 
 
 def has_main_guard(text: str) -> bool:

@@ -21,15 +21,15 @@ class Resolver:
         self._files = {str(path) for path in workspace.files}
         self._is_file = workspace.disk.is_file
         self._folders = _folders_of(self._files)
-        self._roots: dict[Path, list[str]] = {}
+        self._roots: dict[str, list[str]] = {}
         self._tops: dict[Path, Path] = {}
         self._homes: dict[tuple[str, ...], str | None] = {}
 
     def roots(self, entry: Path) -> list[str]:
         """Where a program that starts in this file finds its imports, in order."""
-        if entry.parent not in self._roots:
-            self._roots[entry.parent] = self._roots_around(entry)
-        return self._roots[entry.parent]
+        if (folder := os.path.dirname(entry)) not in self._roots:
+            self._roots[folder] = self._roots_around(entry)
+        return self._roots[folder]
 
     def top(self, path: Path) -> Path:
         """The outermost package that holds a file, or else the file."""

@@ -135,9 +135,8 @@ class Services:
         return App(found[0]) if len(found) == 1 else None
 
     def _matching(self, paths: Iterable[Path], pattern: str) -> list[Path]:
-        search = re.compile(pattern, re.MULTILINE).search
-        outlines = ((path, self._index.modules.outline(path)) for path in sorted(paths))
-        return [path for path, outline in outlines if search(outline.code) and search(outline.text)]
+        outline = self._index.modules.outline
+        return sorted(path for path in paths if outline(path).matches(pattern))
 
     def _app_of(self, command: Command) -> App | None:
         for before, word in pairwise(("", *command.words)):

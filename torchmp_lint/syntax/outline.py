@@ -214,6 +214,15 @@ class Outline:
             )
         return self._mentions[word]
 
+    def matches(self, pattern: str) -> bool:
+        """Whether a line of the code does, prose aside. Most files fail before that is masked."""
+
+        def search() -> bool:
+            found = re.compile(pattern, re.MULTILINE).search
+            return bool(found(self.code) and found(self.text))
+
+        return self.recall(f"matches {pattern}", bool, search)
+
     def calls(self, function: Definition) -> frozenset[str]:
         if function not in self._calls:
             start = function.start + len(function.name)
