@@ -115,6 +115,31 @@ def test_a_wrapper_has_none_of_its_models_methods_so_they_bypass_nothing(job):
     assert [each.code for each in made.findings()] == ["TMP606"]
 
 
+@pytest.mark.parametrize(
+    ("wrap", "is_hidden"),
+    [
+        ("model = accelerator.prepare(model)", True),
+        ("model = accelerator.prepare_model(model, evaluation_mode=True)", False),
+        ("model = accelerator.prepare(model.requires_grad_(False))", False),
+        ("model = Accelerator(**json.load(sys.stdin)).prepare(model)", False),
+        ("model = DDP(model); model.register_buffer('in_features', torch.ones(1))", False),
+    ],
+)
+def test_only_a_sure_ddp_wrapper_surely_lacks_an_attribute(job, wrap, is_hidden):
+    made = job(f"""
+import json, sys
+from accelerate import Accelerator
+
+accelerator = Accelerator()
+model = nn.Linear(2, 2)
+{wrap}
+print(model.in_features)
+if dist.get_rank() == 0:
+    dist.barrier()
+""")
+    assert [each.code for each in made.findings()] == ([] if is_hidden else ["TMP601"])
+
+
 def test_what_a_wrapper_lacks_hides_no_fault_of_a_run_with_one_rank(program):
     program("""
         from accelerate import Accelerator

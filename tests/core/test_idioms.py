@@ -428,29 +428,6 @@ def test_a_number_of_a_range_is_not_none(program):
     """).assert_as_marked()
 
 
-@pytest.mark.parametrize(
-    ("between", "codes"), [("", []), ("config[sys.argv[1]] = sys.argv[2] == 'yes'", ["TMP203"])]
-)
-def test_two_tests_of_one_key_agree_until_the_dictionary_changes(program, between, codes):
-    made = program(f"""
-        import sys
-
-        TIMED = False
-
-        def task(n):
-            return TIMED
-
-        if __name__ == "__main__":
-            config = {{name: text == "yes" for name, text in zip(sys.argv[1::2], sys.argv[2::2])}}
-            if not config["parallel"]:
-                TIMED = True
-            {between}
-            if config["parallel"]:
-                mp.Pool(2).map(task, range(9))
-    """)
-    assert [each.code for each in made.findings()] == codes
-
-
 @pytest.mark.parametrize(("share", "is_accident"), [("share_memory_", False), ("sum", True)])
 def test_tensors_stay_shared_when_a_branch_both_chooses_and_shares_them(
     program, share, is_accident

@@ -47,6 +47,16 @@ def test_an_error_stands_in_a_function_that_nothing_names(program):
         (f"from data import feed as make\n{SCRIPT}", "", {}),
         (SCRIPT, "", {"__init__.py": "from .data import feed"}),
         (f"import data\ndef feed(): ...\nmake = data.feed\n{SCRIPT}", "", {}),
+        (f"from data import feed\nimport fire\nrun = lambda: fire.Fire()\n{SCRIPT}", "", {}),
+        (f"from data import feed\nmake = eval(input())\n{SCRIPT}", "", {}),
+        (
+            f"import sys\nfrom data import feed\ngetattr(sys.modules[__name__], input())\n{SCRIPT}",
+            "",
+            {},
+        ),
+        (f"import zoo\ngetattr(zoo, input())\n{SCRIPT}", "", {"zoo.py": "from data import feed"}),
+        (SCRIPT, "", {"hubconf.py": "from data import feed"}),
+        (f"def feed(module):\n    return module.feed\n{SCRIPT}", "", {}),
         (f"import data\nprint(getattr(data, input()))\n{SCRIPT}", "", {}),
         (SCRIPT, "import fire\nrun = lambda: fire.Fire()", {}),
         (SCRIPT, "", {"run.yaml": "loader: data.feed"}),
@@ -59,6 +69,12 @@ def test_an_error_stands_in_a_function_that_nothing_names(program):
         "renamed",
         "passed on by a package",
         "beside a namesake",
+        "imported as a command",
+        "imported for eval",
+        "imported and looked up",
+        "looked up in its importer",
+        "imported for the hub",
+        "an attribute beside a namesake",
         "looked up",
         "a command",
         "configured",
@@ -166,6 +182,17 @@ def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes)
         ("numpy.random.choice(item, 5)", "[DATA] * 9", ["TMP503"]),
         ("numpy.random.choice(item[0], 5)", "[(DATA, n) for n in range(9)]", ["TMP503"]),
         ("numpy.random.choice(item, 5)", "[DATA for _ in range(9)]", ["TMP503"]),
+        (
+            "numpy.random.choice(numpy.load(item))",
+            "[each for each in glob.glob('*.npy') for _ in range(9)]",
+            ["TMP503"],
+        ),
+        (
+            "numpy.random.choice(numpy.load(item[0]))",
+            "itertools.product(glob.glob('*.npy'), range(9))",
+            ["TMP503"],
+        ),
+        ("numpy.random.sample(len(numpy.load(item)))", "glob.glob('*.npy')", ["TMP503"]),
         ("numpy.random.normal(numpy.load(item))", "glob.glob('*.npy')", ["TMP503"]),
         (
             "numpy.random.choice(numpy.load(item)) + numpy.random.rand()",
@@ -176,7 +203,7 @@ def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes)
 )
 def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes):
     made = program(f"""
-        import glob, multiprocessing, numpy
+        import glob, itertools, multiprocessing, numpy
 
         DATA = numpy.load("all.npy")
 
@@ -190,6 +217,19 @@ def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes
     assert (findings, len(near_misses)) == (codes, int(not codes))
 
 
+def test_a_new_pool_for_each_epoch_repeats_its_picks_from_the_same_data(program):
+    program("""
+        import glob, multiprocessing, numpy
+
+        def task(name):
+            return numpy.random.choice(numpy.load(name), 5)  # expect: TMP503
+
+        if __name__ == "__main__":
+            for epoch in range(9):
+                print(multiprocessing.Pool(2).map(task, glob.glob("*.npy")))
+    """).assert_as_marked()
+
+
 @pytest.mark.parametrize(
     ("on_import", "use", "codes"),
     [
@@ -197,11 +237,13 @@ def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes
         ("log = None", "log.info(n)", ["TMP203"]),
         ("", "log.info(n)", ["TMP203"]),
         ("log = logging.getLogger()", "return log.name", ["TMP203"]),
+        ("log = types.SimpleNamespace(debug=False)", "return log.debug", ["TMP203"]),
+        ("log = types.SimpleNamespace(error=print)", "log.error(n)", ["TMP203"]),
     ],
 )
 def test_a_worker_that_only_logs_to_another_logger_works(program, on_import, use, codes):
     made = program(f"""
-        import logging
+        import logging, types
 
         {on_import}
 

@@ -106,6 +106,11 @@ def test_a_library_with_no_model_is_not_called_no_launch(program, capsys, monkey
     ]
 
 
+def test_a_loader_that_timm_makes_is_listed(program):
+    made = program("import timm.data\n\nlist(timm.data.create_loader([1], 8, 2))\n", raw=True)
+    assert [each.reason for each in report_of(made).unfollowed] == [NO_MODEL]
+
+
 def test_a_loader_is_followed_through_a_librarys_progress_bar(program):
     loop = "for _ in elsewhere.progress(Loader(torch.ones(4), num_workers=2), width=9): pass"
     report = report_of(program(f"{PRELUDE}if __name__ == '__main__':\n    {loop}\n"))

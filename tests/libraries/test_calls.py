@@ -58,13 +58,22 @@ def test_a_boolean_decision_of_lightning_is_reduced():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it names the loopback interface")
-def test_accelerates_partial_state_joins_the_process_group(tmp_path):
+@pytest.mark.parametrize(
+    "belief",
+    [
+        "accelerate.PartialState(cpu=True).process_index == dist.get_rank()",
+        "not hasattr(accelerate.Accelerator(cpu=True).prepare(model), 'in_features')",
+        "accelerate.Accelerator(cpu=True).prepare_model(model, evaluation_mode=True) is model",
+    ],
+    ids=["it joins the process group", "it wraps a model", "but not for evaluation"],
+)
+def test_what_accelerate_does_as_a_rank(tmp_path, belief):
     if importlib.util.find_spec("accelerate") is None:
         pytest.skip("needs accelerate: run `make test-libraries`")
     script = tmp_path / "main.py"
     script.write_text(
-        "import accelerate, torch.distributed as dist\n"
-        "assert accelerate.PartialState(cpu=True).process_index == dist.get_rank()\n"
+        "import accelerate, torch, torch.distributed as dist\n"
+        f"model = torch.nn.Linear(2, 2)\nassert {belief}\n"
         "dist.barrier()\ndist.destroy_process_group()\n"
     )
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
@@ -91,6 +100,15 @@ def test_a_trial_gets_its_configuration_first_and_then_the_parameters():
 
 def test_the_trainer_of_transformers_has_no_workers_by_default():
     holds("transformers.TrainingArguments", "assert it.dataloader_num_workers == 0")
+
+
+def test_the_parser_of_trl_gives_one_instance_of_each_dataclass():
+    code = (
+        "from dataclasses import make_dataclass\n"
+        "Settings = make_dataclass('Settings', [('workers', int, 4)])\n"
+        "assert tuple(it((Settings,)).parse_args_and_config([])) == (Settings(4),)"
+    )
+    holds("trl.TrlParser", code)
 
 
 @pytest.mark.parametrize("stage", ["map", "select", "map_tuple"])

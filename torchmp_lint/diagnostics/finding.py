@@ -108,7 +108,7 @@ class Finding:
     fix_note: str = ""
     """Why the rule's fix is withheld or unsafe here."""
     near_miss: bool = False
-    """The program works today, and is one edit from this fault."""
+    """The program is not seen to fail as it stands, and is one edit from this fault."""
     severity: Severity = Severity.ERROR
     evidence: Evidence = Evidence.STATIC
 

@@ -19,6 +19,8 @@ _TEST = re.compile(r"test(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", re.MULTILINE)
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
+_LOOKS_UP_OWN_NAMES = re.compile(r"(?<![\w.])(?:eval|exec|locals)\(|\bvars\(\)|\bsys\.modules\b")
+_EXPORTING_FILES = ("__init__.py", "hubconf.py")
 _LOADS_ANY_FILE = r"(?:import_module|__import__)\((?!['\"][\w.]+['\"][,)])|spec_from_file|runpy"
 _STAGES = {
     f"{stage}_dataloader": rf"\.{stage}\b|CLI\b|(?<!def ){stage}_dataloader|getattr\(.*\)\("
@@ -56,7 +58,7 @@ class Relevance:
         own = self._index.modules.outline(path)
         if _is_registered(own, name) or self._index.commands.mentions(name):
             return ""
-        looked_up = rf"getattr\(\s*(?:\w+\.)*{re.escape(path.stem)}\b"
+        looked_up = _lookup_in(path)
         if self._others(own, looked_up) or self._is_used_elsewhere(path, name):
             return ""
         if len(re.findall(rf"\b{re.escape(name)}\b|{looked_up}", own.text)) <= 1:
@@ -64,16 +66,27 @@ class Relevance:
         return path.name if self._is_orphan(path) else ""
 
     def _is_used_elsewhere(self, home: Path, name: str) -> bool:
-        """A namesake is no use, nor is an import, unless it renames or a package passes it on."""
+        """A namesake is no use, nor is an import, unless it renames or the name is passed on."""
         importers = self._index.graph.importers(home)
         for path in self._index.workspace.files:
             other = self._index.modules.outline(path)
-            places = [] if path == home else list(_places(other, rf"\b{re.escape(name)}\b"))
-            if not places or (path not in importers and _defines(other, name)):
-                continue
-            if path.name == "__init__.py" or not all(_only_imports(other, at) for at in places):
+            has_namesake = path not in importers and _defines(other, name)
+            use = rf"""(?<=[.'"]){name}\b""" if has_namesake else rf"\b{re.escape(name)}\b"
+            places = [] if path == home else list(_places(other, use))
+            if places and (
+                self._passes_on(path) or not all(_only_imports(other, e) for e in places)
+            ):
                 return True
         return False
+
+    def _passes_on(self, path: Path) -> bool:
+        """Whether what the file imports can be used without being named again."""
+        own = self._index.modules.outline(path)
+        return (
+            path.name in _EXPORTING_FILES
+            or bool(_EXPOSES_ALL.search(own.text) or _LOOKS_UP_OWN_NAMES.search(own.text))
+            or self._others(own, _lookup_in(path))
+        )
 
     def _is_orphan(self, path: Path) -> bool:
         own = self._index.modules.outline(path)
@@ -98,6 +111,10 @@ class Relevance:
         """A project without a script is a library, and its callers are elsewhere."""
         files = self._index.workspace.files
         return any(has_main_guard(self._index.modules.outline(each).code) for each in files)
+
+
+def _lookup_in(module: Path) -> str:
+    return rf"getattr\(\s*(?:\w+\.)*{re.escape(module.stem)}\b"
 
 
 def _places(outline: Outline, pattern: str) -> Iterator[int]:

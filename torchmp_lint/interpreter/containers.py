@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from ..timeline.facts import Item, Picked, State, Tag, Whole
+from ..timeline.facts import Item, State, Tag, Whole
 from ..timeline.frames import Loop
 from ..timeline.path_conditions import ALWAYS, compared
 from ..timeline.values import (
@@ -105,14 +105,7 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
         for loop in filled:
             m.store.update(loop, picked_apart=True)
     if not isinstance(index, Obj):
-        found = join(((ALWAYS, value) for _, value in candidates), m.tick())
-        is_named = isinstance(index, Const) and container.kind is Kind.DICT
-        if is_named and isinstance(found, Choice):
-            # Two tests of one key agree, for as long as nothing is stored under an unknown one.
-            key = Picked(known(index), container.items.get(ANY_KEY))
-            first = m.store.remember(container, container.state, key, found)
-            return Choice(found.options, first.subject) if isinstance(first, Choice) else found
-        return found
+        return join(((ALWAYS, value) for _, value in candidates), m.tick())
     if index.index_of is not None and holds_parameters(m, container):
         m.store.update(index.index_of, over_parameters=True)
     # A lone entry tells nothing of the index: a list from configuration may well be longer.

@@ -191,13 +191,6 @@ class Widened(Struct, frozen=True):
     constant: Hashable
 
 
-class Picked(Struct, frozen=True):
-    """A key of `Obj.state`. Its entry is what a lookup first gave among entries of unknown keys."""
-
-    key: Hashable
-    entries: Hashable
-
-
 class Item(Struct, frozen=True):
     """A slot: one entry of a container. An attribute's slot is its name."""
 

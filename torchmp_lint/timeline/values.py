@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ..diagnostics.finding import Excerpt
 from ..syntax import nodes as ir
@@ -370,6 +370,11 @@ def known(value: Value | None) -> Any:
     if isinstance(value, Const):
         return value.value
     return value.default if isinstance(value, Flag) else None
+
+
+def is_section(value: Value | None) -> TypeGuard[Obj]:
+    """Whether it is a dictionary that configuration gave."""
+    return isinstance(value, Obj) and value.kind is Kind.DICT and value.tag is Tag.CONFIGURATION
 
 
 def is_plain(value: Value) -> bool:

@@ -26,6 +26,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     is_plain,
+    is_section,
     objects,
 )
 from .. import budget, dataflow
@@ -108,16 +109,12 @@ def _returns_configuration(
     function: Function, definition: Definition, values: Sequence[Value]
 ) -> bool:
     """As `cfg, model = load(cfg, model)` does, after which no setting would be known."""
-    sections = [n for n, each in enumerate(values) if isinstance(each, Obj) and _is_section(each)]
+    sections = [n for n, each in enumerate(values) if is_section(each)]
     text = function.scope.unit.outline.text
     returned = _RETURNED.findall(text, definition.body, definition.end) if sections else ()
     names = {name.strip() for each in returned for name in each.split(",")}
     parameters = function.code.parameters if names else ()
     return any(each.name in names for n, each in enumerate(parameters) if n in sections)
-
-
-def _is_section(value: Obj) -> bool:
-    return value.kind is Kind.DICT and value.tag is Tag.CONFIGURATION
 
 
 def stand_in(

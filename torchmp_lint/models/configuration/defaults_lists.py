@@ -12,10 +12,10 @@ from ...index.configuration.files import Format
 from ...interpreter.heap import entries
 from ...interpreter.machine import Machine
 from ...timeline.facts import StoredConfiguration, Template
-from ...timeline.values import Obj, Value, known
+from ...timeline.values import Obj, Value, is_section, known
 from .omegaconf import section_from
 from .reading import look_for, read
-from .trees import MISSING, is_section, merge, nested, new_section, value_of
+from .trees import MISSING, merge, nested, new_section, value_of
 
 _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+([\w.]+)")
 _KEY = re.compile(r"((?:override |optional )*)\s*([^@]*)(?:@(.*))?", re.DOTALL)

@@ -12,12 +12,12 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
 from ...timeline.facts import State, Whole
-from ...timeline.values import NONE, Class, Flag, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, Class, Flag, Kind, Obj, Value, is_section, known, objects
 from ..registry import function, method
 from ..tables.calls import Meaning
 from .interpolation import keys_of, resolve, resolve_around
 from .reading import load, not_understood
-from .trees import copied, is_section, merge, nested, new_section, put
+from .trees import copied, merge, nested, new_section, put
 
 
 def section_from(m: Machine, value: Value) -> Obj | None:

@@ -8,12 +8,12 @@ from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import Item, State, Whole
-from ...timeline.values import NONE, Const, Kind, Obj, Value, known
+from ...timeline.values import NONE, Const, Kind, Obj, Value, is_section, known
 from ..registry import attributes, function, special
 from ..tables.calls import Meaning
 from .interpolation import resolve_around
 from .reading import not_understood
-from .trees import is_section, new_section, put
+from .trees import new_section, put
 
 _METHODS = frozenset({*dir(dict), "pretty", "to_dict", "toDict"})
 

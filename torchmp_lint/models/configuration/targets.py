@@ -11,11 +11,11 @@ from ...interpreter.machine import Machine
 from ...interpreter.symbols import chosen_by
 from ...syntax import nodes as ir
 from ...timeline.facts import State
-from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, is_section, known, objects
 from ..registry import function
 from ..tables.calls import Meaning
 from .reading import not_understood
-from .trees import copied, is_mapping, is_section, merge, new_section
+from .trees import copied, is_mapping, merge, new_section
 
 _DIRECTIVES = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 # Interpolations can make a section hold itself, or the same one very many times.

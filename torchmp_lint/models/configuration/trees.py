@@ -9,16 +9,12 @@ from ...index.configuration.tree import MAX_DEPTH, OPAQUE, Node
 from ...interpreter.heap import entries, many, sequence
 from ...interpreter.machine import Machine
 from ...timeline.facts import Tag, Template
-from ...timeline.values import SEQUENCES, Const, External, Flag, Kind, Obj, Value, known
+from ...timeline.values import SEQUENCES, Const, External, Flag, Kind, Obj, Value, is_section, known
 
 MISSING = "???"
 _MAX_LISTED = 24
 _MAX_COPY_STEPS = 10_000
 """A section may hold itself, or the same one very many times."""
-
-
-def is_section(value: Value | None) -> TypeGuard[Obj]:
-    return isinstance(value, Obj) and value.kind is Kind.DICT and value.tag is Tag.CONFIGURATION
 
 
 def is_mapping(value: Value | None) -> TypeGuard[Obj]:

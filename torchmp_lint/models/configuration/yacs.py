@@ -10,11 +10,11 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
 from ...timeline.facts import Item, Whole
-from ...timeline.values import NONE, Const, Kind, Obj, Value, alternatives, objects
+from ...timeline.values import NONE, Const, Kind, Obj, Value, alternatives, is_section, objects
 from ..registry import function, method
 from ..tables.calls import Meaning
 from .reading import load, not_understood
-from .trees import copied, is_mapping, is_section, merge, new_section
+from .trees import copied, is_mapping, merge, new_section
 
 
 @function(Meaning.YACS_NODE)

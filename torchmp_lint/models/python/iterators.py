@@ -122,6 +122,8 @@ def _zip(m: Machine, call: Invocation) -> Obj:
     counts = [count for source in sources if (count := heap.length(source))]
     row = sequence(m, [element(m, source) for source in sources], Kind.TUPLE)
     filled = NOTHING.union(*map(heap.filling_loops, sources))
+    if call.last_name == "product" and len(sources) > 1:
+        filled |= {Loop(m.tick(), m.site)}  # Each item comes again with the others.
     return many(m, row, min(counts) if counts and call.last_name == "zip" else None, filled)
 
 

@@ -79,7 +79,8 @@ def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
 def _drawn(
     m: Machine, source: GlobalGenerator | Obj, call: Invocation, indirect: bool = False
 ) -> Draw:
-    among = leaves(m, call.args[:1]) if call.last_name in SELECTIONS else []
+    selects = call.last_name in SELECTIONS or call.name == "random.sample"  # NumPy's draws floats.
+    among = leaves(m, call.args[:1]) if selects else []
     population = NOTHING.union(*(each.origin for each in among))
     return Draw(source, indirect, call.last_name in PERMUTATIONS, population)
 

@@ -328,7 +328,7 @@ class Meaning(Enum):
 
 
 PERMUTATIONS = frozenset({"shuffle", "permutation", "randperm"})
-SELECTIONS = PERMUTATIONS | {"choice", "sample"}
+SELECTIONS = PERMUTATIONS | {"choice"}
 
 _MEANINGS = {name: meaning for meaning in Meaning for name in meaning.value.split()}
 

@@ -32,6 +32,8 @@ _OTHERS = frozenset(
         "multiprocessing.managers.SyncManager",
         "os.forkpty",
         "pty.fork",
+        "timm.data.create_loader",
+        "timm.data.loader.create_loader",
         "torch.distributed.launcher.api.elastic_launch",
         "torch.distributed.launcher.elastic_launch",
     }

@@ -79,15 +79,18 @@ def _attribute(m: Machine, accelerator: Obj, name: str) -> Value | None:
 
 @method(Kind.ACCELERATOR, "prepare prepare_model prepare_data_loader prepare_optimizer")
 def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    is_for_evaluation = call.get(None, "evaluation_mode") == TRUE
+
     def prepared(given: Value) -> Value:
         if isinstance(given, Obj) and given.kind is Kind.LOADER:
             groups.note_escape(m, [given])
             m.set_state(given, State.SHARDS, TRUE)
             if live(m, given.attrs.get("shuffle")) == [TRUE]:
                 m.set_state(given, State.SYNCS_SHUFFLE, TRUE)
-        if isinstance(given, Obj) and given.kind is Kind.MODEL:
+        if isinstance(given, Obj) and given.kind is Kind.MODEL and not is_for_evaluation:
             is_ddp = State.FULLY_SHARDED not in accelerator.state
-            maker = replicas.DDP if is_ddp else accelerator.maker
+            is_sure = is_ddp and accelerator.exact and State.FROZEN not in given.state
+            maker = replicas.DDP if is_sure else accelerator.maker
             broadcasts = is_ddp and accelerator.exact
             return replicas.wrap_for_framework(m, given, maker, broadcasts=broadcasts)
         return given

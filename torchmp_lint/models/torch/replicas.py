@@ -14,6 +14,7 @@ from ...timeline.facts import Spread, State, Tag
 from ...timeline.path_conditions import Condition
 from ...timeline.values import (
     FALSE,
+    NONE,
     TRUE,
     VAGUE,
     Const,
@@ -21,6 +22,7 @@ from ...timeline.values import (
     Mark,
     Obj,
     Value,
+    known,
     marks,
     objects,
 )
@@ -90,6 +92,13 @@ def _of_model(m: Machine, replica: Obj, name: str) -> Value:
 def _pass_on(m: Machine, replica: Obj, call: Invocation) -> Value:
     m.invoke(m.attribute(replica.attrs["module"], call.name), call)
     return replica
+
+
+@method(Kind.REPLICA, "register_buffer register_parameter register_module add_module")
+def _register(m: Machine, replica: Obj, call: Invocation) -> Value:
+    if isinstance(name := known(call.get(0, "name")), str):
+        m.set_attribute(replica, name, call.get(1, "tensor", "param", "module") or m.data())
+    return NONE
 
 
 @method(Kind.REPLICA, "state_dict clip_grad_norm_")

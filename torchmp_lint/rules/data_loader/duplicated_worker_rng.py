@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
@@ -88,15 +89,17 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
             )
         elif are_several(alike, generator):
             is_copy = generator is not None and not _is_made_anew(generator, child)
+            is_harmless = _picks_from_own_data(draw)
             yield Violation(
                 draw.site,
-                "several workers draw the same random numbers here, from copies of one generator",
+                "several workers draw the same random numbers here, from copies of one generator"
+                + " (but each picks from data of its own)" * is_harmless,
                 [TracePoint(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
                 f"{EVERYWHERE if is_copy else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
-                near_miss=_picks_from_own_data(draw),
+                near_miss=is_harmless,
                 launch=child.launch,
                 needs_several=True,
             )
@@ -107,6 +110,10 @@ def _picks_from_own_data(draw: Draw) -> bool:
     tasks = draw.process.worker_loop
     if tasks is None or draw.process.form is Form.LOADER:
         return False
+    is_one_list = all(a in b.mirrors or b in a.mirrors for a, b in combinations(tasks.mirrors, 2))
+    around = draw.process.launch.own_loops if draw.process.launch else ()
+    if not is_one_list or any(e.count != 1 and e not in draw.population for e in around):
+        return False  # Several tasks may be given the same data.
     is_given_data = tasks in draw.population and any(each.over_data for each in tasks.mirrors)
     return is_given_data or not tasks.mirrors.isdisjoint(draw.population)
 

@@ -11,9 +11,11 @@ from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
 from ...timeline.uses import guards_set_up, is_logged_to
-from ...timeline.values import NONE, Obj, alternatives, narrow, options
+from ...timeline.values import NONE, Obj, alternatives, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
+
+_LOGGER = "logging.getLogger"
 
 
 @rule("TMP203", "parent-only-state")
@@ -91,13 +93,15 @@ def _lost_global(
         )
     else:
         return
+    if is_harmless := _only_logs_otherwise(read):
+        message += " (but it only logs to another logger)"
     yield Violation(
         read.site,
         message,
         [cause, started(launch), did(read, "reads its own copy of the module")],
         where_spawned(launch),
         "pass it to the worker as an argument.",
-        near_miss=_only_logs_otherwise(read),
+        near_miss=is_harmless,
         launch=launch,
         hosts=hosts,
     )
@@ -105,10 +109,10 @@ def _lost_global(
 
 def _only_logs_otherwise(read: GlobalRead) -> bool:
     """Whether it is a logger, and importing the module gives the worker another."""
-    on_import = narrow(read.owner.attrs.get(read.key, NONE), frozenset({IN_MAIN.negated()}))
-    is_kept = on_import is not None and NONE not in alternatives(on_import)
-    is_bound = any(IN_MAIN not in when for when, _ in options(read.owner.attrs.get(read.key)))
-    return is_kept and is_bound and is_logged_to(read.site)
+    value = read.owner.attrs.get(read.key, NONE)
+    is_logger = all(isinstance(e, Obj) and e.maker == _LOGGER for e in alternatives(value))
+    is_imported = any(IN_MAIN not in when for when, _ in options(value))
+    return is_logger and is_imported and is_logged_to(read.site)
 
 
 def _lost_seed(child: Process, launch: Launch, hosts: Hosts) -> Iterator[Violation]:
