@@ -6,6 +6,7 @@ import pytest
 
 import torchmp_lint
 from torchmp_lint.cli import main
+from torchmp_lint.models.tables.names import LOADER_SUBCLASSES
 
 PRELUDE = """
 import elsewhere, subprocess, sys
@@ -104,6 +105,14 @@ def test_a_library_with_no_model_is_not_called_no_launch(program, capsys, monkey
         "--show-processes says where and why.",
         "To watch a real run instead: torchmp-lint --run -- COMMAND (see docs/hangs.md).",
     ]
+
+
+@pytest.mark.parametrize("name", LOADER_SUBCLASSES)
+def test_a_librarys_subclass_of_the_loader_is_followed(program, name):
+    dataset = "class Rows:\n    def __getitem__(self, index): return index\n"
+    use = f"list({name}(Rows(), num_workers=2))"
+    made = program(f"import {name.rpartition('.')[0]}\n{dataset}{use}\n", raw=True)
+    assert [each.code for each in made.findings()] == ["TMP201"]
 
 
 def test_a_loader_that_timm_makes_is_listed(program):

@@ -9,6 +9,7 @@ import pytest
 
 from torchmp_lint.models.python.paths import WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
+from torchmp_lint.models.tables.names import LOADER_SUBCLASSES
 
 pytestmark = [pytest.mark.executes, pytest.mark.libraries]
 
@@ -153,3 +154,15 @@ trainer.{stage}(Model(), torch.utils.data.DataLoader(torch.ones(3)))
 assert sum(each.is_floating_point() for each in sent) == {reductions}, sent
 """
     holds("lightning", code, GLOO_SOCKET_IFNAME="lo")
+
+
+@pytest.mark.parametrize("name", LOADER_SUBCLASSES)
+def test_these_loaders_start_workers_as_torchs_does(name):
+    code = """if True:
+        import multiprocessing, torch
+        loader = it([1, 2], batch_size=2, num_workers=2, multiprocessing_context="spawn")
+        batches = iter(loader)
+        assert isinstance(loader, torch.utils.data.DataLoader) and next(batches).tolist() == [1, 2]
+        assert [type(e).__name__ for e in multiprocessing.active_children()] == ["SpawnProcess"] * 2
+    """
+    holds(name, code)

@@ -32,6 +32,14 @@ TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
 
 CONSTANTS = {"sys.version_info.major": 3, "six.PY2": False, "six.PY3": True}
 
+# They start their workers as torch's does, and take the same keywords for them.
+LOADER_SUBCLASSES = (
+    "monai.data.DataLoader",
+    "monai.data.dataloader.DataLoader",
+    "torch_geometric.data.DataLoader",
+    "torch_geometric.loader.DataLoader",
+)
+
 _SPELLINGS = {
     "torch.multiprocessing": "multiprocessing",
     "multiprocessing.context": "multiprocessing",
@@ -49,8 +57,7 @@ _SPELLINGS = {
     "concurrent.futures.thread": "concurrent.futures",
     "torch.utils.data.dataloader": "torch.utils.data",
     "torch.utils.data.dataset": "torch.utils.data",
-    "torch_geometric.data.DataLoader": "torch.utils.data.DataLoader",
-    "torch_geometric.loader.DataLoader": "torch.utils.data.DataLoader",
+    **dict.fromkeys(LOADER_SUBCLASSES, "torch.utils.data.DataLoader"),
     "torch.utils.data.distributed": "torch.utils.data",
     "torch.utils.data.sampler": "torch.utils.data",
     "torch.distributed.distributed_c10d": "torch.distributed",
