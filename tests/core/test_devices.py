@@ -97,3 +97,40 @@ def test_a_setting_of_a_loaded_model_is_not_on_its_device(program):
             model.to("cuda")
             list(DataLoader(Rows(model.kind), num_workers=2))
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("test", "codes"),
+    [("== 'cpu'", []), ("!= 'cpu'", ["TMP102", "TMP401"])],
+)
+def test_what_was_moved_to_a_flags_device_is_where_a_test_of_the_flag_says(program, test, codes):
+    made = program(f"""
+        import argparse
+
+        def work(model, data):
+            model(data)
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--device", default="cuda")
+            args = parser.parse_args()
+            torch.cuda.is_available()
+            model, data = nn.Linear(1, 1).to(args.device), torch.ones(1).to(args.device)
+            if args.device {test}:
+                mp.Pool(2).apply(work, (model, data))
+    """)
+    assert sorted({each.code for each in made.findings(select=["TMP102", "TMP401"])}) == codes
+
+
+@pytest.mark.parametrize(
+    ("call", "on_cuda"), [("", True), (".encoder", True), (".infer", False), (".predict", False)]
+)
+def test_a_loaded_models_own_method_may_give_anything(program, call, on_cuda):
+    made = program(f"""
+        if __name__ == "__main__":
+            model = torch.load("model.pt")
+            model.to("cuda")
+            model.eval()
+            mp.get_context("spawn").Pool(2).apply(print, (model{call}(input()),))
+    """)
+    assert bool(made.findings(select=["TMP401"])) == on_cuda

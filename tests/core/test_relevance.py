@@ -255,3 +255,65 @@ def test_a_worker_that_only_logs_to_another_logger_works(program, on_import, use
             mp.Pool(2).map(task, range(9))
     """)
     assert split(made)[0] == codes
+
+
+@pytest.mark.parametrize(
+    ("name", "end", "codes"),
+    [
+        ("test_rows", "", []),
+        ("test_rows", "test_batch()", ["TMP201"]),
+        ("test_rows", "pytest.main()", ["TMP201"]),
+        ("rows", "", ["TMP201"]),
+    ],
+)
+def test_a_test_module_is_no_main_script(program, name, end, codes):
+    text = f"""
+import pytest
+from torch.utils.data import DataLoader
+
+BATCH = next(iter(DataLoader([1], num_workers=1)))
+
+def test_batch():
+    assert BATCH
+{end}
+"""
+    assert split(program("", **{name: text}))[0] == codes
+
+
+def test_a_class_does_not_use_itself_by_calling_super(program):
+    data = """
+from torch.utils.data import DataLoader
+
+class Feed:
+    def __init__(self):
+        super(Feed, self).__init__()
+
+    def loader(self):
+        return DataLoader([1], num_workers=2, collate_fn=lambda rows: rows)
+"""
+    findings, near_misses = split(program(f"import data\n{SCRIPT}", data=data))
+    assert (findings, ["nothing uses `Feed`" in each for each in near_misses]) == ([], [True])
+
+
+@pytest.mark.parametrize(
+    ("draw", "codes"),
+    [
+        ("numpy.random.randint(2)", []),
+        ("numpy.random.binomial(1, 0.2)", []),
+        ("numpy.random.rand() < 0.2", []),
+        ("numpy.random.randint(2**31)", ["TMP503"]),
+        ("(numpy.random.rand() < 0.2) * numpy.random.randn(9)", ["TMP503"]),
+    ],
+)
+def test_one_pass_over_rows_may_flip_the_same_coins_in_each_shard(program, draw, codes):
+    made = program(f"""
+        import datasets, numpy
+
+        def label(row):
+            return dict(label={draw})
+
+        if __name__ == "__main__":
+            datasets.load_dataset("rows", split="train").map(label, num_proc=8)
+    """)
+    findings, near_misses = split(made)
+    assert (findings, len(near_misses)) == (codes, int(not codes))

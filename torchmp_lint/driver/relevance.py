@@ -15,7 +15,8 @@ from ..syntax.outline import Outline
 
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
-_TEST = re.compile(r"test(?:_|[A-Z]|$)")
+_ONLY_IN_SCRIPTS = "TMP201"
+_TEST = re.compile(r"[Tt]est(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", re.MULTILINE)
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
@@ -36,7 +37,11 @@ class Relevance:
 
     def reason_to_doubt(self, finding: Finding, programs: list[Program]) -> str:
         """An error stands even in code that nothing uses: it would bite whoever first does."""
-        if finding.near_miss or any(each.offset == TOP_LEVEL for each in programs):
+        if finding.near_miss:
+            return ""
+        if finding.code == _ONLY_IN_SCRIPTS and self._is_test_module(finding.location.path):
+            return "a test runner imports this file, so it is not the main script"
+        if any(each.offset == TOP_LEVEL for each in programs):
             return ""
         if finding.code in _HARMLESS_IN_TESTS:
             others = [each for each in programs if not _is_test(each)]
@@ -47,6 +52,16 @@ class Relevance:
         if not all(map(self._unused, others)):
             return ""
         return f"nothing uses `{self._unused(others[0])}`" if others else "only tests come to it"
+
+    def _is_test_module(self, path: Path) -> bool:
+        """It is named as one, and has tests, none of which it runs itself."""
+        own = self._index.modules.outline(path)
+        tests = [e.name for e in own.definitions if not e.parent and _TEST.match(e.name)]
+        return (
+            bool(tests and _TEST_FILE.search(path.stem))
+            and "main(" not in own.text  # As in `unittest.main()`.
+            and all(len(re.findall(rf"\b{name}\b", own.text)) == 1 for name in tests)
+        )
 
     def _unused_part(self, program: Program) -> str:
         """Its function, class or file, if the project has no use for that."""
@@ -61,7 +76,7 @@ class Relevance:
         looked_up = _lookup_in(path)
         if self._others(own, looked_up) or self._is_used_elsewhere(path, name):
             return ""
-        if len(re.findall(rf"\b{re.escape(name)}\b|{looked_up}", own.text)) <= 1:
+        if len(re.findall(rf"(?<!super\()\b{re.escape(name)}\b|{looked_up}", own.text)) <= 1:
             return name
         return path.name if self._is_orphan(path) else ""
 

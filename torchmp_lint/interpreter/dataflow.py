@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ..timeline.events import Access, Cuda, Event, Process, Read, Write
+from ..timeline.events import Access, Cuda, Event, Process, Read, Write, moves_to_cuda
 from ..timeline.facts import State, Whole
 from ..timeline.values import NOTHING, Kind, Obj, Value, marks
 from . import spreads
@@ -108,7 +108,7 @@ def device_of(m: Machine, operands: Iterable[Obj]) -> Value | None:
     """Where the operands are, if that may be CUDA. Working with them then uses CUDA."""
     for each in operands:
         if State.DEVICE in each.state and (device := m.state(each, State.DEVICE)) is not None:
-            for moved in marks(device, m.here.path):
+            for moved in moves_to_cuda(device, m.here.path):
                 _use_cuda(m, moved)
             return device
     return None

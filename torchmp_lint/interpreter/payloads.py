@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..syntax import nodes as ir
-from ..timeline.events import Cuda, Payload
+from ..timeline.events import Payload, moves_to_cuda
 from ..timeline.facts import State, Tag
 from ..timeline.values import (
     VAGUE,
@@ -18,7 +18,6 @@ from ..timeline.values import (
     Obj,
     Value,
     alternatives,
-    marks,
     narrow,
     objects,
 )
@@ -87,9 +86,8 @@ def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
     elif value.kind is Kind.UNKNOWN or State.WRAPPED in value.state:
         found.unknown.append(value)
     if State.HANDED_OVER not in value.state and has_memory(value):
-        for moved in marks(value.state.get(State.DEVICE), m.here.path):
-            if isinstance(moved, Cuda):
-                found.on_cuda.setdefault(value, moved)
+        for moved in moves_to_cuda(value.state.get(State.DEVICE), m.here.path):
+            found.on_cuda.setdefault(value, moved)
 
 
 def has_memory(value: Obj) -> bool:

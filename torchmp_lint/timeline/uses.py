@@ -9,6 +9,7 @@ from .frames import Frame, Loop, Site
 from .values import Obj, Value, alternatives, objects
 
 _TESTS = ("is", "is not", "==", "!=", "not")
+_THRESHOLDS = ("<", "<=", ">", ">=")
 _MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
 _SHORTEN = ("itertools.islice", "builtins.zip")
 _PRINT = "builtins.print"
@@ -186,6 +187,22 @@ def is_only_a_label(site: Site) -> bool:
 def is_logged_to(site: Site) -> bool:
     holder = parent(site)
     return isinstance(holder, ir.Attribute) and holder.name in _LOG
+
+
+def is_coin_flip(draw: Site) -> bool:
+    """Whether the number is only held against a threshold, or is one of two."""
+    holder, call = parent(draw), draw.node
+    if isinstance(holder, ir.Operation) and holder.op in _THRESHOLDS:
+        return True
+    if not isinstance(call, ir.Call):
+        return False
+    name = draw.frame.library_calls.get(call, "").rpartition(".")[2]
+    given = [
+        each.value.value if isinstance(each.value, ir.Constant) else None for each in call.args
+    ]
+    return (name == "binomial" and given[:1] == [1]) or (
+        name == "randint" and given in ([2], [0, 2])
+    )
 
 
 def may_stop_early(loop: Loop) -> bool:

@@ -65,7 +65,7 @@ def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | Non
             return place(m, device_name(m, option), settle)
         if not is_cuda(option) or not compatible(condition := _names_cuda(option), m.here.path):
             return settle(None)
-        moved = m.emit(Cuda("puts tensors on CUDA", uses=True))
+        moved = m.emit(Cuda("puts tensors on CUDA", uses=True, when=condition))
         moved.path |= condition
         return settle(Mark(moved))
 

@@ -290,7 +290,7 @@ def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Valu
         m.store.update(output, origin=output.origin | {reading})
         if m.here.grad_enabled and State.FROZEN not in model.state:
             m.store.update(output, graph=output.graph | {reading})
-        if device is not None:
+        if device is not None and ready_made.gives_tensors(model):
             m.set_state(output, State.DEVICE, device)
     return result
 

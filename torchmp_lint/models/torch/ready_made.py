@@ -18,6 +18,7 @@ _RUNNING_METHODS = frozenset(
     get_image_features get_text_features encoder decoder backbone vision_model text_model
     """.split()
 )
+_MAY_CONVERT = frozenset({"encode", "predict", "transcribe"})
 _SPREAD = ("auto", "balanced", "balanced_low_0", "sequential")
 # Every architecture of theirs has a tensor above the size at which a copy is parallel.
 _VISION = ("torchvision.models.", "timm.")
@@ -55,6 +56,13 @@ def note_call(m: Machine, callee: Obj) -> None:
         return
     if any(each.tag in _WHOLE for each in (model, *(model.aliases or ()))):
         memory.parallel(m, "a forward pass of a real model", [model], ANY_SIZE)
+
+
+def gives_tensors(callee: Obj) -> bool:
+    """A method of a loaded model's own may well return arrays or text, on no device."""
+    model, name = callee.member_of or (callee, "forward")
+    is_whole = isinstance(model, Obj) and model.tag in _WHOLE
+    return not is_whole or name in _RUNNING_METHODS - _MAY_CONVERT
 
 
 @member(ANY_MAKER, "from_pretrained load_from_checkpoint")

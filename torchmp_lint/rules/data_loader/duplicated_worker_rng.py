@@ -10,7 +10,7 @@ from ...timeline.frames import Site
 from ...timeline.happens_before import are_several
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
-from ...timeline.uses import asks_which_process, is_only_measured, makes_parameter
+from ...timeline.uses import asks_which_process, is_coin_flip, is_only_measured, makes_parameter
 from ...timeline.values import Bound, Kind, Obj, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
@@ -46,12 +46,13 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
     stream alike in order to split it.
 
-    It is a near miss if each task of a pool only shuffles or picks from data of its own.
+    It is a near miss if each task of a pool only shuffles or picks from data of its own, or if
+    `datasets.map` or `filter` only flips a coin for each row.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
         seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
-        for draw in sorted(child.all(Draw), key=_picks_from_own_data):
+        for draw in sorted(child.all(Draw), key=_repeats_nothing):
             if (
                 (child, draw.source) in first
                 or _is_common_order(draw)
@@ -89,20 +90,26 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
             )
         elif are_several(alike, generator):
             is_copy = generator is not None and not _is_made_anew(generator, child)
-            is_harmless = _picks_from_own_data(draw)
+            repeats_nothing = _repeats_nothing(draw)
             yield Violation(
                 draw.site,
                 "several workers draw the same random numbers here, from copies of one generator"
-                + " (but each picks from data of its own)" * is_harmless,
+                + " (but each applies them to data of its own)" * repeats_nothing,
                 [TracePoint(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
                 f"{EVERYWHERE if is_copy else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
-                near_miss=is_harmless,
+                near_miss=repeats_nothing,
                 launch=child.launch,
                 needs_several=True,
             )
+
+
+def _repeats_nothing(draw: Draw) -> bool:
+    launch = draw.process.launch
+    is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
+    return (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw)
 
 
 def _picks_from_own_data(draw: Draw) -> bool:

@@ -68,6 +68,7 @@ from .tensors import (
     Step,
     Unshare,
     Write,
+    moves_to_cuda,
 )
 from .variables import Assignment, GlobalRead
 
@@ -141,4 +142,5 @@ __all__ = [
     "Wrap",
     "Write",
     "effect_of",
+    "moves_to_cuda",
 ]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from msgspec import field
 
 from ..effects import Effect
 from ..frames import Loop
-from ..values import NOTHING, Obj
+from ..path_conditions import ALWAYS, Condition, compatible
+from ..values import NOTHING, Obj, Value, marks
 from .base import Event
 from .communication import Route, Send
 
@@ -21,6 +22,14 @@ class Cuda(Event):
     """False if it only initialises CUDA."""
     by_optimizer: bool = False
     """It asks for CUDA's stream, even for CPU parameters, which a forked child cannot do."""
+    when: Condition = ALWAYS
+    """What holds of the flag that names the device, if that is CUDA."""
+
+
+def moves_to_cuda(device: Value | None, path: Condition) -> Iterator[Cuda]:
+    """The moves that an object's record of its device holds, and that the path allows."""
+    moves = marks(device, path)
+    return (each for each in moves if isinstance(each, Cuda) and compatible(each.when, path))
 
 
 class Parallel(Event):
