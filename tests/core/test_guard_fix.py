@@ -185,7 +185,7 @@ def test_tabs_and_strings_are_kept(program):
 
 def test_what_a_test_runner_would_read_stays(program):
     script = "import torch\nnet = torch.nn.Linear(1, 1)\ndef test_it():\n    assert net\n"
-    made = program("", test_net=script + "torch.multiprocessing.spawn(print)\n")
+    made = program("", test_net=script + "torch.multiprocessing.spawn(print)\ntest_it()\n")
     made.fix()
     assert made.text("test_net").startswith(script)
 

@@ -197,12 +197,10 @@ def is_coin_flip(draw: Site) -> bool:
     if not isinstance(call, ir.Call):
         return False
     name = draw.frame.library_calls.get(call, "").rpartition(".")[2]
-    given = [
-        each.value.value if isinstance(each.value, ir.Constant) else None for each in call.args
-    ]
-    return (name == "binomial" and given[:1] == [1]) or (
-        name == "randint" and given in ([2], [0, 2])
-    )
+    given = [e.value.value if isinstance(e.value, ir.Constant) else None for e in call.args]
+    if name == "binomial":
+        return given[:1] == [1]
+    return name == "randint" and given in ([2], [0, 2])
 
 
 def may_stop_early(loop: Loop) -> bool:
