@@ -119,14 +119,48 @@ def test_lightning(program, body):
     program(filled(LIGHTNING, body, 2, devices=2)).assert_as_marked()
 
 
+@pytest.mark.parametrize(
+    ("statement", "name", "pin", "stands"),
+    [
+        ("self.trainer.save_checkpoint('a')", "requirements.txt", "lightning==2.0.9", False),
+        ("self.trainer.save_checkpoint('a')", "environment.yml", "- pytorch-lightning=1.9", False),
+        ("self.trainer.save_checkpoint('a')", "requirements.txt", "lightning[extra]==2.1.0", True),
+        ("self.trainer.save_checkpoint('a')", "requirements.txt", "lightning>=1.9", True),
+        ("self.trainer.save_checkpoint('a')", "requirements.txt", "# lightning==1.9", True),
+        ("self.trainer.save_checkpoint('a')", "requirements.txt", "ray-lightning==0.3", True),
+        ("self.log('a', loss, sync_dist=True)", "requirements.txt", "lightning==1.4.9", False),
+        ("self.log('a', loss, sync_dist=True)", "requirements.txt", "lightning==1.5.0", True),
+        ("self.trainer.strategy.barrier()", "requirements.txt", "lightning==1.4.9", True),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_pinned_lightning_may_lack_the_collective(
+    program, statement, name, pin, stands, encoding
+):
+    made = program(filled(LIGHTNING, on_main("self.global_rank == 0", statement), 2, devices=2))
+    assert [each.code for each in made.findings()] == ["TMP601"]
+    (made.folder / name).write_text(f"{pin}\r\ntorch\r\n", encoding)
+    assert [each.code for each in made.findings()] == ["TMP601"] * stands
+    assert ["pinned Lightning" in each.message for each in made.findings(strict=True)] == [
+        not stands
+    ]
+
+
 def test_lightning_on_one_device_has_no_ranks(program):
     body = on_main("self.global_rank == 0", "self.log('a', loss, sync_dist=True)")
     program(filled(LIGHTNING, body, 2, devices=1)).assert_as_marked()
 
 
-@pytest.mark.parametrize(("hook", "mark"), [("prepare_data", "# expect: TMP611"), ("setup", "")])
-def test_what_prepare_data_sets_is_on_one_rank(program, hook, mark):
-    program(
+@pytest.mark.parametrize(
+    ("hook", "release", "mark"),
+    [
+        ("prepare_data", "0.8.5", "# expect: TMP611"),
+        ("prepare_data", "0.7.6", ""),
+        ("setup", "2.6", ""),
+    ],
+)
+def test_what_prepare_data_sets_is_on_one_rank(program, hook, release, mark):
+    made = program(
         f"""
         import lightning as L
 
@@ -139,7 +173,9 @@ def test_what_prepare_data_sets_is_on_one_rank(program, hook, mark):
 
         L.Trainer(devices=2, strategy="ddp").fit(L.LightningModule(), datamodule=Table())
         """
-    ).assert_as_marked()
+    )
+    (made.folder / "requirements.txt").write_text(f"pytorch-lightning=={release}")
+    made.assert_as_marked()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from ..diagnostics.finding import Finding, Location, Severity, file_order
 from ..index.entry_points import Program
 from ..settings.selection import UNREADABLE_FILE
 from ..source.file import SourceFile, UnreadableError
+from .pins import Pins
 from .relevance import Relevance
 from .results import Unreadable
 from .scheduling import Survey
@@ -46,7 +47,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         for each in result.findings:
             grouped.setdefault((each.code, each.location), []).append((each, result.program))
     found: list[tuple[Finding, list[Program]]] = []
-    relevance = Relevance(survey.index)
+    relevance, pins = Relevance(survey.index), Pins(survey.index)
     for group in grouped.values():
         group = [each for each in group if not each[0].near_miss] or group
         group.sort(key=lambda each: each[0].severity is not Severity.ERROR)
@@ -54,7 +55,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         shown = (each for each, program in group if program in readers or _touches(each, targets))
         if finding := next(shown, None):
             programs = list(dict.fromkeys(program for _, program in group))
-            if why := relevance.reason_to_doubt(finding, programs):
+            if why := relevance.reason_to_doubt(finding, programs) or pins.reason_to_doubt(finding):
                 finding, programs = _as_near_miss(finding, why), []
             found.append((finding, programs))
     found += [(each, []) for each in _guessed(survey, grouped.keys())]
