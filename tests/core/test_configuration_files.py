@@ -93,6 +93,34 @@ def test_the_trace_shows_the_line(reading, suffix, saved):
     assert configured(finding) == [(f"run.{suffix}", 3, TEXTS[suffix].split("\n")[2].strip(" }"))]
 
 
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ("cache: true\nmode: fit", {}),
+        ("cache: false\nmode: fit", {"cache: false": "what follows needs another value"}),
+        ("cache: true\nmode: show", {"mode: show": "what follows needs another value"}),
+    ],
+)
+def test_the_trace_shows_a_line_that_has_to_change_first(program, text, notes):
+    made = program("""
+        import yaml
+
+        class Rows(Dataset):
+            def __init__(self, caches):
+                if caches:
+                    self.manager = mp.Manager()
+
+        if __name__ == "__main__":
+            config = yaml.safe_load(open("run.yaml"))
+            rows = Rows(config["cache"])
+            if config["mode"] == "fit":
+                list(DataLoader(rows, num_workers=2))
+    """)
+    (made.folder / "run.yaml").write_text(text)
+    (finding,) = made.findings()
+    assert {e.calls[-1].text: e.note for e in finding.trace if e.role == "config"} == notes
+
+
 def test_a_configured_0_is_silent(reading):
     assert reading("yaml", "data: {workers: 0}").findings(strict=True) == ()
 

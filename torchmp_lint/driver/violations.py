@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..diagnostics.finding import Excerpt, Finding, Severity, TraceStep
+from ..diagnostics.finding import Finding, Severity, TraceStep
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
 from ..rules.configured import configuration_behind
@@ -53,8 +53,9 @@ def _step(point: TracePoint, finding: Site) -> TraceStep:
     return TraceStep(point.process.number, role, tuple(map(excerpt, sites)), point.note)
 
 
-def _configured(line: Excerpt) -> TraceStep:
-    return TraceStep(0, "config", (line,), "")
+def _configured(violation: Violation) -> list[TraceStep]:
+    lines = configuration_behind(violation)
+    return [TraceStep(0, "config", (line,), note) for line, note in lines.items()]
 
 
 def finding_of(timeline: Timeline, rule: Rule, violation: Violation) -> Finding:
@@ -66,7 +67,7 @@ def finding_of(timeline: Timeline, rule: Rule, violation: Violation) -> Finding:
         rule.name,
         violation.message,
         excerpt(violation.at).location,
-        (*map(_configured, configuration_behind(violation)), *steps),
+        (*_configured(violation), *steps),
         violation.bites,
         own_help or violation.help,
         near_miss=violation.near_miss,

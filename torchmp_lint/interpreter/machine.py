@@ -106,12 +106,18 @@ class Machine(ABC):
         here = self.here
         return here.importing or (here.process is self.main and IN_MAIN not in here.path)
 
+    @property
+    def own_path(self) -> Condition:
+        """The path, except in an import: other programs may be given what that makes."""
+        return ALWAYS if self.here.importing else self.here.path
+
     def make(self, cls: type[_O], kind: Kind) -> _O:
         self.clock += 1
         self.kinds.add(kind)
         made, here = cls(kind, self.clock), self.here
         made.process, made.loops, made.at_import = here.process, here.loops, self.at_import
         made.site = site_of((here.frame, here.frame.statement, here.node))
+        made.path = self.own_path
         return made
 
     def new(self, kind: Kind, maker: str = "", tag: Tag | None = None) -> Obj:

@@ -5,16 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..diagnostics.finding import Excerpt
+from ..timeline.path_conditions import ALWAYS, Condition, compared, compatible
 from ..timeline.values import Flag, alternatives
 from .catalogue import TracePoint, Violation
 from .provisos import launches_behind
 
 
-def configuration_behind(violation: Violation) -> list[Excerpt]:
-    """Those that set up its launches, and those that name the GPU in a step of its trace."""
+def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
+    """Those that set up its launches, name its GPU or keep it from happening, with a note."""
     lines = [line for launch in launches_behind(violation) for line in launch.configured]
     lines += [line for point in violation.trace for line in _devices_at(point)]
-    return list(dict.fromkeys(lines))
+    path = ALWAYS.union(*(point.path for point in violation.trace))
+    against = sorted(_ruling_out(path), key=lambda each: (each.location.path, each.location.start))
+    return dict.fromkeys(lines, "") | dict.fromkeys(against, "what follows needs another value")
+
+
+def _ruling_out(path: Condition) -> Iterator[Excerpt]:
+    flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
+    for flag in flags:
+        if not compatible(frozenset({compared(flag, "==", flag.default)}), path):
+            yield from flag.lines
 
 
 def _devices_at(point: TracePoint) -> Iterator[Excerpt]:

@@ -193,6 +193,8 @@ class Obj(Subject, Value):
     loops: tuple[Loop, ...]
     at_import: bool
     """Whether importing the program makes this object again."""
+    path: Condition = ALWAYS
+    """What held when it was made, unless an import made it."""
 
     cls: Class | None = None
     maker = ""
@@ -304,6 +306,7 @@ class Function(Value):
     is_local: bool
     """Whether pickle cannot find it by name."""
     at_import: bool
+    path: Condition = ALWAYS
     owner: Class | None = None
     traits: frozenset[Trait] = NOTHING
     members: Obj | None = None

@@ -60,7 +60,7 @@ def define(m: Machine, code: ir.Code) -> Function:
     while scope.kind is Kind.CLASS and scope.parent is not None:
         scope = scope.parent
     is_local = scope.kind is not Kind.MODULE or code.name == "<lambda>"
-    return Function(code, scope, defaults, m.site.at(code), is_local, m.at_import)
+    return Function(code, scope, defaults, m.site.at(code), is_local, m.at_import, m.own_path)
 
 
 def new_scope(m: Machine, kind: Kind, parent: Scope, names: ir.Names) -> Scope:

@@ -77,7 +77,12 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
                 send.call,
                 f"{what} is sent to another process, {problem}",
                 [
-                    TracePoint(send.process, culprit.site, f"makes {what.removesuffix(',')}"),
+                    TracePoint(
+                        send.process,
+                        culprit.site,
+                        f"makes {what.removesuffix(',')}",
+                        path=culprit.path,
+                    ),
                     did(send, note),
                 ],
                 EVERYWHERE if always else where_spawned(launch),
