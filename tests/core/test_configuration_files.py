@@ -121,6 +121,26 @@ def test_the_trace_shows_a_line_that_has_to_change_first(program, text, notes):
     assert {e.calls[-1].text: e.note for e in finding.trace if e.role == "config"} == notes
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "if config['fits']:\n    use(make())\nelse:\n    use(make())",
+        "use(make() if config['fits'] else make())",
+    ],
+)
+@pytest.mark.parametrize("fits", ["true", "false"])
+def test_a_trace_that_needs_no_change_comes_first(program, use, fits):
+    made = program(
+        "import yaml\n"
+        "def make():\n    return lambda rows: rows\n"
+        "def use(collate):\n    list(DataLoader([1], num_workers=2, collate_fn=collate))\n"
+        f"config = yaml.safe_load(open('run.yaml'))\n{use}\n"
+    )
+    (made.folder / "run.yaml").write_text(f"fits: {fits}")
+    (finding,) = made.findings(select=["TMP202"])
+    assert configured(finding) == []
+
+
 def test_a_configured_0_is_silent(reading):
     assert reading("yaml", "data: {workers: 0}").findings(strict=True) == ()
 

@@ -123,6 +123,7 @@ def test_a_wrapper_has_none_of_its_models_methods_so_they_bypass_nothing(job):
         ("model = accelerator.prepare(model.requires_grad_(False))", False),
         ("model = Accelerator(**json.load(sys.stdin)).prepare(model)", False),
         ("model = DDP(model); model.register_buffer('in_features', torch.ones(1))", False),
+        ("model = DDP(model); model.add_module('module', model)", True),
     ],
 )
 def test_only_a_sure_ddp_wrapper_surely_lacks_an_attribute(job, wrap, is_hidden):

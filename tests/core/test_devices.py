@@ -123,7 +123,7 @@ def test_what_was_moved_to_a_flags_device_is_where_a_test_of_the_flag_says(progr
 
 
 @pytest.mark.parametrize(
-    ("call", "on_cuda"), [("", True), (".encoder", True), (".infer", False), (".predict", False)]
+    ("call", "on_cuda"), [("", True), (".conv1", True), (".infer", False), (".predict", False)]
 )
 def test_a_loaded_models_own_method_may_give_anything(program, call, on_cuda):
     made = program(f"""

@@ -128,6 +128,8 @@ def test_lightning(program, body):
         ("self.trainer.save_checkpoint('a')", "requirements.txt", "lightning>=1.9", True),
         ("self.trainer.save_checkpoint('a')", "requirements.txt", "# lightning==1.9", True),
         ("self.trainer.save_checkpoint('a')", "requirements.txt", "ray-lightning==0.3", True),
+        ("self.trainer.save_checkpoint('a')", "old/requirements.txt", "lightning==1.9", True),
+        ("self.trainer.save_checkpoint('deepspeed')", "requirements.txt", "lightning==1.9", True),
         ("self.log('a', loss, sync_dist=True)", "requirements.txt", "lightning==1.4.9", False),
         ("self.log('a', loss, sync_dist=True)", "requirements.txt", "lightning==1.5.0", True),
         ("self.trainer.strategy.barrier()", "requirements.txt", "lightning==1.4.9", True),
@@ -139,6 +141,7 @@ def test_a_pinned_lightning_may_lack_the_collective(
 ):
     made = program(filled(LIGHTNING, on_main("self.global_rank == 0", statement), 2, devices=2))
     assert [each.code for each in made.findings()] == ["TMP601"]
+    (made.folder / "old").mkdir()
     (made.folder / name).write_text(f"{pin}\r\ntorch\r\n", encoding)
     assert [each.code for each in made.findings()] == ["TMP601"] * stands
     assert ["pinned Lightning" in each.message for each in made.findings(strict=True)] == [

@@ -263,6 +263,7 @@ def test_a_worker_that_only_logs_to_another_logger_works(program, on_import, use
         ("test_rows", "", []),
         ("test_rows", "test_batch()", ["TMP201"]),
         ("test_rows", "pytest.main()", ["TMP201"]),
+        ("test_rows", "if __name__ == '__main__': print()", ["TMP201"]),
         ("rows", "", ["TMP201"]),
     ],
 )
@@ -277,6 +278,12 @@ def test_batch():
     assert BATCH
 {end}
 """
+    assert split(program("", **{name: text}))[0] == codes
+
+
+@pytest.mark.parametrize(("name", "codes"), [("test", ["TMP201"]), ("tests_dir_test_rows", [])])
+def test_a_script_that_tests_a_model_is_no_test_module(program, name, codes):
+    text = "import torch\ndef test_image(): ...\ntorch.multiprocessing.spawn(print)\n"
     assert split(program("", **{name: text}))[0] == codes
 
 
@@ -301,6 +308,8 @@ class Feed:
         ("numpy.random.randint(2)", []),
         ("numpy.random.binomial(1, 0.2)", []),
         ("numpy.random.rand() < 0.2", []),
+        ("numpy.random.rand(512) < 0.2", ["TMP503"]),
+        ("numpy.random.binomial(1, 0.2, 512)", ["TMP503"]),
         ("numpy.random.randint(2**31)", ["TMP503"]),
         ("(numpy.random.rand() < 0.2) * numpy.random.randn(9)", ["TMP503"]),
     ],

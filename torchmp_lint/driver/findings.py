@@ -50,7 +50,7 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
     relevance, pins = Relevance(survey.index), Pins(survey.index)
     for group in grouped.values():
         group = [each for each in group if not each[0].near_miss] or group
-        group.sort(key=lambda each: each[0].severity is not Severity.ERROR)
+        group.sort(key=lambda each: _remoteness(each[0]))
         # Another program may reach the same place without touching a target.
         shown = (each for each, program in group if program in readers or _touches(each, targets))
         if finding := next(shown, None):
@@ -65,6 +65,12 @@ def merged(survey: Survey, wanted: Wanted) -> list[Merged]:
         Merged(finding, programs, wanted(finding, _source(survey, finding.location.path)))
         for finding, programs in sorted(found, key=lambda each: file_order(each[0]))
     )
+
+
+def _remoteness(finding: Finding) -> tuple[bool, bool]:
+    """An error comes first, and then a trace that the configuration allows as it stands."""
+    needs_change = any(step.role == "config" and step.note for step in finding.trace)
+    return finding.severity is not Severity.ERROR, needs_change
 
 
 def _rule(code: str) -> Rule:

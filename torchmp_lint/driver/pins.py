@@ -6,6 +6,7 @@ import json
 import re
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ..diagnostics.finding import Finding
@@ -26,21 +27,19 @@ class _Difference(NamedTuple):
     first: _Release
     last: _Release
     what: str
-    call: str = ""
-    """A part of some call in their traces."""
-
-    def bears_on(self, finding: Finding) -> bool:
-        calls = (each.text for step in finding.trace for each in step.calls)
-        return self.message in finding.message and any(self.call in each for each in calls)
+    needs: str = ""
+    """What a file of their traces holds."""
 
 
 _DIFFERENCES = (
     _Difference(
-        "is set only on rank 0", (0, 0), (0, 7), "runs `prepare_data` for all ranks", ".fit("
+        "is set only on rank 0", (0, 0), (0, 7), "prepares data on all ranks", "def prepare_data("
     ),
     _Difference("with `sync_dist=True`", (1, 4), (1, 4), "may sync only at the epoch's end"),
-    _Difference("`save_checkpoint`", (0, 0), (2, 0), "has no barrier there"),
+    _Difference("`save_checkpoint`", (0, 0), (2, 0), "has no barrier there under DDP"),
 )
+_SHARDED = re.compile(r"(?i)deepspeed|fsdp|sharded")
+"""Such a strategy has collectives of its own."""
 
 
 class Pins:
@@ -48,17 +47,27 @@ class Pins:
         self._index = index
 
     def reason_to_doubt(self, finding: Finding) -> str:
-        for each in _DIFFERENCES:
-            pins = self._pins if each.bears_on(finding) else []
+        for each in (each for each in _DIFFERENCES if each.message in finding.message):
+            pins = self._pins_above(finding.location.path)
             if pins and all(each.first <= pin <= each.last for pin in pins):
-                return f"but the pinned Lightning {pins[-1][0]}.{pins[-1][1]} {each.what}"
+                code = self._traced_code(finding)
+                if each.needs in code and not _SHARDED.search(code):
+                    return f"but the pinned Lightning {pins[-1][0]}.{pins[-1][1]} {each.what}"
         return ""
 
-    @cached_property
-    def _pins(self) -> list[_Release]:
-        workspace, found = self._index.workspace, set()
-        for path in files_named(workspace.root, self._index.settings, _LISTS.fullmatch):
+    def _traced_code(self, finding: Finding) -> str:
+        steps = (step for step in finding.trace if step.role != "config")
+        paths = {each.location.path for step in steps for each in step.calls}
+        return "\n".join(self._index.modules.outline(path).code for path in paths)
+
+    def _pins_above(self, script: Path) -> list[_Release]:
+        found = set()
+        for path in (each for each in self._lists if each.parent in script.parents):
             with suppress(UnreadableError):
-                data = workspace.read(path)
+                data = self._index.workspace.read(path)
                 found.update(_PIN.findall(data.decode(json.detect_encoding(data), "replace")))
         return sorted((int(major), int(minor)) for major, minor in found)
+
+    @cached_property
+    def _lists(self) -> list[Path]:
+        return files_named(self._index.workspace.root, self._index.settings, _LISTS.fullmatch)

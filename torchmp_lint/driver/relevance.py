@@ -18,6 +18,8 @@ _HARMLESS_IN_TESTS = ("TMP503",)
 _ONLY_IN_SCRIPTS = "TMP201"
 _TEST = re.compile(r"[Tt]est(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
+_TEST_FOLDERS = ("test", "tests")
+_RUNNERS = re.compile(r"\b(?:pytest|unittest)\b")
 _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", re.MULTILINE)
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
 _LOOKS_UP_OWN_NAMES = re.compile(r"(?<![\w.])(?:eval|exec|locals)\(|\bvars\(\)|\bsys\.modules\b")
@@ -54,11 +56,13 @@ class Relevance:
         return f"nothing uses `{self._unused(others[0])}`" if others else "only tests come to it"
 
     def _is_test_module(self, path: Path) -> bool:
-        """It is named as one, and has tests, none of which it runs itself."""
+        """It is named and placed as one, and has tests, none of which it runs itself."""
         own = self._index.modules.outline(path)
         tests = [e.name for e in own.definitions if not e.parent and _TEST.match(e.name)]
         return (
             bool(tests and _TEST_FILE.search(path.stem))
+            and (path.parent.name in _TEST_FOLDERS or bool(_RUNNERS.search(own.text)))
+            and not has_main_guard(own.code)
             and "main(" not in own.text  # As in `unittest.main()`.
             and all(len(re.findall(rf"\b{name}\b", own.text)) == 1 for name in tests)
         )

@@ -16,11 +16,14 @@ def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
     lines = [line for launch in launches_behind(violation) for line in launch.configured]
     lines += [line for point in violation.trace for line in _devices_at(point)]
     path = ALWAYS.union(*(point.path for point in violation.trace))
-    against = sorted(_ruling_out(path), key=lambda each: (each.location.path, each.location.start))
+    against = sorted(
+        lines_against(path), key=lambda each: (each.location.path, each.location.start)
+    )
     return dict.fromkeys(lines, "") | dict.fromkeys(against, "what follows needs another value")
 
 
-def _ruling_out(path: Condition) -> Iterator[Excerpt]:
+def lines_against(path: Condition) -> Iterator[Excerpt]:
+    """Those whose values keep a run off the path."""
     flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
     for flag in flags:
         if not compatible(frozenset({compared(flag, "==", flag.default)}), path):

@@ -190,16 +190,16 @@ def is_logged_to(site: Site) -> bool:
 
 
 def is_coin_flip(draw: Site) -> bool:
-    """Whether the number is only held against a threshold, or is one of two."""
+    """Whether it is one number, which is only held against a threshold or is one of two."""
     holder, call = parent(draw), draw.node
-    if isinstance(holder, ir.Operation) and holder.op in _THRESHOLDS:
-        return True
     if not isinstance(call, ir.Call):
         return False
     name = draw.frame.library_calls.get(call, "").rpartition(".")[2]
     given = [e.value.value if isinstance(e.value, ir.Constant) else None for e in call.args]
+    if isinstance(holder, ir.Operation) and holder.op in _THRESHOLDS:
+        return given in ([], [1], [0, 1])
     if name == "binomial":
-        return given[:1] == [1]
+        return len(given) == 2 and given[0] == 1
     return name == "randint" and given in ([2], [0, 2])
 
 

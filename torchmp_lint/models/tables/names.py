@@ -32,10 +32,9 @@ TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
 
 CONSTANTS = {"sys.version_info.major": 3, "six.PY2": False, "six.PY3": True}
 
-# They start their workers as torch's does, and take the same keywords for them.
+# They start their workers as torch's does, and take the same keywords for them. MONAI's is left
+# out: it also seeds the dataset's own generators in each worker.
 LOADER_SUBCLASSES = (
-    "monai.data.DataLoader",
-    "monai.data.dataloader.DataLoader",
     "torch_geometric.data.DataLoader",
     "torch_geometric.loader.DataLoader",
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import Tag
@@ -18,7 +20,10 @@ _RUNNING_METHODS = frozenset(
     get_image_features get_text_features encoder decoder backbone vision_model text_model
     """.split()
 )
-_MAY_CONVERT = frozenset({"encode", "predict", "transcribe"})
+_MAY_CONVERT = re.compile(
+    r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize)(?:_|$)"
+    r"(?!image|text)"
+)
 _SPREAD = ("auto", "balanced", "balanced_low_0", "sequential")
 # Every architecture of theirs has a tensor above the size at which a copy is parallel.
 _VISION = ("torchvision.models.", "timm.")
@@ -59,10 +64,10 @@ def note_call(m: Machine, callee: Obj) -> None:
 
 
 def gives_tensors(callee: Obj) -> bool:
-    """A method of a loaded model's own may well return arrays or text, on no device."""
+    """A loaded model's `predict` and the like may well return arrays or text, on no device."""
     model, name = callee.member_of or (callee, "forward")
     is_whole = isinstance(model, Obj) and model.tag in _WHOLE
-    return not is_whole or name in _RUNNING_METHODS - _MAY_CONVERT
+    return not is_whole or not _MAY_CONVERT.match(name)
 
 
 @member(ANY_MAKER, "from_pretrained load_from_checkpoint")

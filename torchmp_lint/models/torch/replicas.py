@@ -96,7 +96,7 @@ def _pass_on(m: Machine, replica: Obj, call: Invocation) -> Value:
 
 @method(Kind.REPLICA, "register_buffer register_parameter register_module add_module")
 def _register(m: Machine, replica: Obj, call: Invocation) -> Value:
-    if isinstance(name := known(call.get(0, "name")), str):
+    if isinstance(name := known(call.get(0, "name")), str) and name != "module":
         m.set_attribute(replica, name, call.get(1, "tensor", "param", "module") or m.data())
     return NONE
 

@@ -8,6 +8,7 @@ from ...timeline.events import Send
 from ...timeline.timeline import Timeline
 from ...timeline.values import Class, Function, Kind, Obj
 from ..catalogue import FixKind, TracePoint, Violation, rule
+from ..configured import lines_against
 from ..traces import EVERYWHERE, did, where_spawned
 
 _OBJECTS = {
@@ -70,7 +71,7 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
         lost = [
             each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
         ]
-        for culprit in [*refused, *lost][:1]:
+        for culprit in sorted(refused or lost, key=lambda e: any(lines_against(e.path)))[:1]:
             what, always = _describe(culprit), send.is_task and bool(refused)
             problem, note = _REFUSED if refused else _LOST
             yield Violation(
