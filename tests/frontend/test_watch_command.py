@@ -93,6 +93,32 @@ def test_a_fault_in_the_observer_stays_there(project):
     assert "warning: the observer failed in watch_autograd: AttributeError" in done.err
 
 
+@pytest.mark.parametrize("parameters", ["number, frame", "*given"])
+def test_what_a_signal_handler_raises_inside_the_observer_reaches_the_program(project, parameters):
+    project.write(
+        "main.py",
+        f"""\
+        import signal, sys, types
+
+        def give_up({parameters}):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, give_up)
+        sys.modules["torch"] = types.ModuleType("torch")
+        # Only the observer looks into it, at the next import.
+        sys.modules["torch.autograd"] = autograd = types.ModuleType("torch.autograd")
+        autograd.__getattr__ = lambda name: name[0] != "_" and signal.raise_signal(signal.SIGALRM)
+        try:
+            import colorsys
+        except TimeoutError:
+            print("timed out")
+        """,
+    )
+    done = project.lint("--run", "--", sys.executable, "main.py")
+    assert (done.status, done.out) == (0, "timed out\n")
+    assert "the observer failed" not in done.err
+
+
 def test_a_descriptor_that_the_program_reuses_is_left_alone(project):
     project.write(
         "main.py",

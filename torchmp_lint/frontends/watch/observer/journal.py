@@ -80,6 +80,8 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*arguments)
         except Exception as error:
+            if _is_from_signal_handler(error):
+                raise
             if not faults:
                 faults.append(f"{function.__name__}: {error!r}")
                 try:  # noqa: SIM105 - contextlib may not be loaded
@@ -89,3 +91,15 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
             return None
 
     return call
+
+
+def _is_from_signal_handler(error: Exception) -> bool:
+    """The program's handler may run in any frame, and is known by being given that frame."""
+    step = error.__traceback__
+    while step and step.tb_next:
+        interrupted, step = step.tb_frame, step.tb_next
+        if not step.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+            for value in step.tb_frame.f_locals.values():
+                if any(e is interrupted for e in (value if type(value) is tuple else (value,))):
+                    return True
+    return False
