@@ -64,7 +64,7 @@ TOP_LEVEL = {
         seen="options.epochs",
     ),
     "stdin": Piece("import sys\nTYPED = sys.stdin.readline()", seen="TYPED"),
-    "new folder": Piece("import os\nos.mkdir('out')", after="os.listdir('out')"),
+    "new folder": Piece("import os\nos.mkdir('out')", after="os.path.isdir('out')"),
     "any folder": Piece("import os\nos.makedirs('runs', exist_ok=True)"),
     "refusal to overwrite": Piece(
         "import os, sys\nif os.path.exists('done'):\n    sys.exit('already run')",
