@@ -89,9 +89,11 @@ class Relevance:
         importers = self._index.graph.importers(home)
         for path in self._index.workspace.files:
             other = self._index.modules.outline(path)
+            if path == home or name not in other.code:
+                continue
             has_namesake = path not in importers and _defines(other, name)
             use = rf"""(?<=[.'"]){name}\b""" if has_namesake else rf"\b{re.escape(name)}\b"
-            places = [] if path == home else list(_places(other, use))
+            places = list(_places(other, use))
             if places and (
                 self._passes_on(path) or not all(_only_imports(other, e) for e in places)
             ):

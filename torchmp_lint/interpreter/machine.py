@@ -16,7 +16,7 @@ from ..syntax import nodes as ir
 from ..timeline.events import E, Event, Process
 from ..timeline.facts import Assigned, SettingKey, State, Tag
 from ..timeline.frames import Frame, Site, site_of
-from ..timeline.path_conditions import ALWAYS, IN_MAIN, Condition, compared, compatible
+from ..timeline.path_conditions import ALWAYS, IN_MAIN, Condition
 from ..timeline.values import Flag, Kind, Obj, Value, join, known, narrow
 from . import budget
 from .budget import Budget
@@ -186,8 +186,7 @@ class Machine(ABC):
     def presumed(self, value: Value | None) -> Any:
         """A constant, or a flag's default unless this path is taken only with another value."""
         if isinstance(value, Flag):
-            is_default = frozenset({compared(value, "==", value.default)})
-            return value.default if compatible(is_default, self.here.path) else None
+            return value.default if value.may_be_default(self.here.path) else None
         return known(value)
 
     def any_of(self, values: Iterable[Value]) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..diagnostics.finding import Excerpt
-from ..timeline.path_conditions import ALWAYS, Condition, compared, compatible
+from ..timeline.path_conditions import ALWAYS, Condition
 from ..timeline.values import Flag, alternatives
 from .catalogue import TracePoint, Violation
 from .provisos import launches_behind
@@ -26,7 +26,7 @@ def lines_against(path: Condition) -> Iterator[Excerpt]:
     """Those whose values keep a run off the path."""
     flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
     for flag in flags:
-        if not compatible(frozenset({compared(flag, "==", flag.default)}), path):
+        if not flag.may_be_default(path):
             yield from flag.lines
 
 

@@ -14,7 +14,6 @@ from ...syntax import nodes as ir
 from ...timeline.events import Launch, Seed
 from ...timeline.facts import GlobalGenerator
 from ...timeline.frames import Frame, Site
-from ...timeline.path_conditions import compared, compatible
 from ...timeline.values import Flag, Kind, Scope, Value, options
 from ..processes import launching
 from ..processes.arguments import Arguments
@@ -64,7 +63,7 @@ def by_default(m: Machine, value: Value | None) -> Any:
     found = set()
     for condition, option in options(value):
         flags = (each.subject for each in condition if isinstance(each.subject, Flag))
-        if compatible(frozenset(compared(each, "==", each.default) for each in flags), condition):
+        if all(each.may_be_default(condition) for each in flags):
             found.add(m.presumed(option))
     return found.pop() if len(found) == 1 else None
 
