@@ -281,3 +281,42 @@ def test_what_yacs_merges_under_the_guard_does_not_reach_a_spawned_worker(progra
     for name in "nm":
         (made.folder / f"{name}.yaml").write_text(f"DATA:\n  {name.upper()}: 5")
     made.assert_as_marked()
+
+
+RESUMED = """
+import argparse, os, yaml
+
+class Plain(Dataset):
+    def __getitem__(self, index):
+        return index
+
+class Scaled(Plain):
+    def __init__(self, by=2):
+        self.scale = lambda row: row / by
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--resume")
+    args = parser.parse_args()
+    if args.resume:
+        conf = yaml.safe_load(open(os.path.join(args.resume, "saved.yaml")))
+    else:
+        conf = yaml.safe_load(open("conf.yaml"))
+    rows = {"plain": Plain, "scaled": Scaled}[conf["data"]]()
+    list(DataLoader(rows, num_workers=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"), [("data: plain", []), ("data: scaled", ["TMP202"]), ("n: 1", ["TMP202"])]
+)
+def test_a_resumed_run_takes_the_class_that_is_configured(program, text, codes):
+    made = program(RESUMED)
+    (made.folder / "conf.yaml").write_text(text)
+    assert [each.code for each in made.findings()] == codes
+
+
+def test_a_resumed_run_may_have_a_class_that_a_fix_has_not_seen(program):
+    made = program(RESUMED)
+    (made.folder / "conf.yaml").write_text("data: scaled")
+    made.assert_unsafe("TMP202", "choose")

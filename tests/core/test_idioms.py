@@ -448,3 +448,27 @@ def test_tensors_stay_shared_when_a_branch_both_chooses_and_shares_them(
             mp.Pool(2).map(task, [buffer, buffer])
     """)
     assert bool(made.findings(select=["TMP307"])) == is_accident
+
+
+@pytest.mark.parametrize(
+    ("base", "hook", "codes"),
+    [
+        ("Dataset", "__getitem__", ["TMP202"]),
+        ("IterableDataset", "__iter__", ["TMP202", "TMP502"]),
+    ],
+)
+def test_a_star_import_brings_the_classes_of_datasets(program, base, hook, codes):
+    script = f"""
+        from torch.utils.data import *
+
+        class Rows({base}):
+            def __init__(self):
+                self.scale = lambda row: row
+
+            def {hook}(self, *index):
+                return iter([1, 2])
+
+        if __name__ == "__main__":
+            sum(DataLoader(Rows(), num_workers=2))
+    """
+    assert [each.code for each in program(script, raw=True).findings()] == codes

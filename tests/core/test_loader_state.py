@@ -302,3 +302,22 @@ AFTERWARDS = "job.join()\nprint(it.sum())"
 )
 def test_sharing_that_may_be_meant(program, value, child, parent, expected):
     assert verdict(program, SHARES, "TMP307", value=value, child=child, parent=parent) == expected
+
+
+@pytest.mark.parametrize(("then", "codes"), [("pass", []), ("feed.last = batch", ["TMP402"])])
+def test_an_iterator_does_not_hold_the_batches_that_it_has_given(program, then, codes):
+    made = program(f"""
+        class Feed:
+            def collate(self, rows):
+                return {{"rows": rows}}
+
+        if __name__ == "__main__":
+            feed = Feed()
+            loader = DataLoader([1], num_workers=2, collate_fn=feed.collate)
+            feed.batches = iter(loader)
+            batch = next(feed.batches)
+            batch["hidden"] = nn.Linear(1, 1)(torch.ones(1))
+            {then}
+            iter(loader)
+    """)
+    assert [each.code for each in made.findings(select=["TMP402"])] == codes

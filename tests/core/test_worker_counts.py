@@ -162,3 +162,17 @@ def test_options_that_an_unknown_caller_passes_on_may_turn_workers_on(program):
     report = torchmp_lint.check(made.folder, isolated=True)
     assert not report.findings and not report.unfollowed
     assert [each.message.endswith("(it defaults to 0)") for each in report.near_misses] == [True]
+
+
+def test_an_outer_count_is_named_only_if_the_fault_needs_those_workers(program):
+    made = program("""
+        from joblib import Parallel, delayed
+
+        def work():
+            sum(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
+
+        if __name__ == "__main__":
+            Parallel(int(input()), backend="multiprocessing")([delayed(work)(), delayed(work)()])
+    """)
+    provisos = {each.code: "when n_jobs is above 1" in each.message for each in made.findings()}
+    assert provisos == {"TMP202": False, "TMP207": True}

@@ -10,6 +10,7 @@ from ..timeline.frames import Loop
 from ..timeline.path_conditions import ALWAYS, compared
 from ..timeline.values import (
     ANY_KEY,
+    VAGUE,
     Choice,
     Const,
     Flag,
@@ -84,6 +85,17 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
         by_key = container.kind is Kind.DICT and key is not ANY_KEY
         observe(m, container, Item(key) if by_key else Whole.CONTENTS, found)
     return found
+
+
+def as_configured(table: Obj, key: Choice) -> Value:
+    """Beside a configured key, an unknown one is no more than another value of that flag.
+
+    A run that resumes reads the copy of its configuration that an earlier run saved.
+    """
+    named = (each for each in alternatives(key) if isinstance(each, Flag) and each.lines)
+    if table.kind is not Kind.DICT or not any(each.default in table.items for each in named):
+        return key
+    return without(key, lambda each: isinstance(each, Obj) and each.kind in VAGUE)
 
 
 def _pick(m: Machine, container: Obj, index: Value) -> Value | None:

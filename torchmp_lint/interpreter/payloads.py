@@ -103,7 +103,7 @@ def _contents(value: Obj) -> Iterator[Value]:
         # Attributes that were only ever read off it are guesses, not contents.
         stored = [*value.attrs.values(), *value.items.values()]
         yield from (v for v in stored if not isinstance(v, Obj) or v.member_of is None)
-    else:
+    elif value.tag is not Tag.BATCHES:  # A loader's iterator keeps no batch that it has given out.
         yield from value.attrs.values()
         yield from value.items.values()
     for held in value.held:

@@ -62,6 +62,7 @@ _BASES = {
     "lightning.Callback": Kind.DATA,
 }
 _DATASETS = ("torch.utils.data.Dataset", "torch.utils.data.IterableDataset", "torchvision.datasets")
+_CLASSES = {*_BASES, *_DATASETS}
 
 
 class Models:
@@ -92,11 +93,9 @@ class Models:
 
     def member(self, module: str, name: str, *, if_known: bool = False) -> External | None:
         dotted = names.member(module, name)
-        return (
-            External(dotted)
-            if not if_known or is_listed(dotted) or dotted in self.launchers
-            else None
-        )
+        if not if_known or is_listed(dotted) or dotted in self.launchers or dotted in _CLASSES:
+            return External(dotted)
+        return None
 
     def instance_kind(self, base: External) -> Kind:
         if base.name.startswith(_DATASETS):

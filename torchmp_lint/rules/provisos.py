@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..timeline.crashes import crash_before
-from ..timeline.events import Launch, Workers
+from ..timeline.events import Launch, Process, Workers
 from .catalogue import Rule, Violation
 
 _DISTRIBUTED = "TMP6"
@@ -14,11 +15,7 @@ _DISTRIBUTED = "TMP6"
 def launches_behind(violation: Violation) -> list[Launch]:
     """Its own launch, those that its trace shows, and those that lead to its processes."""
     found = [violation.launch] if violation.launch else []
-    for point in violation.trace:
-        process = point.process
-        while process.launch is not None:
-            found.append(process.launch)
-            process = process.launch.process
+    found += [each for point in violation.trace for each in _ancestry(point.process)]
     # One line may launch in several ways, of which the trace's processes have named theirs.
     named = {each.site for each in found}
     shown = (point.launch for point in violation.trace if point.launch)
@@ -42,7 +39,8 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
     """Say so if it takes workers, or a dataset, that the program may not have."""
     if guess := next((each.guess for each in launches if each.guess), None):
         violation = replace(violation, message=f"{violation.message}, if the dataset is `{guess}`")
-    doubtful = [each for each in launches if each.workers is not Workers.SOME]
+    uncertain = (each for each in launches if each.workers is not Workers.SOME)
+    doubtful = [each for each in uncertain if not _is_incidental(each, violation)]
     if not doubtful:
         return violation
     is_off = any(each.workers is Workers.NONE_BY_DEFAULT for each in doubtful)
@@ -53,3 +51,18 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
         message=f"{violation.message}, {proviso}{f' (it defaults to {int(row.serial)})' * is_off}",
         near_miss=violation.near_miss or is_off,
     )
+
+
+def _is_incidental(launch: Launch, violation: Violation) -> bool:
+    """Whether the fault lies wholly in code that the caller runs itself if there is no worker."""
+    return (
+        launch.launcher.serial
+        and violation.launch not in (None, launch)
+        and all(launch in _ancestry(point.process) for point in violation.trace)
+    )
+
+
+def _ancestry(process: Process) -> Iterator[Launch]:
+    while process.launch is not None:
+        yield process.launch
+        process = process.launch.process

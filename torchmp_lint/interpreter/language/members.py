@@ -249,7 +249,8 @@ def _item_of_container(m: Machine, owner: Obj, index: Value) -> Value:
     if isinstance(index, Obj) and index.tag is Tag.SLICE:
         return owner if owner.kind is Kind.MODEL else containers.slice_of(m, owner, index)
     if isinstance(index, Choice):
-        return on_each(m, index, lambda option: _item_of_container(m, owner, option))
+        keys = containers.as_configured(owner, index)
+        return on_each(m, keys, lambda option: _item_of_container(m, owner, option))
     return containers.lookup(m, owner, index) or m.unknown()
 
 
