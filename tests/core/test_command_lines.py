@@ -1,5 +1,7 @@
 """An option that names no file by default gets the one in the project's own commands."""
 
+from pathlib import Path
+
 import pytest
 
 import torchmp_lint
@@ -40,6 +42,10 @@ def count_in(made, **options):
         ("job.sbatch", "srun python -m main --conf 'some.yaml'", SOME),
         ("run.sh", "python main.py -c gone.yaml\npython main.py -c some.yaml", SOME),
         ("run.sh", "# python main.py -c none.yaml\npython main.py -c some.yaml", SOME),
+        ("run.sh", 'KIND=some\r\nFILE="${KIND}.yaml"\r\npython main.py --config $FILE', SOME),
+        ("run.sh", "FILE=${1:-some.yaml}\npython main.py --config $FILE", SOME),
+        ("run.sh", "FILE=none.yaml\nFILE=some.yaml\npython main.py --config $FILE", UNKNOWN),
+        ("run.sh", "A=$A$A$A$A$A$A$A$A$A$A\npython main.py --config $A", UNKNOWN),
         ("run.sh", "python main.py --config $FILE", UNKNOWN),
         ("run.sh", "python main.py --labels some.yaml", UNKNOWN),
         ("run.sh", "python other/main.py --config some.yaml", UNKNOWN),
@@ -80,3 +86,83 @@ def test_the_cache_follows_a_change_of_the_command(program, tmp_path_factory):
         (made.folder / "run.sh").write_text(f"python main.py --config {file}")
         seen.append(count_in(made, cache=cache))
     assert seen == [UNKNOWN, NONE, SOME]
+
+
+READERS = {
+    "sys.argv": ("import sys\ntrain(open(sys.argv[2]))", "--seed=1 {}"),
+    "typer": ("import typer\ntyper.run(lambda my_file: train(open(my_file)))", "--my-file {}"),
+    "fire": ("import fire\nfire.Fire(lambda config='x': train(open(config)))", "{}"),
+    "tyro": ("import tyro\ntyro.cli(lambda file: train(open(file)))", "--file={}"),
+    "FileType": (
+        "import argparse\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('-c', type=argparse.FileType())\ntrain(parser.parse_args().c)",
+        "-c {}",
+    ),
+    "click": (
+        "import click\n@click.command()\n@click.option('--cfg', type=click.File())\n"
+        "def main(**options): train(options['cfg'])\nmain()",
+        "--cfg {}",
+    ),
+    "hydra": (
+        "import hydra\n@hydra.main('.')\ndef main(cfg): load(cfg.workers)\nmain()",
+        "-cn {.stem}",
+    ),
+    "TrlParser": (
+        "import dataclasses, trl\n@dataclasses.dataclass\nclass Settings: workers: int\n"
+        "load(trl.TrlParser(Settings).parse_args_and_config()[0].workers)",
+        "--config {}",
+    ),
+}
+TRAIN = """
+import yaml
+from torch.utils.data import DataLoader
+
+def load(workers):
+    list(DataLoader([1], num_workers=workers))
+
+def train(file):
+    load(yaml.safe_load(file)["workers"])
+
+"""
+
+
+@pytest.mark.parametrize(("code", "words"), READERS.values(), ids=READERS)
+@pytest.mark.parametrize(("file", "count"), [("none.yaml", NONE), ("some.yaml", SOME)])
+def test_each_way_to_read_the_command_line(program, code, words, file, count):
+    command = f"python main.py {words.format(Path(file))}"
+    made = project(program, REQUIRED, {"run.sh": command, "main.py": TRAIN + code})
+    assert count_in(made) == count
+
+
+PARTS = """
+import lightning, torch
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield from range(4)
+
+class Data(lightning.LightningDataModule):
+    def __init__(self, rows=(), workers=0):
+        self.rows, self.workers = rows, workers
+
+    def train_dataloader(self):
+        return torch.utils.data.DataLoader(self.rows, num_workers=self.workers)
+"""
+GIVEN = "{workers: 3, rows: {class_path: parts.Stream}}"
+
+
+@pytest.mark.parametrize(
+    ("call", "file", "found"),
+    [
+        ("LightningCLI()", f"data: {{class_path: parts.Data, init_args: {GIVEN}}}", ["TMP502"]),
+        ("import parts; LightningCLI(None, parts.Data)", f"data: {GIVEN}", ["TMP502"]),
+        ("import parts; LightningCLI(None, parts.Data)", f"fit: {{data: {GIVEN}}}", ["TMP502"]),
+        ("import parts; LightningCLI(None, parts.Data)", "data: {workers: 3, rows: [1]}", []),
+    ],
+)
+def test_lightnings_command_builds_what_its_file_describes(program, call, file, found):
+    code = f"from lightning.pytorch.cli import LightningCLI\nif __name__ == '__main__':\n    {call}"
+    made = program(code, raw=True, parts=PARTS)
+    (made.folder / "fit.yaml").write_text(file)
+    (made.folder / "README.md").write_text("python main.py fit --config fit.yaml")
+    assert [each.code for each in made.findings()] == found

@@ -134,3 +134,44 @@ def test_a_loaded_models_own_method_may_give_anything(program, call, on_cuda):
             mp.get_context("spawn").Pool(2).apply(print, (model{call}(input()),))
     """)
     assert bool(made.findings(select=["TMP401"])) == on_cuda
+
+
+FRAMEWORK = """
+import accelerate, lightning, transformers
+
+class Moving:
+    def __init__(self, owner):
+        self.owner = owner
+
+    def __call__(self, rows):
+        return torch.tensor(rows).to(self.owner.device)
+
+def load(owner):
+    return DataLoader([1], num_workers=2, collate_fn=Moving(owner))
+
+class Module(lightning.LightningModule):
+    def train_dataloader(self):
+        return load(self)
+
+if __name__ == "__main__":
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("list(load(accelerate.Accelerator()))", True),
+        ("list(load(accelerate.Accelerator(cpu=True)))", False),
+        ("list(load(transformers.TrainingArguments()))", True),
+        ("list(load(transformers.TrainingArguments(use_cpu=True)))", False),
+        ('list(load(lightning.Fabric(accelerator="cuda")))', True),
+        ('list(load(lightning.Fabric(accelerator="cpu")))', False),
+        ('lightning.Trainer(accelerator="gpu").fit(Module())', True),
+        ('lightning.Trainer(accelerator="cpu").fit(Module())', False),
+        ("list(load(Module()))", False),
+    ],
+)
+def test_a_frameworks_device_is_cuda_unless_it_is_kept_to_the_cpu(program, code, found):
+    codes = [each.code for each in program(FRAMEWORK.format(code)).findings()]
+    assert ("TMP501" in codes) == found

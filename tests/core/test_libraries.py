@@ -122,6 +122,9 @@ def trial(net):
         ('Parallel(2, "multiprocessing")([delayed(lambda: 1)()])', ["TMP202"]),
         ("Parallel(2)([delayed(print)(threading.Lock())])", ["TMP202"]),
         ("Parallel(2)([delayed(print)(open('rows.txt'))])", []),
+        ("Parallel(2)([delayed(print)(open('rows.txt', 'w'))])", ["TMP202"]),
+        ("Parallel(2)([delayed(print)(open('rows.txt', 'rb'))])", ["TMP202"]),
+        ("import h5py\nParallel(2)([delayed(print)(h5py.File('rows.h5'))])", ["TMP202"]),
         ("multiprocess.Pool(2).map(lambda row: row, range(2))", []),
         ("process_map(lambda row: row, range(2))", ["TMP202"]),
     ],
@@ -351,3 +354,48 @@ def test_a_trainers_own_loader_has_the_workers_of_its_arguments(program, option,
         """)
     report = torchmp_lint.check(made.folder, isolated=True)
     assert ([each.code for each in report.findings], report.unfollowed) == (found, ())
+
+
+@pytest.mark.parametrize(
+    ("made", "found", "near_misses"),
+    [
+        ("Settings(dataloader_num_workers=2)", ["TMP502"], []),
+        ("Settings()", [], []),
+        (
+            "transformers.HfArgumentParser(Settings).parse_args_into_dataclasses()[0]",
+            [],
+            ["TMP502"],
+        ),
+    ],
+)
+def test_a_dataclass_inherits_the_trainers_arguments(program, made, found, near_misses):
+    made = program(f"""
+        import dataclasses, transformers
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                yield from range(4)
+
+        @dataclasses.dataclass
+        class Settings(transformers.TrainingArguments):
+            length: int = 512
+
+        if __name__ == "__main__":
+            transformers.Trainer(args={made}, train_dataset=Stream()).train()
+        """)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert [each.code for each in report.findings] == found
+    assert [each.code for each in report.near_misses] == near_misses
+
+
+@pytest.mark.parametrize(
+    ("launch", "found"),
+    [
+        ('gym.vector.make("Pong", 2)', ["TMP201"]),
+        ('gym.vector.make("Pong", 2, asynchronous=False)', []),
+        ('gymnasium.make_vec("Pong", 2, gymnasium.VectorizeMode.ASYNC)', ["TMP201"]),
+        ('gymnasium.make_vec("Pong", 2, gymnasium.VectorizeMode.SYNC)', []),
+    ],
+)
+def test_each_way_to_ask_for_environments_in_processes(program, launch, found):
+    assert [each.code for each in program(f"import gym, gymnasium\n{launch}").findings()] == found

@@ -70,3 +70,64 @@ def test_what_is_no_forward_pass_on_the_cpu_does_not(program, made, use):
 )
 def test_copying_the_weights_in_is_enough_in_the_parent(program, made, first, found):
     assert hangs(program, made, first=first) is found
+
+
+ON_CUDA = """
+import diffusers, elsewhere, peft, transformers
+from transformers import AutoModel
+
+def run(net):
+    {use}
+
+if __name__ == "__main__":
+    net = {made}
+    mp.get_context("fork").Process(target=run, args=({sent},)).start()
+"""
+
+
+def codes_on_cuda(program, made, use="net(1)", sent="net"):
+    findings = program(ON_CUDA.format(made=made, use=use, sent=sent)).findings()
+    return [each.code for each in findings]
+
+
+@pytest.mark.parametrize(
+    ("made", "use", "found"),
+    [
+        ('AutoModel.from_pretrained("bert", device_map={"": 0})', "net(1)", True),
+        ('AutoModel.from_pretrained("bert", device_map={"": "cpu"})', "net(1)", False),
+        ("peft.get_peft_model(AutoModel.from_config(None).cuda(), None)", "net.generate()", True),
+        ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net(1)", True),
+        ('elsewhere.load().to("cuda")', "net.predict(1)", True),
+        ('elsewhere.load().to("cuda")', "net.describe()", False),
+        ('elsewhere.load().to("cpu")', "net(1)", False),
+    ],
+)
+def test_any_librarys_model_on_cuda_fails_in_a_forked_child(program, made, use, found):
+    assert codes_on_cuda(program, made, use) == ["TMP102"] * found
+
+
+@pytest.mark.parametrize(
+    ("made", "sent", "found"),
+    [
+        ('transformers.pipeline("fill-mask", device=0)', "net(1)", False),
+        ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net(1)", False),
+        ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net.unet(1)", True),
+    ],
+)
+def test_a_pipeline_gives_no_tensors(program, made, sent, found):
+    assert codes_on_cuda(program, made, "net.sum()", sent) == ["TMP102"] * found
+
+
+@pytest.mark.parametrize(("decorator", "found"), [("", ["TMP402"]), ("@torch.no_grad()", [])])
+def test_the_output_of_a_transformer_has_a_graph(program, decorator, found):
+    made = program(f"""
+        import transformers
+
+        {decorator}
+        def embed(ids):
+            return transformers.AutoModel.from_pretrained("bert")(ids).last_hidden_state.mean(1)
+
+        if __name__ == "__main__":
+            mp.get_context("spawn").Pool(2).map(embed, [1])
+        """)
+    assert [each.code for each in made.findings()] == found

@@ -66,6 +66,9 @@ def codes(findings):
         ("compose.yml", "a:\n  command: >\n    gunicorn web:app\n    {}\nb:\n  command: --preload"),
         ("compose.yml", "a:\n  command:\n  - gunicorn\n  - {}\n  - web:app\n  ports: []"),
         ("k8s/pod.yaml", '- command: ["gunicorn"]\n  args: ["web:app", "{}"]'),
+        ("Dockerfile", 'ENTRYPOINT ["gunicorn", "-w", "2"]\nCMD ["{}", "web:app"]'),
+        ("start.sh", 'export APP=${{APP:-web:app}}\nMORE="-w 2 {}"\ngunicorn $MORE "$APP"'),
+        ("Makefile", "APP ?= web:app\nserve:\n\tgunicorn {} $(APP)"),
         ("README.md", "Serve it with `gunicorn {} web:app`, or add --preload."),
     ],
 )

@@ -403,3 +403,20 @@ def test_a_loader_is_reached(program, code):
 def test_a_launch_in_a_broken_file_says_so(program):
     made = program("print 'old'\nmp.Pool(2)\n")
     assert codes_and_unfollowed(made) == (["TMP001"], ["its file is not checked"])
+
+
+@pytest.mark.parametrize(("count", "reasons"), [(2, [NO_MODEL]), (0, [])])
+def test_any_librarys_trainer_is_listed_if_its_arguments_ask_for_workers(program, count, reasons):
+    made = program(f"""
+        import trl
+
+        settings = trl.GRPOConfig(dataloader_num_workers={count})
+        trl.GRPOTrainer(args=settings).train()
+        """)
+    assert [each.reason for each in report_of(made).unfollowed] == reasons
+
+
+def test_a_server_of_an_unknown_framework_is_listed(program):
+    made = program("import falcon\napp = falcon.App()")
+    (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:app")
+    assert [each.reason for each in report_of(made).unfollowed] == [TARGET]

@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
+from torchmp_lint.models.python.files import TEXT_READING_MODES
 from torchmp_lint.models.python.paths import WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
 from torchmp_lint.models.tables.names import LOADER_SUBCLASSES
+from torchmp_lint.models.tables.torch_api import OUTPUT_TENSORS
 
 pytestmark = [pytest.mark.executes, pytest.mark.libraries]
 
@@ -166,3 +168,107 @@ def test_these_loaders_start_workers_as_torchs_does(name):
         assert [type(e).__name__ for e in multiprocessing.active_children()] == ["SpawnProcess"] * 2
     """
     holds(name, code)
+
+
+def test_the_modes_of_gymnasium_stand_for_their_names():
+    holds("gymnasium.VectorizeMode", "assert it('async') is it.ASYNC")
+
+
+@pytest.mark.parametrize("mode", [*TEXT_READING_MODES, "w", "a", "rb", "wb"])
+def test_cloudpickle_takes_only_a_text_file_that_can_be_read(tmp_path, mode):
+    (tmp_path / "rows").write_text("1")
+    send = f"it(open({str(tmp_path / 'rows')!r}, {mode!r}))"
+    refused = f"import pytest\npytest.raises(Exception, lambda: {send}).match('pickle')"
+    holds("cloudpickle.dumps", send if mode in TEXT_READING_MODES else refused)
+
+
+def test_cloudpickle_refuses_a_file_of_h5py():
+    code = (
+        "import cloudpickle, io, pytest\n"
+        "pytest.raises(TypeError, cloudpickle.dumps, it(io.BytesIO(), 'w'))"
+    )
+    holds("h5py.File", code)
+
+
+TINY_BERT = """
+import torch, transformers
+sizes = dict(hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4)
+config, ids = transformers.BertConfig(**sizes), torch.ones(1, 2, dtype=int)
+"""
+
+
+def test_the_named_outputs_of_a_transformer_are_tensors_with_a_graph():
+    code = (
+        f"{TINY_BERT}outputs = {{**it.BertModel(config)(ids), **it.BertForMaskedLM(config)(ids)}}\n"
+        f"assert all(outputs[name].grad_fn for name in {sorted(OUTPUT_TENSORS)})"
+    )
+    holds("transformers", code)
+
+
+def test_a_model_of_peft_runs_the_one_that_it_is_given(tmp_path):
+    code = f"""{TINY_BERT}
+first, second = transformers.BertModel(config), transformers.BertModel(config)
+adapted = it.get_peft_model(first, it.LoraConfig())
+adapted.save_pretrained({str(tmp_path)!r})
+assert adapted.get_base_model() is first
+assert it.PeftModel.from_pretrained(second, {str(tmp_path)!r}).get_base_model() is second
+"""
+    holds("peft", code, HF_HUB_OFFLINE="1")
+
+
+def test_the_parser_of_trl_reads_the_file_that_is_named(tmp_path):
+    (tmp_path / "run.yaml").write_text("workers: 2")
+    code = (
+        "from dataclasses import make_dataclass\n"
+        "Settings = make_dataclass('Settings', [('workers', int, 4)])\n"
+        f"given = ['--config', {str(tmp_path / 'run.yaml')!r}]\n"
+        "assert tuple(it((Settings,)).parse_args_and_config(given)) == (Settings(2),)"
+    )
+    holds("trl.TrlParser", code)
+
+
+def test_lightnings_command_builds_the_classes_that_its_file_names(tmp_path):
+    (tmp_path / "run.yaml").write_text(
+        "trainer: {max_epochs: 3, logger: false}\n"
+        "model: {class_path: __main__.Model, init_args: {layer: {class_path: torch.nn.ReLU}}}"
+    )
+    code = f"""
+import lightning, torch
+class Model(lightning.LightningModule):
+    def __init__(self, layer: torch.nn.Module):
+        super().__init__()
+        self.layer = layer
+made = it(run=False, args=["-c", {str(tmp_path / "run.yaml")!r}])
+assert isinstance(made.model.layer, torch.nn.ReLU) and made.trainer.max_epochs == 3
+"""
+    holds("lightning.pytorch.cli.LightningCLI", code)
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        ("accelerate.Accelerator", "it().device"),
+        ("transformers.TrainingArguments", "it().device"),
+        ("lightning.Fabric", "it(accelerator='auto').device"),
+        ("lightning.Trainer", "it(accelerator='auto', logger=False).strategy.root_device"),
+    ],
+)
+def test_a_framework_picks_cuda_where_torch_says_that_there_is_some(name, device):
+    code = f"""
+import torch
+torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 1
+torch.cuda.set_device = lambda device: None
+torch.accelerator.is_available = torch.cuda.is_available
+torch.accelerator.current_accelerator = lambda **_: torch.device("cuda")
+assert {device}.type == "cuda"
+"""
+    holds(name, code)
+
+
+def test_gym_makes_its_vector_environments_in_processes_by_default():
+    code = (
+        "import gym\n"
+        "assert isinstance(it('CartPole-v1', 2), gym.vector.AsyncVectorEnv)\n"
+        "assert isinstance(it('CartPole-v1', 2, False), gym.vector.SyncVectorEnv)"
+    )
+    holds("gym.vector.make", code)

@@ -21,6 +21,7 @@ pytestmark = [
 PROBE = Path(__file__).parent / "programs/probe.py"
 NOT_LAUNCHED = {
     "stable_baselines3.common.env_util.make_atari_env": "it calls `make_vec_env`, and needs ROMs",
+    "gym.vector.make": "it calls `AsyncVectorEnv`, and sends nothing but a name",
     "gunicorn.preload_app": "it is another setting of the same file as `wsgi_app`",
     "celery.shared_task": "it is another way to give the same app a task",
 }

@@ -24,6 +24,8 @@ _NAMED_PROGRAM = re.compile(r"""executable,\s*(?:.-u.,\s*)?(?:.-m.,\s*["']|[^,]*
 """A module or script that is named shares nothing with its caller, and is a program of its own."""
 _THREADS = re.compile(r"backend *= *.threading|prefer *= *.threads|require *= *.sharedmem")
 _NO_LAUNCH = (_NAMED_PROGRAM, _THREADS)
+_TRAINER_WORKERS = re.compile(r"\bdataloader_num_workers *=(?!=| *0\b)")
+"""Many libraries build on the Trainer of transformers, whose count is in another call."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ def _is_launch(outline: Outline, row: Launcher | None, name: str, start: int, en
     if any(each.search(outline.code, start, end) for each in _NO_LAUNCH):
         return False
     arguments = outline.text[start : end - 1]
+    if row is None and name.endswith("Trainer") and _TRAINER_WORKERS.search(outline.text):
+        return True
     return _asks_for_workers(row, arguments) if row else _is_unmodelled(name, arguments)
 
 

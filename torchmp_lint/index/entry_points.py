@@ -19,7 +19,9 @@ from .services import Service, Services
 
 _CALL = re.compile(r"(?<!import )[($]")
 _COMPUTED_IMPORT = re.compile(r"import_module\([^'\"]")
-_READS_CONFIGURATION = re.compile(r"hydra|OmegaConf\.load|(?:yaml|json|toml|tomllib)\.\w*load")
+_READS_CONFIGURATION = re.compile(
+    r"hydra|OmegaConf\.load|(?:yaml|json|toml|tomllib)\.\w*load|CLI\("
+)
 _MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
 
 
@@ -142,7 +144,8 @@ def _importing_by_configuration(index: Index) -> set[Path]:
 
 
 def _imports_by_name(code: str) -> bool:
-    return ("hydra" in code and "instantiate" in code) or bool(_COMPUTED_IMPORT.search(code))
+    is_built = ("hydra" in code and "instantiate" in code) or "LightningCLI" in code
+    return is_built or bool(_COMPUTED_IMPORT.search(code))
 
 
 def _is_configured_script(code: str) -> bool:

@@ -8,6 +8,7 @@ from ..interpreter.machine import Machine
 from ..interpreter.ranking import known_by_rank
 from ..timeline.facts import LibraryGlobal
 from ..timeline.values import NONE, Const, External, Value, known
+from .configuration import command_lines
 from .python import flags
 from .side_effects import note_store
 from .tables import names
@@ -35,8 +36,10 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
         return attribute(m, owner, "major")
     if owner.name == "sys.path" and index == Const(0):
         return Const(str(m.entry.path.parent))
-    # Anything else is taken for a generic type.
-    return m.data() if owner.name == "sys.argv" else owner
+    if owner.name == "sys.argv":
+        is_number = type(known(index)) is int
+        return (is_number and command_lines.file_for(m, [str(known(index))])) or m.data()
+    return owner  # It is taken for a generic type.
 
 
 def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:

@@ -212,6 +212,8 @@ def initialise(m: Machine, receiver: Obj, call: Invocation) -> Value:
 def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
     if name in api.DISTRIBUTION_TENSORS and _is_distribution(owner):
         return dataflow.derived(m, [owner], Kind.TENSOR)
+    if name in api.OUTPUT_TENSORS and owner.graph and owner.maker == ready_made.OUTPUT:
+        return dataflow.compute(m, [owner])
     if name in ("shape", "data") and owner.graph:
         detached = dataflow.derived(m, [owner], owner.kind)
         detached.graph, detached.view_of = NOTHING, owner if name == "data" else None
@@ -258,7 +260,7 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     if name in api.MODEL_METHODS and not any(each.kind is Kind.OPTIMIZER for each in held):
         return _become(m, receiver, Kind.MODEL, call)
     if name in _MOVES:
-        if result_is_dropped(m) or receiver.cls is not None:
+        if result_is_dropped(m) or receiver.cls is not None or ready_made.is_pipeline(receiver):
             return _become(m, receiver, Kind.MODEL, call)
         return tensors.move(m, receiver, call)
     if name in api.FRESH_TENSOR_METHODS and receiver.graph:

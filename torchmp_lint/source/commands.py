@@ -13,9 +13,11 @@ from .configuration import is_configuration
 from .discovery import files_named
 from .errors import UnreadableError
 from .text import normalised
+from .variables import Variables
 from .workspace import Workspace
 
 MAX_SIZE = 2**20
+HYDRA_NAME = "--config-name"
 _MAX_LINES = 60
 _MAX_GUIDES = 50
 """A project with more Markdown files than this has only its READMEs searched."""
@@ -31,7 +33,7 @@ _PAGE = re.compile(rf"^{_README.pattern}|\.md$", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
-_WITH_DEFAULT = re.compile(r"\$\{\w+:?[-=]([^}]*)\}")
+_CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
 
 
@@ -54,12 +56,19 @@ class Command:
         return found
 
     def configuration(self) -> Iterator[tuple[str, str]]:
-        """The configuration files that it names, each after its option, or after "" if bare."""
-        for before, word in pairwise(("", *self.words)):
+        """The configuration files that it names, each after its option, or after "" if bare.
+
+        One that is a word of its own also comes after its index in `sys.argv`.
+        """
+        for index, (before, word) in enumerate(pairwise(("", *self.words)), 1):
             option, _, value = word.rpartition("=")
             if is_configuration(value) and not is_configuration(before):
                 is_option = before.startswith("-") and "=" not in before
                 yield option or (before if is_option else ""), value
+            if is_configuration(word) and not option:
+                yield str(index), word
+        if name := self.option(HYDRA_NAME, "-cn"):
+            yield HYDRA_NAME, name
 
     def after(self, other: Command) -> Command:
         return replace(self, words=(*other.words, *self.words))
@@ -106,12 +115,15 @@ class Commands:
         name = name or rf"(?<![\w.-]){re.escape(program)}(?![\w./-])"
         for path in paths:
             text = self._text(path, program)
-            lines = (text if has_prose else _COMMENT.sub("", text)).split("\n")
+            text = text if has_prose else _COMMENT.sub("", text)
+            lines, variables = text.split("\n"), Variables(text)
             for row, line in enumerate(lines, 1):
                 for match in re.finditer(name, line[:2000]) if program in line else ():
                     if not re.search(r"\b(?:install|import|from)\b", line[: match.start()]):
                         rest = _rest(path, lines[row - 1 : row + _MAX_LINES], match.end())
-                        words = _WORD.findall(_WITH_DEFAULT.sub(r"\1", rest))
+                        if re.match(r"ENTRYPOINT +\[", line):
+                            rest = " ".join([rest, *_CMD.findall(text)[-1:]])
+                        words = _WORD.findall(variables.expanded(rest))
                         yield Command(path, row, tuple(w for w in words if w not in ("-", "\\")))
 
     def _text(self, path: Path, word: str) -> str:

@@ -49,6 +49,8 @@ class Tag(_Key):
     """A NumPy array made from a tensor. Pickling copies it."""
     CHECKPOINT = auto()
     """What `torch.load` returns: it holds epochs and settings, as well as tensors."""
+    READ_TEXT = auto()
+    """A file that is, or may be, open for reading text."""
     HDF5 = auto()
     MEMORY_MAP = auto()
     PROXY = auto()

@@ -89,6 +89,11 @@ def instantiate(m: Machine, cls: Class, call: Invocation) -> Value:
 
 def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> None:
     assert made.cls is not None
+    if made.kind is Kind.UNKNOWN and made.cls.library_base is not None:
+        # A library's dataclass has fields too, which are not listed.
+        inherited = {name: value for name, value in call.kwargs.items() if name not in fields}
+        m.invoke(Method(made, "__init__"), Invocation(kwargs=inherited, open=call.open))
+        made.attrs.update(inherited.items())
     for position, name in enumerate(fields):
         value = call.get(position, name) or field_default(m, made.cls.find(name), call.open)
         made.attrs[name] = value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
@@ -14,17 +15,31 @@ from .reading import locate
 _NAMES_CONFIGURATION = re.compile(r"conf|cfg|setting|param|ya?ml|json|toml", re.IGNORECASE)
 
 
-def written_for(m: Machine, option: Invocation, default: Value | None) -> Value | None:
-    """The first that is there, unless the option's own default is."""
+def given_to(m: Machine, names: Sequence[str]) -> list[str]:
+    """What the commands give to an option with these spellings, or at an index of `sys.argv`."""
     arguments = known(m.setting(ProcessState.ARGUMENTS)) or ()
-    names = [name for each in option.args if isinstance(name := known(each), str)]
-    files = [file for word, file in arguments if any(_is_spelt(name, word) for name in names)]
+    return [file for word, file in arguments if any(_is_spelt(name, word) for name in names)]
+
+
+def file_for(m: Machine, names: Sequence[str], default: Value | None = None) -> Flag | None:
+    """The first that is there, unless the option's own default is."""
+    files = given_to(m, names)
     if not files or locate(m, known(default)):
         return None
-    if (file := next((each for each in files if locate(m, each)), None)) is None:
-        return None
+    return next((Flag(each) for each in files if locate(m, each)), None)
+
+
+def written_for(m: Machine, option: Invocation, default: Value | None) -> Value | None:
+    """For an option of argparse or click."""
+    names = [name for each in option.args if isinstance(name := known(each), str)]
+    file = file_for(m, names, default)
     is_list = known(option.get(None, "nargs")) in ("*", "+")
-    return sequence(m, [Flag(file)]) if is_list else Flag(file)
+    return sequence(m, [file]) if file and is_list else file
+
+
+def for_parameter(m: Machine, name: str, default: Value | None) -> Flag | None:
+    """For typer, fire and tyro, which name an option after a parameter."""
+    return file_for(m, (name, f"--{name}", f"--{name.replace('_', '-')}"), default)
 
 
 def _is_spelt(name: str, word: str) -> bool:

@@ -28,6 +28,7 @@ from ...timeline.values import (
 from ..python.commands import flags_for
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
+from . import command_lines
 from .reading import load
 from .trees import is_mapping
 
@@ -44,12 +45,9 @@ def _instance(m: Machine, cls: Value, given: Mapping[str, Value] | None, depth: 
     if given is None:
         return m.invoke(cls, Invocation(kwargs={name: m.data() for name in cls.fields}))
     fields = {name: given.get(name) or _default(m, cls, name, depth) for name in cls.fields}
-    made = m.invoke(cls, Invocation(kwargs=fields))
-    # The fields of a library's base class are not listed.
-    for name in given if cls.library_base else ():
-        if name not in fields:
-            m.set_attribute(made, name, given[name])
-    return made
+    if cls.library_base is None:
+        return m.invoke(cls, Invocation(kwargs=fields))
+    return m.invoke(cls, Invocation(kwargs={**given, **fields}, open=not given))
 
 
 def _default(m: Machine, cls: Class, name: str, depth: int) -> Value:
@@ -95,7 +93,10 @@ def _parsed(m: Machine, parser: Obj, given: Mapping[str, Value] | None) -> list[
 def _parse_arguments(m: Machine, parser: Obj, call: Invocation) -> Value:
     has_rest = known(call.get(1, "return_remaining_strings")) is True
     extras = [m.data()] if has_rest else []
-    return sequence(m, [*_parsed(m, parser, {}), *extras], Kind.TUPLE)
+    file = command_lines.file_for(m, ["--config"]) if call.name.endswith("config") else None
+    written = load(m, file, Format.YAML, m.data) if file else None
+    given = {str(k): v for k, v in entries(m, written)} if is_mapping(written) else {}
+    return sequence(m, [*_parsed(m, parser, given), *extras], Kind.TUPLE)
 
 
 @method(Kind.DATACLASS_PARSER, "parse_json_file parse_yaml_file parse_dict")

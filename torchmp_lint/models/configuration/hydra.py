@@ -9,10 +9,12 @@ from posixpath import join
 from ...interpreter.heap import entries
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...source.commands import HYDRA_NAME
 from ...timeline.facts import ProcessState, StoredConfiguration
-from ...timeline.values import NONE, Const, Kind, Obj, Value, known
+from ...timeline.values import NONE, Const, Kind, Obj, Value, is_section, known
 from ..registry import function, method
 from ..tables.calls import Meaning
+from . import command_lines
 from .defaults_lists import Composer
 from .interpolation import resolve
 from .omegaconf import override
@@ -87,10 +89,17 @@ def _main(m: Machine, call: Invocation) -> Value:
 def _decorate_or_run(m: Machine, main: Obj, call: Invocation) -> Value:
     task, given = main.attrs.get("__wrapped__"), call.get(0, "cfg_passthrough")
     if task is not None:
-        return m.call(task, given or _composed(m, main.attrs["folder"], main.attrs["name"]))
+        return m.call(task, given or _for_main(m, main.attrs["folder"], main.attrs["name"]))
     decorated = m.new(Kind.HYDRA_MAIN, main.maker)
     decorated.attrs.update({**main.attrs, "__wrapped__": given or m.unknown()})
     return decorated
+
+
+def _for_main(m: Machine, folder: Value, name: Value) -> Value:
+    """If the decorator names no file that is there, a command of the project may."""
+    written = map(Const, command_lines.given_to(m, [HYDRA_NAME]))
+    composed = (_composed(m, folder, each) for each in (name, *written))
+    return next(filter(is_section, composed), None) or m.unknown()
 
 
 @function(Meaning.HYDRA_INITIALIZE)

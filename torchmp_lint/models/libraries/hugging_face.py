@@ -11,6 +11,7 @@ from ...interpreter.symbols import flag
 from ...timeline.events import Opaque
 from ...timeline.frames import Loop
 from ...timeline.values import (
+    FALSE,
     NONE,
     Const,
     Kind,
@@ -18,11 +19,12 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    known,
     objects,
 )
 from ..registry import ANY_MAKER, member
 from ..tables.library_launchers import HF_TRAINERS
-from ..torch import groups
+from ..torch import devices, groups
 
 _TRAINERS = tuple(row.call for row in HF_TRAINERS)
 _ARGUMENTS = (
@@ -32,6 +34,7 @@ _ARGUMENTS = (
 )
 _TRAINER_PARAMETERS = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
 _WORKERS = "dataloader_num_workers"
+_CPU_SWITCHES = ("use_cpu", "no_cuda")
 _LOADER_OPTIONS = {
     _WORKERS: _WORKERS,
     "dataloader_multiprocessing_context": "dataloader_multiprocessing_context",
@@ -41,7 +44,11 @@ _LOADER_OPTIONS = {
 
 @member(_ARGUMENTS, "__init__")
 def _keep_arguments(m: Machine, arguments: Obj, call: Invocation) -> Value:
-    given = {_WORKERS: flag(m, Const(0)) if call.open else Const(0)}
+    wants_gpu = all(known(call.get(None, name) or FALSE) is False for name in _CPU_SWITCHES)
+    given = {
+        _WORKERS: flag(m, Const(0)) if call.open else Const(0),
+        "device": devices.best_device(m, wants_gpu),
+    }
     for name, value in (given | call.kwargs).items():
         m.store.set(arguments, arguments.attrs, name, value)
     return NONE

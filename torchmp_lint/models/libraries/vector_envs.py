@@ -104,6 +104,6 @@ def _make(m: Machine, call: Invocation) -> Value:
             return start(SUBPROC_VEC_ENV.call, "vec_env_kwargs")
         return unknown.call_outside(m, call, plain=False)
 
-    if known(given.get("vectorization_mode")) == "async":
+    if known(given.get("vectorization_mode")) == "async" or known(given.get("asynchronous")):
         return start(ASYNC_VECTOR_ENV.call, "vector_kwargs")
     return on_each(m, given.get("vec_env_cls") or NONE, of_class)

@@ -12,6 +12,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
 from ...timeline.path_conditions import Subject, compared
 from ...timeline.values import NONE, Bound, Class, Const, Function, Kind, Obj, Value, known
+from ..configuration import command_lines
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 
@@ -25,9 +26,12 @@ def flags_for(m: Machine, target: Function, *, is_bound: bool = False) -> Invoca
     call = Invocation(open=len(named) < len(target.code.parameters))
     for name in named[is_bound:]:
         default = target.defaults.get(name)
-        call.kwargs[name] = (
+        call.kwargs[name] = command_lines.for_parameter(m, name, default) or (
             flag(m, default) if isinstance(default, Const) else default or m.unknown()
         )
+    if any(each.kind == "**" for each in target.code.parameters):
+        # Click's options that no parameter names.
+        call.kwargs |= {name: each for name, each in target.defaults.items() if name not in named}
     return call
 
 

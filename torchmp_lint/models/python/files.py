@@ -18,6 +18,7 @@ from ..torch import memory
 from ..torch.tensors import placed
 from . import paths
 
+TEXT_READING_MODES = ("r", "rt", "r+", "w+", "a+")
 _WITHOUT_MODE = ("lmdb.open", "cv2.VideoCapture", "decord.VideoReader")
 _TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
 _MODES = {"r": PathAction.READ, "w": PathAction.WRITE}
@@ -62,6 +63,7 @@ def named(made: Obj, name: Value | None) -> Obj:
 
 def _open_path(m: Machine, call: Invocation, path: Value | None, mode: Value | None) -> Obj:
     handle = _handle(m, call, mode)
+    handle.tag = Tag.READ_TEXT if known(mode) in (None, *TEXT_READING_MODES) else None
     action = _MODES.get("r" if mode is None else str(known(mode))[:1])
     if action is not None and (use := paths.note_use(m, action, path)) is not None:
         handle.state[State.OPENED] = Mark(use)

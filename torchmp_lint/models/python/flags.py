@@ -36,9 +36,10 @@ from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 from ..tables.collectives import RANK_FLAGS, RANK_VARIABLES, SIZE_VARIABLES
 from ..tables.torch_api import THREAD_VARIABLES
-from . import paths
+from . import files, paths
 
 _SWITCHES = {"store_true": False, "store_false": True}
+_FILE_TYPES = ("argparse.FileType", "click.File")
 _MAX_PATH = 4096
 
 
@@ -55,7 +56,12 @@ def _value(m: Machine, option: Invocation, default: Value | None) -> Value:
     written = command_lines.written_for(m, option, default)
     if isinstance(written, Obj):
         return written
-    return flag(m, written or default, option.get(None, "type"))
+    convert = option.get(None, "type")
+    value = flag(m, written or default, convert)
+    is_opened = isinstance(convert, Obj) and convert.maker in _FILE_TYPES
+    return (
+        files.named(m.new(Kind.FILE, "builtins.open", Tag.READ_TEXT), value) if is_opened else value
+    )
 
 
 @function(Meaning.PARSER)

@@ -74,7 +74,7 @@ class Meaning(Enum):
         "stable_baselines3.common.vec_env.SubprocVecEnv "
         "tianshou.env.SubprocVectorEnv tianshou.env.ShmemVectorEnv"
     )
-    MAKE_VECTOR_ENV = "gymnasium.make_vec " + _in(
+    MAKE_VECTOR_ENV = "gymnasium.make_vec gym.vector.make " + _in(
         "stable_baselines3.common.env_util", "make_vec_env make_atari_env"
     )
     WRAP_ENV = "stable_baselines3.common.env_util.make_vec_env._init"
@@ -145,6 +145,7 @@ class Meaning(Enum):
         "torchvision.models.* timm.create_model torch.hub.load torch.jit.load "
         "transformers.pipeline " + _in("sentence_transformers", "SentenceTransformer CrossEncoder")
     )
+    ADAPTED_MODEL = "peft.get_peft_model peft.PeftModel.from_pretrained"
     PARAMETER = "torch.nn.Parameter"
     OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE)) + ZERO_OPTIMIZER
     SCHEDULER = "torch.optim.lr_scheduler.*"

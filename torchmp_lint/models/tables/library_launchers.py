@@ -350,7 +350,11 @@ GUNICORN = Launcher(
     signs=("wsgi_app",),
     starts_from=r"^(?:wsgi_app|preload_app) *[:=]",
     makes_app=r"^\w+(?:: *\w+)? *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette|get_\w+gi_application)\(",
-    apps=("Flask(", "FastAPI(", "Starlette(", "sgi_application(", "start_response"),
+    apps=(
+        *"Flask( FastAPI( Starlette( sgi_application( start_response".split(),
+        # The handlers of these are not known, so their servers are listed.
+        *"falcon.A falcon.asgi Bottle( Quart( Sanic( Litestar( Dash( web.Application(".split(),
+    ),
     serves=True,
     help={
         "TMP1": "load the model in each worker: drop `--preload`, set `preload_app = False`, or "
@@ -440,6 +444,13 @@ LIBRARY_LAUNCHERS = (
         call="gym.vector.AsyncVectorEnv",
         signature="env_fns, observation_space, action_space, shared_memory, copy, context,"
         " daemon=True",
+    ),
+    replace(
+        _MAKE_VEC,
+        call="gym.vector.make",
+        signature="id, num_envs=1, asynchronous=True",
+        when="unless `asynchronous=False`",
+        signs=("vector.make",),
     ),
     SUBPROC_VEC_ENV,
     _MAKE_VEC_ENV,

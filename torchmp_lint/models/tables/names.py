@@ -30,7 +30,12 @@ HOLD_FLAGS = frozenset({"absl.flags.FLAGS", "flask.current_app"})
 # What stands for any member of a module, where a setting chooses one by its name.
 TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
 
-CONSTANTS = {"sys.version_info.major": 3, "six.PY2": False, "six.PY3": True}
+CONSTANTS = {
+    "sys.version_info.major": 3,
+    "six.PY2": False,
+    "six.PY3": True,
+    "gymnasium.VectorizeMode.ASYNC": "async",
+}
 
 # They start their workers as torch's does, and take the same keywords for them. MONAI's is left
 # out: it also seeds the dataset's own generators in each worker.

@@ -175,6 +175,8 @@ INTEGER_TYPES = _names(
 # What a distribution computes from its parameters, with their graph.
 DISTRIBUTION_METHODS = _names("log_prob entropy rsample cdf icdf perplexity")
 DISTRIBUTION_TENSORS = _names("probs logits mean stddev variance loc scale")
+# What the output of a model of transformers holds, with its graph.
+OUTPUT_TENSORS = _names("last_hidden_state pooler_output logits")
 
 CONVERSIONS = _names(
     "to cpu cuda float double half bfloat16 type type_as contiguous flatten conj resolve_conj"

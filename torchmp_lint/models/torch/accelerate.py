@@ -34,7 +34,7 @@ from ..registry import ANY_METHOD, attributes, context, function, method
 from ..side_effects import result_is_dropped
 from ..tables.calls import Meaning
 from ..tables.collectives import OF_ACCELERATOR
-from . import groups, replicas
+from . import devices, groups, replicas
 
 _BY_RANK = {
     "is_main_process": (True, False),
@@ -45,7 +45,7 @@ _BY_RANK = {
     "num_processes": WORLD_SIZE,
     "use_distributed": (True, True),
 }
-_SETTINGS = ("device", "sync_gradients", "state", "mixed_precision", "distributed_type", "scaler")
+_SETTINGS = ("sync_gradients", "state", "mixed_precision", "distributed_type", "scaler")
 _PLUGINS = {"fsdp_plugin": "FSDP", "deepspeed_plugin": "DEEPSPEED"}
 """Each with its member of `DistributedType`."""
 
@@ -53,10 +53,12 @@ _PLUGINS = {"fsdp_plugin": "FSDP", "deepspeed_plugin": "DEEPSPEED"}
 def build(m: Machine, call: Invocation) -> Obj:
     launch = m.here.process.launch
     is_forked_rank = launch is not None and launch.launcher.name == "notebook_launcher"
-    if is_forked_rank and known(call.get(None, "cpu") or FALSE) is False:
+    wants_gpu = known(call.get(None, "cpu") or FALSE) is False
+    if is_forked_rank and wants_gpu:
         m.emit(Cuda("chooses its GPU", uses=True))
     groups.join(m)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
+    accelerator.attrs["device"] = devices.best_device(m, wants_gpu)
     arms = [
         (when, Const(backend))
         for name, backend in _PLUGINS.items()

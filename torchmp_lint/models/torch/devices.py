@@ -104,6 +104,11 @@ def may_have_cuda(m: Machine) -> bool:
     return known(m.setting(EnvironmentVariable("CUDA_VISIBLE_DEVICES"))) not in ("", "-1")
 
 
+def best_device(m: Machine, wants_gpu: bool) -> Value:
+    """What a framework picks for a process."""
+    return _ACCELERATOR if wants_gpu and may_have_cuda(m) else m.unknown()
+
+
 @function(Meaning.CUDA_PROBE)
 def _is_available(m: Machine, call: Invocation) -> Value:
     if not may_have_cuda(m):

@@ -31,7 +31,7 @@ from ..processes.arguments import Arguments
 from ..registry import attributes, function, member, method
 from ..tables.calls import Meaning
 from ..tables.library_launchers import DDP, DDP_FORK, DDP_SPAWN
-from . import groups, lightning_hooks, lightning_ranks
+from . import devices, groups, lightning_hooks, lightning_ranks
 
 _FABRIC = lightning_ranks.FABRIC
 _OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.OPTIONS)
@@ -39,6 +39,7 @@ _OLD_NAMES = {"strategy": ("distributed_backend",), "devices": ("gpus", "num_pro
 _FLAGS = (*_OPTIONS, "plugins", *(old for each in _OLD_NAMES.values() for old in each))
 _STRATEGIES = tuple(Meaning.STRATEGY.value.split())
 _AUTO = Const("auto")
+_GPU_NAMES = ("auto", "gpu", "cuda")
 _BY_START_METHOD = {"popen": DDP, "spawn": DDP_SPAWN, "fork": DDP_FORK, "forkserver": DDP_SPAWN}
 # A name may go on, as `ddp_spawn_find_unused_parameters_true` does.
 _BY_PREFIX = {
@@ -79,6 +80,10 @@ def _keep_options(m: Machine, owner: Obj, call: Invocation) -> Value:
     for name in _OPTIONS:
         if (value := _option(m, call, name) or (m.data() if call.open else None)) is not None:
             m.store.set(owner, owner.attrs, f"_{name}", value)
+    # Lightning 1 stays on the CPU unless it is asked, so a call that says nothing leaves it open.
+    wants_gpu = m.presumed(owner.attrs.get("_accelerator")) in _GPU_NAMES
+    key = "device" if owner.maker == _FABRIC else lightning_hooks.DEVICE
+    m.store.set(owner, owner.attrs, key, devices.best_device(m, True) if wants_gpu else None)
     return NONE
 
 
@@ -192,7 +197,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
             if row.start is Start.SPAWN:
                 models = (each for each in loaded.objects if each.root.kind is Kind.MODEL)
                 launching.receive_copies(m, models)
-            if known(owner.attrs.get("_accelerator", _AUTO)) in ("auto", "gpu", "cuda"):
+            if known(owner.attrs.get("_accelerator", _AUTO)) in _GPU_NAMES:
                 m.emit(Cuda("chooses its GPU", uses=True), handle.site)
             m.emit(Opaque())
             join_group()
@@ -216,10 +221,10 @@ def _is_alone(m: Machine, owner: Obj) -> bool:
 
 def _device_count(m: Machine, owner: Obj) -> int | None:
     """-1 asks for all."""
-    devices = owner.attrs.get("_devices")
-    if listed := objects(devices, *SEQUENCES):
+    asked = owner.attrs.get("_devices")
+    if listed := objects(asked, *SEQUENCES):
         return length(listed[0])
-    count = m.presumed(devices)
+    count = m.presumed(asked)
     return count if type(count) is int else None
 
 

@@ -1,34 +1,72 @@
-"""`LightningCLI`, which makes flags of the classes' parameters, and then runs the Trainer."""
+"""`LightningCLI`, which builds its classes from flags and a file, and then runs the Trainer."""
 
 from __future__ import annotations
 
+from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
+from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.values import FALSE, NONE, Class, External, Function, Obj, Value
+from ...timeline.values import FALSE, NONE, Class, External, Function, Kind, Obj, Value, known
+from ..configuration import command_lines
+from ..configuration.reading import load
+from ..configuration.targets import named
+from ..configuration.trees import is_mapping
 from ..processes import launching
 from ..python.commands import flags_for
 from ..registry import member
 
+_CLASS = "class_path"
+
 
 @member("lightning.cli.LightningCLI", "__init__")
 def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
-    def built(cls: Value) -> Value:
-        if not isinstance(cls, Class):
-            return cls if cls == NONE else m.unknown()
-        initialiser = cls.find("__init__")
-        if not isinstance(initialiser, Function):
-            return m.call(cls)
-        return m.invoke(cls, flags_for(m, initialiser, is_bound=True))
+    file = command_lines.file_for(m, ["--config", "-c"])
+    written = _section(m, load(m, file, Format.YAML, m.data) if file else None)
+    written |= _section(m, written.get("fit"))
+
+    def part(position: int, name: str, key: str) -> Value:
+        given = call.get(position, f"{name}_class") or NONE
+        return on_each(m, given, lambda cls: _built(m, cls, _section(m, written.get(key))))
 
     options = launching.arguments(m, None, call.get(None, "trainer_defaults"))
-    parts = {
-        "model": on_each(m, call.get(0, "model_class") or NONE, built),
-        "datamodule": on_each(m, call.get(1, "datamodule_class") or NONE, built),
-    }
+    options.kwargs |= _arguments(m, _section(m, written.get("trainer")))
+    parts = {"model": part(0, "model", "model"), "datamodule": part(1, "datamodule", "data")}
     trainer = m.invoke(External("lightning.Trainer"), options)
     for name, value in {**parts, "trainer": trainer}.items():
         m.store.set(cli, cli.attrs, name, value)
     if call.get(None, "run") != FALSE:
         m.invoke(m.attribute(trainer, "fit"), Invocation(kwargs=parts))
     return NONE
+
+
+def _section(m: Machine, value: Value | None) -> dict[str, Value]:
+    return {str(key): each for key, each in entries(m, value)} if is_mapping(value) else {}
+
+
+def _built(m: Machine, cls: Value, section: dict[str, Value]) -> Value:
+    """The section holds the arguments of the class, or names another with its own."""
+    if _CLASS in section:
+        # A bare name is looked for among the subclasses that have been imported.
+        cls = named(m, section[_CLASS]) if "." in str(known(section[_CLASS])) else m.unknown()
+        section = _section(m, section.get("init_args")) | _section(m, section.get("dict_kwargs"))
+    if not isinstance(cls, Class | External):
+        return cls if cls == NONE else m.unknown()
+    initialiser = cls.find("__init__") if isinstance(cls, Class) else None
+    call = Invocation()
+    if isinstance(initialiser, Function):
+        call = flags_for(m, initialiser, is_bound=True)
+    call.kwargs |= _arguments(m, section)
+    return m.invoke(cls, call)
+
+
+def _arguments(m: Machine, section: dict[str, Value]) -> dict[str, Value]:
+    return {name: _argument(m, value) for name, value in section.items()}
+
+
+def _argument(m: Machine, value: Value) -> Value:
+    if _CLASS in (section := _section(m, value)):
+        return _built(m, NONE, section)
+    if isinstance(value, Obj) and value.kind is Kind.LIST and value.exact:
+        return sequence(m, [_argument(m, each) for _, each in entries(m, value)])
+    return m.data() if "${" in str(known(value)) else value

@@ -29,6 +29,8 @@ from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
 OPTIONS = ("max_epochs", _RELOAD)
+DEVICE = "_root_device"
+"""The attribute of a Trainer that is told to use a GPU."""
 _WITH_SETUP = (lightning_ranks.MODULE, "lightning.LightningDataModule")
 
 
@@ -90,12 +92,19 @@ class Stage:
         _hook(m, self.data, "setup", Const(self.name))
         self._announce(m, "setup", Const(self.name))
         _hook(m, self.module, "configure_model")
+        self._place(m, self.trainer.attrs.get(DEVICE))
         if self.name == "fit":
             self._fit(m)
         else:
             self._evaluate(m, STAGES[self.name][0], self._loader(m, STAGES[self.name][0]))
+        self._place(m, None)
         _hook(m, self.data, "teardown", Const(self.name))
         self._announce(m, "teardown", Const(self.name))
+
+    def _place(self, m: Machine, device: Value | None) -> None:
+        """Set what the module's `device` gives while the stage runs."""
+        for each in objects(self.module) if DEVICE in self.trainer.attrs else ():
+            m.store.set(each, each.attrs, "device", device)
 
     def _fit(self, m: Machine) -> None:
         _hook(m, self.module, "configure_optimizers")

@@ -252,9 +252,11 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
         inputs = call.args[:1]
         for _, member in () if _has_run(m, model) else entries(m, model):
             inputs = [m.call(member, *inputs)]
-        return dataflow.compute(
-            m, [*call.values, *inputs], Kind.DATA if is_opaque(model) else Kind.TENSOR
-        )
+        kind = Kind.DATA if is_opaque(model) else Kind.TENSOR
+        output = dataflow.compute(m, [*call.values, *inputs], kind)
+        if ready_made.gives_named_tensors(model):
+            output.maker = ready_made.OUTPUT
+        return output
 
     if model.member_of is not None and not model.maker.startswith(("torch.", "torchvision.")):
         # It may be any method of the model, not just a layer.

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 
+from ...interpreter.dataflow import device_of
+from ...interpreter.heap import entries
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import Tag
 from ...timeline.values import NONE, Class, External, Kind, Obj, Value, alternatives, known, objects
-from ..registry import ANY_MAKER, member
+from ..registry import ANY_MAKER, function, member
+from ..tables.calls import Meaning
 from ..tables.torch_api import ANY_SIZE, CASTS
 from . import memory
-from .devices import CUDA
+from .devices import CUDA, is_cuda
 
+OUTPUT = "transformers.utils.ModelOutput"
 _WHOLE = (Tag.READY_MADE, Tag.CHECKPOINT)
 _RUNNING_METHODS = frozenset(
     """
@@ -24,6 +28,7 @@ _MAY_CONVERT = re.compile(
     r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize)(?:_|$)"
     r"(?!image|text)"
 )
+_PIPELINE = re.compile(r"transformers\.pipeline|diffusers\.[\w.]*Pipeline\w*\.from_\w+")
 _SPREAD = ("auto", "balanced", "balanced_low_0", "sequential")
 # Every architecture of theirs has a tensor above the size at which a copy is parallel.
 _VISION = ("torchvision.models.", "timm.")
@@ -37,6 +42,8 @@ def note_building(m: Machine, model: Obj, call: Invocation) -> None:
     device = call.get(None, "device_map", "device", "map_location") or NONE
     if call.last_name == "load" and len(call.args) > 1 and call.name.startswith("torch.jit"):
         device = call.args[1]
+    for spread in objects(device, Kind.DICT):
+        device = next((each for _, each in entries(m, spread) if is_cuda(each)), device)
     # A device map uses the GPUs that there are.
     device = CUDA if known(device) in _SPREAD else device
     if device != NONE and "device" not in call.kwargs and not objects(device, Kind.DICT):
@@ -59,6 +66,8 @@ def note_call(m: Machine, callee: Obj) -> None:
     model, name = callee.member_of or (callee, "forward")
     if name not in _RUNNING_METHODS or not isinstance(model, Obj):
         return
+    if model.kind is Kind.UNKNOWN:
+        device_of(m, [model])  # Whatever a library has made, and the program has moved.
     if any(each.tag in _WHOLE for each in (model, *(model.aliases or ()))):
         memory.parallel(m, "a forward pass of a real model", [model], ANY_SIZE)
 
@@ -66,8 +75,28 @@ def note_call(m: Machine, callee: Obj) -> None:
 def gives_tensors(callee: Obj) -> bool:
     """A loaded model's `predict` and the like may well return arrays or text, on no device."""
     model, name = callee.member_of or (callee, "forward")
-    is_whole = isinstance(model, Obj) and model.tag in _WHOLE
-    return not is_whole or not _MAY_CONVERT.match(name)
+    is_whole = isinstance(model, Obj) and (model.tag in _WHOLE or is_pipeline(model))
+    is_run = is_pipeline(callee) and callee.member_of is None
+    return not is_run and not (is_whole and _MAY_CONVERT.match(name))
+
+
+def gives_named_tensors(callee: Obj) -> bool:
+    is_whole = callee.maker.startswith("transformers.") and callee.member_of is None
+    return is_whole and not is_pipeline(callee)
+
+
+def is_pipeline(made: Obj) -> bool:
+    """It holds models, and gives labels, text or images."""
+    return made.cls is None and bool(_PIPELINE.fullmatch(made.maker))
+
+
+@function(Meaning.ADAPTED_MODEL)
+def _adapt(m: Machine, call: Invocation) -> Value:
+    """It runs the model that it is given, on that model's device."""
+    inner = call.get(0, "model")
+    models = [each for each in objects(inner) if each.tag is Tag.READY_MADE]
+    is_whole = len(models) == len(alternatives(inner))
+    return inner if inner and is_whole else m.invoke(m.unknown(), call)
 
 
 @member(ANY_MAKER, "from_pretrained load_from_checkpoint")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...settings.hosts import ALL_HOSTS
 from ...settings.launchers import Pickler, Start
 from ...timeline.events import Send
+from ...timeline.facts import Tag
 from ...timeline.timeline import Timeline
 from ...timeline.values import Class, Function, Kind, Obj
 from ..catalogue import FixKind, TracePoint, Violation, rule
@@ -18,7 +19,6 @@ _OBJECTS = {
     Kind.THREAD_POOL: "a thread pool",
     Kind.MANAGER: "a manager",
     Kind.THREAD: "a thread",
-    Kind.THREAD_LOCK: "a `threading` object",
     Kind.THREAD_QUEUE: "a `queue.Queue`",
 }
 _REFUSED = "and cannot be pickled", "pickles it, and fails"
@@ -66,8 +66,7 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
         by_value = by_runtime or send.pickler.sends_code
         refused = [each for each in send.payload.unpicklable if not (by_value and _is_code(each))]
         if send.pickler is Pickler.CLOUDPICKLE:
-            # It sends the contents of a text file that is open for reading.
-            refused = [e for e in refused if not (isinstance(e, Obj) and e.kind is Kind.FILE)]
+            refused = [each for each in refused if not _may_go_as_text(each)]
         lost = [
             each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
         ]
@@ -103,6 +102,13 @@ def _is_code(value: Obj | Function) -> bool:
     return isinstance(value, Function | Class)
 
 
+def _may_go_as_text(value: Obj | Function) -> bool:
+    """cloudpickle sends the contents of a text file that is open for reading."""
+    if not isinstance(value, Obj) or value.kind is not Kind.FILE:
+        return False
+    return value.tag is Tag.READ_TEXT or value.maker not in ("builtins.open", "h5py.File")
+
+
 def _is_lost(definition: Function | Class) -> bool:
     """Whether a worker that imports the program does not get this definition."""
     is_named = not definition.site.frame.function or _is_declared_global(definition)
@@ -115,6 +121,8 @@ def _is_declared_global(definition: Function | Class) -> bool:
 
 
 def _describe(value: Obj | Function) -> str:
+    if isinstance(value, Obj) and value.kind is Kind.THREAD_LOCK:
+        return f"a `{value.maker}`"
     if not isinstance(value, Function | Class):
         return _OBJECTS.get(value.kind, "a generator")
     name = value.code.name if isinstance(value, Function) else value.name
