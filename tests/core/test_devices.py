@@ -1,5 +1,7 @@
 """What counts as using CUDA, before a fork and after it."""
 
+import textwrap
+
 import pytest
 
 FORK = """
@@ -175,3 +177,101 @@ if __name__ == "__main__":
 def test_a_frameworks_device_is_cuda_unless_it_is_kept_to_the_cpu(program, code, found):
     codes = [each.code for each in program(FRAMEWORK.format(code)).findings()]
     assert ("TMP501" in codes) == found
+
+
+SENDING = """
+import accelerate, argparse, elsewhere, torchvision, transformers
+
+def work(item):
+    return str(item)
+
+if __name__ == "__main__":
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    net = torchvision.models.resnet18().to(device)
+    own = nn.Linear(2, 2).to(device)
+    x = torch.load("x.pt").to(device)
+    y, z = net(x).detach(), own(torch.ones(2, device=device)).detach()
+{}
+    mp.get_context("fork").Pool(2).map(work, sent)
+"""
+BY_FLAG = """
+parser = argparse.ArgumentParser()
+parser.add_argument("--device", default="cuda:1")
+chosen = torch.device(parser.parse_args().device)
+z = torch.ones(2).to(chosen)
+"""
+TO_CPU = """
+def to_cpu(it):
+    if isinstance(it, list):
+        return [each.cpu() for each in it]
+    return it
+"""
+MOVED_BATCH = (
+    "batch = {k: v.cuda() if torch.is_tensor(v) else v for k, v in elsewhere.one().items()}"
+)
+
+
+@pytest.mark.parametrize(
+    ("on_cpu", "on_cuda"),
+    [
+        ("sent = y.cpu() if isinstance(y, torch.Tensor) else y", "sent = y if x else y.cpu()"),
+        ("sent = [y.cpu() if hasattr(y, 'cpu') else y]", "sent = [y.cpu() if x else y]"),
+        ("sent = [z.cpu() if z.is_cuda else z]", "sent = [z if z.is_cuda else z.cpu()]"),
+        (
+            "sent = y.cpu() if y.device.type != 'cpu' else y",
+            "sent = y.cpu() if y.device.type == 'cpu' else y",
+        ),
+        (
+            "if torch.cuda.is_available():\n    z = z.cpu()\nsent = [z]",
+            "if not torch.cuda.is_available():\n    z = z.cpu()\nsent = [z]",
+        ),
+        (
+            BY_FLAG + "sent = [z.cpu() if chosen.type == 'cuda' else z]",
+            BY_FLAG + "sent = [z.cpu() if chosen.type == 'mps' else z]",
+        ),
+        (
+            "z = torch.ones(2).to(accelerate.Accelerator().device)\n"
+            "sent = [z.cpu() if torch.cuda.is_available() else z]",
+            "sent = [torch.ones(2).to(accelerate.Accelerator().device)]",
+        ),
+        (
+            "sent = [own.state_dict()]\nfor k, v in sent[0].items():\n    sent[0][k] = v.cpu()",
+            "sent = [own.state_dict()]\nfor k, v in sent[0].items():\n    sent[0][k] = v * 2",
+        ),
+        (f"{TO_CPU}sent = to_cpu([y])", f"{TO_CPU}sent = to_cpu([1]) + [y]"),
+        ("sent = [y.dim()]", "sent = [y.sum()]"),
+        ("sent = [net.num_classes, net.dtype]", "sent = [net.fc(y)]"),
+        ("sent = [net.chat('hello')]", "sent = [net.generate('hello')]"),
+        (
+            "sent = [elsewhere.load().cuda().transcribe('a')['text']]",
+            "sent = [elsewhere.load().cuda().encode_image(x)]",
+        ),
+        ("sent = [elsewhere.one().cuda()['name']]", "sent = [elsewhere.one().cuda()['image']]"),
+        (f"{MOVED_BATCH}\nsent = [batch['paths']]", f"{MOVED_BATCH}\nsent = [batch['image']]"),
+        ("sent = [elsewhere.decode(row) for row in y]", "sent = [row for row in y]"),
+    ],
+)
+def test_what_is_sent_is_on_cuda_only_if_it_is_a_tensor_that_stays_there(program, on_cpu, on_cuda):
+    made = program("")
+    seen = []
+    for code in (on_cpu, on_cuda):
+        (made.folder / "main.py").write_text(
+            made.text().partition("\nimport accelerate")[0]
+            + SENDING.format(textwrap.indent(code, "    "))
+        )
+        seen.append("TMP102" in [each.code for each in made.findings()])
+    assert seen == [False, True]
+
+
+@pytest.mark.parametrize(("test", "found"), [("is None", []), ("is not None", ["TMP501"])])
+def test_a_worker_knows_that_it_is_one(program, test, found):
+    made = program(f"""
+        class Rows(Dataset):
+            def __getitem__(self, index):
+                row = torch.ones(2)
+                return row.cuda() if torch.utils.data.get_worker_info() {test} else row
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=2))
+        """)
+    assert [each.code for each in made.findings()] == found

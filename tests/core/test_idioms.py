@@ -472,3 +472,77 @@ def test_a_star_import_brings_the_classes_of_datasets(program, base, hook, codes
             sum(DataLoader(Rows(), num_workers=2))
     """
     assert [each.code for each in program(script, raw=True).findings()] == codes
+
+
+@pytest.mark.parametrize(
+    ("given", "found"),
+    [
+        ("torchvision.transforms.ToTensor()", []),
+        ("transformers.AutoImageProcessor.from_pretrained('a')", []),
+        ("None", ["TMP202"]),
+        ("elsewhere.pick()", ["TMP202"]),
+    ],
+)
+@pytest.mark.parametrize("chosen", ["given or same", "same if given is None else given"])
+def test_a_librarys_transform_needs_no_fallback(program, given, chosen, found):
+    made = program(f"""
+        import elsewhere, torchvision, transformers
+
+        if __name__ == "__main__":
+            given, same = {given}, lambda rows: rows
+            list(DataLoader([1], num_workers=2, collate_fn={chosen}))
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("held", "release", "found"),
+    [
+        ("h5py.File('a')", "pass", ["TMP202"]),
+        ("h5py.File('a')", "delattr(self, 'held')", []),
+        ("h5py.File('a')", "if isinstance(self.held, h5py.File): self.held = None", []),
+        ("{'a': open('a')}", "self.held.clear()", []),
+    ],
+)
+def test_each_way_to_let_go_of_a_file(program, held, release, found):
+    made = program(f"""
+        import h5py
+
+        class Rows(Dataset):
+            def __init__(self):
+                self.held = {held}
+                {release}
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=2))
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("test", "found"), [("==", []), ("!=", ["TMP207"])])
+def test_no_worker_is_named_as_the_main_process(program, test, found):
+    made = program(f"""
+        def work(item):
+            count = 2 if mp.current_process().name {test} "MainProcess" else 0
+            list(DataLoader([1], num_workers=count))
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(work, [1])
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("seeding", "found"), [("set_seed(rank)", []), ("pass", ["TMP203"])])
+def test_accelerate_seeds_a_worker(program, seeding, found):
+    made = program(f"""
+        from accelerate.utils import set_seed
+
+        def work(rank):
+            {seeding}
+            print(torch.randn(1))
+
+        if __name__ == "__main__":
+            torch.manual_seed(0)
+            mp.spawn(work)
+        """)
+    assert [each.code for each in made.findings()] == found

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 ACCELERATE = """
+import filelock, os, transformers
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 
@@ -83,6 +84,20 @@ def on_main(test, statement):
                 "with torch.no_grad(): model(batch)  # expect: TMP602",
             ]
         ),
+        *(
+            f"with {block}:\n"
+            "    if accelerator.is_main_process:\n        torch.save(1, 'a.pt')\n"
+            f"    torch.load('a.pt'){marker}"
+            for block, marker in [
+                ("accelerator.main_process_first()", ""),
+                ("transformers.TrainingArguments().main_process_first()", ""),
+                ("torch.no_grad()", "  # expect: TMP610"),
+            ]
+        ),
+        "os.mkdir('out')  # expect: TMP610",
+        "with filelock.FileLock('lock'):\n    os.mkdir('out')",
+        "frozen = accelerator.prepare(nn.BatchNorm1d(4).requires_grad_(False))\n"
+        + on_main("accelerator.is_main_process", "frozen(batch)"),
         "accelerator.reduce(loss)  # expect: TMP605",
         "if loss < 1:  # expect: TMP603\n    break",
         "if accelerator.gather(loss).mean() < 1:\n    break",
@@ -107,10 +122,14 @@ def test_accelerate(program, body):
                 "print(self.trainer.log_dir)  # expect: TMP601",
                 "self.trainer.save_checkpoint('a')  # expect: TMP601",
                 "self.trainer.strategy.barrier()  # expect: TMP601",
+                "self.trainer.strategy.save_checkpoint({}, 'a')",
                 "print(self.mean.compute())  # expect: TMP601",
             ]
         ),
         "self.show(self.mean.compute())",
+        "self.mean.compute()\n" + on_main("self.global_rank == 0", "self.mean.compute()"),
+        "self.mean.compute()\nself.mean.update(loss)\n"
+        + on_main("self.global_rank == 0", "self.mean.compute()  # expect: TMP601"),
         "if loss > 1:  # expect: TMP603\n    self.log('a', loss, sync_dist=True)",
         "if index == 0:\n    self.log('a', loss, sync_dist=True)",
     ],
@@ -243,3 +262,27 @@ def test_a_rank_may_skip_a_log_that_syncs_at_the_end_of_the_epoch(program, optio
 
         L.Trainer(strategy="ddp", devices=2).validate(Model(), DataLoader(torch.load("rows.pt")))
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("writes", "reads", "marker"),
+    [
+        ("setup", "configure_optimizers", ""),
+        ("on_fit_start", "on_train_start", ""),
+        ("on_train_start", "on_train_epoch_start", "  # expect: TMP610"),
+    ],
+)
+def test_lightning_has_barriers_between_some_hooks(program, writes, reads, marker):
+    program(f"""
+        import lightning as L
+
+        class Module(L.LightningModule):
+            def {writes}(self, stage=None):
+                if self.global_rank == 0:
+                    torch.save(1, "a.pt")
+
+            def {reads}(self):
+                torch.load("a.pt"){marker}
+
+        L.Trainer(devices=2).fit(Module(), DataLoader([1]))
+        """).assert_as_marked()

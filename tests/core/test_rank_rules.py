@@ -684,3 +684,47 @@ def test_a_librarys_variable_may_be_none(job):
         announce()
         """)
     assert "TMP601" not in [each.code for each in made.findings()]
+
+
+@pytest.mark.parametrize(
+    ("step", "marker"),
+    [("pass", "  # expect: TMP608"), ("rows = Rows(epoch)", ""), ("rows.shuffle()", "")],
+)
+def test_a_dataset_that_is_renewed_needs_no_set_epoch(job, step, marker):
+    job(f"""
+        class Rows(Dataset):
+            def __init__(self, shard):
+                self.shuffle()
+
+            def shuffle(self):
+                self.order = torch.randperm(8)
+
+        model, rows = DDP(nn.Linear(1, 1)), Rows(0)
+        for epoch in range(3):
+            {step}
+            for batch in DataLoader(rows, sampler=DistributedSampler(rows)):{marker}
+                model(batch).sum().backward()
+        """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("sampler", "marker"), [("", ""), ("sampler=DistributedSampler([1])", "  # expect: TMP601")]
+)
+def test_a_loader_without_a_sampler_has_no_distributed_one(job, sampler, marker):
+    job(f"""
+        if rank == 0 and isinstance(DataLoader([1], {sampler}).sampler, DistributedSampler):
+            dist.barrier(){marker}
+        """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("name", "marker"), [("DistributedDataParallel", ""), ("Other", "  # expect: TMP602")]
+)
+def test_a_wrapper_is_told_by_the_name_of_its_class(job, name, marker):
+    job(f"""
+        model = DDP(nn.BatchNorm1d(1))
+        inner = model.module if model.__class__.__name__ == "{name}" else model
+        if rank == 0:
+            inner(torch.ones(2, 1)){marker}
+        dist.barrier()
+        """).assert_as_marked()

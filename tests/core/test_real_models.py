@@ -80,7 +80,7 @@ def run(net):
     {use}
 
 if __name__ == "__main__":
-    net = {made}
+    net, ONES = {made}, torch.ones(1).cuda()
     mp.get_context("fork").Process(target=run, args=({sent},)).start()
 """
 
@@ -111,7 +111,7 @@ def test_any_librarys_model_on_cuda_fails_in_a_forked_child(program, made, use, 
     [
         ('transformers.pipeline("fill-mask", device=0)', "net(1)", False),
         ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net(1)", False),
-        ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net.unet(1)", True),
+        ('diffusers.DiffusionPipeline.from_pretrained("sd").to("cuda")', "net.unet(ONES)", True),
     ],
 )
 def test_a_pipeline_gives_no_tensors(program, made, sent, found):
@@ -131,3 +131,35 @@ def test_the_output_of_a_transformer_has_a_graph(program, decorator, found):
             mp.get_context("spawn").Pool(2).map(embed, [1])
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("setup", "result", "found"),
+    [
+        ("", "net(ids).logits", True),
+        ("net = peft.get_peft_model(net, None)", "net(ids).logits", True),
+        ("net = peft.PeftModel.from_pretrained(net, 'a')", "net(ids).logits", False),
+        (
+            "net = peft.PeftModel.from_pretrained(net, 'a', is_trainable=True)",
+            "net(ids).logits",
+            True,
+        ),
+        ("net.freeze()", "net(ids).logits", False),
+        ("torch.autograd.set_grad_enabled(False)", "net(ids).logits", False),
+        ("torch.no_grad().__enter__()", "net(ids).logits", False),
+        ("", "torch.multinomial(net(ids).logits, 1)", False),
+    ],
+)
+def test_each_way_to_have_no_graph(program, setup, result, found):
+    made = program(f"""
+        import peft, transformers
+
+        def embed(ids):
+            net = transformers.AutoModel.from_pretrained("bert")
+            {setup}
+            return {result}
+
+        if __name__ == "__main__":
+            mp.get_context("spawn").Pool(2).map(embed, [1])
+        """)
+    assert [each.code for each in made.findings()] == ["TMP402"] * found

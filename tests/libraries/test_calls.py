@@ -212,6 +212,8 @@ adapted = it.get_peft_model(first, it.LoraConfig())
 adapted.save_pretrained({str(tmp_path)!r})
 assert adapted.get_base_model() is first
 assert it.PeftModel.from_pretrained(second, {str(tmp_path)!r}).get_base_model() is second
+assert not any(each.requires_grad for each in second.parameters())
+assert list(inspect.signature(it.PeftModel.from_pretrained).parameters)[3] == "is_trainable"
 """
     holds("peft", code, HF_HUB_OFFLINE="1")
 
@@ -272,3 +274,65 @@ def test_gym_makes_its_vector_environments_in_processes_by_default():
         "assert isinstance(it('CartPole-v1', 2, False), gym.vector.SyncVectorEnv)"
     )
     holds("gym.vector.make", code)
+
+
+@pytest.mark.parametrize("call", Meaning.ASKS_WORKER.value.split())
+def test_these_ask_which_worker_they_are_in(call):
+    holds(call, "assert 'worker_info(' in inspect.getsource(it).partition(':')[2]")
+
+
+def test_freezing_a_module_of_lightning_ends_its_graphs():
+    code = (
+        "import torch\nmade = it()\nmade.layer = torch.nn.Linear(1, 1)\nmade.freeze()\n"
+        "assert made.layer(torch.ones(1)).grad_fn is None"
+    )
+    holds("lightning.LightningModule", code)
+
+
+def test_a_metric_keeps_its_result_until_it_is_updated():
+    code = """
+from unittest.mock import MagicMock
+metric = it()
+metric.sync = MagicMock()
+for step in (lambda: metric.update(1), metric.compute, lambda: metric.update(1)):
+    step()
+    metric.compute()
+assert metric.sync.call_count == 2
+"""
+    holds("torchmetrics.MeanMetric", code)
+
+
+def test_lightning_has_a_barrier_after_setup_and_after_the_start_of_a_fit():
+    code = """
+import torch
+seen = []
+class Model(it.LightningModule):
+    def setup(self, stage):
+        self.layer = torch.nn.Linear(1, 1)
+        seen.append("setup")
+    def configure_optimizers(self):
+        seen.append("optimizers")
+    def on_fit_start(self):
+        seen.append("fit")
+    def on_train_start(self):
+        seen.append("train")
+    def training_step(self, batch):
+        pass
+trainer = it.Trainer(max_epochs=1, barebones=True, accelerator="cpu")
+trainer.strategy.barrier = lambda *_: seen.append("barrier")
+trainer.fit(Model(), torch.utils.data.DataLoader([1]))
+assert seen[seen.index("setup") + 1] == seen[seen.index("fit") + 1] == "barrier", seen
+seen.clear()
+trainer.strategy.checkpoint_io.save_checkpoint = lambda *_, **__: seen.append("saved")
+trainer.strategy.save_checkpoint({}, "last.ckpt")
+assert seen == ["saved"]
+"""
+    holds("lightning", code)
+
+
+def test_accelerate_seeds_torch_and_may_add_the_rank():
+    code = (
+        "import torch\nit(7)\nassert torch.initial_seed() == 7\n"
+        "assert list(inspect.signature(it).parameters)[1] == 'device_specific'"
+    )
+    holds("accelerate.utils.set_seed", code)

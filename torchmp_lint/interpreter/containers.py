@@ -170,13 +170,14 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
 
 
 def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> None:
-    """A loop that goes through tensors with a graph, and stores by its index, replaces them all."""
+    """A loop that goes through tensors, and stores by its index, replaces them all."""
     loop = index.index_of if isinstance(index, Obj) else None
     for key, filling in (container.repeats or {}).items() if loop is not None else ():
         is_walked = (
             loop is not None and loop not in filling and not loop.mirrors.isdisjoint(filling)
         )
-        if is_walked and any(each.graph for each in objects(container.items.get(key))):
+        old = objects(container.items.get(key))
+        if is_walked and any(each.graph or State.DEVICE in each.state for each in old):
             m.store.set(container, container.items, key, value)
 
 

@@ -10,7 +10,7 @@ from ..timeline.events import Access, Cuda, Event, Process, Read, Write, moves_t
 from ..timeline.facts import State, Whole
 from ..timeline.values import NOTHING, Kind, Obj, Value, marks
 from . import spreads
-from .heap import leaves
+from .heap import leaves, left_on_cpu
 from .inheritance import changed
 from .machine import Machine
 
@@ -51,7 +51,8 @@ def compute(
             result.graph |= {reading}
     if not (differentiable and m.here.grad_enabled):
         result.graph = NOTHING
-    if (device := device_of(m, operands)) is not None and kind is Kind.TENSOR:
+    device = device_of(m, operands, values)
+    if device is not None and kind is Kind.TENSOR:
         result.state[State.DEVICE] = device
     return result
 
@@ -104,10 +105,12 @@ def tensor_storages(m: Machine, operands: Iterable[Obj]) -> frozenset[Obj]:
     return frozenset(s for each in tensors for s in each.aliases or (each,) if is_watched(s))
 
 
-def device_of(m: Machine, operands: Iterable[Obj]) -> Value | None:
+def device_of(m: Machine, operands: Iterable[Obj], among: Sequence[Value] = ()) -> Value | None:
     """Where the operands are, if that may be CUDA. Working with them then uses CUDA."""
     for each in operands:
         if State.DEVICE in each.state and (device := m.state(each, State.DEVICE)) is not None:
+            if any(each in left_on_cpu(m, value) for value in among):
+                continue
             for moved in moves_to_cuda(device, m.here.path):
                 _use_cuda(m, moved)
             return device

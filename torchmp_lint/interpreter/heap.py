@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
-from ..timeline.facts import Tag
+from ..timeline.events import moves_to_cuda
+from ..timeline.facts import State, Tag
 from ..timeline.frames import Loop
 from ..timeline.path_conditions import Condition, compatible
 from ..timeline.values import (
@@ -181,6 +182,16 @@ def _gather(
             opened[value] = depth
             possible = [each for predicates, each in value.options if compatible(predicates, path)]
             _gather(path, possible, depth, found, opened)
+
+
+def left_on_cpu(m: Machine, value: Value) -> list[Obj]:
+    """The options that it is only if they are not on CUDA, as after `if x.is_cuda: x = x.cpu()`."""
+    return [
+        each
+        for condition, each in (value.options if isinstance(value, Choice) else ())
+        if isinstance(each, Obj) and State.DEVICE in each.state
+        if not any(moves_to_cuda(each.state[State.DEVICE], m.here.path | condition))
+    ]
 
 
 def parts(m: Machine, model: Obj, *, registered_only: bool = False) -> frozenset[Obj]:

@@ -21,6 +21,7 @@ from ..timeline.values import (
     narrow,
     objects,
 )
+from .heap import left_on_cpu
 from .machine import Machine
 
 _NEVER_PICKLED = (
@@ -43,6 +44,7 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
     # The flag says that something on the way decides for itself how it is pickled.
     pending = [(value, False) for value in values]
     viewed: list[Obj] = []
+    on_cpu: list[Obj] = []
     while pending or viewed:
         # A view takes its storage along, but not that tensor's graph.
         only_storage = not pending
@@ -57,6 +59,7 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
         inner: Iterable[Value] = ()
         if isinstance(value, Choice):
             inner = alternatives(narrow(value, m.here.path))
+            on_cpu += left_on_cpu(m, value)
         elif isinstance(value, Bound | Method):
             inner = [value.receiver]
         elif isinstance(value, Function | Class):
@@ -75,6 +78,8 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
         if custom and (value in found.serialised or _serialises(value)):
             found.serialised.update(inner := list(inner))
         pending += [(each, custom) for each in inner]
+    for each in (storage for tensor in on_cpu for storage in (tensor, *(tensor.aliases or ()))):
+        found.on_cuda.pop(each, None)
     return found
 
 

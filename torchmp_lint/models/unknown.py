@@ -25,7 +25,7 @@ from .tables.calls import (
     LOGGING_METHODS,
     Meaning,
 )
-from .tables.names import is_wrapper
+from .tables.names import is_wrapper, makes_preprocessor
 from .torch import (
     batches,
     devices,
@@ -62,6 +62,7 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
             local = [each for v in call.args for each in objects(v) if each.spread is Spread.LOCAL]
             groups.set_spread(m, local, Spread.VARYING)
     result.maker = call.name
+    result.tag = Tag.PREPROCESSOR if makes_preprocessor(call.name) else None
     if not plain or call.last_name[:1].isupper():
         result.held = worth_keeping(call.values)
     if call.name.startswith("torchvision.datasets."):
@@ -73,12 +74,11 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
 
 
 def _is_loose_tensor(value: Value) -> bool:
-    return all(
+    return any(State.DEVICE in each.state for each in objects(value)) and all(
         each.kind in (Kind.TENSOR, *VAGUE)
-        and State.DEVICE in each.state
         and not any(map(dataflow.is_watched, each.aliases or (each,)))
         for each in objects(value)
-    ) and bool(objects(value))
+    )
 
 
 @function(Meaning.LIBRARY_OBJECT)
@@ -115,10 +115,10 @@ def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
     return result
 
 
-def _as_part_of_model(m: Machine, callee: Obj, result: Value) -> None:
+def _as_part_of_model(m: Machine, callee: Obj, result: Value, method: str = "forward") -> None:
     """Something that a model holds, and that is called, is a layer."""
     for output in objects(result):
-        if State.DEVICE in callee.state:
+        if State.DEVICE in callee.state and (callee.owner or ready_made.stays_on_device(method)):
             output.state[State.DEVICE] = callee.state[State.DEVICE]
         if callee.owner is not None:
             layer = dataflow.compute(m, [memory.parameter_view(m, frozenset({callee.owner}))])
@@ -179,7 +179,7 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         each.origin, each.graph = each.origin | receiver.origin, each.graph | receiver.graph
     if name == "step":
         _step_through(m, call)
-    _as_part_of_model(m, member if member.owner else receiver, result)
+    _as_part_of_model(m, member if member.owner else receiver, result, name)
     return result
 
 
@@ -224,6 +224,8 @@ def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
         return m.store.remember(owner, owner.attrs, name, detached)
     if owner.maker in (lightning_ranks.FABRIC, lightning_ranks.STRATEGY):
         return lightning_ranks.attribute(m, owner, name)
+    if name == "device" and State.DEVICE in owner.state:
+        return devices.device_name(m, owner)
     return devices.is_on_cuda(m, owner) if name == "is_cuda" else None
 
 
@@ -278,10 +280,7 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         result.view_of = receiver if name in api.VIEW_METHODS else None
         if name in api.METADATA:
             result.spread = of_metadata(result.spread)
-        if (
-            name not in (*api.PLAIN_RESULT_METHODS, "numpy", "size")
-            and State.DEVICE in receiver.state
-        ):
+        if keeps and State.DEVICE in receiver.state:
             result.state[State.DEVICE] = receiver.state[State.DEVICE]
         return with_its_graph(m, result, call, call.args)
     return None

@@ -35,6 +35,8 @@ class Tag(_Key):
     BOUNDED = auto()
     """A `deque` with a `maxlen`."""
     NEVER_NONE = auto()
+    PREPROCESSOR = auto()
+    """A library's transform or tokenizer, which is neither None nor false."""
     FIELD = auto()
     """What `dataclasses.field` returns."""
     COMPOSITE = auto()
@@ -104,6 +106,8 @@ class State(_Key):
     """A framework has made the loader give each rank its own batches."""
     SYNCS_SHUFFLE = auto()
     """Each pass over the loader begins with a broadcast of the generator's state."""
+    COMPUTED = auto()
+    """The metric has kept the result of its `compute`."""
     OPENED = auto()
     """A Mark of the `PathUse` with which a rank opened the file."""
     ESCAPED = auto()

@@ -22,6 +22,7 @@ from ...timeline.values import (
     alternatives,
     is_plain,
     objects,
+    without,
 )
 from .. import containers, dataflow, heap, ranking
 from ..branching import on_each
@@ -37,6 +38,9 @@ _MAX_UNROLLED_DEPTH = 3
 
 
 def as_list(m: Machine, value: Value) -> Obj:
+    if isinstance(value, Choice):
+        # Its elements would lose the condition under which they are not on CUDA.
+        value = without(value, heap.left_on_cpu(m, value).__contains__)
     if isinstance(value, Choice):
         return _merged(m, objects(on_each(m, value, lambda option: as_list(m, option))))
     if _is_unknown_stream(m, value):

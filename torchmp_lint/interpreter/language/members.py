@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from ...timeline.events import Export
 from ...timeline.facts import Item, State, Tag, Trait, Whole, Widened
+from ...timeline.path_conditions import compared
 from ...timeline.values import (
     ANY_KEY,
     CONTAINERS,
@@ -26,9 +27,11 @@ from ...timeline.values import (
     Value,
     alternatives,
     is_plain,
+    join,
     known,
     narrow,
     not_none,
+    without,
 )
 from .. import containers, ranking, spreads
 from ..branching import on_each
@@ -39,6 +42,7 @@ from ..payloads import payload
 from . import imports
 
 _OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
+_TEXT_KEYS = ("name", "path", "file", "caption", "prompt")
 _AS_BUILTINS = {"__setattr__": "builtins.setattr", "__getattribute__": "builtins.getattr"}
 
 
@@ -94,8 +98,17 @@ def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
     if isinstance(plain, PurePath) and name in ("parent", "parents"):
         return Const(plain.parent if name == "parent" else tuple(plain.parents))
     if isinstance(plain, str) and name == "type":
-        return Const(plain.partition(":")[0]) if isinstance(value, Const) else value
+        return Const(plain.partition(":")[0]) if isinstance(value, Const) else _type_of(m, value)
     return Method(value, name)
+
+
+def _type_of(m: Machine, device: Flag) -> Value:
+    """That of `cuda:1` is `cuda`."""
+    if not device.default.startswith("cuda"):
+        return device
+    is_cuda = compared(device, "startswith", "cuda")
+    arms = [(frozenset({is_cuda}), Const("cuda")), (frozenset({is_cuda.negated()}), device)]
+    return join(arms, m.tick()) or device
 
 
 def _bind(m: Machine, found: Value, receiver: Obj) -> Value:
@@ -251,7 +264,15 @@ def _item_of_container(m: Machine, owner: Obj, index: Value) -> Value:
     if isinstance(index, Choice):
         keys = containers.as_configured(owner, index)
         return on_each(m, keys, lambda option: _item_of_container(m, owner, option))
-    return containers.lookup(m, owner, index) or m.unknown()
+    found = containers.lookup(m, owner, index) or m.unknown()
+    if _names_text(index) and known(index) not in owner.items:
+        return without(found, lambda each: isinstance(each, Obj) and State.DEVICE in each.state)
+    return found
+
+
+def _names_text(key: Value) -> bool:
+    """A batch that is moved to CUDA keeps its strings as they are."""
+    return isinstance(text := known(key), str) and text.removesuffix("s").endswith(_TEXT_KEYS)
 
 
 def _item_of_vague(m: Machine, owner: Obj, index: Value) -> Value:
@@ -263,6 +284,7 @@ def _item_of_vague(m: Machine, owner: Obj, index: Value) -> Value:
     if owner.tag is Tag.CHECKPOINT and found is None and isinstance(result, Obj):
         result.tag, result.maker, result.member_of = owner.tag, owner.maker, None
     is_tensor = State.DEVICE in owner.state and owner.tag is not Tag.CHECKPOINT
+    is_tensor &= not _names_text(index)
     if is_tensor and isinstance(result, Obj) and result.member_of:
         m.set_state(result, State.DEVICE, owner.state[State.DEVICE])
     return result

@@ -72,7 +72,7 @@ _NORMAL = {
     "in": ("in", False),
     "not in": ("in", True),
 }
-_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER)
+_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER, Tag.PREPROCESSOR)
 _OLDEST_PYTHON = (3, 10)
 _LARGE = 2**40
 
@@ -135,7 +135,8 @@ def as_tested(value: Value, truth: bool) -> Value:
 
 
 def _is_subject(value: Value) -> TypeGuard[Subject]:
-    return isinstance(value, Flag) or (isinstance(value, Obj) and value.kind in VAGUE)
+    is_vague = isinstance(value, Obj) and value.kind in VAGUE and value.tag is not Tag.PREPROCESSOR
+    return is_vague or isinstance(value, Flag)
 
 
 def _certain(answer: object) -> Split:

@@ -54,6 +54,11 @@ def _keep_arguments(m: Machine, arguments: Obj, call: Invocation) -> Value:
     return NONE
 
 
+@member(_ARGUMENTS, "main_process_first")
+def _main_first(m: Machine, arguments: Obj, call: Invocation) -> Value:
+    return m.new(Kind.MAIN_FIRST, call.name)
+
+
 @member(_TRAINERS, "__init__")
 def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
     # Those of TRL have further parameters among these.

@@ -11,7 +11,7 @@ from ...interpreter.symbols import by_main
 from ...settings.launchers import Start
 from ...timeline.events import FixStartMethod, SetStartMethod
 from ...timeline.facts import LibraryGlobal, ProcessState
-from ...timeline.path_conditions import Condition, compatible
+from ...timeline.path_conditions import Condition, compared, compatible
 from ...timeline.platforms import about_platform
 from ...timeline.values import (
     FALSE,
@@ -146,6 +146,9 @@ def _current_process(m: Machine, call: Invocation) -> Value:
     if m.here.process is m.main:
         process.attrs["name"] = by_main(m, Const("MainProcess"), Const("SpawnProcess-1"))
     else:
+        name = process.attrs["name"] = m.data()
+        is_main = compared(name, "==", "MainProcess")
+        name.excludes = {is_main: frozenset({is_main})}
         m.notes(_Asked).handles.append(process)
     return process
 

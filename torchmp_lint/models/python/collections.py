@@ -123,6 +123,9 @@ def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
 def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
     if call.name in ("clear", "popitem"):
         m.store.update(target, shrinks_in=m.here.loops)
+    for key, value in entries(m, target) if call.name == "clear" else ():
+        if objects(value, Kind.FILE):
+            m.store.set(target, target.items, key, None)
     return m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
 
 

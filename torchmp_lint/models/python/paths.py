@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePath
 
@@ -35,6 +36,12 @@ WHOLE_FILES = {
 }
 
 
+@dataclass
+class Turns:
+    depth: int = 0
+    """How many blocks are open that rank 0 goes through before the others."""
+
+
 def joined(parts: Sequence[Value]) -> tuple[Value, ...]:
     """The `text` of a path with these components."""
     return tuple(each for part in parts for each in (Const("/"), part))[1:]
@@ -54,9 +61,11 @@ def note_use(
         note_data(m, handles[0], data)
         return None
     name = tuple(islice(_pieces(m, path, 0), _MAX_PIECES))
-    is_uniform = all(_is_uniform(m, each) for each in name)
+    in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
+    is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
     is_local = spread_of(m, data) is Spread.LOCAL
-    return m.emit(PathUse(action, name, is_uniform, tolerant or m.here.in_try, is_local))
+    tolerant |= m.here.in_try or in_turn
+    return m.emit(PathUse(action, name, is_uniform and not in_turn, tolerant, is_local))
 
 
 def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> None:

@@ -10,7 +10,7 @@ from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Start
 from ...timeline.events import Draw, Seed
 from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
-from ...timeline.values import NOTHING, Const, Kind, Mark, Obj, Value, known, objects
+from ...timeline.values import FALSE, NOTHING, Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import PERMUTATIONS, SELECTIONS, Meaning
 
@@ -37,7 +37,8 @@ def _seed(m: Machine, call: Invocation) -> Value:
 def _spread_after(m: Machine, call: Invocation) -> Spread:
     seed = call.get(0, "seed", "a")
     spread = Spread.UNKNOWN if seed is None else spread_of(m, [seed])
-    if spread >= Spread.VARYING:
+    by_rank = call.get(1, "device_specific") if call.name.startswith("accelerate.") else None
+    if spread >= Spread.VARYING or by_rank not in (None, FALSE):
         return Spread.LOCAL
     is_fixed = seed is not None and all(known(each) is not None for each in live(m, seed))
     return Spread.UNKNOWN if is_fixed else Spread.VARYING
@@ -110,9 +111,8 @@ def _draw(m: Machine, call: Invocation) -> Value:
     m.emit(_drawn(m, generators[0] if generators else library, call, sampled))
     if call.last_name == "choice" and (lists := objects(call.get(0), Kind.LIST, Kind.TUPLE)):
         return m.any_of([element(m, lists[0]), m.data()])
-    drawn = dataflow.compute(
-        m, call.values, Kind.TENSOR if library is GlobalGenerator.TORCH else Kind.DATA
-    )
+    kind = Kind.TENSOR if library is GlobalGenerator.TORCH else Kind.DATA
+    drawn = dataflow.compute(m, call.values, kind, differentiable=call.last_name != "multinomial")
     drawn.drawn_from = None if generators else library
     drawn.spread = max(drawn.spread, Spread.VARYING if generators else spread_of_draws(m, library))
     return drawn

@@ -14,7 +14,8 @@ from ...interpreter.language import variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import chosen_by, flag
-from ...timeline.facts import Item, Tag, Trait
+from ...syntax import nodes as ir
+from ...timeline.facts import Item, State, Tag, Trait
 from ...timeline.values import (
     FALSE,
     NONE,
@@ -42,6 +43,7 @@ from ..registry import function, method
 from ..tables.calls import Meaning
 from ..tables.names import TYPICAL_MEMBERS
 from ..tables.torch_api import WRAPPED_DATASETS
+from ..torch import devices
 
 _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": int,
@@ -151,8 +153,18 @@ def _has(owner: Value, name: str) -> bool | None:
 
 @function(Meaning.HASATTR)
 def _hasattr(m: Machine, call: Invocation) -> Value:
-    has = _has(call.get(0) or NONE, str(known(call.get(1))))
+    owner, name = call.get(0) or NONE, str(known(call.get(1)))
+    if name in ("cpu", "detach", "numpy") and any(State.DEVICE in e.state for e in objects(owner)):
+        is_tensor = Invocation([owner, External("torch.Tensor")])
+        return m.data() if objects(owner, Kind.MODEL) else _isinstance(m, is_tensor)
+    has = _has(owner, name)
     return m.data() if has is None or (m.here.loops and not has) else Const(has)
+
+
+@function(Meaning.DELATTR)
+def _delattr(m: Machine, call: Invocation) -> None:
+    for owner in objects(call.get(0)):
+        m.store.set(owner, owner.attrs, known(call.get(1)), None)
 
 
 @function(Meaning.SETATTR)
@@ -188,7 +200,11 @@ def _isinstance(m: Machine, call: Invocation) -> Value:
 
     def decide(value: Value) -> Value:
         answers = {_is_instance(value, cls) for cls in classes}
-        return TRUE if True in answers else m.data() if None in answers else FALSE
+        if answers.isdisjoint((True, None)):
+            return FALSE
+        if True in answers:
+            return TRUE
+        return devices.type_test(m, value) if External("torch.Tensor") in classes else m.data()
 
     return on_each(m, call.get(0) or m.unknown(), decide)
 
@@ -202,6 +218,10 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return False  # The command line may change a configured value, but hardly its shape.
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
+    if value.kind is Kind.FILE and cls == External(value.maker):
+        return True
+    if value.kind is Kind.LIST and cls == External("builtins.list") and _is_written_out(value):
+        return True
     if isinstance(cls, External) and cls.name in _OWN_KINDS:
         is_wrapper = value.kind is Kind.REPLICA
         if value.kind is _OWN_KINDS[cls.name]:
@@ -218,6 +238,12 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         if cls.name in ("builtins.list", "builtins.tuple", "builtins.str", "builtins.int"):
             return None if value.kind in (Kind.LIST, Kind.TUPLE) else False
     return None
+
+
+def _is_written_out(listed: Obj) -> bool:
+    """Many other things count as lists too."""
+    node = listed.site.node
+    return isinstance(node, ir.Display | ir.Comprehension) and node.kind == "list"
 
 
 @function(Meaning.TYPE)

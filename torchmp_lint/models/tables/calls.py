@@ -201,6 +201,7 @@ class Meaning(Enum):
     )
     WEB_PIPELINE = _in("webdataset", "WebDataset DataPipeline map map_dict map_tuple select")
     WORKER_INFO = "torch.utils.data.get_worker_info"
+    ASKS_WORKER = "webdataset.utils.pytorch_worker_info webdataset.split_by_worker"
     TRANSFORM_CHAIN = _in("torchvision.transforms", "Compose Lambda v2.Compose v2.Lambda")
     TRAINER = "lightning.Trainer lightning.Trainer.from_argparse_args"
     TRAINER_FLAGS = "lightning.Trainer.add_argparse_args"
@@ -208,7 +209,7 @@ class Meaning(Enum):
     # Randomness, time and files
     SEED = "torch.manual_seed torch.seed numpy.random.seed random.seed"
     SEED_ALL = (
-        "lightning.seed_everything transformers.set_seed "
+        "lightning.seed_everything transformers.set_seed accelerate.utils.set_seed "
         "stable_baselines3.common.utils.set_random_seed"
     )
     GENERATOR = "torch.Generator random.Random " + _in(
@@ -288,6 +289,7 @@ class Meaning(Enum):
     EVAL = "builtins.eval"
     GETATTR = "builtins.getattr"
     SETATTR = "builtins.setattr"
+    DELATTR = "builtins.delattr"
     HASATTR = "builtins.hasattr"
     ISINSTANCE = "builtins.isinstance"
     TYPE = "builtins.type"

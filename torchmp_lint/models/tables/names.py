@@ -83,6 +83,7 @@ _SPELLINGS = {
     "torch.optim.rmsprop": "torch.optim",
     "torch.autograd.grad_mode": "torch",
     "torch.autograd.no_grad": "torch.no_grad",
+    "torch.autograd.set_grad_enabled": "torch.set_grad_enabled",
     "torch.cuda.memory": "torch.cuda",
     "torch.random.manual_seed": "torch.manual_seed",
     "tqdm.auto": "tqdm",
@@ -146,6 +147,16 @@ _PLAIN_LIBRARIES = frozenset(
 
 _NO_LAYER = re.compile(r"(?i)tokeni[sz]|processor\b|\wFeatureExtractor\.|config\b|^spacy\.|^nltk\.")
 
+_SETTING = re.compile(
+    r"^(?:n|num)_|(?:^|_)(?:names?|cfg|dtype|size|dim|path|id|length|classes|rate)$"
+)
+
+_PREPROCESSOR = re.compile(
+    r"(?:(?:torchvision|torchaudio|monai)\.transforms|albumentations)\.(?:\w+\.)*[A-Z]\w*"
+    r"|timm\.data\.(?:\w+\.)?create_transform"
+    r"|transformers\.\w*(?:Tokenizer|Processor|Extractor)(?:Fast)?\.from_pretrained"
+)
+
 _FOR_SAMPLES = re.compile(r"(?i)tokeni[sz]|process(?:or|_|$)|transforms?(?:_|$)|collat")
 
 _IGNORE_ORDER = frozenset(
@@ -187,3 +198,12 @@ def may_make_layer(name: str) -> bool:
 def may_name_layer(attribute: str) -> bool:
     """False for the names under which a model keeps what prepares its samples, on the CPU."""
     return not _FOR_SAMPLES.search(attribute)
+
+
+def names_setting(attribute: str) -> bool:
+    """Whether a member of a library's model is a number, a name or a table, and no layer."""
+    return bool(_SETTING.search(attribute))
+
+
+def makes_preprocessor(name: str) -> bool:
+    return bool(_PREPROCESSOR.fullmatch(name))

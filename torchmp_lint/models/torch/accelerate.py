@@ -30,6 +30,7 @@ from ...timeline.values import (
     objects,
     options,
 )
+from ..python.paths import Turns
 from ..registry import ANY_METHOD, attributes, context, function, method
 from ..side_effects import result_is_dropped
 from ..tables.calls import Meaning
@@ -91,10 +92,10 @@ def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value:
                 m.set_state(given, State.SYNCS_SHUFFLE, TRUE)
         if isinstance(given, Obj) and given.kind is Kind.MODEL and not is_for_evaluation:
             is_ddp = State.FULLY_SHARDED not in accelerator.state
+            # It wraps a model only if some parameter is trained.
             is_sure = is_ddp and accelerator.exact and State.FROZEN not in given.state
             maker = replicas.DDP if is_sure else accelerator.maker
-            broadcasts = is_ddp and accelerator.exact
-            return replicas.wrap_for_framework(m, given, maker, broadcasts=broadcasts)
+            return replicas.wrap_for_framework(m, given, maker, broadcasts=is_sure)
         return given
 
     m.emit(Opaque())
@@ -169,7 +170,10 @@ def _main_first(m: Machine, accelerator: Obj, call: Invocation) -> Value:
 @context(Kind.MAIN_FIRST)
 def _with_main_first(m: Machine, manager: Obj, body: Body) -> None:
     groups.hidden_collective(m, "barrier", f"`{manager.maker}`")
+    m.notes(Turns).depth += 1
     body(NONE)
+    m.notes(Turns).depth -= 1
+    m.emit(Opaque())  # The other ranks have waited for rank 0 to get here.
 
 
 @method(Kind.ACCELERATOR, "join_uneven_inputs")

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...interpreter.branching import on_each
+from ...interpreter.containers import or_else
 from ...interpreter.dataflow import compute
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
-from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible
+from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible, truth_of
 from ...timeline.values import (
     FALSE,
+    VAGUE,
     Const,
     External,
     Flag,
@@ -84,8 +86,15 @@ def device_name(m: Machine, tensor: Obj) -> Value:
     device = m.state(tensor, State.DEVICE)
     if device is None or isinstance(device, Mark):
         return CPU if device is None else CUDA
-    arms = [*((condition, CUDA) for condition, _ in options(device)), (ALWAYS, CPU)]
-    return join(arms, m.tick()) or CUDA
+    return or_else(m, join([(when, CUDA) for when, _ in options(device)], m.tick()) or CUDA, CPU)
+
+
+def type_test(m: Machine, value: Value) -> Value:
+    """Whether a value of unknown type is a tensor. If it is none, it is not on CUDA either."""
+    answer = m.data()
+    if isinstance(value, Obj) and value.kind in VAGUE and (device := m.state(value, State.DEVICE)):
+        m.set_state(value, State.DEVICE, join([(truth_of(answer), device)], m.tick()))
+    return answer
 
 
 def is_on_cuda(m: Machine, tensor: Obj) -> Value:
@@ -106,7 +115,8 @@ def may_have_cuda(m: Machine) -> bool:
 
 def best_device(m: Machine, wants_gpu: bool) -> Value:
     """What a framework picks for a process."""
-    return _ACCELERATOR if wants_gpu and may_have_cuda(m) else m.unknown()
+    arms = [(truth_of(_HAS_CUDA), CUDA), (truth_of(_HAS_CUDA, False), CPU)]
+    return (join(arms, m.tick()) if wants_gpu and may_have_cuda(m) else None) or m.unknown()
 
 
 @function(Meaning.CUDA_PROBE)

@@ -12,7 +12,7 @@ from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Collective, Export, Loss, Wait, WaitFor
-from ...timeline.facts import ProcessState, Spread, Tag
+from ...timeline.facts import ProcessState, Spread, State, Tag
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
     FALSE,
@@ -175,19 +175,25 @@ def _checkpoint(m: Machine, call: Invocation) -> Value:
     return _other(m, call)
 
 
+_METRIC_OPTIONS = ("sync_on_compute", "process_group", "distributed_available_fn")
+
+
 @function(Meaning.METRIC)
 def _metric(m: Machine, call: Invocation) -> Value:
     if not call.last_name[:1].isupper():
         return dataflow.compute(m, call.values, Kind.DATA)
-    is_synced = not call.open and call.get(None, "sync_on_compute", "process_group") is None
+    is_synced = not call.open and call.get(None, *_METRIC_OPTIONS) is None
     is_one = call.last_name != "MetricCollection"
     return m.new(Kind.METRIC, call.name) if is_synced and is_one else m.unknown()
 
 
 @method(Kind.METRIC, ANY_METHOD)
 def _use_metric(m: Machine, metric: Obj, call: Invocation) -> Value:
+    is_cached = m.state(metric, State.COMPUTED) == TRUE
+    m.set_state(metric, State.COMPUTED, TRUE if call.name == "compute" else None)
     if call.name == "compute" and m.here.process.group is not None:
-        groups.hidden_collective(m, "all_gather", "a metric's `compute`")
+        if not is_cached:
+            groups.hidden_collective(m, "all_gather", "a metric's `compute`")
         return groups.agreed(m)
     is_same = call.name in ("to", "cuda", "cpu", "clone")
     return metric if is_same else dataflow.compute(m, call.values, Kind.DATA)

@@ -87,10 +87,10 @@ class Stage:
             m.store.set(each, each.attrs, "trainer", self.trainer)
         for owner in (self.data, self.module):
             groups.on_first_rank(m, partial(_hook, m, owner, "prepare_data"))
-        if lightning_ranks.has_peers(m):
-            groups.hidden_collective(m, "barrier", f"the Trainer's `{self.name}`")
+        self._wait_for_all(m)
         _hook(m, self.data, "setup", Const(self.name))
         self._announce(m, "setup", Const(self.name))
+        self._wait_for_all(m)
         _hook(m, self.module, "configure_model")
         self._place(m, self.trainer.attrs.get(DEVICE))
         if self.name == "fit":
@@ -101,6 +101,10 @@ class Stage:
         _hook(m, self.data, "teardown", Const(self.name))
         self._announce(m, "teardown", Const(self.name))
 
+    def _wait_for_all(self, m: Machine) -> None:
+        if lightning_ranks.has_peers(m):
+            groups.hidden_collective(m, "barrier", f"the Trainer's `{self.name}`")
+
     def _place(self, m: Machine, device: Value | None) -> None:
         """Set what the module's `device` gives while the stage runs."""
         for each in objects(self.module) if DEVICE in self.trainer.attrs else ():
@@ -109,6 +113,7 @@ class Stage:
     def _fit(self, m: Machine) -> None:
         _hook(m, self.module, "configure_optimizers")
         self._announce(m, "on_fit_start")
+        self._wait_for_all(m)
         reloads = known(self.trainer.attrs.get(f"_{_RELOAD}", Const(0))) != 0
         kept = {} if reloads else {phase: self._loader(m, phase) for phase in STAGES["fit"]}
         self._announce(m, "on_train_start")

@@ -63,7 +63,8 @@ def _waits_for_epoch_end(m: Machine, call: Invocation) -> bool:
 @method(Kind.TRAINER, "save_checkpoint")
 @member((_OF_MODULE, FABRIC, STRATEGY), " ".join(OF_LIGHTNING))
 def _communicate(m: Machine, owner: Obj, call: Invocation) -> Value | None:
-    if has_peers(m) and call.get(None, "group") is None:
+    only_writes = (owner.maker, call.name) == (STRATEGY, "save_checkpoint")
+    if has_peers(m) and call.get(None, "group") is None and not only_writes:
         groups.hidden_collective(m, OF_LIGHTNING[call.name], f"`{call.name}`")
     if call.name in ("save", "load"):
         return None  # In all else it is an unknown call.

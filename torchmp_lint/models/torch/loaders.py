@@ -47,7 +47,7 @@ from ...timeline.values import (
 )
 from ..processes import counts, launching
 from ..processes.arguments import Arguments
-from ..registry import ANY_METHOD, function, method, special
+from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables.calls import Meaning
 from ..tables.torch_api import DATASET_TRANSFORMS, WRAPPED_DATASETS
 from . import batches, groups, guessed_datasets, samplers
@@ -99,6 +99,14 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
         copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
         m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
+
+
+@attributes(Kind.LOADER)
+def _attribute(m: Machine, loader: Obj, name: str) -> Value | None:
+    """One that is given no sampler makes its own, which goes through all the indices."""
+    is_as_built = loader.exact and loader.cls is None and State.ESCAPED not in loader.state
+    has_own = name == "sampler" and is_as_built and "batch_sampler" not in loader.attrs
+    return many(m, m.data()) if has_own else None
 
 
 def _is_from_unknown_caller(m: Machine, value: Value) -> bool:
@@ -309,9 +317,16 @@ def _worker_info(m: Machine, call: Invocation) -> Value:
     m.emit(WorkerInfo())
     info = m.data()
     if m.here.process.form is Form.LOADER:
+        info.tag = Tag.NEVER_NONE
         info.attrs["dataset"] = m.setting(ProcessState.DATASET) or m.data()
         info.attrs["id"] = info.attrs["seed"] = launching.rank(m, m.here.process)
     return info
+
+
+@function(Meaning.ASKS_WORKER)
+def _ask_for_worker(m: Machine, call: Invocation) -> Value:
+    _worker_info(m, call)
+    return m.invoke(m.unknown(), call)
 
 
 @method((Kind.LOADER, Kind.DATASET, Kind.TRANSFORM), ANY_METHOD)

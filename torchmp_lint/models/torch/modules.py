@@ -13,6 +13,7 @@ from ...interpreter.heap import (
     entries,
     leaves,
     many,
+    note_repeat,
     parts,
     sequence,
     update,
@@ -22,7 +23,9 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.events import Change, Draw, Opaque, Read
 from ...timeline.facts import GlobalGenerator, State, Tag, Trait, Whole
+from ...timeline.frames import Loop
 from ...timeline.values import (
+    ANY_KEY,
     CONTAINERS,
     FALSE,
     NONE,
@@ -45,7 +48,7 @@ from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables import torch_api as api
 from ..tables.calls import Meaning, meaning_of
 from ..tables.collectives import WITH_BUFFERS
-from ..tables.names import may_make_layer, may_name_layer
+from ..tables.names import may_make_layer, may_name_layer, names_setting
 from . import groups, lightning_ranks, memory, ready_made
 from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
 from .tensors import product, set_trainable
@@ -222,7 +225,11 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
         return tensor
     if name.endswith("_") or (model.cls is not None and not is_opaque(model)):
         return None
-    if not may_make_layer(name) or (model.member_of is not None and name in _OF_TEXT):
+    if (
+        not may_make_layer(name)
+        or names_setting(name)
+        or (model.member_of is not None and name in _OF_TEXT)
+    ):
         return m.unknown()
     # A layer, a method or a setting: whichever it is, using it may touch any of the model.
     member = m.new(Kind.MODEL, model.maker)
@@ -284,7 +291,8 @@ def run_forward(m: Machine, model: Obj, call: Invocation, run: Callable[[], Valu
         reading = Read(storages, inputs, is_forward=True)
         reading.updates_statistics = any(_updates_statistics(m, each) for each in storages)
         m.here.forwards = (*outer, dataflow.access(m, reading))
-    device = dataflow.device_of(m, model.aliases or [model])
+    is_helper = ready_made.is_helper(m, model, call)
+    device = None if is_helper else dataflow.device_of(m, model.aliases or [model])
     result = run()
     m.here.forwards = outer
     learns = _layer(model) is not None or is_opaque(model)
@@ -328,6 +336,13 @@ def _requires_grad(m: Machine, model: Obj, call: Invocation) -> Value:
     return model
 
 
+@method(Kind.MODEL, "freeze unfreeze")
+def _freeze(m: Machine, model: Obj, call: Invocation) -> Value:
+    """Lightning's."""
+    set_trainable(m, model, Const(call.name == "unfreeze"))
+    return m.unknown()
+
+
 @method(Kind.MODEL, "share_memory")
 def _share(m: Machine, model: Obj, call: Invocation) -> Value:
     memory.share(m, parts(m, model, registered_only=True))
@@ -369,6 +384,7 @@ def _apply(m: Machine, model: Obj, call: Invocation) -> Value:
 def _state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
     state = m.new(Kind.DICT)
     any_entry(m, state, _alias(m, model, trainable=False))
+    note_repeat(m, state, ANY_KEY, [Loop(m.tick(), m.site)])
     return state
 
 

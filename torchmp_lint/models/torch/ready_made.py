@@ -5,14 +5,25 @@ from __future__ import annotations
 import re
 
 from ...interpreter.dataflow import device_of
-from ...interpreter.heap import entries
+from ...interpreter.heap import entries, leaves
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.facts import Tag
-from ...timeline.values import NONE, Class, External, Kind, Obj, Value, alternatives, known, objects
+from ...timeline.facts import State, Tag
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    Class,
+    External,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
 from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
-from ..tables.torch_api import ANY_SIZE, CASTS
+from ..tables.torch_api import ANY_SIZE, CASTS, OPERATIONS
 from . import memory
 from .devices import CUDA, is_cuda
 
@@ -25,10 +36,13 @@ _RUNNING_METHODS = frozenset(
     """.split()
 )
 _MAY_CONVERT = re.compile(
-    r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize)(?:_|$)"
+    r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize"
+    r"|decode_latents|postprocess|numpy_to_pil)(?:_|$)"
     r"(?!image|text)"
 )
-_PIPELINE = re.compile(r"transformers\.pipeline|diffusers\.[\w.]*Pipeline\w*\.from_\w+")
+_PIPELINE = re.compile(r"transformers\.pipeline|[\w.]*Pipeline\w*\.from_\w+")
+_NOT_TORCH = re.compile(r"(?!torch\.)\w+\.")
+_LAYER = re.compile(r"(?:\w+_)?(?:conv|fc|layer|linear|head|block|proj|model|u?net)\d*")
 _SPREAD = ("auto", "balanced", "balanced_low_0", "sequential")
 # Every architecture of theirs has a tensor above the size at which a copy is parallel.
 _VISION = ("torchvision.models.", "timm.")
@@ -75,9 +89,33 @@ def note_call(m: Machine, callee: Obj) -> None:
 def gives_tensors(callee: Obj) -> bool:
     """A loaded model's `predict` and the like may well return arrays or text, on no device."""
     model, name = callee.member_of or (callee, "forward")
-    is_whole = isinstance(model, Obj) and (model.tag in _WHOLE or is_pipeline(model))
     is_run = is_pipeline(callee) and callee.member_of is None
-    return not is_run and not (is_whole and _MAY_CONVERT.match(name))
+    return not is_run and not (_is_foreign(model) and _MAY_CONVERT.match(name))
+
+
+def _is_foreign(model: Value) -> bool:
+    """Whether it is a model that a library has made, or a part of one."""
+    return isinstance(model, Obj) and any(
+        each.tag in _WHOLE or (each.cls is None and _NOT_TORCH.match(each.maker))
+        for each in (model, *(model.aliases or ()))
+        if each is model or model.member_of
+    )
+
+
+def stays_on_device(method: str) -> bool:
+    """For a library's object that has been moved: whether the method gives tensors there."""
+    runs = method in _RUNNING_METHODS and method != "generate" and not _MAY_CONVERT.match(method)
+    return runs or method in OPERATIONS or method in ("decode", "permute")
+
+
+def is_helper(m: Machine, callee: Obj, call: Invocation) -> bool:
+    """A member of a whole model that is given nothing on CUDA, as a layer there would be."""
+    model, name = callee.member_of or (callee, "forward")
+    if name in _RUNNING_METHODS or _MAY_CONVERT.match(name) or not _is_foreign(model):
+        return False
+    if _LAYER.fullmatch(name):
+        return False
+    return not any(State.DEVICE in each.state for each in leaves(m, call.values))
 
 
 def gives_named_tensors(callee: Obj) -> bool:
@@ -96,7 +134,11 @@ def _adapt(m: Machine, call: Invocation) -> Value:
     inner = call.get(0, "model")
     models = [each for each in objects(inner) if each.tag is Tag.READY_MADE]
     is_whole = len(models) == len(alternatives(inner))
-    return inner if inner and is_whole else m.invoke(m.unknown(), call)
+    if inner is None or not is_whole:
+        return m.invoke(m.unknown(), call)
+    if call.last_name == "from_pretrained":
+        m.call_method(inner, "requires_grad_", call.get(3, "is_trainable") or FALSE)
+    return inner
 
 
 @member(ANY_MAKER, "from_pretrained load_from_checkpoint")

@@ -82,6 +82,10 @@ def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, on_cpu: bool) 
 @attributes(Kind.REPLICA)
 def _of_model(m: Machine, replica: Obj, name: str) -> Value:
     """FSDP, DeepSpeed and Fabric forward it. DDP raises, and the run goes on as if it had not."""
+    if name == "__class__" and replica.maker == DDP:
+        cls = m.data()
+        cls.attrs["__name__"] = Const(DDP.rpartition(".")[2])
+        return cls
     is_missing = not (name in WRAPPER_ATTRIBUTES or name.startswith(WRAPPER_PREFIXES))
     if is_missing and replica.maker == DDP and name not in m.imports.changing:
         m.emit(Crash(f"the DDP wrapper has no `{name}`", needs_ranks=True))

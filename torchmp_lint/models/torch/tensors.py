@@ -239,6 +239,11 @@ def _with_grad_mode(m: Machine, mode: Obj, body: Body) -> None:
     m.here.grad_enabled = known(mode.attrs["previous"])
 
 
+@method(Kind.GRAD_MODE, "__enter__ __exit__")
+def _switch(m: Machine, mode: Obj, call: Invocation) -> None:
+    m.here.grad_enabled = known(mode.attrs["enabled" if call.name == "__enter__" else "previous"])
+
+
 @method(Kind.GRAD_MODE, "__call__")
 def _decorate(m: Machine, mode: Obj, call: Invocation) -> Value | None:
     for each in call.args:

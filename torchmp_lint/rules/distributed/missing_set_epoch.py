@@ -7,8 +7,11 @@ from ...timeline.facts import State
 from ...timeline.frames import Loop
 from ...timeline.timeline import Timeline
 from ...timeline.uses import unvisited_calls
+from ...timeline.values import Obj, objects
 from ..catalogue import FixKind, Violation, rule
 from .sides import SILENTLY, at, step
+
+_RENEWING = ("shuffle", "reshuffle", "resample")
 
 
 @rule("TMP608", "missing-set-epoch", fix=FixKind.SET_EPOCH)
@@ -39,8 +42,9 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The sampler has `shuffle=False`, a seed that varies, or an `__iter__` of its own; it feeds only
-    evaluation, or one pass; the loader goes to accelerate, Lightning or unresolved code. It is a
-    near miss if the program's files call a `set_epoch` that the analysis did not reach.
+    evaluation, or one pass; its dataset is made anew for each pass, or is told to shuffle itself;
+    the loader goes to accelerate, Lightning or unresolved code. It is a near miss if the program's
+    files call a `set_epoch` that the analysis did not reach.
     """
     for job in timeline.jobs:
         calls = job.process.all(SetEpoch)
@@ -50,6 +54,8 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
             if sampler is None or sampler in advanced or not loops:
                 continue
             if State.ESCAPED in sampler.state or State.ESCAPED in epoch.loader.state:
+                continue
+            if any(_is_renewed(timeline, each, loops) for each in _datasets(sampler)):
                 continue
             training = next((e for e in job.all(Autograd) if epoch.batches in e.inputs), None)
             if training is None or not training.fills_gradients:
@@ -73,3 +79,16 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
 
 def _repeating(event: Event) -> list[Loop]:
     return [loop for loop in event.own_loops if loop.count != 1]
+
+
+def _datasets(sampler: Obj) -> list[Obj]:
+    return objects(sampler.attrs.get("dataset"))
+
+
+def _is_renewed(timeline: Timeline, dataset: Obj, loops: list[Loop]) -> bool:
+    """Whether each pass has another dataset, or the program has it shuffle itself."""
+    return all(each in dataset.loops for each in loops) or any(
+        frame.function.code.name.startswith(_RENEWING) and frame.call.frame.receiver is not dataset
+        for frame in timeline.frames
+        if frame.receiver is dataset and frame.function and frame.call
+    )

@@ -41,8 +41,8 @@ def rank_file_race(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     Any collective comes between, a DDP step included; the path includes the rank or is unknown;
-    the file is appended to; the error is caught. It is a near miss if all ranks write what may be
-    the same bytes.
+    the file is appended to; the error is caught; the ranks take turns, as in `main_process_first`
+    or under a file lock. It is a near miss if all ranks write what may be the same bytes.
     """
     for job in timeline.jobs:
         used = job.all(PathUse)
