@@ -275,3 +275,12 @@ def test_a_worker_knows_that_it_is_one(program, test, found):
             list(DataLoader(Rows(), num_workers=2))
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("name", "found"), [("model", ["TMP401"]), ("decode", [])])
+def test_a_callers_model_gives_tensors_where_its_input_is(program, name, found):
+    made = program(f"""
+        def predict({name}, rows):
+            mp.get_context("spawn").Pool(2).apply(print, ({name}(rows.cuda()),))
+        """)
+    assert [each.code for each in made.findings()] == found

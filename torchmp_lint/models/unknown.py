@@ -9,6 +9,7 @@ from ..interpreter.invocation import Invocation
 from ..interpreter.library import Body
 from ..interpreter.machine import Machine
 from ..interpreter.spreads import of_metadata
+from ..syntax import nodes as ir
 from ..timeline.events import FileRead, LibraryCall, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
 from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
@@ -112,7 +113,19 @@ def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
         m.emit(LibraryCall(""))
     result = call_outside(m, call, plain=False)
     _as_part_of_model(m, callee, result)
+    if not callee.maker and _is_called_model(m.here.node):
+        device = dataflow.device_of(m, leaves(m, call.args))
+        for output in objects(result) if device else ():
+            m.set_state(output, State.DEVICE, device)
     return result
+
+
+def _is_called_model(node: ir.Node) -> bool:
+    """A model that an unknown caller supplies is known only by its name."""
+    match node:
+        case ir.Call(func=ir.Name(id=name) | ir.Attribute(name=name)):
+            return name in ("model", "net")
+    return False
 
 
 def _as_part_of_model(m: Machine, callee: Obj, result: Value, method: str = "forward") -> None:
