@@ -180,7 +180,7 @@ def test_a_frameworks_device_is_cuda_unless_it_is_kept_to_the_cpu(program, code,
 
 
 SENDING = """
-import accelerate, argparse, elsewhere, torchvision, transformers
+import accelerate, argparse, elsewhere, numpy, torchvision
 
 def work(item):
     return str(item)
@@ -239,6 +239,20 @@ MOVED_BATCH = (
             "sent = [own.state_dict()]\nfor k, v in sent[0].items():\n    sent[0][k] = v * 2",
         ),
         (f"{TO_CPU}sent = to_cpu([y])", f"{TO_CPU}sent = to_cpu([1]) + [y]"),
+        (
+            "sent = [z if isinstance(z, numpy.ndarray) else z.cpu()]",
+            "sent = [z.cpu() if isinstance(z, numpy.ndarray) else z]",
+        ),
+        (
+            "sent = [y if type(y).__module__ == numpy.__name__ else y.cpu()]",
+            "sent = [y if type(y).__module__ != numpy.__name__ else y.cpu()]",
+        ),
+        ("sent = [y if y is None else y.cpu()]", "sent = [y.cpu() if y is None else y]"),
+        (
+            "y = [y, elsewhere.one()][input()]\nsent = [y.cpu() if torch.is_tensor(y) else y]",
+            "y = [y, elsewhere.one()][input()]\nsent = [y if torch.is_tensor(y) else 1]",
+        ),
+        ("sent = [(z.cpu() if z.is_cuda else z, 1)]", "sent = [(z if z.is_cuda else 1, 1)]"),
         ("sent = [y.dim()]", "sent = [y.sum()]"),
         ("sent = [net.num_classes, net.dtype]", "sent = [net.fc(y)]"),
         ("sent = [net.chat('hello')]", "sent = [net.generate('hello')]"),

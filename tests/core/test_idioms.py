@@ -546,3 +546,49 @@ def test_accelerate_seeds_a_worker(program, seeding, found):
             mp.spawn(work)
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("while True:\n    if self.rows[i]: return self.rows[i]\n    i = DRAW", []),
+        ("try: return self.rows[i]\nexcept OSError: return self.rows[DRAW]", []),
+        ("while True:\n    i = DRAW\n    if self.rows[i]: return self.rows[i]", ["TMP503"]),
+    ],
+)
+def test_workers_may_pick_the_same_replacement_for_a_bad_sample(program, body, found):
+    lines = body.replace("DRAW", "self.rng.randrange(9)").replace("\n", "\n" + " " * 16)
+    made = program(f"""
+        import random
+
+        class Rows(Dataset):
+            def __init__(self):
+                self.rows, self.rng = torch.load("rows.pt"), random.Random(0)
+
+            def __getitem__(self, i):
+                {lines}
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=2))
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("items", "message", "found"),
+    [("items", "True", []), ("range(100_000)", "True", ["TMP404"]), ("items", "item", ["TMP404"])],
+)
+def test_a_constant_for_each_item_hardly_fills_a_pipe(program, items, message, found):
+    made = program(f"""
+        def work(queue, items):
+            for item in {items}:
+                queue.put({message})
+
+        if __name__ == "__main__":
+            queue = mp.Queue()
+            worker = mp.Process(target=work, args=(queue, input().split()))
+            worker.start()
+            worker.join()
+            queue.get()
+        """)
+    assert [each.code for each in made.findings()] == found

@@ -728,3 +728,15 @@ def test_a_wrapper_is_told_by_the_name_of_its_class(job, name, marker):
             inner(torch.ones(2, 1)){marker}
         dist.barrier()
         """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("ranks", "marker"), [("list(range(dist.get_world_size()))", ""), ("[0]", "  # expect: TMP611")]
+)
+def test_a_range_of_ranks_is_not_rank_0_alone(job, ranks, marker):
+    job(f"""
+        ranks = {ranks}
+        if rank in ranks:
+            size = len(ranks)
+        print(size){marker}
+        """).assert_as_marked()

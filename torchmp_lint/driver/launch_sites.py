@@ -171,7 +171,7 @@ def _is_unmodelled(name: str, arguments: str) -> bool:
         package not in sys.stdlib_module_names
         and any(_is_given(each, arguments, off="0") for each in unmodelled.WORKER_KEYWORDS)
         and not is_listed(name)
-        and not name.endswith(("Config", "Arguments"))
+        and not name.endswith(("Config", "Arguments", ".config.set"))
     )
 
 

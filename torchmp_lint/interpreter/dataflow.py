@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ..timeline.events import Access, Cuda, Event, Process, Read, Write, moves_to_cuda
 from ..timeline.facts import State, Whole
-from ..timeline.values import NOTHING, Kind, Obj, Value, marks
+from ..timeline.values import CONTAINERS, NOTHING, Kind, Obj, Value, marks, objects
 from . import spreads
 from .heap import leaves, left_on_cpu
 from .inheritance import changed
@@ -109,12 +109,19 @@ def device_of(m: Machine, operands: Iterable[Obj], among: Sequence[Value] = ()) 
     """Where the operands are, if that may be CUDA. Working with them then uses CUDA."""
     for each in operands:
         if State.DEVICE in each.state and (device := m.state(each, State.DEVICE)) is not None:
-            if any(each in left_on_cpu(m, value) for value in among):
+            if any(each in left_on_cpu(m, value) for value in _opened(among, 2)):
                 continue
             for moved in moves_to_cuda(device, m.here.path):
                 _use_cuda(m, moved)
             return device
     return None
+
+
+def _opened(values: Iterable[Value], depth: int) -> Iterator[Value]:
+    for value in values:
+        yield value
+        for container in objects(value, *CONTAINERS) if depth else ():
+            yield from _opened(container.items.values(), depth - 1)
 
 
 def _use_cuda(m: Machine, moved: Event) -> None:

@@ -190,7 +190,8 @@ def left_on_cpu(m: Machine, value: Value) -> list[Obj]:
         each
         for condition, each in (value.options if isinstance(value, Choice) else ())
         if isinstance(each, Obj) and State.DEVICE in each.state
-        if not any(moves_to_cuda(each.state[State.DEVICE], m.here.path | condition))
+        if (each, "==", None, True) in condition
+        or not any(moves_to_cuda(each.state[State.DEVICE], m.here.path | condition))
     ]
 
 

@@ -203,6 +203,27 @@ def is_coin_flip(draw: Site) -> bool:
     return name == "randint" and given in ([2], [0, 2])
 
 
+def is_retry(draw: Site) -> bool:
+    """Whether it comes after a failure: in a handler, or past the `return` of a `while`."""
+    statement = draw.statement
+    while statement is not None:
+        block, owner = statement.block, statement.block.owner
+        if isinstance(owner, ir.Try) and any(each.body is block for each in owner.handlers):
+            return True
+        before = (
+            node
+            for each in block.statements
+            if each.end <= statement.start
+            for node in ir.walk(each)
+        )
+        if isinstance(owner, ir.While) and any(
+            isinstance(node, ir.Jump) and node.kind == "return" for node in before
+        ):
+            return True
+        statement = owner
+    return False
+
+
 def may_stop_early(loop: Loop) -> bool:
     """Whether a `for` may end before its iterable does."""
     statement, calls = loop.site.statement, loop.site.frame.library_calls

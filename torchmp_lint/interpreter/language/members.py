@@ -42,7 +42,7 @@ from ..payloads import payload
 from . import imports
 
 _OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
-_TEXT_KEYS = ("name", "path", "file", "caption", "prompt")
+_TEXT_KEYS = ("name", "path", "file", "text", "caption", "prompt")
 _AS_BUILTINS = {"__setattr__": "builtins.setattr", "__getattribute__": "builtins.getattr"}
 
 

@@ -10,12 +10,12 @@ from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
 from ...interpreter.inheritance import forget_choices
 from ...interpreter.invocation import Invocation
-from ...interpreter.language import variables
+from ...interpreter.language import operators, variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import chosen_by, flag
 from ...syntax import nodes as ir
-from ...timeline.facts import Item, State, Tag, Trait
+from ...timeline.facts import Item, Tag, Trait
 from ...timeline.values import (
     FALSE,
     NONE,
@@ -35,6 +35,7 @@ from ...timeline.values import (
     alternatives,
     computed,
     is_plain,
+    join,
     known,
     objects,
 )
@@ -64,6 +65,9 @@ _COLLECTIONS = [
     External(name)
     for name in """builtins.dict builtins.list builtins.tuple collections.abc.Mapping typing.Mapping
     typing.Dict omegaconf.DictConfig omegaconf.ListConfig""".split()
+]
+_NO_TENSORS = [
+    External(name) for name in ("numpy.ndarray", "builtins.str", "builtins.float", "builtins.int")
 ]
 _OWN_KINDS = {
     "torch.nn.DistributedDataParallel": Kind.REPLICA,
@@ -154,9 +158,8 @@ def _has(owner: Value, name: str) -> bool | None:
 @function(Meaning.HASATTR)
 def _hasattr(m: Machine, call: Invocation) -> Value:
     owner, name = call.get(0) or NONE, str(known(call.get(1)))
-    if name in ("cpu", "detach", "numpy") and any(State.DEVICE in e.state for e in objects(owner)):
-        is_tensor = Invocation([owner, External("torch.Tensor")])
-        return m.data() if objects(owner, Kind.MODEL) else _isinstance(m, is_tensor)
+    if name in ("cpu", "detach", "numpy") and devices.may_be_cuda_tensor(owner):
+        return devices.type_test(m, owner, if_tensor=True)
     has = _has(owner, name)
     return m.data() if has is None or (m.here.loops and not has) else Const(has)
 
@@ -197,16 +200,16 @@ def _setattr(m: Machine, call: Invocation) -> None:
 def _isinstance(m: Machine, call: Invocation) -> Value:
     wanted = call.get(1) or NONE
     classes = [v for t in objects(wanted, Kind.TUPLE) for _, v in entries(m, t)] or [wanted]
+    given, for_tensors = call.get(0) or m.unknown(), External("torch.Tensor") in classes
+    tells_tensors = for_tensors or all(each in _NO_TENSORS for each in classes)
+    if tells_tensors and devices.may_be_cuda_tensor(given):
+        return devices.type_test(m, given, if_tensor=for_tensors)
 
     def decide(value: Value) -> Value:
         answers = {_is_instance(value, cls) for cls in classes}
-        if answers.isdisjoint((True, None)):
-            return FALSE
-        if True in answers:
-            return TRUE
-        return devices.type_test(m, value) if External("torch.Tensor") in classes else m.data()
+        return TRUE if True in answers else m.data() if None in answers else FALSE
 
-    return on_each(m, call.get(0) or m.unknown(), decide)
+    return on_each(m, given, decide)
 
 
 def _is_instance(value: Value, cls: Value) -> bool | None:
@@ -248,7 +251,14 @@ def _is_written_out(listed: Obj) -> bool:
 
 @function(Meaning.TYPE)
 def _type(m: Machine, call: Invocation) -> Value:
-    return m.any_of(each.cls or m.data() for each in objects(call.get(0)))
+    given = call.get(0) or NONE
+    if not devices.may_be_cuda_tensor(given):
+        return m.any_of(each.cls or m.data() for each in objects(given))
+    made, is_tensor = m.data(), devices.type_test(m, given, if_tensor=True)
+    arms = zip(operators.test(m, is_tensor), (Const("torch"), m.data()), strict=True)
+    modules = [(condition, name) for condition, name in arms if condition is not None]
+    made.attrs["__module__"] = join(modules, m.tick()) or m.data()
+    return made
 
 
 @function(Meaning.VARS)

@@ -32,6 +32,7 @@ TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
 
 CONSTANTS = {
     "sys.version_info.major": 3,
+    "numpy.__name__": "numpy",
     "six.PY2": False,
     "six.PY3": True,
     "gymnasium.VectorizeMode.ASYNC": "async",

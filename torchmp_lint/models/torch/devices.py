@@ -25,6 +25,7 @@ from ...timeline.values import (
     Value,
     join,
     known,
+    objects,
     options,
 )
 from ..registry import function
@@ -89,11 +90,20 @@ def device_name(m: Machine, tensor: Obj) -> Value:
     return or_else(m, join([(when, CUDA) for when, _ in options(device)], m.tick()) or CUDA, CPU)
 
 
-def type_test(m: Machine, value: Value) -> Value:
-    """Whether a value of unknown type is a tensor. If it is none, it is not on CUDA either."""
-    answer = m.data()
-    if isinstance(value, Obj) and value.kind in VAGUE and (device := m.state(value, State.DEVICE)):
-        m.set_state(value, State.DEVICE, join([(truth_of(answer), device)], m.tick()))
+def may_be_cuda_tensor(value: Value) -> bool:
+    return any(State.DEVICE in each.state for each in objects(value, Kind.TENSOR, *VAGUE))
+
+
+def type_test(m: Machine, value: Value, *, if_tensor: bool) -> Value:
+    """For a value that may be a CUDA tensor. It is none unless the answer is that for a tensor."""
+    if isinstance(value, Obj) and value.kind is Kind.TENSOR:
+        return Const(if_tensor)
+    marked = [each for each in objects(value, Kind.TENSOR, *VAGUE) if State.DEVICE in each.state]
+    answer = m.singleton((marked[0], if_tensor), m.data())
+    assert isinstance(answer, Obj)
+    for each in marked:
+        if (device := each.state.get(State.DEVICE)) is not None:
+            m.set_state(each, State.DEVICE, join([(truth_of(answer, if_tensor), device)], m.tick()))
     return answer
 
 

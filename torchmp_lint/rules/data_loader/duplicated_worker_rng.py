@@ -10,7 +10,13 @@ from ...timeline.frames import Site
 from ...timeline.happens_before import are_several
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
-from ...timeline.uses import asks_which_process, is_coin_flip, is_only_measured, makes_parameter
+from ...timeline.uses import (
+    asks_which_process,
+    is_coin_flip,
+    is_only_measured,
+    is_retry,
+    makes_parameter,
+)
 from ...timeline.values import Bound, Kind, Obj, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
@@ -46,8 +52,9 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
     stream alike in order to split it.
 
-    It is a near miss if each task of a pool only shuffles or picks from data of its own, or if
-    `datasets.map` or `filter` only flips a coin for each row.
+    It is a near miss if each task of a pool only shuffles or picks from data of its own, if
+    `datasets.map` or `filter` only flips a coin for each row, or if `__getitem__` draws only to
+    replace a sample that has failed.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -91,10 +98,15 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
         elif are_several(alike, generator):
             is_copy = generator is not None and not _is_made_anew(generator, child)
             repeats_nothing = _repeats_nothing(draw)
+            excuse = (
+                "only to replace a sample that has failed"
+                if _replaces_sample(draw)
+                else "each applies them to data of its own"
+            )
             yield Violation(
                 draw.site,
                 "several workers draw the same random numbers here, from copies of one generator"
-                + " (but each applies them to data of its own)" * repeats_nothing,
+                + f" (but {excuse})" * repeats_nothing,
                 [TracePoint(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
@@ -109,7 +121,16 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 def _repeats_nothing(draw: Draw) -> bool:
     launch = draw.process.launch
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
-    return (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw)
+    return (
+        (is_one_pass and is_coin_flip(draw.site))
+        or _picks_from_own_data(draw)
+        or _replaces_sample(draw)
+    )
+
+
+def _replaces_sample(draw: Draw) -> bool:
+    function = draw.site.frame.function
+    return function is not None and function.code.name == "__getitem__" and is_retry(draw.site)
 
 
 def _picks_from_own_data(draw: Draw) -> bool:
