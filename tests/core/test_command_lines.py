@@ -158,6 +158,7 @@ GIVEN = "{workers: 3, rows: {class_path: parts.Stream}}"
         ("import parts; LightningCLI(None, parts.Data)", f"data: {GIVEN}", ["TMP502"]),
         ("import parts; LightningCLI(None, parts.Data)", f"fit: {{data: {GIVEN}}}", ["TMP502"]),
         ("import parts; LightningCLI(None, parts.Data)", "data: {workers: 3, rows: [1]}", []),
+        ("LightningCLI()", "model: {class_path: lightning.pytorch.cli.LightningCLI}", []),
     ],
 )
 def test_lightnings_command_builds_what_its_file_describes(program, call, file, found):

@@ -253,6 +253,10 @@ MOVED_BATCH = (
             "y = [y, elsewhere.one()][input()]\nsent = [y if torch.is_tensor(y) else 1]",
         ),
         ("sent = [(z.cpu() if z.is_cuda else z, 1)]", "sent = [(z if z.is_cuda else 1, 1)]"),
+        (
+            "w = z if input() else None\nsent = [w.cpu() if torch.is_tensor(w) else w]",
+            "w = z if input() else None\nsent = [1 if torch.is_tensor(w) else z]",
+        ),
         ("sent = [y.dim()]", "sent = [y.sum()]"),
         ("sent = [net.num_classes, net.dtype]", "sent = [net.fc(y)]"),
         ("sent = [net.chat('hello')]", "sent = [net.generate('hello')]"),

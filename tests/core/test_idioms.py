@@ -572,23 +572,3 @@ def test_workers_may_pick_the_same_replacement_for_a_bad_sample(program, body, f
             list(DataLoader(Rows(), num_workers=2))
         """)
     assert [each.code for each in made.findings()] == found
-
-
-@pytest.mark.parametrize(
-    ("items", "message", "found"),
-    [("items", "True", []), ("range(100_000)", "True", ["TMP404"]), ("items", "item", ["TMP404"])],
-)
-def test_a_constant_for_each_item_hardly_fills_a_pipe(program, items, message, found):
-    made = program(f"""
-        def work(queue, items):
-            for item in {items}:
-                queue.put({message})
-
-        if __name__ == "__main__":
-            queue = mp.Queue()
-            worker = mp.Process(target=work, args=(queue, input().split()))
-            worker.start()
-            worker.join()
-            queue.get()
-        """)
-    assert [each.code for each in made.findings()] == found

@@ -94,8 +94,9 @@ def on_main(test, statement):
                 ("torch.no_grad()", "  # expect: TMP610"),
             ]
         ),
-        "os.mkdir('out')  # expect: TMP610",
-        "with filelock.FileLock('lock'):\n    os.mkdir('out')",
+        "if not os.path.exists('a'): os.mkdir('a')  # expect: TMP610",
+        "with filelock.FileLock('lock'):\n    os.mkdir('out')  # expect: TMP610",
+        "with filelock.FileLock('lock'):\n    if not os.path.exists('a'): os.mkdir('a')",
         "frozen = accelerator.prepare(nn.BatchNorm1d(4).requires_grad_(False))\n"
         + on_main("accelerator.is_main_process", "frozen(batch)"),
         "accelerator.reduce(loss)  # expect: TMP605",

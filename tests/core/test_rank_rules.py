@@ -700,6 +700,7 @@ def test_a_dataset_that_is_renewed_needs_no_set_epoch(job, step, marker):
                 self.order = torch.randperm(8)
 
         model, rows = DDP(nn.Linear(1, 1)), Rows(0)
+        rows.shuffle()
         for epoch in range(3):
             {step}
             for batch in DataLoader(rows, sampler=DistributedSampler(rows)):{marker}

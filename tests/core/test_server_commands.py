@@ -69,6 +69,9 @@ def codes(findings):
         ("Dockerfile", 'ENTRYPOINT ["gunicorn", "-w", "2"]\nCMD ["{}", "web:app"]'),
         ("start.sh", 'export APP=${{APP:-web:app}}\nMORE="-w 2 {}"\ngunicorn $MORE "$APP"'),
         ("Makefile", "APP ?= web:app\nserve:\n\tgunicorn {} $(APP)"),
+        ("Makefile", "MORE = {} # not --preload\nserve:\n\tgunicorn $(MORE) web:app"),
+        ("start.sh", "APP=$1\nMORE=\ngunicorn ${{MORE:-{}}} ${{APP:-web:app}}"),
+        ("Dockerfile", 'ENTRYPOINT ["gunicorn", "{}", "web:app"]\nFROM b\nCMD ["--preload"]'),
         ("README.md", "Serve it with `gunicorn {} web:app`, or add --preload."),
     ],
 )

@@ -33,6 +33,7 @@ _PAGE = re.compile(rf"^{_README.pattern}|\.md$", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
+_STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
 
@@ -122,7 +123,7 @@ class Commands:
                     if not re.search(r"\b(?:install|import|from)\b", line[: match.start()]):
                         rest = _rest(path, lines[row - 1 : row + _MAX_LINES], match.end())
                         if re.match(r"ENTRYPOINT +\[", line):
-                            rest = " ".join([rest, *_CMD.findall(text)[-1:]])
+                            rest = f"{rest} {_default_arguments(lines, row)}"
                         words = _WORD.findall(variables.expanded(rest))
                         yield Command(path, row, tuple(w for w in words if w not in ("-", "\\")))
 
@@ -148,6 +149,13 @@ def _rest(path: Path, lines: list[str], start: int) -> str:
             break
         taken.append(line)
     return _END.split("\n".join(taken), maxsplit=1)[0]
+
+
+def _default_arguments(lines: list[str], row: int) -> str:
+    """The last `CMD` of the Dockerfile's stage that the row is in."""
+    before = _STAGE.split("\n".join(lines[max(row - _MAX_LINES, 0) : row]))[-1]
+    after = _STAGE.split("\n".join(lines[row : row + _MAX_LINES]))[0]
+    return "".join(_CMD.findall(f"{before}\n{after}")[-1:])
 
 
 def _indent(line: str) -> int:

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
+from ...syntax import nodes as ir
 from ...timeline.events import PathAction, PathUse
 from ...timeline.facts import Spread, State, Tag
 from ...timeline.frames import Loop
@@ -62,6 +63,9 @@ def note_use(
         return None
     name = tuple(islice(_pieces(m, path, 0), _MAX_PIECES))
     in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
+    if action is PathAction.MAKE_FOLDER and (statement := m.here.frame.statement):
+        # Without a test, the rank that comes second raises all the same.
+        in_turn &= isinstance(statement.block.owner, ir.If)
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
     is_local = spread_of(m, data) is Spread.LOCAL
     tolerant |= m.here.in_try or in_turn

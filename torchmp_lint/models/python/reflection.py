@@ -10,17 +10,14 @@ from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
 from ...interpreter.inheritance import forget_choices
 from ...interpreter.invocation import Invocation
-from ...interpreter.language import operators, variables
+from ...interpreter.language import variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import chosen_by, flag
-from ...syntax import nodes as ir
 from ...timeline.facts import Item, Tag, Trait
 from ...timeline.values import (
-    FALSE,
     NONE,
     SEQUENCES,
-    TRUE,
     VAGUE,
     Choice,
     Class,
@@ -35,7 +32,6 @@ from ...timeline.values import (
     alternatives,
     computed,
     is_plain,
-    join,
     known,
     objects,
 )
@@ -43,8 +39,7 @@ from .. import unknown
 from ..registry import function, method
 from ..tables.calls import Meaning
 from ..tables.names import TYPICAL_MEMBERS
-from ..tables.torch_api import WRAPPED_DATASETS
-from ..torch import devices
+from .type_tests import has_attribute
 
 _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": int,
@@ -55,24 +50,6 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "round": round,
 }
-_LIBRARY_TYPES = {
-    "torch.nn.Module": Kind.MODEL,
-    "torch.Tensor": Kind.TENSOR,
-    "torch.optim.Optimizer": Kind.OPTIMIZER,
-    "builtins.dict": Kind.DICT,
-}
-_COLLECTIONS = [
-    External(name)
-    for name in """builtins.dict builtins.list builtins.tuple collections.abc.Mapping typing.Mapping
-    typing.Dict omegaconf.DictConfig omegaconf.ListConfig""".split()
-]
-_NO_TENSORS = [
-    External(name) for name in ("numpy.ndarray", "builtins.str", "builtins.float", "builtins.int")
-]
-_OWN_KINDS = {
-    "torch.nn.DistributedDataParallel": Kind.REPLICA,
-    "torch.utils.data.DistributedSampler": Kind.SAMPLER,
-}
 _TRAITS = {
     "staticmethod": Trait.STATIC_METHOD,
     "classmethod": Trait.CLASS_METHOD,
@@ -80,7 +57,6 @@ _TRAITS = {
     "cached_property": Trait.PROPERTY,
 }
 _MAX_CHOICES = 2
-_CERTAIN_KINDS = (*_LIBRARY_TYPES.values(), Kind.LIST, Kind.TUPLE)
 
 
 @function(Meaning.SUPER)
@@ -106,7 +82,7 @@ def _getattr(m: Machine, call: Invocation) -> Value:
                 return m.any_of([*datasets, m.unknown()])
             layers = objects(owner, Kind.MODEL)
             return m.any_of(layer for model in layers for _, layer in entries(m, model))
-        if default is not None and _has(owner, known(name)) is False:
+        if default is not None and has_attribute(owner, known(name)) is False:
             return default
         if default is not None and isinstance(owner, Obj) and owner.tag is Tag.CONFIGURATION:
             return m.library.call_method(
@@ -141,29 +117,6 @@ def _datasets_of(module: Value) -> list[Class]:
     return [each for each in classes if each not in bases]
 
 
-def _has(owner: Value, name: str) -> bool | None:
-    if not isinstance(owner, Obj):
-        return None
-    found = owner.attrs.get(name) or (owner.cls.find(name) if owner.cls else None)
-    if found is not None:
-        return (
-            None
-            if isinstance(found, Choice) or (isinstance(found, Obj) and found.member_of)
-            else True
-        )
-    dynamic = owner.cls is None or owner.cls.find("__getattr__") is not None
-    return False if owner.kind is Kind.INSTANCE and owner.exact and not dynamic else None
-
-
-@function(Meaning.HASATTR)
-def _hasattr(m: Machine, call: Invocation) -> Value:
-    owner, name = call.get(0) or NONE, str(known(call.get(1)))
-    if name in ("cpu", "detach", "numpy") and devices.may_be_cuda_tensor(owner):
-        return devices.type_test(m, owner, if_tensor=True)
-    has = _has(owner, name)
-    return m.data() if has is None or (m.here.loops and not has) else Const(has)
-
-
 @function(Meaning.DELATTR)
 def _delattr(m: Machine, call: Invocation) -> None:
     for owner in objects(call.get(0)):
@@ -194,71 +147,6 @@ def _setattr(m: Machine, call: Invocation) -> None:
         is_new = all(part.born > each.born for part in objects(value))
         if each.kind is Kind.MODEL and (is_building or is_new):
             m.call_method(each, "append", value)
-
-
-@function(Meaning.ISINSTANCE)
-def _isinstance(m: Machine, call: Invocation) -> Value:
-    wanted = call.get(1) or NONE
-    classes = [v for t in objects(wanted, Kind.TUPLE) for _, v in entries(m, t)] or [wanted]
-    given, for_tensors = call.get(0) or m.unknown(), External("torch.Tensor") in classes
-    tells_tensors = for_tensors or all(each in _NO_TENSORS for each in classes)
-    if tells_tensors and devices.may_be_cuda_tensor(given):
-        return devices.type_test(m, given, if_tensor=for_tensors)
-
-    def decide(value: Value) -> Value:
-        answers = {_is_instance(value, cls) for cls in classes}
-        return TRUE if True in answers else m.data() if None in answers else FALSE
-
-    return on_each(m, given, decide)
-
-
-def _is_instance(value: Value, cls: Value) -> bool | None:
-    if isinstance(value, Const) and isinstance(cls, External) and cls.name.startswith("builtins."):
-        return any(f"builtins.{base.__name__}" == cls.name for base in type(value.value).__mro__)
-    if value == NONE:
-        return False
-    if isinstance(value, Flag) and value.lines and cls in _COLLECTIONS:
-        return False  # The command line may change a configured value, but hardly its shape.
-    if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
-        return None
-    if value.kind is Kind.FILE and cls == External(value.maker):
-        return True
-    if value.kind is Kind.LIST and cls == External("builtins.list") and _is_written_out(value):
-        return True
-    if isinstance(cls, External) and cls.name in _OWN_KINDS:
-        is_wrapper = value.kind is Kind.REPLICA
-        if value.kind is _OWN_KINDS[cls.name]:
-            return value.tag is not Tag.SHARDED
-        return False if is_wrapper or value.kind in _CERTAIN_KINDS else None
-    if isinstance(cls, External) and cls.name in WRAPPED_DATASETS and value.kind is Kind.DATASET:
-        made_as = value.maker.replace("random_split", "Subset")
-        return made_as == cls.name if made_as.startswith("torch.utils.data.") else None
-    if isinstance(cls, Class):
-        return None if value.aliases else value.cls is not None and cls in value.cls.mro
-    if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
-        if cls.name in _LIBRARY_TYPES:
-            return value.kind is _LIBRARY_TYPES[cls.name]
-        if cls.name in ("builtins.list", "builtins.tuple", "builtins.str", "builtins.int"):
-            return None if value.kind in (Kind.LIST, Kind.TUPLE) else False
-    return None
-
-
-def _is_written_out(listed: Obj) -> bool:
-    """Many other things count as lists too."""
-    node = listed.site.node
-    return isinstance(node, ir.Display | ir.Comprehension) and node.kind == "list"
-
-
-@function(Meaning.TYPE)
-def _type(m: Machine, call: Invocation) -> Value:
-    given = call.get(0) or NONE
-    if not devices.may_be_cuda_tensor(given):
-        return m.any_of(each.cls or m.data() for each in objects(given))
-    made, is_tensor = m.data(), devices.type_test(m, given, if_tensor=True)
-    arms = zip(operators.test(m, is_tensor), (Const("torch"), m.data()), strict=True)
-    modules = [(condition, name) for condition, name in arms if condition is not None]
-    made.attrs["__module__"] = join(modules, m.tick()) or m.data()
-    return made
 
 
 @function(Meaning.VARS)

@@ -15,7 +15,6 @@ from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
 from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible, truth_of
 from ...timeline.values import (
     FALSE,
-    VAGUE,
     Const,
     External,
     Flag,
@@ -25,7 +24,6 @@ from ...timeline.values import (
     Value,
     join,
     known,
-    objects,
     options,
 )
 from ..registry import function
@@ -88,23 +86,6 @@ def device_name(m: Machine, tensor: Obj) -> Value:
     if device is None or isinstance(device, Mark):
         return CPU if device is None else CUDA
     return or_else(m, join([(when, CUDA) for when, _ in options(device)], m.tick()) or CUDA, CPU)
-
-
-def may_be_cuda_tensor(value: Value) -> bool:
-    return any(State.DEVICE in each.state for each in objects(value, Kind.TENSOR, *VAGUE))
-
-
-def type_test(m: Machine, value: Value, *, if_tensor: bool) -> Value:
-    """For a value that may be a CUDA tensor. It is none unless the answer is that for a tensor."""
-    if isinstance(value, Obj) and value.kind is Kind.TENSOR:
-        return Const(if_tensor)
-    marked = [each for each in objects(value, Kind.TENSOR, *VAGUE) if State.DEVICE in each.state]
-    answer = m.singleton((marked[0], if_tensor), m.data())
-    assert isinstance(answer, Obj)
-    for each in marked:
-        if (device := each.state.get(State.DEVICE)) is not None:
-            m.set_state(each, State.DEVICE, join([(truth_of(answer, if_tensor), device)], m.tick()))
-    return answer
 
 
 def is_on_cuda(m: Machine, tensor: Obj) -> Value:

@@ -21,7 +21,9 @@ _CLASS = "class_path"
 
 @member("lightning.cli.LightningCLI", "__init__")
 def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
-    file = command_lines.file_for(m, ["--config", "-c"])
+    # The file may name the command's own class.
+    is_first = m.singleton(_run, cli) is cli
+    file = command_lines.file_for(m, ["--config", "-c"]) if is_first else None
     written = _section(m, load(m, file, Format.YAML, m.data) if file else None)
     written |= _section(m, written.get("fit"))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...timeline.events import Autograd, Epoch, Event, SetEpoch
 from ...timeline.facts import State
-from ...timeline.frames import Loop
+from ...timeline.frames import Loop, Site
 from ...timeline.timeline import Timeline
 from ...timeline.uses import unvisited_calls
 from ...timeline.values import Obj, objects
@@ -87,8 +87,18 @@ def _datasets(sampler: Obj) -> list[Obj]:
 
 def _is_renewed(timeline: Timeline, dataset: Obj, loops: list[Loop]) -> bool:
     """Whether each pass has another dataset, or the program has it shuffle itself."""
-    return all(each in dataset.loops for each in loops) or any(
-        frame.function.code.name.startswith(_RENEWING) and frame.call.frame.receiver is not dataset
+    calls = (
+        frame.call
         for frame in timeline.frames
         if frame.receiver is dataset and frame.function and frame.call
+        if frame.function.code.name.startswith(_RENEWING)
     )
+    return all(each in dataset.loops for each in loops) or any(
+        _is_inside(site, loop) for call in calls for site in call.stack() for loop in loops
+    )
+
+
+def _is_inside(site: Site, loop: Loop) -> bool:
+    whole = loop.site.statement
+    is_there = site.frame is loop.site.frame
+    return is_there and whole is not None and whole.start <= site.node.start < whole.end

@@ -35,7 +35,7 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The queue is a manager's, the join has a timeout, another process reads the queue, or each
-    worker puts once, and only a few scalars, or puts only a constant for each of its items.
+    worker puts once, and only a few scalars.
     """
     reads = [wait for wait in timeline.all(Wait) if wait.until is WaitFor.MESSAGE]
     for child, launch in timeline.workers:
@@ -67,8 +67,5 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
 
 
 def _may_fill_pipe(send: Send) -> bool:
-    if not send.payload.objects:
-        # A constant takes some 10 bytes, so thousands fit.
-        return any(loop.is_while or (loop.count or 0) > 1000 for loop in send.own_loops)
     repeated = any(loop.count is None or loop.count > 8 for loop in send.own_loops)
     return repeated or send.payload.may_be_large
