@@ -731,13 +731,11 @@ def test_a_wrapper_is_told_by_the_name_of_its_class(job, name, marker):
         """).assert_as_marked()
 
 
-@pytest.mark.parametrize(
-    ("ranks", "marker"), [("list(range(dist.get_world_size()))", ""), ("[0]", "  # expect: TMP611")]
-)
-def test_a_range_of_ranks_is_not_rank_0_alone(job, ranks, marker):
+@pytest.mark.parametrize(("tested", "marker"), [("ranks", ""), ("[0]", "  # expect: TMP611")])
+def test_each_rank_is_in_one_of_the_groups(job, tested, marker):
     job(f"""
-        ranks = {ranks}
-        if rank in ranks:
-            size = len(ranks)
+        for ranks in [list(range(dist.get_world_size()))]:
+            if rank in {tested}:
+                size = len(ranks)
         print(size){marker}
         """).assert_as_marked()

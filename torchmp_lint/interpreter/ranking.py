@@ -65,16 +65,22 @@ def apply(m: Machine, op: str, act: Callable[..., Any], operands: Sequence[Value
         if any(_changes_each_pass(m, each) for v in others for each in objects(v)):
             m.emit(Shard())  # The ranks take turns.
             return None
-        if any(map(_is_range, others)):
-            return None  # It is a group of ranks, and may well be all of them.
+        if op == "in" and _goes_through_groups(m.here.frame.statement):
+            return None
         is_uniform = spread_of(m, others)
         return _derived(m, (True, False), operands) if is_uniform < Spread.VARYING else None
     return None
 
 
-def _is_range(value: Value) -> bool:
-    items = (item for each in objects(value, Kind.LIST) for item in each.items.values())
-    return any(isinstance(each, Obj) and each.tag is Tag.COUNTER for each in items)
+def _goes_through_groups(test: ir.Stmt | None) -> bool:
+    """As in `for ranks in groups: if rank in ranks`, where each rank is in one of them."""
+    match test, test and test.block.owner:
+        case (
+            ir.If(test=ir.Operation(operands=[_, ir.Name(id=tested)])),
+            ir.For(target=ir.Name(id=name)),
+        ):
+            return tested == name
+    return False
 
 
 def _changes_each_pass(m: Machine, value: Obj) -> bool:
