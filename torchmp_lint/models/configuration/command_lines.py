@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ...index.configuration.files import Format
 from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import ProcessState
 from ...timeline.values import Flag, Value, known
-from .reading import locate
+from .reading import load, locate
+from .trees import by_name
 
 _NAMES_CONFIGURATION = re.compile(r"conf|cfg|setting|param|ya?ml|json|toml", re.IGNORECASE)
 
@@ -27,6 +29,12 @@ def file_for(m: Machine, names: Sequence[str], default: Value | None = None) -> 
     if not files or locate(m, known(default)):
         return None
     return next((Flag(each) for each in files if locate(m, each)), None)
+
+
+def settings_for(m: Machine, names: Sequence[str]) -> dict[str, Value]:
+    """The top level of the YAML file that a library's own option gets."""
+    file = file_for(m, names)
+    return by_name(m, load(m, file, Format.YAML, m.data)) if file else {}
 
 
 def written_for(m: Machine, option: Invocation, default: Value | None) -> Value | None:

@@ -30,7 +30,7 @@ from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 from . import command_lines
 from .reading import load
-from .trees import is_mapping
+from .trees import by_name, is_mapping
 
 _FORMATS = {"parse_json_file": Format.JSON, "parse_yaml_file": Format.YAML}
 _MAX_DEPTH = 6
@@ -93,9 +93,7 @@ def _parsed(m: Machine, parser: Obj, given: Mapping[str, Value] | None) -> list[
 def _parse_arguments(m: Machine, parser: Obj, call: Invocation) -> Value:
     has_rest = known(call.get(1, "return_remaining_strings")) is True
     extras = [m.data()] if has_rest else []
-    file = command_lines.file_for(m, ["--config"]) if call.name.endswith("config") else None
-    written = load(m, file, Format.YAML, m.data) if file else None
-    given = {str(k): v for k, v in entries(m, written)} if is_mapping(written) else {}
+    given = command_lines.settings_for(m, ["--config"]) if call.name.endswith("config") else {}
     return sequence(m, [*_parsed(m, parser, given), *extras], Kind.TUPLE)
 
 
@@ -110,7 +108,7 @@ def _parse_file(m: Machine, parser: Obj, call: Invocation) -> Value:
             return sequence(m, _parsed(m, parser, {}), Kind.TUPLE)
 
     def parse(values: Value) -> Value:
-        given = {str(k): v for k, v in entries(m, values)} if is_mapping(values) else None
+        given = by_name(m, values) if is_mapping(values) else None
         return sequence(m, _parsed(m, parser, given), Kind.TUPLE)
 
     return on_each(m, source, parse)

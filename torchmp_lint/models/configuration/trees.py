@@ -21,6 +21,11 @@ def is_mapping(value: Value | None) -> TypeGuard[Obj]:
     return isinstance(value, Obj) and value.kind is Kind.DICT
 
 
+def by_name(m: Machine, value: Value | None) -> dict[str, Value]:
+    """The entries of a mapping, as keywords. Anything else has none."""
+    return {str(key): each for key, each in entries(m, value)} if is_mapping(value) else {}
+
+
 def new_section(m: Machine, *, exact: bool = True) -> Obj:
     section = m.new(Kind.DICT, tag=Tag.CONFIGURATION)
     section.exact = exact

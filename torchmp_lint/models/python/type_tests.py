@@ -45,6 +45,7 @@ _COLLECTIONS = [
     for name in """builtins.dict builtins.list builtins.tuple collections.abc.Mapping typing.Mapping
     typing.Dict omegaconf.DictConfig omegaconf.ListConfig""".split()
 ]
+_TENSOR = External("torch.Tensor")
 _NO_TENSORS = [
     External(name) for name in ("numpy.ndarray", "builtins.str", "builtins.float", "builtins.int")
 ]
@@ -73,7 +74,7 @@ def has_attribute(owner: Value, name: str) -> bool | None:
 def _hasattr(m: Machine, call: Invocation) -> Value:
     owner, name = call.get(0) or NONE, str(known(call.get(1)))
     if name in ("cpu", "detach", "numpy") and _cuda_tensors(owner):
-        return _isinstance(m, Invocation([owner, External("torch.Tensor")]))
+        return _test(m, owner, [_TENSOR])
     has = has_attribute(owner, name)
     return m.data() if has is None or (m.here.loops and not has) else Const(has)
 
@@ -82,7 +83,11 @@ def _hasattr(m: Machine, call: Invocation) -> Value:
 def _isinstance(m: Machine, call: Invocation) -> Value:
     wanted = call.get(1) or NONE
     classes = [v for t in objects(wanted, Kind.TUPLE) for _, v in entries(m, t)] or [wanted]
-    given, for_tensors = call.get(0) or m.unknown(), External("torch.Tensor") in classes
+    return _test(m, call.get(0) or m.unknown(), classes)
+
+
+def _test(m: Machine, given: Value, classes: list[Value]) -> Value:
+    for_tensors = _TENSOR in classes
     tells_tensors = for_tensors or all(each in _NO_TENSORS for each in classes)
 
     def decide(value: Value) -> Value:
@@ -137,7 +142,7 @@ def _type(m: Machine, call: Invocation) -> Value:
     given = call.get(0) or NONE
     if not _cuda_tensors(given):
         return m.any_of(each.cls or m.data() for each in objects(given))
-    made, is_tensor = m.data(), _isinstance(m, Invocation([given, External("torch.Tensor")]))
+    made, is_tensor = m.data(), _test(m, given, [_TENSOR])
     arms = zip(operators.test(m, is_tensor), (Const("torch"), m.data()), strict=True)
     modules = [(condition, name) for condition, name in arms if condition is not None]
     made.attrs["__module__"] = join(modules, m.tick()) or m.data()

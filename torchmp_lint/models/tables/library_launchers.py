@@ -449,7 +449,7 @@ LIBRARY_LAUNCHERS = (
         _MAKE_VEC,
         call="gym.vector.make",
         signature="id, num_envs=1, asynchronous=True",
-        when="unless `asynchronous=False`",
+        when="asynchronous=True",
         signs=("vector.make",),
     ),
     SUBPROC_VEC_ENV,

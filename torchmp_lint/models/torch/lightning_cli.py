@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.values import FALSE, NONE, Class, External, Function, Kind, Obj, Value, known
 from ..configuration import command_lines
-from ..configuration.reading import load
 from ..configuration.targets import named
-from ..configuration.trees import is_mapping
+from ..configuration.trees import by_name
 from ..processes import launching
 from ..python.commands import flags_for
 from ..registry import member
@@ -23,16 +21,15 @@ _CLASS = "class_path"
 def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
     # The file may name the command's own class.
     is_first = m.singleton(_run, cli) is cli
-    file = command_lines.file_for(m, ["--config", "-c"]) if is_first else None
-    written = _section(m, load(m, file, Format.YAML, m.data) if file else None)
-    written |= _section(m, written.get("fit"))
+    written = command_lines.settings_for(m, ["--config", "-c"]) if is_first else {}
+    written |= by_name(m, written.get("fit"))
 
     def part(position: int, name: str, key: str) -> Value:
         given = call.get(position, f"{name}_class") or NONE
-        return on_each(m, given, lambda cls: _built(m, cls, _section(m, written.get(key))))
+        return on_each(m, given, lambda cls: _built(m, cls, by_name(m, written.get(key))))
 
     options = launching.arguments(m, None, call.get(None, "trainer_defaults"))
-    options.kwargs |= _arguments(m, _section(m, written.get("trainer")))
+    options.kwargs |= _arguments(m, by_name(m, written.get("trainer")))
     parts = {"model": part(0, "model", "model"), "datamodule": part(1, "datamodule", "data")}
     trainer = m.invoke(External("lightning.Trainer"), options)
     for name, value in {**parts, "trainer": trainer}.items():
@@ -42,16 +39,12 @@ def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
     return NONE
 
 
-def _section(m: Machine, value: Value | None) -> dict[str, Value]:
-    return {str(key): each for key, each in entries(m, value)} if is_mapping(value) else {}
-
-
 def _built(m: Machine, cls: Value, section: dict[str, Value]) -> Value:
     """The section holds the arguments of the class, or names another with its own."""
     if _CLASS in section:
         # A bare name is looked for among the subclasses that have been imported.
         cls = named(m, section[_CLASS]) if "." in str(known(section[_CLASS])) else m.unknown()
-        section = _section(m, section.get("init_args")) | _section(m, section.get("dict_kwargs"))
+        section = by_name(m, section.get("init_args")) | by_name(m, section.get("dict_kwargs"))
     if not isinstance(cls, Class | External):
         return cls if cls == NONE else m.unknown()
     initialiser = cls.find("__init__") if isinstance(cls, Class) else None
@@ -67,7 +60,7 @@ def _arguments(m: Machine, section: dict[str, Value]) -> dict[str, Value]:
 
 
 def _argument(m: Machine, value: Value) -> Value:
-    if _CLASS in (section := _section(m, value)):
+    if _CLASS in (section := by_name(m, value)):
         return _built(m, NONE, section)
     if isinstance(value, Obj) and value.kind is Kind.LIST and value.exact:
         return sequence(m, [_argument(m, each) for _, each in entries(m, value)])

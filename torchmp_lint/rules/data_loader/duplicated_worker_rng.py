@@ -59,7 +59,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
         seeded = {seed.source for seed in child.all(Seed) if not seed.is_drawn}
-        for draw in sorted(child.all(Draw), key=_repeats_nothing):
+        for draw in sorted(child.all(Draw), key=lambda each: bool(_excuse(each))):
             if (
                 (child, draw.source) in first
                 or _is_common_order(draw)
@@ -97,40 +97,31 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
             )
         elif are_several(alike, generator):
             is_copy = generator is not None and not _is_made_anew(generator, child)
-            repeats_nothing = _repeats_nothing(draw)
-            excuse = (
-                "only to replace a sample that has failed"
-                if _replaces_sample(draw)
-                else "each applies them to data of its own"
-            )
+            excuse = _excuse(draw)
             yield Violation(
                 draw.site,
                 "several workers draw the same random numbers here, from copies of one generator"
-                + f" (but {excuse})" * repeats_nothing,
+                + (excuse and f" (but {excuse})"),
                 [TracePoint(generator.process, generator.site, "makes the generator"), *trace]
                 if generator
                 else trace,
                 f"{EVERYWHERE if is_copy else _where(timeline, child.launch, source)}, silently",
                 "seed the generator in each worker, with a seed that depends on the worker.",
-                near_miss=repeats_nothing,
+                near_miss=bool(excuse),
                 launch=child.launch,
                 needs_several=True,
             )
 
 
-def _repeats_nothing(draw: Draw) -> bool:
-    launch = draw.process.launch
+def _excuse(draw: Draw) -> str:
+    """Why equal numbers repeat nothing, if that is so."""
+    launch, function = draw.process.launch, draw.site.frame.function
+    if function is not None and function.code.name == "__getitem__" and is_retry(draw.site):
+        return "only to replace a sample that has failed"
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
-    return (
-        (is_one_pass and is_coin_flip(draw.site))
-        or _picks_from_own_data(draw)
-        or _replaces_sample(draw)
-    )
-
-
-def _replaces_sample(draw: Draw) -> bool:
-    function = draw.site.frame.function
-    return function is not None and function.code.name == "__getitem__" and is_retry(draw.site)
+    if (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
+        return "each applies them to data of its own"
+    return ""
 
 
 def _picks_from_own_data(draw: Draw) -> bool:

@@ -55,7 +55,9 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
                 continue
             if State.ESCAPED in sampler.state or State.ESCAPED in epoch.loader.state:
                 continue
-            if any(_is_renewed(timeline, each, loops) for each in _datasets(sampler)):
+            if any(
+                _is_renewed(timeline, each, loops) for each in objects(sampler.attrs.get("dataset"))
+            ):
                 continue
             training = next((e for e in job.all(Autograd) if epoch.batches in e.inputs), None)
             if training is None or not training.fills_gradients:
@@ -79,10 +81,6 @@ def missing_set_epoch(timeline: Timeline) -> Iterator[Violation]:
 
 def _repeating(event: Event) -> list[Loop]:
     return [loop for loop in event.own_loops if loop.count != 1]
-
-
-def _datasets(sampler: Obj) -> list[Obj]:
-    return objects(sampler.attrs.get("dataset"))
 
 
 def _is_renewed(timeline: Timeline, dataset: Obj, loops: list[Loop]) -> bool:
