@@ -163,3 +163,18 @@ app.run(main)  # expect: TMP201
 def test_absl_runs_main_where_it_is_told_to(program, ending, found):
     text = f"from absl import app\n\ndef main(argv):\n    read(2)\n\n{ending}\n"
     assert codes(program(READ + text)) == found
+
+
+@pytest.mark.parametrize("inner", ["packages/feeds", "packages/feeds/src"])
+@pytest.mark.parametrize("packaging", ["pyproject.toml", "setup.py", "notes.txt"])
+def test_an_inner_distribution_is_taken_to_be_installed(program, inner, packaging):
+    made = program("""
+        from feeds import collator
+
+        if __name__ == "__main__":
+            list(DataLoader([1], num_workers=2, collate_fn=collator()))
+        """)
+    (package := made.folder / inner / "feeds").mkdir(parents=True)
+    (package / "__init__.py").write_text("def collator():\n    return lambda rows: rows\n")
+    (made.folder / "packages/feeds" / packaging).touch()
+    assert [each.code for each in made.findings()] == ["TMP202"] * (packaging != "notes.txt")

@@ -49,3 +49,25 @@ def fixed(folder, data):
 def test_fixing_and_saving_commute(tmp_path, form):
     plain = fixed(tmp_path / "plain", PROGRAM.encode()).decode()
     assert fixed(tmp_path / "other form", FORMS[form](PROGRAM)) == FORMS[form](plain)
+
+
+DATABRICKS = """\
+# Databricks notebook source
+import multiprocessing
+from torch.utils.data import DataLoader
+
+# COMMAND ----------
+
+!deepspeed --num_gpus=8 \\
+    train.py
+list(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
+"""
+
+
+@pytest.mark.parametrize("form", ["CRLF", "BOM", "no final newline"])
+def test_a_databricks_file_is_a_notebook(tmp_path, form):
+    (tmp_path / "train.py").write_bytes(FORMS[form](DATABRICKS))
+    (tmp_path / ".#train.py").symlink_to("editor@host.1")
+    (tmp_path / "._train.py").write_bytes(b"\0\5\26\7")
+    found = torchmp_lint.check(tmp_path, isolated=True).findings
+    assert [(each.code, each.location.start.row) for each in found] == [("TMP202", 9)]

@@ -326,3 +326,11 @@ def test_one_pass_over_rows_may_flip_the_same_coins_in_each_shard(program, draw,
     """)
     findings, near_misses = split(made)
     assert (findings, len(near_misses)) == (codes, int(not codes))
+
+
+@pytest.mark.parametrize(
+    ("mark", "codes"), [("# %%", []), ("#%% Load", []), ("# %%time", ["TMP201"])]
+)
+def test_a_file_of_cells_needs_no_main_guard(program, mark, codes):
+    findings, near_misses = split(program(f"{mark}\nrows = [1]\n{mark}\nmp.Pool(2).map(abs, rows)"))
+    assert (findings, len(near_misses)) == (codes, int(not codes))

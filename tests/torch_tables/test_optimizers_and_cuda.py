@@ -44,6 +44,13 @@ def test_an_optimizer_makes_its_state_at_the_first_step(name):
     assert tensors_of(optimizer) == set(api.OPTIMIZER_STATE[name])
 
 
+def test_an_optimizer_lists_the_parameters_in_the_group_that_it_is_given():
+    model = torch.nn.Linear(1, 1, bias=False)
+    group = {"params": model.parameters()}
+    torch.optim.SGD([group], lr=1)
+    assert group["params"] == [model.weight]
+
+
 def test_sgd_has_state_only_with_momentum():
     optimizer, step = ready("SGD", momentum=0.9)
     step()

@@ -16,6 +16,7 @@ from ..syntax.outline import Outline
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
 _ONLY_IN_SCRIPTS = "TMP201"
+_CELL = re.compile(r"^# ?%%(?!\S)", re.MULTILINE)
 _TEST = re.compile(r"[Tt]est(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _TEST_FOLDERS = ("test", "tests")
@@ -43,6 +44,8 @@ class Relevance:
             return ""
         if finding.code == _ONLY_IN_SCRIPTS and self._is_test_module(finding.location.path):
             return "a test runner imports this file, so it is not the main script"
+        if finding.code == _ONLY_IN_SCRIPTS and self._has_cells(finding.location.path):
+            return "this file has cells, and a notebook's kernel is not imported again"
         if any(each.offset == TOP_LEVEL for each in programs):
             return ""
         if finding.code in _HARMLESS_IN_TESTS:
@@ -54,6 +57,11 @@ class Relevance:
         if not all(map(self._unused, others)):
             return ""
         return f"nothing uses `{self._unused(others[0])}`" if others else "only tests come to it"
+
+    def _has_cells(self, path: Path) -> bool:
+        """As jupytext, VS Code and Spyder mark them. With a main guard it is a script as well."""
+        code = self._index.modules.outline(path).code
+        return len(_CELL.findall(code)) > 1 and not has_main_guard(code)
 
     def _is_test_module(self, path: Path) -> bool:
         """It is named and placed as one, and has tests, none of which it runs itself."""

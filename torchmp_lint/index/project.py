@@ -33,7 +33,9 @@ class Index:
         self._canonical = canonical
         self.workspace, self.settings, self.gate = workspace, settings, gate
         self.modules = Modules(workspace)
-        self.resolver = Resolver(workspace, settings, described)
+        self.resolver = Resolver(
+            workspace, settings, described, lambda name: canonical(name) in gate.packages
+        )
         self.graph = ImportGraph(self.modules, self.resolver)
         self.cycles = Cycles(self.modules, self.resolver, self.graph)
         self.sizes = PackageSizes(self.modules, self.resolver, self.graph)

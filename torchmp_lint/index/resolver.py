@@ -4,18 +4,35 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Sequence, Set
+from functools import cached_property
 from pathlib import Path
 
 from ..settings.schema import Settings
+from ..source.roots import DISTRIBUTION_FILES
 from ..source.workspace import Workspace
+
+_NEVER_INSTALLED = frozenset(
+    "configs data docs examples scripts src test tests tools utils".split()
+)
 
 
 class Resolver:
     """A location is a module's file, or the folder of a namespace package."""
 
-    def __init__(self, workspace: Workspace, settings: Settings, described: Set[str]) -> None:
-        """`described` are the libraries that are never read, even if the project has a copy."""
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        described: Set[str],
+        has_rows: Callable[[str], bool],
+    ) -> None:
+        """`described` are the libraries that are never read, even if the project has a copy.
+
+        A copy of one that `has_rows` is read only where the import path leads to it.
+        """
+        self._has_rows = has_rows
         self._root, self._src, self.described = workspace.root, settings.src, described
         self._inside = os.path.join(workspace.root, "")
         self._files = {str(path) for path in workspace.files}
@@ -90,7 +107,23 @@ class Resolver:
                 if found.endswith(".py"):
                     return root
                 namespace = namespace or root
-        return None if standard else namespace
+        if standard:
+            return None
+        installed = [] if self._has_rows(name) else self._distributed.get(name, [])
+        return installed[0] if len(installed) == 1 else namespace
+
+    @cached_property
+    def _distributed(self) -> dict[str, list[str]]:
+        """The roots that have each package which `pip install -e` of an inner folder provides."""
+        found: dict[str, list[str]] = defaultdict(list)
+        for package in filter(self.is_package, self._folders):
+            root, name = os.path.split(package)
+            project = root.removesuffix(f"{os.sep}src")
+            marks = (os.path.join(project, each) for each in DISTRIBUTION_FILES)
+            is_top = name not in _NEVER_INSTALLED and not self.is_package(root)
+            if is_top and any(map(self._is_file, marks)):
+                found[name].append(root)
+        return found
 
     def descend(self, folder: str, parts: Sequence[str]) -> list[str]:
         found: list[str] = []

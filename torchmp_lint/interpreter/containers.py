@@ -79,12 +79,23 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
     ):
         found = narrow(container.items[key], m.here.path)
         found = found and chosen_by(m, index, found)
+    elif key == -1 and _has_just_grown(m, container):
+        found = container.items[len(container.items) - 1]
     else:
         found = _pick(m, container, index)
     if found is not None:
         by_key = container.kind is Kind.DICT and key is not ANY_KEY
         observe(m, container, Item(key) if by_key else Whole.CONTENTS, found)
     return found
+
+
+def _has_just_grown(m: Machine, listed: Obj) -> bool:
+    """Whether its last entry was made by an earlier statement of this block, so in this pass."""
+    last, statement = listed.items.get(len(listed.items) - 1), m.here.frame.statement
+    if listed.kind is not Kind.LIST or not isinstance(last, Obj) or statement is None:
+        return False
+    made = (each.statement for each in last.site.stack() if each.frame is m.here.frame)
+    return any(e and e.block is statement.block and e.end <= statement.start for e in made)
 
 
 def as_configured(table: Obj, key: Choice) -> Value:

@@ -26,7 +26,7 @@ from .tables.calls import (
     LOGGING_METHODS,
     Meaning,
 )
-from .tables.names import is_wrapper, makes_preprocessor
+from .tables.names import is_wrapper, makes_preprocessor, may_name_layer
 from .torch import (
     batches,
     devices,
@@ -130,7 +130,7 @@ def _is_called_model(node: ir.Node) -> bool:
 
 def _as_part_of_model(m: Machine, callee: Obj, result: Value, method: str = "forward") -> None:
     """Something that a model holds, and that is called, is a layer."""
-    for output in objects(result):
+    for output in objects(result) if may_name_layer(method) else ():
         if State.DEVICE in callee.state and (callee.owner or ready_made.stays_on_device(method)):
             output.state[State.DEVICE] = callee.state[State.DEVICE]
         if callee.owner is not None:

@@ -73,7 +73,8 @@ def files_named(root: Path, settings: Settings, is_wanted: Callable[[str], objec
 
 
 def _is_code(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    """Emacs locks a file with a dangling link of its name, and macOS keeps metadata under it."""
+    return name.lower().endswith(_SUFFIXES) and not name.startswith((".#", "._"))
 
 
 def _is_vendored(folder: Path) -> bool:

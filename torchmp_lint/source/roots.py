@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _REPOSITORY = (".git", ".hg")
-_DISTRIBUTION = ("pyproject.toml", "setup.py", "setup.cfg")
+DISTRIBUTION_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -20,7 +20,7 @@ def project_root(paths: Sequence[Path]) -> Path:
         if is_crowded(folder):
             break
         above.append(folder)
-    if marked := _nearest_with(_REPOSITORY, above) or _nearest_with(_DISTRIBUTION, above):
+    if marked := _nearest_with(_REPOSITORY, above) or _nearest_with(DISTRIBUTION_FILES, above):
         return marked
     root = here if (here := Path.cwd()) in above else start
     while root in above and os.path.exists(root / "__init__.py"):

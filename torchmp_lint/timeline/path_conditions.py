@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .caches import cached_for_run
@@ -87,18 +87,25 @@ def _contradict(first: Predicate, second: Predicate) -> bool:
         for predicate in (first, second)
         if predicate.op == "==" and predicate.holds
     ]
+    listed = [e.operand for e in (first, second) if e.op == "in" and e.holds]
+    if not pinned and listed and isinstance(listed[0], tuple):
+        return not _any_fits(listed[0], first, second)
     bounds = [predicate.operand if predicate.op else 0 for predicate in (first, second)]
     numbers = [bound for bound in bounds if isinstance(bound, int | float)]
     if not pinned and len(numbers) < 2:
         return False
     trials = pinned[:1] or [*numbers, min(numbers) - 1, sum(numbers) / 2, max(numbers) + 1]
+    return not _any_fits(trials, first, second)
+
+
+def _any_fits(values: Iterable[object], *facts: Predicate) -> bool:
     try:
-        return not any(
-            all(bool(COMPARISONS[f.op](value, f.operand)) == f.holds for f in (first, second))
-            for value in trials
+        return any(
+            all(bool(COMPARISONS[f.op](value, f.operand)) == f.holds for f in facts)
+            for value in values
         )
     except TypeError:
-        return False
+        return True
 
 
 def with_consequences(predicates: Condition, path: Condition) -> Condition | None:

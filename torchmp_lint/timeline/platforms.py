@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import cache
 
-from ..settings.hosts import Hosts, Platform
+from ..settings.hosts import ALL_HOSTS, Hosts, Platform
 from .path_conditions import COMPARISONS, Condition, Subject
 
 _VALUES = {
@@ -18,10 +18,16 @@ _VALUES = {
 class _PlatformName(Subject):
     __slots__ = ("values",)
 
-    def __init__(self, linux: str, macos: str, windows: str) -> None:
+    def __init__(self, linux: str, macos: str, windows: str, *, if_forking: str = "") -> None:
         super().__init__()
-        self.values = dict.fromkeys(Platform, linux)
-        self.values |= {Platform.MACOS: macos, Platform.WINDOWS: windows}
+        named = {Platform.MACOS: macos, Platform.WINDOWS: windows}
+        self.values = {
+            host: (host.forks_by_default and if_forking) or named.get(host.platform, linux)
+            for host in ALL_HOSTS
+        }
+
+
+DEFAULT_START_METHOD = _PlatformName("forkserver", "spawn", "spawn", if_forking="fork")
 
 
 @cache
@@ -44,6 +50,6 @@ def hosts_where(condition: Condition, hosts: Hosts) -> Hosts:
                 hosts = frozenset(
                     host
                     for host in hosts
-                    if bool(COMPARISONS[op](subject.values[host.platform], operand)) == holds
+                    if bool(COMPARISONS[op](subject.values[host], operand)) == holds
                 )
     return hosts

@@ -32,7 +32,7 @@ from ..branching import Arm, branch
 from ..invocation import Invocation, mismatch
 from ..machine import Machine
 from ..symbols import text_from
-from . import functions, iteration, members, operators, variables
+from . import functions, iteration, members, operators, streams, variables
 
 _N = TypeVar("_N", bound=ir.Expr)
 _HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {}
@@ -247,6 +247,7 @@ def _walrus(m: Machine, node: ir.Walrus) -> Value:
 def _yield(m: Machine, node: ir.Yield) -> Value:
     value = evaluate(m, node.value) if node.value else NONE
     m.here.node = node
+    streams.note_yield(m, node, value)
     on_yield = m.here.frame.on_yield
     if on_yield is not None and node.is_from:
         iteration.for_each(m, value, on_yield)

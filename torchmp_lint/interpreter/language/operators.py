@@ -204,8 +204,7 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
             return negation(m, held) if negated else held
     # A list may change later, unless it is written in the test, as in `rank in [-1, 0]`.
     is_written = isinstance(right, Obj) and right.site.statement is m.here.frame.statement
-    is_fixed = is_written and isinstance(left, Const | Choice)
-    operand = _constant(right, any_container=is_fixed or bool(ranking.values_by_rank(m, left)))
+    operand = _constant(right, any_container=is_written or bool(ranking.values_by_rank(m, left)))
     if operand is None:
         if normal == "==" and left is right and isinstance(left, Obj) and left.kind not in VAGUE:
             return Const(not negated)

@@ -334,13 +334,19 @@ def _try(m: Machine, node: ir.Try) -> None:
 
         return run
 
-    imports_only = all(isinstance(each, ir.Import | ir.ImportFrom) for each in node.body.statements)
-    # Imports are taken to succeed, so that a fallback does not hide what they bring.
-    handlers = [] if imports_only else [handled(handler) for handler in node.handlers]
+    succeeds = all(_succeeds(m, each) for each in node.body.statements)
+    handlers = [] if succeeds else [handled(handler) for handler in node.handlers]
     branch(m, _exclusive(m, [completed, *handlers]))
     ending, m.here.exit = m.here.exit, None
     _block(m, node.final)
     m.here.exit = m.here.exit or ending
+
+
+def _succeeds(m: Machine, statement: ir.Stmt) -> bool:
+    """An import or the naming of a device is taken to, so that a fallback does not hide it."""
+    if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
+        return m.here.frame.library_calls.get(statement.value) == "torch.device"
+    return isinstance(statement, ir.Import | ir.ImportFrom)
 
 
 def _catches_runtime_error(handler: ir.Case) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.frames import Loop
-from ...timeline.values import Kind, Obj
+from ...timeline.values import Kind, Obj, Value, objects
 from ..machine import Machine
 
 _ADVANCE = ("builtins.iter", "builtins.next")
@@ -15,6 +15,15 @@ def note_iteration(m: Machine, value: Obj) -> None:
     """Called when the elements of a value of unknown type are asked for."""
     if value.kind is Kind.UNKNOWN and m.here.process.form is Form.LOADER and _is_source(m, value):
         m.here.process.reads_foreign_stream = True
+
+
+def note_yield(m: Machine, node: ir.Yield, value: Value) -> None:
+    """`while True: yield source.sample()` is such a stream."""
+    is_endless = bool(m.here.loops) and m.here.loops[-1].endless
+    match node.value:
+        case ir.Call(func=ir.Attribute(), args=args) if is_endless and objects(value, Kind.UNKNOWN):
+            if all(isinstance(each.value, ir.Constant) for each in args):
+                m.here.process.reads_foreign_stream = True
 
 
 def _is_source(m: Machine, value: Obj) -> bool:

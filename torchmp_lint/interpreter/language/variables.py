@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import builtins
+from typing import TypeGuard
 
 from ...syntax import nodes as ir
-from ...timeline.facts import Spread
+from ...timeline.facts import Spread, State
 from ...timeline.values import (
+    NONE,
     VAGUE,
     Choice,
     Const,
     External,
     Flag,
+    Kind,
     Obj,
     Scope,
     Value,
     alternatives,
     not_none,
+    objects,
     without,
 )
 from .. import heap
@@ -82,7 +86,8 @@ def assign_to(m: Machine, target: ir.Expr, value: Value) -> None:
 
 def _unpack(m: Machine, targets: list[ir.Expr], value: Value) -> None:
     if isinstance(value, Choice):
-        on_each(m, value, lambda option: _unpack(m, targets, option))
+        fitting = without(value, lambda option: _has_other_length(option, targets))
+        on_each(m, fitting, lambda option: _unpack(m, targets, option))
         return
     if isinstance(value, Obj) and value.kind in VAGUE and value.cls is None:
         for position, target in enumerate(targets):
@@ -100,6 +105,13 @@ def _unpack(m: Machine, targets: list[ir.Expr], value: Value) -> None:
         values = [items if n == star else heap.element(m, items) for n in range(len(targets))]
     for target, each in zip(targets, values, strict=True):
         assign_to(m, target, each)
+
+
+def _has_other_length(value: Value, targets: list[ir.Expr]) -> bool:
+    """Unpacking such a tuple raises, so a program that goes on has had another."""
+    is_whole = isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact
+    has_rest = any(isinstance(each, ir.Starred) for each in targets)
+    return is_whole and not has_rest and len(objects(value)[0].items) != len(targets)
 
 
 def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
@@ -131,6 +143,12 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
         case ir.Operation(op="is" | "is not", operands=[ir.Name(id=name), ir.Constant(value=None)]):
             if truth != (test.op == "is"):
                 rule_out_none(m, name)
+            elif _may_be_on_cuda(value := m.here.frame.scope.attrs.get(name)):
+                _narrow_to(m, name, value, NONE)
+        case ir.Operation(
+            operands=[ir.Attribute(value=ir.Call(args=[ir.Argument(value=ir.Name(id=name))])), _]
+        ):
+            _rule_out_tensors(m, name)  # As in `type(x).__module__ == "numpy"`.
         case ir.Call(args=[ir.Argument(value=ir.Name(id=name)), *rest]):
             value, callee = m.here.frame.scope.attrs.get(name), m.here.frame.library_calls.get(test)
             if (
@@ -144,6 +162,17 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
                     value, lambda each: m.call(External(callee), each, *classes) == refuted
                 )
                 _narrow_to(m, name, value, left)
+
+
+def _may_be_on_cuda(value: Value | None) -> TypeGuard[Value]:
+    return any(State.DEVICE in each.state for each in objects(value))
+
+
+def _rule_out_tensors(m: Machine, name: str) -> None:
+    """A test of its type has shown that it is none of those which it may be on CUDA."""
+    value = m.here.frame.scope.attrs.get(name)
+    if _may_be_on_cuda(value) and all(m.state(e, State.DEVICE) is None for e in objects(value)):
+        _narrow_to(m, name, value, m.data())
 
 
 def _only_names(node: ir.Expr) -> bool:

@@ -12,7 +12,7 @@ from ...settings.launchers import Start
 from ...timeline.events import FixStartMethod, SetStartMethod
 from ...timeline.facts import LibraryGlobal, ProcessState
 from ...timeline.path_conditions import Condition, compared, compatible
-from ...timeline.platforms import about_platform
+from ...timeline.platforms import DEFAULT_START_METHOD, about_platform
 from ...timeline.values import (
     FALSE,
     NONE,
@@ -22,6 +22,7 @@ from ...timeline.values import (
     Mark,
     Obj,
     Value,
+    join,
     known,
     marks,
     options,
@@ -134,7 +135,10 @@ def _get_start_method(m: Machine, call: Invocation) -> Value:
         m.configure(ProcessState.START_METHOD_CHECKED, TRUE)
         return _default(m)
     fix_default(m)
-    return on_each(m, _default(m), lambda method: Const("fork") if method == NONE else method)
+    names = ("fork", "forkserver", "spawn")
+    arms = [(frozenset({compared(DEFAULT_START_METHOD, "==", e)}), Const(e)) for e in names]
+    usual = join(arms, m.tick())
+    return on_each(m, _default(m), lambda method: usual if method == NONE else method)
 
 
 @function(Meaning.CURRENT_PROCESS)

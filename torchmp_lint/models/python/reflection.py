@@ -242,6 +242,11 @@ def _first_argument(m: Machine, call: Invocation) -> Value:
     return call.get(0, "iterable") or m.new(Kind.DATA, call.name)
 
 
+@function(Meaning.CAST)
+def _cast(m: Machine, call: Invocation) -> Value:
+    return call.get(1, "val") or m.unknown()
+
+
 @function(Meaning.NULL_CONTEXT)
 def _null_context(m: Machine, call: Invocation) -> Value:
     return m.new(Kind.DATA, call.name)

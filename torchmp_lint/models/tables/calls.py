@@ -314,6 +314,7 @@ class Meaning(Enum):
     FIRST_ARGUMENT = (
         "tqdm.tqdm tqdm.tqdm_notebook rich.progress.track contextlib.closing asyncio.run"
     )
+    CAST = "typing.cast typing_extensions.cast"
     METHOD_KIND = (
         _in("builtins", "staticmethod classmethod property")
         + "functools.cached_property contextlib.contextmanager"

@@ -21,7 +21,8 @@ from ...interpreter.heap import (
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.events import Change, Draw, Opaque, Read
+from ...syntax import nodes as ir
+from ...timeline.events import Change, Draw, Opaque, Read, UnknownMove
 from ...timeline.facts import GlobalGenerator, State, Tag, Trait, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -422,6 +423,8 @@ def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
     device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
     if device is not None and call.name != "type" and not dtype_of(device):
         _move_to(m, model, device)
+        if objects(device, *VAGUE):
+            m.emit(UnknownMove(storages))
     return model
 
 
@@ -431,11 +434,27 @@ def _move_to(m: Machine, model: Obj, device: Value) -> None:
         if moved is not None:
             arriving = [each for each in storages if m.state(each, State.DEVICE) is None]
             memory.replace_storage(m, arriving, "the move to CUDA", sets_values=False)
+        else:
+            storages = storages.union(*(parts(m, e, registered_only=True) for e in others))
         for each in storages:
             if moved is not None or State.DEVICE in each.state:
                 m.set_state(each, State.DEVICE, moved)
 
+    others = _other_receivers(m, model)
     place(m, device, settle)
+
+
+def _other_receivers(m: Machine, model: Obj) -> list[Obj]:
+    """What else `x` may be in the present call of `x.method()`.
+
+    The path may not tell them apart, and then each would seem to stay on CUDA when another moves.
+    """
+    match m.here.node:
+        case ir.Call(func=ir.Attribute(value=written)) if State.DEVICE in model.state:
+            seen = (value for node, value in reversed(m.here.frame.seen) if node is written)
+            options = objects(next(seen, None), Kind.MODEL)
+            return options if model in options else []
+    return []
 
 
 @method(Kind.MODEL, " ".join(api.QUIET_MODEL_METHODS))

@@ -25,6 +25,7 @@ from ...timeline.values import (
     ANY_KEY,
     NONE,
     NOTHING,
+    SEQUENCES,
     TRUE,
     External,
     Kind,
@@ -41,6 +42,7 @@ from ..tables.collectives import ZERO_OPTIMIZER
 from . import groups, memory
 from .devices import may_have_cuda
 
+_LIST = External("builtins.list")
 _INFINITIES = [External(f"{library}.inf") for library in ("math", "numpy", "torch")]
 
 
@@ -57,8 +59,18 @@ def _initialise(m: Machine, optimizer: Obj, call: Invocation) -> None:
     if given is not None and call.name != "add_param_group":
         given = m.as_list(given)
     take_parameters(m, optimizer, [given] if given else [])
+    _list_parameters(m, given)
     if known(call.get(2, "momentum")) and optimizer.maker.endswith("SGD"):
         m.set_state(optimizer, State.MOMENTUM, TRUE)
+
+
+def _list_parameters(m: Machine, given: Value | None) -> None:
+    """torch puts a list in the place of each group's generator, in the caller's own dictionary."""
+    listed = [element(m, each) for each in objects(given, *SEQUENCES)]
+    for group in (each for value in (given, *listed) for each in objects(value, Kind.DICT)):
+        parameters = group.items.get("params", NONE)
+        if any(each.is_used_up for each in objects(parameters)):
+            m.store.set(group, group.items, "params", m.call(_LIST, parameters))
 
 
 def take_parameters(m: Machine, optimizer: Obj, values: list[Value]) -> None:

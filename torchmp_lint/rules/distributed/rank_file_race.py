@@ -42,7 +42,8 @@ def rank_file_race(timeline: Timeline) -> Iterator[Violation]:
 
     Any collective comes between, a DDP step included; the path includes the rank or is unknown;
     the file is appended to; the error is caught; the ranks take turns, as in `main_process_first`
-    or under a file lock. It is a near miss if all ranks write what may be the same bytes.
+    or under a file lock. It is a near miss if all ranks write what may be the same bytes, or
+    if a folder has until a loader's workers deliver a batch to be made.
     """
     for job in timeline.jobs:
         used = job.all(PathUse)
@@ -123,7 +124,14 @@ def _too_early(job: Job, made: PathUse, use: PathUse) -> Violation:
         f"{_RACE}: {effect}",
         "put a `dist.barrier()` between the two, on every rank.",
         event=made,
+        near_miss=made.action is PathAction.MAKE_FOLDER and _has_head_start(job, made, use),
     )
+
+
+def _has_head_start(job: Job, made: PathUse, use: PathUse) -> bool:
+    """Whether the others start a loader's workers and wait for a batch before they get there."""
+    waits = (each for each in job.all(Wait) if made.index < each.index < use.index)
+    return any(each.until is WaitFor.BATCH and job.ranks(each) is Ranks.ALL for each in waits)
 
 
 def _all_at_once(job: Job, use: PathUse, used: list[PathUse]) -> Iterator[Violation]:

@@ -2,7 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Access, Read, Send, Share, Step, Unshare, Wait, WaitFor, Write
+from ...timeline.events import (
+    Access,
+    Read,
+    Send,
+    Share,
+    Step,
+    UnknownMove,
+    Unshare,
+    Wait,
+    WaitFor,
+    Write,
+)
 from ...timeline.facts import State
 from ...timeline.handoffs import alternate
 from ...timeline.happens_before import common_loops, in_one_pass, may_precede
@@ -134,8 +145,11 @@ def _sees(access: Access, storage: Obj, send: Send) -> bool:
         or process is send.process
         or any(wait.channel is send.channel for wait in process.all(Wait))
     )
-    moves = (loss for loss in process.all(Unshare) if loss.index < access.index)
-    return takes_part and not any(storage in loss.lost for loss in moves)
+    moves = [
+        *(each for each in process.all(Unshare) if storage in each.lost),
+        *(e for e in process.all(UnknownMove) if storage in e.storages and e.index > send.index),
+    ]
+    return takes_part and not any(each.index < access.index for each in moves)
 
 
 def _sent_last_pass(write: Write, reads: list[Read]) -> Iterator[tuple[Obj, Send, Access]]:

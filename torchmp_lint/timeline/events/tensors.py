@@ -57,6 +57,14 @@ class Unshare(Event):
     """Whether it is itself an update, rather than a conversion."""
 
 
+class UnknownMove(Event):
+    """Storages go to a device that is not known, so they may no longer be the shared ones."""
+
+    EFFECT = Effect.NONE
+
+    storages: frozenset[Obj]
+
+
 class Access(Event):
     EFFECT = Effect.WRITE_TENSORS
 

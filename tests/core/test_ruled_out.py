@@ -1,0 +1,208 @@
+"""What a value may be in general, but cannot be where it is used. Each is beside a real fault."""
+
+import pytest
+
+import torchmp_lint
+
+
+def codes(made):
+    return sorted(each.code for each in made.findings())
+
+
+@pytest.mark.parametrize(
+    ("move", "found"),
+    [
+        ("self.model.cpu()", []),
+        ("self.model.to('cpu')", []),
+        ("pass", ["TMP102", "TMP401"]),
+        ("if rows: self.model.cpu()", ["TMP102", "TMP401"]),
+    ],
+)
+def test_whichever_model_it_is_moves_to_the_cpu(program, move, found):
+    made = program(f"""
+        from transformers import AutoModel, T5Model
+
+        class Writer:
+            def __init__(self, name):
+                made = [each.from_pretrained(name) for each in (AutoModel, T5Model) if name]
+                self.model = next(iter(made)).cuda()
+
+            def decode(self, row):
+                return row
+
+            def run(self, rows):
+                {move}
+                mp.Pool(2).map(self.decode, rows)
+
+        if __name__ == "__main__":
+            Writer(input()).run(input())
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("index", "found"), [("-1", []), ("0", ["TMP202"])])
+def test_the_last_entry_is_what_was_just_appended(program, index, found):
+    made = program(f"""
+        if __name__ == "__main__":
+            tasks = [lambda: 1 for _ in range(int(input()))]
+            for number in range(3):
+                tasks.append(nn.Linear(1, 1))
+                mp.get_context("spawn").Process(target=print, args=(tasks[{index}],)).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("use", "found"), [("torch.optim.SGD(groups, 1)", []), ("", ["TMP202"])])
+def test_an_optimizer_lists_the_parameters_of_a_group(program, use, found):
+    made = program(f"""
+        if __name__ == "__main__":
+            groups = [dict(params=nn.Linear(1, 1).parameters())]
+            {use}
+            mp.get_context("spawn").Process(target=print, args=(groups,)).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("test", "found"),
+    [
+        ("== 'fork'", []),
+        ("not in ('spawn', 'forkserver')", []),
+        ("!= 'spawn'", ["TMP202"]),
+        ("== 'spawn'", ["TMP202"]),
+    ],
+)
+def test_workers_may_be_kept_for_fork(program, test, found):
+    made = program(f"""
+        if __name__ == "__main__":
+            workers = 4 if mp.get_start_method() {test} else 0
+            list(DataLoader([1], num_workers=workers, collate_fn=lambda rows: rows))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("test", "found"),
+    [("== 'b'", []), ("in ['b', 'a']", []), ("== 'c'", ["TMP202"]), ("in ['b', 'c']", ["TMP202"])],
+)
+def test_two_tests_of_a_flag_against_lists_agree(program, test, found):
+    made = program(f"""
+        import argparse
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--data")
+            data = parser.parse_args().data
+            collate = None if data in ["a", "b"] else lambda rows: rows
+            if data {test}:
+                list(DataLoader([1], num_workers=2, collate_fn=collate))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("attempt", "found"), [("torch.device('cpu')", []), ("torch.load('device.pt')", ["TMP501"])]
+)
+def test_naming_a_device_needs_no_fallback(program, attempt, found):
+    made = program(f"""
+        class Views(Dataset):
+            def __getitem__(self, index):
+                try:
+                    device = {attempt}
+                except Exception:
+                    device = torch.device("cuda")
+                return torch.ones(1).to(device)
+
+        if __name__ == "__main__":
+            torch.ones(1).cuda()
+            list(DataLoader(Views(), num_workers=2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("member", "found"), [("image_processor", []), ("encoder", ["TMP501"])])
+def test_a_processor_inside_a_layer_stays_on_the_cpu(program, member, found):
+    made = program(f"""
+        import towers
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.tower = towers.build()
+
+        class Images(Dataset):
+            def __init__(self, prepare):
+                self.prepare = prepare
+
+            def __getitem__(self, index):
+                return self.prepare(index)
+
+        if __name__ == "__main__":
+            model = Model().cuda()
+            list(DataLoader(Images(model.tower.{member}), num_workers=2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("row", "found"), [("(print, lambda: 1, 3)", []), ("(1, lambda: 1)", ["TMP202"])]
+)
+def test_a_tuple_of_another_length_is_not_unpacked(program, row, found):
+    made = program(f"""
+        KINDS = dict(plain=(1, print), other={row})
+
+        if __name__ == "__main__":
+            _, target = KINDS[input()]
+            mp.get_context("spawn").Process(target=target).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("device", "found"), [("int(input())", []), ("'cpu'", ["TMP307"])])
+def test_a_model_on_an_unknown_device_may_be_a_copy(program, device, found):
+    made = program(f"""
+        def trial(model, device):
+            optimizer = torch.optim.SGD(model.to(device).parameters(), lr=1)
+            model(torch.ones(1)).backward()
+            optimizer.step()
+
+        if __name__ == "__main__":
+            model = nn.Linear(1, 1)
+            mp.get_context("spawn").Pool(2).starmap(trial, [(model, {device})] * 2)
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("sample", "found"),
+    [("self.buffer.sample(size=8)", []), ("self.buffer.read(self.rows[0])", ["TMP502"])],
+)
+def test_an_endless_stream_may_sample_from_an_unknown_buffer(program, sample, found):
+    made = program(f"""
+        import replay
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __init__(self):
+                self.buffer, self.rows = replay.Buffer(), [1, 2]
+
+            def __iter__(self):
+                while True:
+                    yield {sample}
+
+        if __name__ == "__main__":
+            list(DataLoader(Stream(), num_workers=2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("between", "is_likely"), [("pass", True), ("list(loader)", False)])
+def test_a_folder_is_made_sooner_than_workers_deliver_a_batch(job, between, is_likely):
+    made = job(f"""
+        loader = DataLoader(range(9), num_workers=2, multiprocessing_context="fork")
+        if rank == 0:
+            os.makedirs("out", exist_ok=True)
+        {between}
+        torch.save(1, f"out/{{rank}}.pt")
+        """)
+    report = torchmp_lint.check(made.folder, isolated=True, select=["TMP610"])
+    assert (len(report.findings), len(report.near_misses)) == (is_likely, not is_likely)
