@@ -1,4 +1,4 @@
-"""An option that names no file by default gets the one in the project's own commands."""
+"""Options get their files and their worker counts from the project's own commands."""
 
 from pathlib import Path
 
@@ -167,3 +167,107 @@ def test_lightnings_command_builds_what_its_file_describes(program, call, file, 
     (made.folder / "fit.yaml").write_text(file)
     (made.folder / "README.md").write_text("python main.py fit --config fit.yaml")
     assert [each.code for each in made.findings()] == found
+
+
+PARSED = {
+    "argparse": """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("-j", "--num-workers", type=int, default=0)
+        list(DataLoader([1], num_workers=parser.parse_args().num_workers))
+        """,
+    "fire": """
+        import fire
+        fire.Fire(lambda num_workers=0: list(DataLoader([1], num_workers=num_workers)))
+        """,
+    "dataclass": """
+        import dataclasses, tyro
+        @dataclasses.dataclass
+        class Options:
+            num_workers: int = 0
+        list(DataLoader([1], num_workers=tyro.cli(Options).num_workers))
+        """,
+}
+
+
+@pytest.mark.parametrize("parser", PARSED)
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("python main.py --num-workers 4", (1, "--num-workers 4")),
+        ("N=2\r\npython main.py \\\r\n  --num-workers=$N \\\r\n  -v", (3, "--num-workers=$N")),
+        ("python main.py --num-workers 0", None),
+        ("python main.py --num-workers $1", None),
+        ("python main.py --eval-workers 4", None),
+        ("python other.py --num-workers 4", None),
+    ],
+)
+def test_a_command_turns_workers_on(program, parser, text, line):
+    made = program(PARSED[parser])
+    (made.folder / "run.sh").write_bytes(text.encode())
+    steps = [step.calls[0] for each in made.findings() for step in each.trace[:1]]
+    assert [(each.location.start.row, each.text) for each in steps] == [line] * bool(line)
+
+
+def test_a_command_gives_workers_to_the_trainer_of_transformers(program):
+    made = program("""
+        from transformers import HfArgumentParser, Trainer, TrainingArguments
+        (options,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
+        Trainer(args=options, train_dataset=[1]).train()
+        """)
+    assert count_in(made) == NONE
+    (made.folder / "README.md").write_text("deepspeed main.py --dataloader_num_workers 8")
+    assert count_in(made) == SOME
+
+
+@pytest.mark.parametrize(("name", "count"), [("some.yaml", SOME), ("gone.yaml", UNKNOWN)])
+def test_a_run_that_resumes_keeps_the_file_of_its_command(program, name, count):
+    made = program("""
+        import argparse, glob
+        from omegaconf import OmegaConf
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--base", nargs="*", default=[])
+        parser.add_argument("--resume")
+        options = parser.parse_args()
+        if options.resume:
+            options.base = sorted(glob.glob(options.resume)) + options.base
+        config = OmegaConf.merge(*[OmegaConf.load(each) for each in options.base])
+        list(DataLoader([1], num_workers=config.workers))
+        """)
+    (made.folder / "some.yaml").write_text("workers: 2")
+    (made.folder / "run.sh").write_text(f"python main.py --base {name}")
+    assert count_in(made) == count
+
+
+@pytest.mark.parametrize(
+    "made", ["OmegaConf.structured(Schema(**loaded))", "OmegaConf.merge(Schema(), loaded)"]
+)
+def test_omegaconf_takes_an_instance_of_a_schema(program, made):
+    project = program(f"""
+        import dataclasses
+        from omegaconf import OmegaConf
+        @dataclasses.dataclass
+        class Schema:
+            workers: int = 0
+        loaded = OmegaConf.load("some.yaml")
+        list(DataLoader([1], num_workers={made}.workers))
+        """)
+    (project.folder / "some.yaml").write_text("workers: 2")
+    assert count_in(project) == SOME
+
+
+@pytest.mark.parametrize(("header", "count"), [("__global__", SOME), ("other", UNKNOWN)])
+def test_hydra_takes_its_global_package_with_two_underscores(program, header, count):
+    made = program("""
+        import hydra
+        hydra.main(".", "main")(lambda config: list(DataLoader([1], num_workers=config.workers)))()
+        """)
+    (made.folder / "main.yaml").write_text("defaults: [base]")
+    (made.folder / "base.yaml").write_text(f"# @package {header}\nworkers: 2")
+    assert count_in(made) == count
+
+
+@pytest.mark.parametrize(("key", "launches"), [("trainer", 1), ("scaler", 0)])
+def test_a_trainer_of_an_unknown_configuration_is_listed(program, key, launches):
+    made = program(f"import hydra\nhydra.utils.instantiate(load().{key}).fit(1)", raw=True)
+    assert len(torchmp_lint.check(made.folder, isolated=True).unfollowed) == launches

@@ -336,3 +336,10 @@ def test_accelerate_seeds_torch_and_may_add_the_rank():
         "assert list(inspect.signature(it).parameters)[1] == 'device_specific'"
     )
     holds("accelerate.utils.set_seed", code)
+
+
+def test_hydra_takes_its_global_package_with_two_underscores(tmp_path):
+    (tmp_path / "main.yaml").write_text("defaults: [base]")
+    (tmp_path / "base.yaml").write_text("# @package __global__\nworkers: 2")
+    code = f"with it.initialize_config_dir({str(tmp_path)!r}, version_base=None):"
+    holds("hydra", f"{code} assert it.compose('main').workers == 2")

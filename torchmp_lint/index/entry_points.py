@@ -9,6 +9,7 @@ from functools import partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
 
+from ..source.commands import WorkerCount
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
 from .console_scripts import console_scripts
@@ -41,6 +42,8 @@ class Program:
     """Whether it is a console script, which calls `function` with no arguments."""
     arguments: tuple[tuple[str, str], ...] = ()
     """The options, each with a configuration file, that the project's own commands give it."""
+    worker_counts: tuple[WorkerCount, ...] = ()
+    """The first that those commands give to each option."""
     start_method: str = ""
     """For a function or an app: the one that all the scripts which import it have set."""
     guesses: tuple[Guess, ...] = ()
@@ -66,7 +69,7 @@ class EntryPoints:
     def scripts(self) -> list[Program]:
         """Those of them that are `is_script` are to be run."""
         found = filter(self._may_be_started, sorted(self._files))
-        return [Program(path, arguments=self._arguments(path)) for path in found]
+        return list(map(self._as_run, found))
 
     def commands(self) -> list[Program]:
         found = dict.fromkeys(console_scripts(self._index, self._files))
@@ -92,11 +95,14 @@ class EntryPoints:
             for path, each in chosen
         ]
 
-    def _arguments(self, script: Path) -> tuple[tuple[str, str], ...]:
+    def _as_run(self, script: Path) -> Program:
+        """With what the project's own commands give it."""
         if not script.is_relative_to(self._index.workspace.root):
-            return ()
+            return Program(script)
         commands = self._index.commands.of_script(script)
-        return tuple(dict.fromkeys(pair for each in commands for pair in each.configuration()))
+        files = dict.fromkeys(pair for each in commands for pair in each.configuration())
+        counts = {one.option: one for each in reversed(commands) for one in each.worker_counts()}
+        return Program(script, arguments=tuple(files), worker_counts=tuple(counts.values()))
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""

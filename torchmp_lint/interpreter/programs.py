@@ -77,6 +77,8 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
     m = _Interpreter(index, library, summaries, unit)
     if program.arguments:
         m.configure(ProcessState.ARGUMENTS, Const(program.arguments))
+    if program.worker_counts:
+        m.configure(ProcessState.WORKER_COUNTS, Const(program.worker_counts))
     if program.start_method:
         m.configure(ProcessState.START_METHOD, Const(program.start_method))
     if program.guesses:

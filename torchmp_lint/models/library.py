@@ -119,6 +119,7 @@ class Models:
         if (
             owner.rpartition(".")[2][:1].isupper()
             and isinstance(receiver, Obj)
+            and not is_listed(callee.name)
             and (
                 receiver.cls
                 or receiver.kind is Kind.TENSOR

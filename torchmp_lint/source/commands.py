@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
+from ..diagnostics.finding import Excerpt, Location, Position
 from ..settings.schema import Settings
 from .configuration import is_configuration
 from .discovery import files_named
@@ -33,9 +34,17 @@ _PAGE = re.compile(rf"^{_README.pattern}|\.md$", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
+WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class WorkerCount:
+    option: str
+    count: int
+    line: Excerpt
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,8 @@ class Command:
     row: int
     words: tuple[str, ...]
     """Those after the program's name."""
+    lines: tuple[str, ...] = ()
+    """Its text, from its row on."""
 
     def option(self, *names: str) -> str | None:
         """The last value that any spelling of an option is given."""
@@ -70,6 +81,19 @@ class Command:
                 yield str(index), word
         if name := self.option(HYDRA_NAME, "-cn"):
             yield HYDRA_NAME, name
+
+    def worker_counts(self) -> Iterator[WorkerCount]:
+        """Those above 0 that it gives to options with a name for one."""
+        names = dict.fromkeys(word.partition("=")[0] for word in self.words)
+        for name in filter(WORKER_OPTION.fullmatch, names):
+            if re.fullmatch(r"[1-9]\d{0,3}", count := self.option(name) or ""):
+                yield WorkerCount(name, int(count), self._line_with(name))
+
+    def _line_with(self, word: str) -> Excerpt:
+        offset = max((n for n, line in enumerate(self.lines) if word in line), default=0)
+        line, row = self.lines[offset].rstrip("\\ "), self.row + offset
+        start, end = Position(row, max(line.find(word), 0) + 1), Position(row, len(line) + 1)
+        return Excerpt.of(Location(self.path, None, start, end), line[start.column - 1 :])
 
     def after(self, other: Command) -> Command:
         return replace(self, words=(*other.words, *self.words))
@@ -122,10 +146,12 @@ class Commands:
                 for match in re.finditer(name, line[:2000]) if program in line else ():
                     if not re.search(r"\b(?:install|import|from)\b", line[: match.start()]):
                         rest = _rest(path, lines[row - 1 : row + _MAX_LINES], match.end())
+                        own = tuple(lines[row - 1 : row + rest.count("\n")])
                         if re.match(r"ENTRYPOINT +\[", line):
                             rest = f"{rest} {_default_arguments(lines, row)}"
                         words = _WORD.findall(variables.expanded(rest))
-                        yield Command(path, row, tuple(w for w in words if w not in ("-", "\\")))
+                        words = [each for each in words if each not in ("-", "\\")]
+                        yield Command(path, row, tuple(words), own)
 
     def _text(self, path: Path, word: str) -> str:
         try:

@@ -136,6 +136,8 @@ class ProcessState(_Key):
     """A Mark of the choice of the `file_system` strategy."""
     ARGUMENTS = auto()
     """A Const of the program's `Program.arguments`."""
+    WORKER_COUNTS = auto()
+    """A Const of its `Program.worker_counts`."""
     GUESSES = auto()
     """Likewise of its `Program.guesses`."""
     THREADS = auto()

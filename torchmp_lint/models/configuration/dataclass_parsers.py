@@ -55,7 +55,10 @@ def _default(m: Machine, cls: Class, name: str, depth: int) -> Value:
     if isinstance(declared, Obj) and declared.tag is Tag.FIELD:
         factory = declared.attrs.get("default_factory")
         declared = m.call(factory) if factory else declared.attrs.get("default")
-    return m.unknown() if declared is None else _as_flags(m, declared, depth)
+    if declared is None:
+        return m.unknown()
+    count = command_lines.count_for(m, command_lines.spellings(name), declared)
+    return count or _as_flags(m, declared, depth)
 
 
 def _as_flags(m: Machine, default: Value, depth: int) -> Value:

@@ -163,5 +163,7 @@ def _package_of(group: str) -> Package:
 def _within(package: Package, written: str) -> Package:
     found = list(package)
     for part in written.split("."):
-        found = [] if part == "_global_" else found if part in ("_here_", "") else [*found, part]
+        # Hydra searches for the keyword, and skips the character after it: `__global__` works too.
+        is_global = part in ("_global_", "__global__")
+        found = [] if is_global else found if part in ("_here_", "") else [*found, part]
     return found

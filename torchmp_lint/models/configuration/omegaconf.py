@@ -72,8 +72,17 @@ def override(m: Machine, section: Obj, text: str) -> None:
 
 @function(Meaning.OMEGACONF_MERGE)
 def _merge(m: Machine, call: Invocation) -> Value:
-    # `merge(*files)` takes as many as a loop has made.
-    return m.unknown() if call.open else _merged(m, new_section(m), call.args)
+    if not call.open:
+        return _merged(m, new_section(m), call.args)
+    # `merge(*files)` takes as many as a loop has made, or what a run that resumes finds as well.
+    sources: list[Value] = []
+    for node, value in call.written:
+        files = [e for each in objects(value, Kind.LIST) for _, e in entries(m, each)]
+        known_files = [each for file in files for each in objects(file) if is_section(each)]
+        if node.stars and not known_files:
+            return m.unknown()
+        sources += known_files if node.stars else [value]
+    return _merged(m, new_section(m, exact=False), sources) if sources else m.unknown()
 
 
 def _merged(m: Machine, target: Obj, sources: Sequence[Value]) -> Value:

@@ -10,9 +10,10 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import chosen_by
 from ...syntax import nodes as ir
+from ...timeline.events import Obstacle, PossibleLaunch
 from ...timeline.facts import State
 from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, is_section, known, objects
-from ..registry import function
+from ..registry import function, member
 from ..tables.calls import Meaning
 from .reading import not_understood
 from .trees import copied, is_mapping, merge, new_section
@@ -54,6 +55,13 @@ def _instantiate(m: Machine, call: Invocation) -> Value:
         return _Builder(m).section(section, given, 0)
 
     return on_each(m, call.get(0, "config") or NONE, build)
+
+
+@member(tuple(Meaning.HYDRA_INSTANTIATE.value.split()), "fit validate test predict")
+def _run_unknown(m: Machine, built: Obj, call: Invocation) -> None:
+    """A trainer that an unknown section describes may well start ranks."""
+    if "trainer" in built.site.unit.text(built.site.node).lower():
+        m.emit(PossibleLaunch(Obstacle.UNKNOWN_START_METHOD))
 
 
 @dataclass

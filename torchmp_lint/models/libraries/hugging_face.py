@@ -22,6 +22,7 @@ from ...timeline.values import (
     known,
     objects,
 )
+from ..configuration import command_lines
 from ..registry import ANY_MAKER, member
 from ..tables.library_launchers import HF_TRAINERS
 from ..torch import devices, groups
@@ -46,12 +47,17 @@ _LOADER_OPTIONS = {
 def _keep_arguments(m: Machine, arguments: Obj, call: Invocation) -> Value:
     wants_gpu = all(known(call.get(None, name) or FALSE) is False for name in _CPU_SWITCHES)
     given = {
-        _WORKERS: flag(m, Const(0)) if call.open else Const(0),
+        _WORKERS: _parsed_workers(m) if call.open else Const(0),
         "device": devices.best_device(m, wants_gpu),
     }
     for name, value in (given | call.kwargs).items():
         m.store.set(arguments, arguments.attrs, name, value)
     return NONE
+
+
+def _parsed_workers(m: Machine) -> Value:
+    none = Const(0)
+    return command_lines.count_for(m, command_lines.spellings(_WORKERS), none) or flag(m, none)
 
 
 @member(_ARGUMENTS, "main_process_first")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, length, many
 from ...interpreter.invocation import Invocation
@@ -9,7 +11,7 @@ from ...interpreter.language.iteration import for_each, repeating
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
 from ...timeline.frames import Loop
-from ...timeline.values import NONE, External, Kind, Obj, Value, known
+from ...timeline.values import NONE, Bound, External, Function, Kind, Obj, Value, known
 from .. import unknown
 from ..processes import launching
 from ..processes.arguments import Arguments
@@ -19,6 +21,9 @@ from ..tables.library_launchers import ASYNC_VECTOR_ENV, SUBPROC_VEC_ENV, TIANSH
 
 _WRAP = External(Meaning.WRAP_ENV.value)
 _MAX_WRAPPERS = 8
+_TRANSFORMING = re.compile(
+    r"gym(?:nasium)?\.wrappers\.(?:\w+\.)?Transform(?:Reward|Observation|Action)"
+)
 # A library's wrapper calls the last three from `reset` and `step`.
 _METHODS = ("seed", "reset", "step", "observation", "action", "reward")
 
@@ -56,18 +61,20 @@ def _serve(m: Machine, factory: Value) -> None:
     made = launching.call_target(m, factory, Invocation())
     m.emit(Opaque())
     with repeating(m, Loop(m.tick(), m.site, is_while=True, endless=True)):
-        for env in _own_environments(m, made):
-            assert env.cls is not None
-            for name in filter(env.cls.find, _METHODS):
+        for env in _layers(m, made):
+            for name in filter(env.cls.find, _METHODS) if env.cls else ():
                 m.invoke(m.attribute(env, name), Invocation(open=True))
+            for transform in env.held if _TRANSFORMING.fullmatch(env.maker) else ():
+                if isinstance(transform, Function | Bound):
+                    m.call(transform, m.data())
 
 
-def _own_environments(m: Machine, made: Value) -> list[Obj]:
-    """The project's environments and wrappers, through those of libraries."""
+def _layers(m: Machine, made: Value) -> list[Obj]:
+    """The wrappers, outermost first, and the environment inside them."""
     found: list[Obj] = []
     level = leaves(m, [made])
     for _ in range(_MAX_WRAPPERS):
-        found += [each for each in level if each.cls and any(map(each.cls.find, _METHODS))]
+        found += level
         inner = [each.attrs.get("env") or each.held[0] for each in level if _wraps(each)]
         level = leaves(m, inner)
     return list(dict.fromkeys(found))
