@@ -611,6 +611,37 @@ if not os.path.exists("out"):
 if not os.path.exists("out"):
     os.mkdir("out")  # expect: TMP610
     os.mkdir("out/inner")
+--- folder that every rank makes as a file's parent
+if rank == 0:
+    os.makedirs("out", exist_ok=True)
+path = os.path.join("out", f"{rank}.pt")
+os.makedirs(os.path.dirname(path), exist_ok=True)
+torch.save(1, path)
+--- folder that every rank makes as a path's parent
+if rank == 0:
+    os.makedirs("out", exist_ok=True)
+path = Path("out") / f"{rank}.pt"
+path.parent.mkdir(exist_ok=True)
+torch.save(1, path)
+--- folder that one rank makes as a file's parent
+path = os.path.join("out", f"{rank}.pt")
+if rank == 0:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+torch.save(1, path)  # expect: TMP610
+--- folder that every rank's writer makes
+from torch.utils.tensorboard import SummaryWriter
+if rank == 0:
+    os.makedirs("out", exist_ok=True)
+SummaryWriter("out")
+torch.save(1, f"out/{rank}.pt")
+--- folder that was made with one inside it, and spelt otherwise
+os.makedirs("out/inner", exist_ok=True)
+if not os.path.exists("./out/"):
+    os.makedirs("./out/")
+--- folder whose name only begins like another's
+os.makedirs("outer", exist_ok=True)
+if not os.path.exists("out"):
+    os.makedirs("out")  # expect: TMP610
 --- folder whose error is caught
 with contextlib.suppress(FileExistsError):
     os.mkdir("out")
@@ -738,4 +769,20 @@ def test_each_rank_is_in_one_of_the_groups(job, tested, marker):
             if rank in {tested}:
                 size = len(ranks)
         print(size){marker}
+        """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("made", "marker"), [("out", ""), ("other", "  # expect: TMP610")])
+def test_a_folder_that_the_parent_made_is_there(program, made, marker):
+    program(f"""
+        import os
+
+        def work(rank):
+            torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+            if not os.path.exists("out"):
+                os.makedirs("out"){marker}
+
+        if __name__ == "__main__":
+            os.makedirs("{made}", exist_ok=True)
+            mp.spawn(work, nprocs=2)
         """).assert_as_marked()

@@ -206,3 +206,219 @@ def test_a_folder_is_made_sooner_than_workers_deliver_a_batch(job, between, is_l
         """)
     report = torchmp_lint.check(made.folder, isolated=True, select=["TMP610"])
     assert (len(report.findings), len(report.near_misses)) == (is_likely, not is_likely)
+
+
+SENT = """
+    class Agent:
+        def __getstate__(self):
+            state = dict(vars(self))
+            {hook}
+            return state
+
+    if __name__ == "__main__":
+        agent, gpu = Agent(), torch.ones(1).cuda()
+        {steps}
+        mp.get_context("spawn").Process(target=print, args=(agent,)).start()
+    """
+
+
+@pytest.mark.parametrize(
+    ("steps", "hook", "is_sent"),
+    [
+        ("agent.net = gpu", "pass", True),
+        ("agent.net = gpu", "del state['net']", False),
+        ("agent.net = gpu", "state['net'] = None", False),
+        ("agent.net = gpu", "state.pop('net', None)", False),
+        ("agent.net = gpu", "state.pop('log', None)", True),
+        ("agent.kept = dict(a=gpu, b=1); del agent.kept['a']", "pass", False),
+        ("agent.kept = dict(a=gpu, b=1); del agent.kept['b']", "pass", True),
+        ("agent.kept = dict(a=gpu); agent.kept.clear()", "pass", False),
+        ("agent.kept = [gpu]; agent.kept.clear()", "pass", False),
+        ("agent.kept = [gpu]; del agent.kept[:]", "pass", False),
+        ("agent.kept = [gpu, gpu]; del agent.kept[1:]", "pass", True),
+        ("agent.kept = [gpu]; agent.kept.clear(); agent.kept.append(gpu)", "pass", True),
+        ("agent.kept = [dict(a=gpu) for _ in input()]; del agent.kept[0]['a']", "pass", True),
+        ("agent.x = gpu.type(torch.FloatTensor)", "pass", False),
+        ("agent.x = gpu.type(torch.float16)", "pass", True),
+        ("agent.x = gpu.type_as(torch.ones(1))", "pass", False),
+        ("agent.x = gpu.type_as(gpu)", "pass", True),
+        ("agent.x = gpu.new_empty(1, device='cpu')", "pass", False),
+        ("agent.x = gpu.new_empty(1)", "pass", True),
+    ],
+)
+def test_what_is_removed_or_moved_is_not_sent(program, steps, hook, is_sent):
+    assert codes(program(SENT.format(steps=steps, hook=hook))) == ["TMP401"] * is_sent
+
+
+@pytest.mark.parametrize(
+    ("guard", "is_safe"),
+    [
+        ("pass", False),
+        ("assert device == 'cpu'", True),
+        ("assert device", False),
+        ("if device != 'cpu': parser.error('needs the CPU')", True),
+        ("if device != 'cpu': assert False", True),
+    ],
+)
+def test_a_program_may_refuse_to_fork_with_cuda(program, guard, is_safe):
+    made = program(f"""
+        import argparse
+
+        def work(device):
+            torch.ones(1).to(device)
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--device", default="cuda")
+            work(device := parser.parse_args().device)
+            {guard}
+            mp.Process(target=work, args=(device,)).start()
+        """)
+    assert codes(made) == ["TMP102"] * (not is_safe)
+
+
+@pytest.mark.parametrize(
+    ("test", "found"),
+    [
+        ("torch.cuda.device_count() > 0", []),
+        ("torch.cuda.device_count()", []),
+        ("torch.cuda.device_count() > 1", ["TMP102"]),
+        ("'cuda' in str(device)", []),
+        ("'cuda' not in str(device)", ["TMP102"]),
+    ],
+)
+def test_two_tests_for_a_gpu_agree(program, test, found):
+    made = program(f"""
+        def work(device):
+            torch.ones(1).to(device)
+
+        if __name__ == "__main__":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+            if {test}:
+                mp.set_start_method("spawn")
+            mp.Process(target=work, args=(device,)).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("tested", "found"), [("IterableDataset", []), ("Subset", ["TMP502"])])
+def test_a_dataset_is_an_instance_of_its_base(program, tested, found):
+    made = program(f"""
+        from torch.utils.data import IterableDataset, Subset
+
+        class Stream(IterableDataset):
+            def __iter__(self):
+                yield from range(9)
+
+        if __name__ == "__main__":
+            rows = Stream()
+            list(DataLoader(rows, num_workers=0 if isinstance(rows, {tested}) else 2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        ("for _ in itertools.count(): yield torch.randn(4)", []),
+        ("return self", []),
+        ("for row in range(9): yield row + torch.randn(4)", ["TMP502"]),
+    ],
+)
+def test_a_random_stream_needs_no_while(program, body, found):
+    made = program(f"""
+        import itertools
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                {body}
+
+            def __next__(self):
+                return torch.randn(4)
+
+        if __name__ == "__main__":
+            list(DataLoader(Stream(), num_workers=2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("step", "found"),
+    [
+        ("print(SETTINGS['rate'])", ["TMP203"]),
+        ("SETTINGS.update(torch.load('settings.pt')); print(SETTINGS['rate'])", []),
+        ("print(SETTINGS['rate']); SETTINGS.update(torch.load('settings.pt'))", ["TMP203"]),
+        ("NET(torch.ones(1))", ["TMP203"]),
+        ("NET.load_state_dict(torch.load('net.pt')); NET(torch.ones(1))", []),
+    ],
+)
+def test_a_worker_may_load_a_global_again(program, step, found):
+    made = program(f"""
+        SETTINGS, NET = dict(rate=1), nn.Linear(1, 1)
+
+        def work(rank):
+            {step}
+
+        if __name__ == "__main__":
+            SETTINGS["rate"] = input()
+            NET.load_state_dict(torch.load("net.pt"))
+            mp.spawn(work)
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("seeds", "found"),
+    [
+        ("numpy.random.randint(2**31, size=8)", []),
+        ("[int(each) for each in input()]", []),
+        ("torch.load('seeds.pt')", ["TMP503"]),
+    ],
+)
+def test_a_number_is_not_none(program, seeds, found):
+    made = program(f"""
+        import numpy
+
+        def work(seed):
+            return (numpy.random if seed is None else numpy.random.RandomState(seed)).normal()
+
+        if __name__ == "__main__":
+            mp.get_context("fork").Pool(2).map(work, {seeds})
+        """)
+    assert codes(made) == found
+
+
+def test_the_sum_of_two_datasets_is_followed(program):
+    program("""
+        class Rows(Dataset):
+            def __getitem__(self, index):
+                return torch.ones(1).cuda()
+
+        class Others(Dataset): ...
+
+        if __name__ == "__main__":
+            torch.ones(1).cuda()
+            list(DataLoader(Others() + Rows(), num_workers=2))  # expect: TMP501
+        """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("start", "found"),
+    [
+        ("pass", ["TMP611"]),
+        ("vars(self).update(torch.load('given.pt'))", []),
+        ("for name in input(): setattr(self, name, 1)", []),
+    ],
+)
+def test_an_attribute_may_be_set_under_an_unknown_name(job, start, found):
+    made = job(f"""
+        class Settings:
+            def __init__(self):
+                {start}
+
+        settings = Settings()
+        if rank != 0:
+            settings.verbose = False
+        print(settings.verbose)
+        """)
+    assert codes(made) == found

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from torchmp_lint.models.python.files import TEXT_READING_MODES
-from torchmp_lint.models.python.paths import WHOLE_FILES
+from torchmp_lint.models.python.paths import SUMMARY_WRITER, WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
 from torchmp_lint.models.tables.names import LOADER_SUBCLASSES
 from torchmp_lint.models.tables.torch_api import OUTPUT_TENSORS
@@ -343,3 +343,9 @@ def test_hydra_takes_its_global_package_with_two_underscores(tmp_path):
     (tmp_path / "base.yaml").write_text("# @package __global__\nworkers: 2")
     code = f"with it.initialize_config_dir({str(tmp_path)!r}, version_base=None):"
     holds("hydra", f"{code} assert it.compose('main').workers == 2")
+
+
+def test_a_summary_writer_makes_its_folder(tmp_path):
+    writer = f"pkgutil.resolve_name({SUMMARY_WRITER!r})"
+    holds("tensorboard", f"{writer}(log_dir={str(tmp_path / 'logs')!r}).close()")
+    assert (tmp_path / "logs").is_dir()

@@ -174,3 +174,70 @@ def test_a_call_fixes_the_default_start_method(codes, fixes_default, step):
     steps = [step, "mp.set_start_method('spawn')", "mp.Process(target=int).start()"]
     program = f"{IMPORTS}if __name__ == '__main__':\n    " + "\n    ".join(steps)
     assert ("TMP204" in codes(program)) == fixes_default[step]
+
+
+PARTS = ["x[0]", "x[1:]", "x[x > 0]", "x[[0, 1]]", "x[torch.tensor([0, 1])]", "x.to('cpu')"]
+PARTS += ["x.to('cpu', copy=True)"]
+CHANGES_PART = """\
+import torch, torch.multiprocessing as mp
+def work(x):
+    part = {part}
+    part += 1
+if __name__ == "__main__":
+    x = torch.ones(3)
+    mp.get_context("spawn").Pool(2).map(work, [x, x])
+    print(x.sum())
+"""
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_is_a_view(codes, part):
+    whole = torch.ones(3)
+    eval(part, {"torch": torch, "x": whole}).add_(1)
+    assert ("TMP307" in codes(CHANGES_PART.format(part=part))) == (whole.sum() > 3)
+
+
+def test_type_as_takes_the_device_too():
+    assert torch.ones(1).type_as(torch.ones(1, device="meta")).is_meta
+
+
+WORK = ["x * 2", "x.numpy() * 2", "x.numpy().sum()", "x.float()", "torch.split(x, 500)"]
+WORK += ["table(torch.tensor([1]))"]
+LARGE = "x, table = torch.ones(1000, 1000), torch.nn.Embedding(100_000, 8)"
+# The threads of a new pool show in the count of a process's tasks.
+STARTS_THREADS = f"""\
+import os, sys, torch
+torch.set_num_threads(1)
+{LARGE}
+for work in sys.argv[1:]:
+    if os.fork() == 0:
+        torch.set_num_threads(2)
+        before = len(os.listdir("/proc/self/task"))
+        eval(work)
+        os._exit(len(os.listdir("/proc/self/task")) > before)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+FORKS = f"""\
+import torch, torch.multiprocessing as mp
+def work(x, table):
+    {{work}}
+if __name__ == "__main__":
+    {LARGE}
+    mp.get_context("fork").Process(target=work, args=(x, table)).start()
+"""
+
+
+@pytest.fixture(scope="module")
+def starts_threads():
+    if sys.platform != "linux":
+        pytest.skip("needs /proc")
+    done = subprocess.run(
+        [sys.executable, "-c", STARTS_THREADS, *WORK], capture_output=True, check=True
+    )
+    assert b"Traceback" not in done.stderr
+    return dict(zip(WORK, map(int, done.stdout.split()), strict=True))
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_work_on_a_large_tensor_uses_the_thread_pool(codes, starts_threads, work):
+    assert ("TMP104" in codes(FORKS.format(work=work))) == starts_threads[work]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from ..timeline.facts import Item, State, Tag, Whole
 from ..timeline.frames import Loop
@@ -178,6 +178,16 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
         heap.append(m, container, value, ())
     note_kept(m, container, value)
     changed(m, container, Whole.CONTENTS, (index, value))
+
+
+def remove(m: Machine, container: Obj, keys: Iterable[Hashable]) -> None:
+    """Only from one that is not the stand-in for many which an earlier loop has made."""
+    m.store.update(container, shrinks_in=m.here.loops)
+    keys = list(keys) if set(container.loops) <= set(m.here.loops) else []
+    if heap.worth_keeping(container.items[key] for key in keys if key in container.items):
+        m.store.update(container, exact=False, length=None)
+        for key in keys:
+            m.store.set(container, container.items, key, None)
 
 
 def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> None:

@@ -20,6 +20,7 @@ from ..timeline.values import (
     alternatives,
     narrow,
     objects,
+    storages_of,
 )
 from .heap import left_on_cpu
 from .machine import Machine
@@ -75,6 +76,7 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
                 value.tag is not Tag.ARRAY
             )
             custom = custom or pickles_itself(value)
+            on_cpu += (each for dropped in _dropped(value) for each in storages_of(dropped))
         if custom and (value in found.serialised or _serialises(value)):
             found.serialised.update(inner := list(inner))
         pending += [(each, custom) for each in inner]
@@ -123,6 +125,25 @@ def pickles_itself(value: Obj) -> bool:
     if value.cls is None:
         return value.kind is Kind.UNKNOWN and value.tag is not Tag.TRANSPARENT
     return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in _HOOKS)
+
+
+def _dropped(value: Obj) -> Iterator[Value]:
+    """The attributes that its `__getstate__` deletes from the state, or sets to None there."""
+    hook = value.cls.find("__getstate__") if value.cls else None
+    for node in ir.walk(hook.code) if isinstance(hook, Function) else ():
+        match node:
+            case (
+                ir.Delete(target=ir.Subscript(index=ir.Constant(value=name)))
+                | ir.Assign(
+                    targets=[ir.Subscript(index=ir.Constant(value=name))],
+                    value=ir.Constant(value=None),
+                )
+                | ir.Call(
+                    func=ir.Attribute(name="pop"),
+                    args=[ir.Argument(value=ir.Constant(value=name)), *_],
+                )
+            ) if name in value.attrs:
+                yield value.attrs[name]
 
 
 def _serialises(value: Value) -> bool:

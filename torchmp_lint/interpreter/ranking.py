@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -232,5 +233,14 @@ def note_load(m: Machine, owner: Obj, name: str, value: Value) -> None:
     setting = _ranks_with(group, value)
     if setting.is_one_sided and group.ranks(m.here.path) & setting.opposite:
         has_fallback = owner.cls is not None and any(map(owner.cls.find, (name, "__getattr__")))
-        if not has_fallback and (owner.cls is not None or owner.kind in (Kind.SCOPE, Kind.MODULE)):
+        has_fallback |= owner.kind is Kind.MODULE and hasattr(builtins, name)
+        if not has_fallback and _is_all_seen(owner):
             m.emit(UnsetRead(name, value))
+
+
+def _is_all_seen(owner: Obj) -> bool:
+    """False if a library's base class, or a store under an unknown name, may have set anything."""
+    if owner.cls is None:
+        return owner.kind in (Kind.SCOPE, Kind.MODULE)
+    has_foreign_base = owner.kind is Kind.UNKNOWN or owner.maker.startswith("torchvision.")
+    return owner.exact and not has_foreign_base

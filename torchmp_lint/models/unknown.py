@@ -237,6 +237,10 @@ def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
         return m.store.remember(owner, owner.attrs, name, detached)
     if owner.maker in (lightning_ranks.FABRIC, lightning_ranks.STRATEGY):
         return lightning_ranks.attribute(m, owner, name)
+    if name == "parent" and owner.text:
+        folder = dataflow.derived(m, [owner])
+        folder.text = paths.folder_of(m, owner)
+        return folder
     if name == "device" and State.DEVICE in owner.state:
         return devices.device_name(m, owner)
     return devices.is_on_cuda(m, owner) if name == "is_cuda" else None

@@ -21,6 +21,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     is_plain,
+    known,
     objects,
     without,
 )
@@ -118,6 +119,7 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     source = Loop(m.tick(), m.site, over_data=True)
     element = dataflow.derived(m, [value], value.kind)
     element.loops, element.process = (*value.loops, source), value.process
+    element.tag = Tag.NEVER_NONE if value.drawn_from else None
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]
     listed = heap.many(m, element, None, [source])
@@ -172,7 +174,8 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
     if len(values) < 2 or sum(loop.count == 1 for loop in m.here.loops) >= deepest:
         return False
     if all(isinstance(value, Const) and isinstance(value.value, str) for value in values):
-        return len(values) <= _MAX_UNROLLED_NAMES
+        are_variables = all(known(value).isupper() for value in values)  # Of the environment.
+        return len(values) <= (_MAX_UNROLLED if are_variables else _MAX_UNROLLED_NAMES)
     if any(pair.tag is Tag.CONFIGURATION for pair in objects(values[0], Kind.TUPLE)):
         return True
     distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]

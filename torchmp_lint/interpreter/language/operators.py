@@ -194,6 +194,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if normal == "==" and right == NONE and _is_library_variable(m, left):
         return boolean(m, test(m, left)) if negated else negation(m, left)
+    if normal == "in" and isinstance(left, Const) and _has_known_options(right):
+        return on_each(m, right, lambda each: compare(m, op, left, each))
     if normal == "in" and isinstance(left, Const) and isinstance(right, Flag):
         normal, left, right = "contains", right, left
     if normal == "in" and (given := _is_given(m, left, right)) is not None:
@@ -304,6 +306,8 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         and (joined := _combine(m, op, left, right))
     ):
         return joined
+    if op == "+" and len(operands) == 2 and _has_torchs_addition(left):
+        return m.call(External("torch.utils.data.ConcatDataset"), heap.sequence(m, operands))
     if any(objects(each, Kind.TENSOR) for each in operands):
         return m.library.operate(m, operands)
     if len(operands) == 2 and _has_known_options(left) and known(right) is not None:
@@ -314,6 +318,11 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     if op in ("+", "/") and len(operands) == 2:
         result.text = (left, right) if op == "+" else (left, Const("/"), right)
     return result
+
+
+def _has_torchs_addition(value: Value) -> bool:
+    datasets = objects(value, Kind.DATASET)
+    return bool(datasets) and not any(each.cls and each.cls.find("__add__") for each in datasets)
 
 
 def _is_zero(value: Value) -> bool:

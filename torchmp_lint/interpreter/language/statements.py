@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from ...syntax import nodes as ir
@@ -16,6 +17,7 @@ from ...timeline.values import (
     VAGUE,
     Choice,
     External,
+    Flag,
     Function,
     Kind,
     Obj,
@@ -24,7 +26,7 @@ from ...timeline.values import (
     known,
     objects,
 )
-from .. import heap, ranking
+from .. import containers, heap, ranking
 from ..batches import note_rows_kept
 from ..branching import Arm, branch, on_each
 from ..control import Exit
@@ -82,7 +84,13 @@ def _evaluate(m: Machine, node: ir.Evaluate) -> None:
 
 @_on(ir.Assert)
 def _assert(m: Machine, node: ir.Assert) -> None:
-    evaluate(m, node.test)
+    if isinstance(node.test, ir.Constant) and not node.test.value:
+        ranking.note_leave(m, Way.FAILURE)
+        m.here.exit = Exit.RAISE
+    elif isinstance(test := evaluate(m, node.test), Choice):
+        holding, _ = operators.test(m, test)
+        # Only what it says of a setting's value is worth a longer path.
+        m.here.path |= {e for e in holding or () if e.op == "==" and isinstance(e.subject, Flag)}
 
 
 @_on(ir.Assign)
@@ -125,8 +133,18 @@ def _delete(m: Machine, node: ir.Delete) -> None:
             for owner in objects(evaluate(m, target.value)):
                 m.store.set(owner, owner.attrs, target.name, None)
         elif isinstance(target, ir.Subscript):
-            for container in objects(evaluate(m, target.value), Kind.LIST, Kind.DICT):
-                m.store.update(container, shrinks_in=m.here.loops)
+            on_each(m, evaluate(m, target.value), partial(_delete_items, m, target.index))
+
+
+def _delete_items(m: Machine, index: ir.Expr, value: Value) -> None:
+    for container in objects(value, Kind.LIST, Kind.DICT):
+        match index:
+            case ir.Constant(value=key) if container.kind is Kind.DICT:
+                containers.remove(m, container, [key])
+            case ir.Slice(lower=None, upper=None, step=None):
+                containers.remove(m, container, container.items)
+            case _:
+                containers.remove(m, container, ())
 
 
 @_on(ir.Jump)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...interpreter import heap
 from ...interpreter.batches import note_kept, note_rows_kept
-from ...interpreter.containers import dict_view, lookup, or_else, store
+from ...interpreter.containers import dict_view, lookup, or_else, remove, store
 from ...interpreter.heap import element, entries
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
@@ -56,6 +56,8 @@ def _disturb(m: Machine, target: Obj, call: Invocation) -> Value:
         if loop not in target.loops:
             m.store.update(loop, mirrors=loop.mirrors | heap.filling_loops(target))
     changed(m, target, Whole.CONTENTS)
+    if call.name == "clear":
+        remove(m, target, target.items)
     return element(m, target)
 
 
@@ -93,8 +95,10 @@ def _update(m: Machine, target: Obj, call: Invocation) -> None:
     for source in call.args:
         if any(each.kind in VAGUE or ANY_KEY in each.items for each in objects(source)):
             note_blind_store(m, target, target.items, source)
+            changed(m, target, Whole.PERHAPS)
             if (owner := target.namespace_of) is not None:
                 note_blind_store(m, owner, owner.attrs, source)
+                m.store.update(owner, exact=False)
         if objects(source, Kind.DICT) or not objects(source):
             heap.update(m, target, source)
         else:
@@ -122,10 +126,7 @@ def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
 @method(CONTAINERS, ANY_METHOD)
 def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
     if call.name in ("clear", "popitem"):
-        m.store.update(target, shrinks_in=m.here.loops)
-    for key, value in entries(m, target) if call.name == "clear" else ():
-        if objects(value, Kind.FILE):
-            m.store.set(target, target.items, key, None)
+        remove(m, target, target.items if call.name == "clear" else ())
     return m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
 
 

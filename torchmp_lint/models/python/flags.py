@@ -21,6 +21,7 @@ from ...timeline.values import (
     SEQUENCES,
     Choice,
     Const,
+    External,
     Flag,
     Function,
     Kind,
@@ -133,6 +134,11 @@ def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
     )
 
 
+@method(Kind.PARSER, "error")
+def _refuse(m: Machine, parser: Obj, call: Invocation) -> Value:
+    return m.call(External("sys.exit"), Const(2))
+
+
 @method(Kind.PARSER, ANY_METHOD)
 def _same_parser(m: Machine, parser: Obj, call: Invocation) -> Value:
     """Groups and subcommands all end up in the one namespace."""
@@ -231,7 +237,8 @@ def _path_function(m: Machine, call: Invocation) -> Value:
     texts = [str(part) for part in parts if isinstance(part, str | PurePath)]
     if not texts or len(texts) < len(parts) or sum(map(len, texts)) > _MAX_PATH:
         made = dataflow.compute(m, call.args, Kind.DATA)
-        made.text = None if call.last_name == "dirname" else paths.joined(call.args)
+        is_folder = call.last_name == "dirname" and call.args
+        made.text = paths.folder_of(m, call.args[0]) if is_folder else paths.joined(call.args)
         return made
     joined = os.path.join(*texts)
     if call.last_name == "Path":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePath
 
@@ -11,9 +11,10 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
 from ...syntax import nodes as ir
-from ...timeline.events import PathAction, PathUse
+from ...timeline.events import PathAction, PathName, PathUse, is_within
 from ...timeline.facts import Spread, State, Tag
 from ...timeline.frames import Loop
+from ...timeline.path_conditions import Condition, compatible
 from ...timeline.values import Const, Flag, Kind, Obj, Value, known, marks, objects
 
 _MAX_DEPTH = 8
@@ -36,11 +37,27 @@ WHOLE_FILES = {
     "load_from_disk": (PathAction.READ, 0, "dataset_path"),
 }
 
+SUMMARY_WRITER = "torch.utils.tensorboard.SummaryWriter"
+"""It makes the folder that it is given, if that is missing."""
+
 
 @dataclass
 class Turns:
     depth: int = 0
     """How many blocks are open that rank 0 goes through before the others."""
+
+
+@dataclass
+class _Folders:
+    made_before_group: list[tuple[PathName, Condition]] = field(default_factory=list)
+    """They exist by the time that the ranks have met."""
+
+
+def folder_of(m: Machine, path: Value) -> tuple[Value, ...] | None:
+    """The `text` of what comes before the path's last known slash."""
+    name = _name_of(m, path)
+    end = max((n for n, each in enumerate(name) if each == "/"), default=0)
+    return tuple(each if isinstance(each, Value) else Const(each) for each in name[:end]) or None
 
 
 def joined(parts: Sequence[Value]) -> tuple[Value, ...]:
@@ -56,14 +73,21 @@ def note_use(
     tolerant: bool = False,
     data: Sequence[Value] = (),
 ) -> PathUse | None:
-    if m.here.process.group is None or path is None:
+    is_folder = action is PathAction.MAKE_FOLDER
+    if path is None or not (m.here.process.group or is_folder):
         return None
     if handles := objects(path, Kind.FILE):
         note_data(m, handles[0], data)
         return None
-    name = tuple(islice(_pieces(m, path, 0), _MAX_PIECES))
+    name, existing = _name_of(m, path), m.notes(_Folders).made_before_group
+    if m.here.process.group is None:
+        existing.append((name, m.here.path))
+        return None
+    there = (each for each, when in existing if is_folder and compatible(when, m.here.path))
+    if any(is_within(each, name) for each in there):
+        return None
     in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
-    if action is PathAction.MAKE_FOLDER and (statement := m.here.frame.statement):
+    if is_folder and (statement := m.here.frame.statement):
         # Without a test, the rank that comes second raises all the same.
         in_turn &= isinstance(statement.block.owner, ir.If)
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
@@ -74,6 +98,8 @@ def note_use(
 
 def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> None:
     """A library's function or method that reads or writes a whole file, or a folder of them."""
+    if call.name == SUMMARY_WRITER:
+        note_use(m, PathAction.MAKE_FOLDER, call.get(0, "log_dir"), tolerant=True)
     group = m.here.process.group
     row = WHOLE_FILES.get(call.name) or WHOLE_FILES.get(call.last_name)
     if group is None or row is None or "mode" in call.kwargs:
@@ -91,6 +117,14 @@ def note_data(m: Machine, handle: Obj, data: Sequence[Value]) -> None:
     for use in marks(handle.state.get(State.OPENED), m.here.path):
         if isinstance(use, PathUse) and use.path == m.here.path:
             use.has_local_data |= spread_of(m, data) is Spread.LOCAL
+
+
+def _name_of(m: Machine, path: Value) -> PathName:
+    """`./out//` is `out`."""
+    pieces = list(islice(_pieces(m, path, 0), _MAX_PIECES))
+    pieces = pieces[2:] if pieces[:2] == [".", "/"] else pieces
+    ahead = zip(pieces, [*pieces[1:], "/"], strict=False)
+    return tuple(each for each, following in ahead if not each == following == "/")
 
 
 def _pieces(m: Machine, path: Value, depth: int) -> Iterator[Hashable]:

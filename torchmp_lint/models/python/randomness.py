@@ -100,6 +100,7 @@ def _draw(m: Machine, call: Invocation) -> Value:
         return m.data()
     if call.last_name in ("set_state", "setstate"):
         m.emit(Seed(library, is_constant=False))
+        m.configure(LastSeed(library), m.data())
         return m.data()
     generators = objects(call.get(None, "generator"), Kind.GENERATOR)
     # A sample from a model's own output differs between workers, whatever the generator.

@@ -193,9 +193,10 @@ def _number(m: Machine, call: Invocation) -> Value:
         )
     if call.last_name == "int" and len(call.args) == 1 and isinstance(call.args[0], Choice):
         return on_each(m, call.args[0], lambda each: _number(m, call.with_args([each])))
-    return dataflow.compute(
-        m, call.args, Kind.DATA, differentiable=call.last_name in ("abs", "min", "max")
-    )
+    is_converted = call.last_name not in ("abs", "min", "max")
+    number = dataflow.compute(m, call.args, Kind.DATA, differentiable=not is_converted)
+    number.tag = Tag.NEVER_NONE
+    return number
 
 
 def _bounds(m: Machine, call: Invocation) -> list[Value]:

@@ -109,6 +109,8 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return False  # The command line may change a configured value, but hardly its shape.
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
+    if value.cls is not None and cls == value.cls.library_base:
+        return True
     if value.kind is Kind.FILE and cls == External(value.maker):
         return True
     if value.kind is Kind.LIST and cls == External("builtins.list") and _is_written_out(value):

@@ -207,7 +207,7 @@ class Meaning(Enum):
     TRAINER_FLAGS = "lightning.Trainer.add_argparse_args"
 
     # Randomness, time and files
-    SEED = "torch.manual_seed torch.seed numpy.random.seed random.seed"
+    SEED = "torch.manual_seed torch.seed torch.set_rng_state numpy.random.seed random.seed"
     SEED_ALL = (
         "lightning.seed_everything transformers.set_seed accelerate.utils.set_seed "
         "stable_baselines3.common.utils.set_random_seed"

@@ -33,6 +33,10 @@ from .operations import type_name
 
 CUDA, CPU = Const("cuda"), Const("cpu")
 _HAS_CUDA, _DEVICE_COUNT = Flag(True), Flag(2, is_estimate=True)
+_DEVICE_COUNT.excludes = {
+    compared(_DEVICE_COUNT, *none): truth_of(_HAS_CUDA)
+    for none in (("", None, False), (">", 0, False), (">=", 1, False), ("==", 0, True))
+}
 _ACCELERATOR = Flag("cuda")
 
 
@@ -54,8 +58,9 @@ def is_dtype(value: Value) -> bool:
 
 
 def device_of_class(tensor_class: Value) -> Value | None:
-    """CUDA, if it is `torch.cuda.FloatTensor` or the like."""
-    return CUDA if type_name(tensor_class).startswith("torch.cuda.") else None
+    """That of `torch.FloatTensor`, `torch.cuda.FloatTensor` and the like. A dtype has none."""
+    name = type_name(tensor_class)
+    return CUDA if name.startswith("torch.cuda.") else CPU if name.endswith("Tensor") else None
 
 
 def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | None]) -> Value:

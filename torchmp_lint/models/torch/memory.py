@@ -16,7 +16,7 @@ from ...timeline.events import (
     Unshare,
     Write,
 )
-from ...timeline.facts import ProcessState, State
+from ...timeline.facts import ProcessState, State, Tag
 from ...timeline.values import VAGUE, Kind, Mark, Obj, Value, alternatives, known, marks
 from ..tables.names import may_make_layer
 from ..tables.torch_api import ANY_SIZE, PARALLEL_ABOVE, STORAGE_COPY_ABOVE
@@ -29,7 +29,7 @@ def single_threaded(m: Machine) -> bool:
 
 def parallel(m: Machine, what: str, operands: Iterable[Obj], above: int = PARALLEL_ABOVE) -> None:
     """Record the use of the thread pool, if an operand has more elements than `above`."""
-    large = [each for each in operands if _size_here(m, each) > above]
+    large = [e for e in operands if e.tag is not Tag.ARRAY and _size_here(m, e) > above]
     on_cpu = any(not isinstance(m.state(each, State.DEVICE), Mark) for each in large)
     if on_cpu and not single_threaded(m):
         size = max(each.size or 0 for each in large)

@@ -254,7 +254,8 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
         if layer is not None and layer.kernel_dimensions:
             memory.parallel(m, "a convolution", [model], api.ANY_SIZE)
         elif layer is not None:
-            memory.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
+            read_whole = [] if model.maker == "torch.nn.Embedding" else [model]
+            memory.parallel(m, "a forward pass", [*read_whole, *leaves(m, call.args)])
         else:
             ready_made.note_call(m, model)
         inputs = call.args[:1]

@@ -12,6 +12,7 @@ from ...interpreter.heap import leaves, many, parts
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
+from ...syntax import nodes as ir
 from ...timeline.events import Autograd, Cuda, Draw, HandOver
 from ...timeline.facts import GlobalGenerator, Spread, State, Tag, Trait
 from ...timeline.frames import Loop
@@ -159,7 +160,8 @@ def _function(m: Machine, call: Invocation) -> Value:
     operands = leaves(m, call.values, 2)
     if not any(each.kind is Kind.TENSOR for each in operands):
         return with_its_graph(m, dataflow.derived(m, call.values), call, call.args[1:])
-    memory.parallel(m, "an operation", operands)
+    if call.last_name not in api.VIEW_METHODS:
+        memory.parallel(m, "an operation", operands)
     result = placed(m, compute(m, call.values), call.get(None, "device"))
     return with_its_graph(m, result, call, call.args[1:])
 
@@ -306,13 +308,22 @@ def _update_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
 
 @special(Kind.TENSOR, "__setitem__")
 def _set_item(m: Machine, tensor: Obj, call: Invocation) -> Value:
-    memory.write(m, _item(m, tensor, call), call.args[1:])
+    memory.write(m, _slice(m, tensor, call), call.args[1:])
     groups.note_overwrite(m, tensor, call.args[1:])
     return NONE
 
 
 @special(Kind.TENSOR, "__getitem__")
 def _item(m: Machine, tensor: Obj, call: Invocation) -> Obj:
+    """A mask, or a tensor or list of indices, gives a copy. `x[mask] += 1` stores that back."""
+    statement, key = m.here.frame.statement, call.args[0]
+    is_stored = isinstance(statement, ir.AugAssign) and statement.target is m.here.node
+    is_copy = isinstance(key, Obj) and key.kind in (Kind.TENSOR, Kind.LIST) and key.aliases is None
+    part = _slice(m, tensor, call)
+    return compute(m, [part]) if is_copy and not is_stored else part
+
+
+def _slice(m: Machine, tensor: Obj, call: Invocation) -> Obj:
     dataflow.device_of(m, [tensor])
     result = view(m, tensor)
     result.size, result.part = None, tensor.part or _part(m, call.args[0])
@@ -358,7 +369,7 @@ def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
     device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
     if device is None or is_dtype(device):
         return with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
-    if any(map(is_dtype, call.values)):
+    if any(map(is_dtype, call.values)) or call.get(None, "copy") == TRUE:
         tensor = with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
 
     def settle(moved: Mark | None) -> Value:
@@ -415,7 +426,7 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
     if name in api.FRESH_TENSOR_METHODS:
         fresh = m.new(Kind.TENSOR)
         fresh.state.update({k: v for k, v in tensor.state.items() if k is State.DEVICE})
-        return fresh
+        return placed(m, fresh, call.get(None, "device"))
     if name.endswith("_") and not name.startswith("_"):
         if name in api.RANDOM_FILLS:
             draw(m, call)
@@ -427,8 +438,11 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
         return compute(m, [tensor, *call.values], Kind.DATA, differentiable=False)
     if name == "multinomial":
         draw(m, call)
-    memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
+    if name != "float":
+        memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
     result = compute(m, [tensor, *call.values])
     if name == "clone":
         result.size = tensor.size
+    if name == "type_as" and isinstance(other := call.get(0), Obj) and other.kind is Kind.TENSOR:
+        m.set_state(result, State.DEVICE, other.state.get(State.DEVICE))
     return with_its_graph(m, result, call, call.args)

@@ -3,7 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...settings.launchers import Form
+from ...syntax import nodes as ir
 from ...timeline.events import Draw, Wait, WorkerInfo
+from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.uses import is_endless_filler
 from ...timeline.values import NONE, Bound
@@ -56,7 +58,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
             or is_endless_filler(target.function.code)
         ):
             continue
-        random_stream = any(loop.is_while for draw in child.all(Draw) for loop in draw.own_loops)
+        random_stream = any(map(_is_repeated_at_will, child.all(Draw)))
         initialised = launch.handle.attrs.get(launch.launcher.initializer, NONE) != NONE
         coordinated = any(isinstance(event, WorkerInfo | Wait) for event in child.events)
         if not (initialised or random_stream or coordinated):
@@ -71,3 +73,15 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
                 f"{EVERYWHERE}, silently",
                 "split the data in `__iter__` by `torch.utils.data.get_worker_info()`.",
             )
+
+
+def _is_repeated_at_will(draw: Draw) -> bool:
+    """In a loop that goes through no data, or in each `__next__`."""
+    functions = (each.frame.function for each in draw.site.stack())
+    is_in_next = any(each and each.code.name == "__next__" for each in functions)
+    return is_in_next or any(loop.is_while or _counts(loop.site) for loop in draw.own_loops)
+
+
+def _counts(source: Site) -> bool:
+    node = source.node
+    return isinstance(node, ir.Call) and source.frame.library_calls.get(node) == "itertools.count"

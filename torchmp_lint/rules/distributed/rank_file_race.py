@@ -2,7 +2,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Collective, Opaque, PathAction, PathUse, Sleep, Wait, WaitFor
+from ...timeline.events import (
+    Collective,
+    Opaque,
+    PathAction,
+    PathUse,
+    Sleep,
+    Wait,
+    WaitFor,
+    is_within,
+)
 from ...timeline.jobs import Job
 from ...timeline.path_conditions import compatible
 from ...timeline.ranks import Ranks, on_any_rank
@@ -72,7 +81,7 @@ def _makes_parent(inner: PathUse, outer: PathUse) -> bool:
 
 
 def _is_inside(inner: PathUse, outer: PathUse) -> bool:
-    return inner.name[: len(outer.name) + 1] == (*outer.name, "/")
+    return inner.name != outer.name and is_within(inner.name, outer.name)
 
 
 def _is_unordered(job: Job, made: PathUse, use: PathUse, used: list[PathUse]) -> bool:
@@ -159,9 +168,9 @@ def _all_at_once(job: Job, use: PathUse, used: list[PathUse]) -> Iterator[Violat
 
 
 def _settles(earlier: PathUse, use: PathUse) -> bool:
-    """It has made the same folder, or the one above, which only one rank gets past."""
+    """It has made the folder or one inside it, or the one above, which only one rank gets past."""
     is_race_above = (
         not earlier.is_tolerant and earlier.path == use.path and _is_inside(use, earlier)
     )
     is_made = earlier.action is use.action and earlier.index < use.index
-    return is_made and (earlier.name == use.name or is_race_above)
+    return is_made and (is_within(earlier.name, use.name) or is_race_above)

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from ...models.carrying import Carrying
 from ...settings.hosts import Hosts
 from ...settings.launchers import Form, Start
+from ...syntax import nodes as ir
+from ...timeline import uses
 from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
+from ...timeline.facts import Whole
 from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
-from ...timeline.uses import guards_set_up, is_logged_to
-from ...timeline.values import NONE, Obj, alternatives, options
+from ...timeline.values import NONE, Kind, Obj, alternatives, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
 
@@ -82,7 +84,7 @@ def _lost_global(
         # As when a setting is saved, changed and restored in every process.
         if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
             return
-        if guards_set_up(read.site, assignment.site):
+        if uses.guards_set_up(read.site, assignment.site) or _is_reloaded(read):
             return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
         cause = did(assignment, "sets it, in code that a spawned worker skips")
@@ -107,12 +109,22 @@ def _lost_global(
     )
 
 
+def _is_reloaded(read: GlobalRead) -> bool:
+    """Whether the worker loads weights into it, or has filled it under names that are not known."""
+    holder = uses.parent(read.site)
+    return (isinstance(holder, ir.Attribute) and holder.name == "load_state_dict") or any(
+        each.owner is read.owner and each.key is Whole.PERHAPS and each.index < read.index
+        for each in read.process.all(Assignment)
+        if read.owner.kind is not Kind.MODEL
+    )
+
+
 def _only_logs_otherwise(read: GlobalRead) -> bool:
     """Whether it is a logger, and importing the module gives the worker another."""
     value = read.owner.attrs.get(read.key, NONE)
     is_logger = all(isinstance(e, Obj) and e.maker == _LOGGER for e in alternatives(value))
     is_imported = any(IN_MAIN not in when for when, _ in options(value))
-    return is_logger and is_imported and is_logged_to(read.site)
+    return is_logger and is_imported and uses.is_logged_to(read.site)
 
 
 def _lost_seed(child: Process, launch: Launch, hosts: Hosts) -> Iterator[Violation]:

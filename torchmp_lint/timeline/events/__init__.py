@@ -10,6 +10,7 @@ from .collectives import (
     JoinGroup,
     Loss,
     PathAction,
+    PathName,
     PathUse,
     Reduction,
     SetEpoch,
@@ -17,6 +18,7 @@ from .collectives import (
     UnsetRead,
     Update,
     Wrap,
+    is_within,
 )
 from .communication import (
     Export,
@@ -111,6 +113,7 @@ __all__ = [
     "Opaque",
     "Parallel",
     "PathAction",
+    "PathName",
     "PathUse",
     "Payload",
     "Peek",
@@ -144,5 +147,6 @@ __all__ = [
     "Wrap",
     "Write",
     "effect_of",
+    "is_within",
     "moves_to_cuda",
 ]

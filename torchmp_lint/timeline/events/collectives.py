@@ -125,6 +125,15 @@ class Shard(Event):
     EFFECT = Effect.VARY
 
 
+PathName = tuple[Hashable, ...]
+"""A path, as characters and the values that stand between them."""
+
+
+def is_within(inner: PathName, folder: PathName) -> bool:
+    """Whether it is the folder, or inside it."""
+    return inner[: len(folder)] == folder and inner[len(folder) :][:1] in ((), ("/",))
+
+
 class PathAction(Enum):
     READ = auto()
     WRITE = auto()
@@ -137,8 +146,7 @@ class PathUse(Event):
     EFFECT = Effect.READ_FILE
 
     action: PathAction
-    name: tuple[Hashable, ...]
-    """The path, as characters and the values that stand between them."""
+    name: PathName
     is_uniform: bool
     """Whether the path is certainly the same on all ranks."""
     is_tolerant: bool = False
