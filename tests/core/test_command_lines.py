@@ -198,6 +198,7 @@ PARSED = {
         ("N=2\r\npython main.py \\\r\n  --num-workers=$N \\\r\n  -v", (3, "--num-workers=$N")),
         ("python main.py --num-workers 0", None),
         ("python main.py --num-workers $1", None),
+        ("python main.py --device=cpu --num-workers 4", None),
         ("python main.py --eval-workers 4", None),
         ("python other.py --num-workers 4", None),
     ],
@@ -271,3 +272,10 @@ def test_hydra_takes_its_global_package_with_two_underscores(program, header, co
 def test_a_trainer_of_an_unknown_configuration_is_listed(program, key, launches):
     made = program(f"import hydra\nhydra.utils.instantiate(load().{key}).fit(1)", raw=True)
     assert len(torchmp_lint.check(made.folder, isolated=True).unfollowed) == launches
+
+
+@pytest.mark.parametrize(("name", "count"), [("main.py", NONE), ("../main.py", SOME)])
+def test_a_command_runs_the_namesake_beside_it(program, name, count):
+    made = program(PARSED["argparse"], other_dir_main="print()")
+    (made.folder / "other/run.sh").write_text(f"python {name} --num-workers 4")
+    assert count_in(made) == count

@@ -178,3 +178,18 @@ def test_an_inner_distribution_is_taken_to_be_installed(program, inner, packagin
     (package / "__init__.py").write_text("def collator():\n    return lambda rows: rows\n")
     (made.folder / "packages/feeds" / packaging).touch()
     assert [each.code for each in made.findings()] == ["TMP202"] * (packaging != "notes.txt")
+
+
+def test_a_namespace_package_comes_before_an_inner_distribution(program):
+    made = program(
+        """
+        from feeds.rows import collate
+
+        if __name__ == "__main__":
+            list(DataLoader([1], num_workers=2, collate_fn=collate))  # expect: TMP202
+        """,
+        feeds_dir_rows="collate = lambda rows: rows",
+        vendored_dir_setup="",
+        vendored_dir_feeds_dir___init__="",
+    )
+    made.assert_as_marked()

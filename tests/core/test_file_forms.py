@@ -65,7 +65,7 @@ list(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
 
 
 @pytest.mark.parametrize("form", ["CRLF", "BOM", "no final newline"])
-def test_a_databricks_file_is_a_notebook(tmp_path, form):
+def test_a_databricks_file_may_have_magics(tmp_path, form):
     (tmp_path / "train.py").write_bytes(FORMS[form](DATABRICKS))
     (tmp_path / ".#train.py").symlink_to("editor@host.1")
     (tmp_path / "._train.py").write_bytes(b"\0\5\26\7")

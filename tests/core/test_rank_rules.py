@@ -638,6 +638,9 @@ torch.save(1, f"out/{rank}.pt")
 os.makedirs("out/inner", exist_ok=True)
 if not os.path.exists("./out/"):
     os.makedirs("./out/")
+--- folder of each rank's own file
+path = os.path.join("out", "rank{}/a.pt".format(rank))
+os.makedirs(os.path.dirname(path))
 --- folder whose name only begins like another's
 os.makedirs("outer", exist_ok=True)
 if not os.path.exists("out"):

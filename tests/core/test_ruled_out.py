@@ -40,13 +40,21 @@ def test_whichever_model_it_is_moves_to_the_cpu(program, move, found):
     assert codes(made) == found
 
 
-@pytest.mark.parametrize(("index", "found"), [("-1", []), ("0", ["TMP202"])])
-def test_the_last_entry_is_what_was_just_appended(program, index, found):
+@pytest.mark.parametrize(
+    ("adding", "index", "found"),
+    [
+        ("tasks.append(nn.Linear(1, 1))", -1, []),
+        ("tasks.append(nn.Linear(1, 1))", 0, ["TMP202"]),
+        ("tasks.insert(0, nn.Linear(1, 1))", -1, ["TMP202"]),
+        ("tasks.append(nn.Linear(1, 1)); tasks.reverse()", -1, ["TMP202"]),
+    ],
+)
+def test_the_last_entry_is_what_was_just_appended(program, adding, index, found):
     made = program(f"""
         if __name__ == "__main__":
             tasks = [lambda: 1 for _ in range(int(input()))]
             for number in range(3):
-                tasks.append(nn.Linear(1, 1))
+                {adding}
                 mp.get_context("spawn").Process(target=print, args=(tasks[{index}],)).start()
         """)
     assert codes(made) == found
@@ -230,6 +238,7 @@ SENT = """
         ("agent.net = gpu", "state['net'] = None", False),
         ("agent.net = gpu", "state.pop('net', None)", False),
         ("agent.net = gpu", "state.pop('log', None)", True),
+        ("agent.net = gpu; agent.all = [gpu]", "del state['all']", True),
         ("agent.kept = dict(a=gpu, b=1); del agent.kept['a']", "pass", False),
         ("agent.kept = dict(a=gpu, b=1); del agent.kept['b']", "pass", True),
         ("agent.kept = dict(a=gpu); agent.kept.clear()", "pass", False),
@@ -420,5 +429,62 @@ def test_an_attribute_may_be_set_under_an_unknown_name(job, start, found):
         if rank != 0:
             settings.verbose = False
         print(settings.verbose)
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("choice", "found"),
+    [
+        ("if mp.get_start_method() == 'fork': mp.set_start_method('spawn', force=True)", []),
+        ("if mp.get_start_method() != 'spawn': mp.set_start_method('spawn', force=True)", []),
+        (
+            "if mp.get_start_method() == 'spawn': mp.set_start_method('spawn', force=True)",
+            ["TMP102"],
+        ),
+        ("mp = mp.get_context(mp.get_start_method())", ["TMP102"]),
+    ],
+)
+def test_the_default_start_method_may_be_asked_for(program, choice, found):
+    made = program(f"""
+        def work(lock):
+            torch.ones(1).cuda()
+
+        if __name__ == "__main__":
+            work(None)
+            {choice}
+            mp.Process(target=work, args=(torch.multiprocessing.Lock(),)).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize("test", ["type(result).__module__ == 'numpy'", "result is None"])
+@pytest.mark.parametrize("is_moved", [True, False])
+def test_what_is_left_unconverted_is_no_tensor(program, test, is_moved):
+    made = program(f"""
+        def on_host(result):
+            if {test}:
+                return result
+            return result{".cpu()" * is_moved}
+
+        if __name__ == "__main__":
+            rows = [torch.load("a.pt").cuda(), torch.load("b.pt").cuda(), torch.load("c.pt")]
+            sent = dict((input(), on_host(each)) for each in [rows[int(input())]])
+            mp.get_context("spawn").Pool(2).map(print, [sent[input()][0]])
+        """)
+    assert codes(made) == ["TMP401"] * (not is_moved)
+
+
+@pytest.mark.parametrize(("strict", "found"), [(False, []), (True, ["TMP302"])])
+def test_a_partial_load_spares_a_shared_backbone(program, strict, found):
+    made = program(f"""
+        def work(backbone):
+            whole = nn.Sequential(backbone, nn.Linear(1, 1))
+            whole.load_state_dict(torch.load("head.pt"), strict={strict})
+
+        if __name__ == "__main__":
+            backbone = nn.Linear(1, 1).share_memory()
+            mp.get_context("spawn").Process(target=work, args=(backbone,)).start()
+            backbone(torch.ones(1))
         """)
     assert codes(made) == found

@@ -176,7 +176,15 @@ def test_a_call_fixes_the_default_start_method(codes, fixes_default, step):
     assert ("TMP204" in codes(program)) == fixes_default[step]
 
 
-PARTS = ["x[0]", "x[1:]", "x[x > 0]", "x[[0, 1]]", "x[torch.tensor([0, 1])]", "x.to('cpu')"]
+PARTS = [
+    "x[0]",
+    "x[1:]",
+    "x[x > 0]",
+    "x[[0, 1]]",
+    "x[torch.arange(2)]",
+    "x[x.argmax()]",
+    "x.to('cpu')",
+]
 PARTS += ["x.to('cpu', copy=True)"]
 CHANGES_PART = """\
 import torch, torch.multiprocessing as mp
@@ -201,9 +209,8 @@ def test_type_as_takes_the_device_too():
     assert torch.ones(1).type_as(torch.ones(1, device="meta")).is_meta
 
 
-WORK = ["x * 2", "x.numpy() * 2", "x.numpy().sum()", "x.float()", "torch.split(x, 500)"]
-WORK += ["table(torch.tensor([1]))"]
-LARGE = "x, table = torch.ones(1000, 1000), torch.nn.Embedding(100_000, 8)"
+WORK = ["x * 2", "x.numpy() * 2", "x.numpy().sum()", "torch.split(x, 500)"]
+LARGE = "x = torch.ones(1000, 1000)"
 # The threads of a new pool show in the count of a process's tasks.
 STARTS_THREADS = f"""\
 import os, sys, torch
@@ -219,11 +226,11 @@ for work in sys.argv[1:]:
 """
 FORKS = f"""\
 import torch, torch.multiprocessing as mp
-def work(x, table):
+def work(x):
     {{work}}
 if __name__ == "__main__":
     {LARGE}
-    mp.get_context("fork").Process(target=work, args=(x, table)).start()
+    mp.get_context("fork").Process(target=work, args=(x,)).start()
 """
 
 

@@ -16,7 +16,7 @@ from ..syntax.outline import Outline
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
 _ONLY_IN_SCRIPTS = "TMP201"
-_CELL = re.compile(r"^# ?%%(?!\S)", re.MULTILINE)
+_CELL = re.compile(r"^# ?(?:%%|COMMAND -+|Databricks notebook source)(?!\S)", re.MULTILINE)
 _TEST = re.compile(r"[Tt]est(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
 _TEST_FOLDERS = ("test", "tests")
@@ -59,9 +59,13 @@ class Relevance:
         return f"nothing uses `{self._unused(others[0])}`" if others else "only tests come to it"
 
     def _has_cells(self, path: Path) -> bool:
-        """As jupytext, VS Code and Spyder mark them. With a main guard it is a script as well."""
+        """As jupytext, editors and Databricks mark them, with no sign that it is a script too."""
         code = self._index.modules.outline(path).code
-        return len(_CELL.findall(code)) > 1 and not has_main_guard(code)
+        return (
+            len(_CELL.findall(code)) > 1
+            and not has_main_guard(code)
+            and not self._index.commands.mentions(path.name)
+        )
 
     def _is_test_module(self, path: Path) -> bool:
         """It is named and placed as one, and has tests, none of which it runs itself."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..diagnostics.finding import Applicability, Finding, Fix
 from ..settings.selection import EVERY_RULE, UNREADABLE_FILE, UNUSED_SUPPRESSION, Selection
-from ..source.file import SourceFile, UnreadableError, is_notebook
+from ..source.file import SourceFile, UnreadableError
 from ..source.workspace import Workspace
 from .projects import Project
 
@@ -43,7 +43,7 @@ class FindingFilter:
             # A file that an import reaches but the project does not list is an excluded one.
             if path in self._foreign or path not in (*workspace.files, *self._project.closed):
                 return False
-        elif not self._inline and source and not is_notebook(path):
+        elif not self._inline and source and not source.is_notebook:
             covering = [d for d in covering if not source.code.startswith("# noqa", d.start)]
         return not covering and self._selection.includes(finding.code, path)
 

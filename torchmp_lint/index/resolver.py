@@ -110,7 +110,10 @@ class Resolver:
         if standard:
             return None
         installed = [] if self._has_rows(name) else self._distributed.get(name, [])
-        return installed[0] if len(installed) == 1 else namespace
+        # A namespace package comes first, unless it is only the folder of that distribution.
+        around = os.path.join(namespace, name, "") if namespace else ""
+        is_meant = len(installed) == 1 and f"{installed[0]}{os.sep}".startswith(around)
+        return installed[0] if is_meant else namespace
 
     @cached_property
     def _distributed(self) -> dict[str, list[str]]:

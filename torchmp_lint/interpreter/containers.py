@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
+from ..syntax import nodes as ir
 from ..timeline.facts import Item, State, Tag, Whole
 from ..timeline.frames import Loop
 from ..timeline.path_conditions import ALWAYS, compared
@@ -90,12 +91,16 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
 
 
 def _has_just_grown(m: Machine, listed: Obj) -> bool:
-    """Whether its last entry was made by an earlier statement of this block, so in this pass."""
-    last, statement = listed.items.get(len(listed.items) - 1), m.here.frame.statement
-    if listed.kind is not Kind.LIST or not isinstance(last, Obj) or statement is None:
+    """Whether this block has appended its last entry, and has not named the list since."""
+    last, frame = listed.items.get(len(listed.items) - 1), m.here.frame
+    if listed.kind is not Kind.LIST or not isinstance(last, Obj) or not (now := frame.statement):
         return False
-    made = (each.statement for each in last.site.stack() if each.frame is m.here.frame)
-    return any(e and e.block is statement.block and e.end <= statement.start for e in made)
+    match next((each.statement for each in last.site.stack() if each.frame is frame), None):
+        case ir.Evaluate(value=ir.Call(func=ir.Attribute(name="append", value=name))) as then:
+            between = frame.unit.source.code[then.end : now.start]
+            is_earlier = then.block is now.block and then.end <= now.start
+            return is_earlier and frame.unit.text(name) not in between
+    return False
 
 
 def as_configured(table: Obj, key: Choice) -> Value:
@@ -181,7 +186,7 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
 
 
 def remove(m: Machine, container: Obj, keys: Iterable[Hashable]) -> None:
-    """Only from one that is not the stand-in for many which an earlier loop has made."""
+    """Drop these entries, unless all are plain, or it stands for many that a loop has made."""
     m.store.update(container, shrinks_in=m.here.loops)
     keys = list(keys) if set(container.loops) <= set(m.here.loops) else []
     if heap.worth_keeping(container.items[key] for key in keys if key in container.items):

@@ -20,7 +20,6 @@ from ..timeline.values import (
     alternatives,
     narrow,
     objects,
-    storages_of,
 )
 from .heap import left_on_cpu
 from .machine import Machine
@@ -42,10 +41,25 @@ _NOT_LOOKED_INTO = (Kind.MODULE, Kind.SCOPE, Kind.TASK, Kind.REMOTE)
 def payload(m: Machine, values: Iterable[Value]) -> Payload:
     found = Payload()
     seen: set[Value] = set()
-    # The flag says that something on the way decides for itself how it is pickled.
-    pending = [(value, False) for value in values]
+    dropped = _gather(m, found, seen, [(value, False) for value in values])
+    # A fork still takes along what pickling drops, but that exports no CUDA handle.
+    while dropped:
+        exported = dict(found.on_cuda)
+        dropped = _gather(m, found, seen, [(value, True) for value in dropped])
+        found.on_cuda = exported
+    return found
+
+
+def _gather(
+    m: Machine, found: Payload, seen: set[Value], pending: list[tuple[Value, bool]]
+) -> list[Value]:
+    """Each flag says that something on the way decides for itself how it is pickled.
+
+    Returns what a `__getstate__` drops, which is left out.
+    """
     viewed: list[Obj] = []
     on_cpu: list[Obj] = []
+    dropped: list[Value] = []
     while pending or viewed:
         # A view takes its storage along, but not that tensor's graph.
         only_storage = not pending
@@ -76,13 +90,15 @@ def payload(m: Machine, values: Iterable[Value]) -> Payload:
                 value.tag is not Tag.ARRAY
             )
             custom = custom or pickles_itself(value)
-            on_cpu += (each for dropped in _dropped(value) for each in storages_of(dropped))
+            if custom and (left_out := list(_dropped(value))):
+                dropped += left_out
+                inner = [each for each in inner if each not in left_out]
         if custom and (value in found.serialised or _serialises(value)):
             found.serialised.update(inner := list(inner))
         pending += [(each, custom) for each in inner]
     for each in (storage for tensor in on_cpu for storage in (tensor, *(tensor.aliases or ()))):
         found.on_cuda.pop(each, None)
-    return found
+    return dropped
 
 
 def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:

@@ -35,6 +35,7 @@ _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
 WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))")
+_ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
@@ -85,7 +86,9 @@ class Command:
     def worker_counts(self) -> Iterator[WorkerCount]:
         """Those above 0 that it gives to options with a name for one."""
         names = dict.fromkeys(word.partition("=")[0] for word in self.words)
-        for name in filter(WORKER_OPTION.fullmatch, names):
+        # Its other options are not read, and the default of a device would not go with this count.
+        is_on_cpu = any(map(_ON_CPU.search, self.words))
+        for name in () if is_on_cpu else filter(WORKER_OPTION.fullmatch, names):
             if re.fullmatch(r"[1-9]\d{0,3}", count := self.option(name) or ""):
                 yield WorkerCount(name, int(count), self._line_with(name))
 
@@ -123,7 +126,14 @@ class Commands:
         name = rf"(?<![^\s\"'`])(?:(?:\.+[/\\])*(?:{files})\.py|(?<=-m )(?:{modules}))(?![\w./-])"
         shell = (path for path in self._deployment if _SHELL.search(path.name))
         paths = [*shell, *self._prose, *self._guides]
-        return list(self._search(paths, script.stem, has_prose=False, name=name))
+        found = self._search(paths, script.stem, has_prose=False, name=name)
+        return [each for each in found if not self._runs_namesake(each, script)]
+
+    def _runs_namesake(self, command: Command, script: Path) -> bool:
+        """Whether it names no folder, and another file of the script's name is beside it."""
+        beside = command.path.with_name(script.name)
+        is_bare = re.search(rf"(?:^|[\s\"'`])(?:\./)?{re.escape(script.name)}", command.lines[0])
+        return bool(is_bare) and beside != script and self._workspace.disk.is_file(str(beside))
 
     def mentioned(self, program: str) -> list[Command]:
         """Those in a README, or in Python's strings and comments."""

@@ -22,7 +22,7 @@ __all__ = ["MAX_CODE_SIZE", "SourceFile", "UnreadableError", "is_notebook"]
 
 MAX_CODE_SIZE = 4 * 2**20
 _DATABRICKS = "# Databricks notebook source\n"
-"""How a notebook begins that Databricks stores as a `.py` file."""
+"""How a notebook begins that Databricks stores as a `.py` file. It may be run as one too."""
 
 
 def is_notebook(path: Path) -> bool:
@@ -64,13 +64,13 @@ class SourceFile:
             self.code = normalised(self._stored.text)
             self._cells = [_Cell(None, self._stored.text, 0, 0, len(self.code))]
             if self.code.startswith(_DATABRICKS):
-                self._read_as_cell()
+                self._mask_magics()
 
-    def _read_as_cell(self) -> None:
+    def _mask_magics(self) -> None:
         from .magics import mask
 
         if masked := mask(self.code):
-            self.is_notebook, self.code = True, masked.code
+            self.code = masked.code
             self._cells = [self._cells[0]._replace(masks=masked.masks)]
 
     def _check_size(self, size: int) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.frames import Loop
 from ...timeline.values import Kind, Obj, Value, objects
 from ..machine import Machine
 
+_SAMPLES = re.compile("sample|random|draw")
 _ADVANCE = ("builtins.iter", "builtins.next")
 
 
@@ -21,9 +24,8 @@ def note_yield(m: Machine, node: ir.Yield, value: Value) -> None:
     """`while True: yield source.sample()` is such a stream."""
     is_endless = bool(m.here.loops) and m.here.loops[-1].endless
     match node.value:
-        case ir.Call(func=ir.Attribute(), args=args) if is_endless and objects(value, Kind.UNKNOWN):
-            if all(isinstance(each.value, ir.Constant) for each in args):
-                m.here.process.reads_foreign_stream = True
+        case ir.Call(func=ir.Attribute(name=name)) if is_endless and _SAMPLES.search(name):
+            m.here.process.reads_foreign_stream |= bool(objects(value, Kind.UNKNOWN))
 
 
 def _is_source(m: Machine, value: Obj) -> bool:

@@ -146,9 +146,9 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
             elif _may_be_on_cuda(value := m.here.frame.scope.attrs.get(name)):
                 _narrow_to(m, name, value, NONE)
         case ir.Operation(
-            operands=[ir.Attribute(value=ir.Call(args=[ir.Argument(value=ir.Name(id=name))])), _]
-        ):
-            _rule_out_tensors(m, name)  # As in `type(x).__module__ == "numpy"`.
+            operands=[ir.Attribute(name="__module__", value=ir.Call(args=[argument])), _]
+        ) if isinstance(argument.value, ir.Name):
+            _rule_out_tensors(m, argument.value.id)
         case ir.Call(args=[ir.Argument(value=ir.Name(id=name)), *rest]):
             value, callee = m.here.frame.scope.attrs.get(name), m.here.frame.library_calls.get(test)
             if (
@@ -169,7 +169,7 @@ def _may_be_on_cuda(value: Value | None) -> TypeGuard[Value]:
 
 
 def _rule_out_tensors(m: Machine, name: str) -> None:
-    """A test of its type has shown that it is none of those which it may be on CUDA."""
+    """After a test of `type(x).__module__`, if that has left none of its options on CUDA."""
     value = m.here.frame.scope.attrs.get(name)
     if _may_be_on_cuda(value) and all(m.state(e, State.DEVICE) is None for e in objects(value)):
         _narrow_to(m, name, value, m.data())

@@ -37,6 +37,14 @@ _NAMED = {
 } | {Start.PLATFORM.value: Start.DEFAULT}
 
 
+_STANDARD = ("fork", "forkserver", "spawn")
+_IS_PLATFORMS: dict[Value, Condition] = {
+    Const(name): frozenset(compared(DEFAULT_START_METHOD, "==", e, e == name) for e in _STANDARD)
+    for name in _STANDARD
+}
+"""For each start method, what holds where it is the platform's default."""
+
+
 def _default(m: Machine) -> Value:
     return m.setting(ProcessState.START_METHOD) or NONE
 
@@ -58,13 +66,15 @@ def _methods(m: Machine, chosen: Value | None) -> list[tuple[Condition, Value]]:
 def starts(m: Machine, chosen: Value | None) -> list[tuple[Condition, Start]]:
     """How processes start, given a context, a method's name or, with None, the default."""
 
-    def start(method: Value) -> Start:
+    def start(condition: Condition, method: Value) -> Start:
         if method in (NONE, RUNTIME_CONTEXT):
             return Start.DEFAULT if method == NONE else Start.RUNTIME
+        if method in _IS_PLATFORMS and _IS_PLATFORMS[method] <= condition:
+            return Start.DEFAULT
         return _NAMED.get(known(method), Start.UNKNOWN)
 
     here = about_platform(m.here.path)
-    return [(condition | here, start(method)) for condition, method in _methods(m, chosen)]
+    return [(when | here, start(when, method)) for when, method in _methods(m, chosen)]
 
 
 def methods_of(m: Machine, chosen: Value | None) -> list[Value]:
@@ -135,9 +145,7 @@ def _get_start_method(m: Machine, call: Invocation) -> Value:
         m.configure(ProcessState.START_METHOD_CHECKED, TRUE)
         return _default(m)
     fix_default(m)
-    names = ("fork", "forkserver", "spawn")
-    arms = [(frozenset({compared(DEFAULT_START_METHOD, "==", e)}), Const(e)) for e in names]
-    usual = join(arms, m.tick())
+    usual = join(((when, name) for name, when in _IS_PLATFORMS.items()), m.tick())
     return on_each(m, _default(m), lambda method: usual if method == NONE else method)
 
 

@@ -14,7 +14,7 @@ from ...syntax import nodes as ir
 from ...timeline.events import PathAction, PathName, PathUse, is_within
 from ...timeline.facts import Spread, State, Tag
 from ...timeline.frames import Loop
-from ...timeline.path_conditions import Condition, compatible
+from ...timeline.path_conditions import Condition
 from ...timeline.values import Const, Flag, Kind, Obj, Value, known, marks, objects
 
 _MAX_DEPTH = 8
@@ -81,26 +81,35 @@ def note_use(
         return None
     name, existing = _name_of(m, path), m.notes(_Folders).made_before_group
     if m.here.process.group is None:
-        existing.append((name, m.here.path))
+        existing.append((name, _by_settings(m.here.path)))
         return None
-    there = (each for each, when in existing if is_folder and compatible(when, m.here.path))
-    if any(is_within(each, name) for each in there):
+    statement = m.here.frame.statement
+    is_tested = statement is not None and isinstance(statement.block.owner, ir.If)
+    there = (each for each, when in existing if when <= m.here.path)
+    if is_folder and (tolerant or is_tested) and any(is_within(each, name) for each in there):
         return None
     in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
-    if is_folder and (statement := m.here.frame.statement):
-        # Without a test, the rank that comes second raises all the same.
-        in_turn &= isinstance(statement.block.owner, ir.If)
+    # Without a test, the rank that comes second raises all the same.
+    in_turn &= is_tested or not is_folder
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
+    is_uniform &= spread_of(m, [path]) < Spread.VARYING  # `dirname` may have left that part out.
     is_local = spread_of(m, data) is Spread.LOCAL
     tolerant |= m.here.in_try or in_turn
     return m.emit(PathUse(action, name, is_uniform and not in_turn, tolerant, is_local))
 
 
+def _by_settings(path: Condition) -> Condition:
+    """Any other test around the making of a folder is taken to ask whether it is missing."""
+    return frozenset(each for each in path if isinstance(each.subject, Flag))
+
+
 def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> None:
     """A library's function or method that reads or writes a whole file, or a folder of them."""
-    if call.name == SUMMARY_WRITER:
-        note_use(m, PathAction.MAKE_FOLDER, call.get(0, "log_dir"), tolerant=True)
     group = m.here.process.group
+    if call.name == "shutil.rmtree":
+        m.notes(_Folders).made_before_group.clear()
+    if call.name == SUMMARY_WRITER and not (group and group.ranks(m.here.path).is_one_sided):
+        note_use(m, PathAction.MAKE_FOLDER, call.get(0, "log_dir"), tolerant=True)
     row = WHOLE_FILES.get(call.name) or WHOLE_FILES.get(call.last_name)
     if group is None or row is None or "mode" in call.kwargs:
         return

@@ -42,6 +42,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     known,
+    narrow,
     objects,
 )
 from ..python import paths
@@ -254,8 +255,7 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
         if layer is not None and layer.kernel_dimensions:
             memory.parallel(m, "a convolution", [model], api.ANY_SIZE)
         elif layer is not None:
-            read_whole = [] if model.maker == "torch.nn.Embedding" else [model]
-            memory.parallel(m, "a forward pass", [*read_whole, *leaves(m, call.args)])
+            memory.parallel(m, "a forward pass", [model, *leaves(m, call.args)])
         else:
             ready_made.note_call(m, model)
         inputs = call.args[:1]
@@ -394,6 +394,9 @@ def _state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
 def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
     storages = parts(m, model, registered_only=True)
     groups.note_update(m, Change.LOAD, storages)
+    if call.get(1, "strict") == FALSE and State.SHARED not in model.state:
+        # A head around a shared backbone is given its own weights alone.
+        storages -= dataflow.sharing(m, storages).keys()
     if known(call.get(2, "assign")) is True:
         memory.replace_storage(m, storages, "`assign=True`")
     else:
@@ -453,7 +456,7 @@ def _other_receivers(m: Machine, model: Obj) -> list[Obj]:
     match m.here.node:
         case ir.Call(func=ir.Attribute(value=written)) if State.DEVICE in model.state:
             seen = (value for node, value in reversed(m.here.frame.seen) if node is written)
-            options = objects(next(seen, None), Kind.MODEL)
+            options = objects(narrow(next(seen, NONE), m.here.path), Kind.MODEL)
             return options if model in options else []
     return []
 

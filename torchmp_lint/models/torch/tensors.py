@@ -315,12 +315,23 @@ def _set_item(m: Machine, tensor: Obj, call: Invocation) -> Value:
 
 @special(Kind.TENSOR, "__getitem__")
 def _item(m: Machine, tensor: Obj, call: Invocation) -> Obj:
-    """A mask, or a tensor or list of indices, gives a copy. `x[mask] += 1` stores that back."""
-    statement, key = m.here.frame.statement, call.args[0]
+    """A mask or several indices give a copy. `x[mask] += 1` stores that back."""
+    statement = m.here.frame.statement
     is_stored = isinstance(statement, ir.AugAssign) and statement.target is m.here.node
-    is_copy = isinstance(key, Obj) and key.kind in (Kind.TENSOR, Kind.LIST) and key.aliases is None
     part = _slice(m, tensor, call)
-    return compute(m, [part]) if is_copy and not is_stored else part
+    return compute(m, [part]) if _picks_several(call.args[0]) and not is_stored else part
+
+
+def _picks_several(key: Value) -> bool:
+    """Only if that is sure, since a tensor with one number and no dimension gives a view."""
+    if not isinstance(key, Obj) or key.kind not in (Kind.TENSOR, Kind.LIST) or key.aliases:
+        return False
+    match node := key.site.node:
+        case ir.Call():
+            return key.site.frame.library_calls.get(node) in ("torch.arange", "torch.randperm")
+        case ir.Operation(op=op) if key.kind is Kind.TENSOR:
+            return op in ("<", "<=", ">", ">=", "==", "!=")
+    return key.kind is Kind.LIST
 
 
 def _slice(m: Machine, tensor: Obj, call: Invocation) -> Obj:
@@ -438,8 +449,7 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
         return compute(m, [tensor, *call.values], Kind.DATA, differentiable=False)
     if name == "multinomial":
         draw(m, call)
-    if name != "float":
-        memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
+    memory.parallel(m, "a copy" if name == "clone" else "an operation", [tensor])
     result = compute(m, [tensor, *call.values])
     if name == "clone":
         result.size = tensor.size

@@ -76,10 +76,15 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
 
 
 def _is_repeated_at_will(draw: Draw) -> bool:
-    """In a loop that goes through no data, or in each `__next__`."""
+    """In a loop that goes through no data, or in a `__next__` that always goes on."""
     functions = (each.frame.function for each in draw.site.stack())
-    is_in_next = any(each and each.code.name == "__next__" for each in functions)
+    is_in_next = any(each and _never_stops(each.code) for each in functions)
     return is_in_next or any(loop.is_while or _counts(loop.site) for loop in draw.own_loops)
+
+
+def _never_stops(code: ir.Code) -> bool:
+    names = (each.id for each in ir.walk(code) if isinstance(each, ir.Name))
+    return code.name == "__next__" and {"StopIteration", "next"}.isdisjoint(names)
 
 
 def _counts(source: Site) -> bool:

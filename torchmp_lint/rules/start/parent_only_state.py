@@ -13,7 +13,7 @@ from ...timeline.facts import Whole
 from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
-from ...timeline.values import NONE, Kind, Obj, alternatives, options
+from ...timeline.values import NONE, Kind, Obj, alternatives, objects, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
 
@@ -112,7 +112,8 @@ def _lost_global(
 def _is_reloaded(read: GlobalRead) -> bool:
     """Whether the worker loads weights into it, or has filled it under names that are not known."""
     holder = uses.parent(read.site)
-    return (isinstance(holder, ir.Attribute) and holder.name == "load_state_dict") or any(
+    is_loaded = isinstance(holder, ir.Attribute) and holder.name == "load_state_dict"
+    return (is_loaded and all(each.at_import for each in objects(read.value))) or any(
         each.owner is read.owner and each.key is Whole.PERHAPS and each.index < read.index
         for each in read.process.all(Assignment)
         if read.owner.kind is not Kind.MODEL
