@@ -58,6 +58,15 @@ def test_late_in_a_long_run_only_the_calls_that_can_matter_are_followed(
     assert "busy" in followed and "idle" not in followed
 
 
+def test_a_dataset_is_built_in_full_however_late(program, monkeypatch):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    padding = textwrap.indent(PADDING, "    ")
+    rows = f"class Rows(Dataset):\n    def __init__(self, total):\n{padding}"
+    kept = "        self.step = lambda row: row\n"
+    loader = "    list(DataLoader(Rows(0), num_workers=2))  # expect: TMP202\n"
+    program(f'{rows}{kept}if __name__ == "__main__":\n{loader}').assert_as_marked()
+
+
 def test_a_call_that_is_handed_a_launch_is_followed_however_late(program, monkeypatch):
     monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
     helper = f"def timed(action, total):\n{PADDING}    action()\n"

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from torchmp_lint.models.libraries.vector_envs import PICKLING_WRAPPERS
 from torchmp_lint.models.python.files import TEXT_READING_MODES
 from torchmp_lint.models.python.paths import SUMMARY_WRITER, WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
@@ -349,3 +350,36 @@ def test_a_summary_writer_makes_its_folder(tmp_path):
     writer = f"pkgutil.resolve_name({SUMMARY_WRITER!r})"
     holds("tensorboard", f"{writer}(log_dir={str(tmp_path / 'logs')!r}).close()")
     assert (tmp_path / "logs").is_dir()
+
+
+@pytest.mark.parametrize("name", PICKLING_WRAPPERS)
+def test_a_pickling_wrapper_calls_what_it_holds(name):
+    holds(name, "import pickle; assert pickle.loads(pickle.dumps(it(lambda: 3)))() == 3")
+
+
+@pytest.mark.parametrize("name", ["TransformReward", "TransformObservation", "TransformAction"])
+def test_a_transforming_wrapper_calls_its_function_in_a_step(name):
+    space = "" if name == "TransformReward" else ", None"
+    code = f"""
+calls = []
+env = it.wrappers.{name}(it.make("Pendulum-v1"), lambda each: calls.append(1) or each{space})
+env.reset()
+calls.clear()
+env.step(env.action_space.sample())
+assert calls"""
+    holds("gymnasium", code)
+
+
+def test_a_dataset_of_graphs_is_indexed_through_get():
+    code = "assert type('Rows', (it,), dict(len=lambda _: 9, get=lambda _, n: -n))()[2] == -2"
+    holds("torch_geometric.data.Dataset", code)
+
+
+def test_lightning_knows_the_epoch_hooks_of_its_first_version():
+    hooks = "('training_epoch_end', 'validation_epoch_end')"
+    code = f"assert all(each in inspect.getsource(it) for each in {hooks})"
+    holds("lightning.pytorch.trainer.configuration_validator", code)
+
+
+def test_easydict_keeps_its_entries_as_attributes():
+    holds("easydict.EasyDict", "assert vars(it(data=dict(workers=2)).data) == dict(workers=2)")

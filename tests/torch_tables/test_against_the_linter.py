@@ -183,6 +183,7 @@ PARTS = [
     "x[[0, 1]]",
     "x[torch.arange(2)]",
     "x[x.argmax()]",
+    "x[next(iter(torch.arange(2)))]",
     "x.to('cpu')",
 ]
 PARTS += ["x.to('cpu', copy=True)"]

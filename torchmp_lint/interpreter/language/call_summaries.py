@@ -67,6 +67,7 @@ def may_summarise(
         and not _is_essential(m, (function, receiver.cls if isinstance(receiver, Obj) else None))
         and (_is_left_to_package(m, function) or not _holds_means(m, values, _called(function)))
         and not _keeps_model(m, function, values)
+        and not _builds_dataset(m, function, receiver)
         and (receiver is not None or not classes_named(values))
         and not _returns_configuration(function, definition, values)
     )
@@ -103,6 +104,12 @@ def _keeps_model(m: Machine, function: Function, values: Sequence[Value]) -> boo
     is_model = [bool(objects(each, Kind.MODEL)) for each in values]
     is_trainer = function.code.name == "__init__" and any(is_model) and not is_model[0]
     return is_trainer and not m.is_large(function.scope.unit)
+
+
+def _builds_dataset(m: Machine, function: Function, receiver: Value | None) -> bool:
+    """What its constructor keeps is what the workers get, however late it comes after the model."""
+    is_dataset = function.code.name == "__init__" and bool(objects(receiver, Kind.DATASET))
+    return is_dataset and not m.is_large(function.scope.unit)
 
 
 def _returns_configuration(

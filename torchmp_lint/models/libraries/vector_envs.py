@@ -20,6 +20,9 @@ from ..tables.calls import Meaning
 from ..tables.library_launchers import ASYNC_VECTOR_ENV, SUBPROC_VEC_ENV, TIANSHOU_SHARED_ENVS
 
 _WRAP = External(Meaning.WRAP_ENV.value)
+PICKLING_WRAPPERS = tuple(
+    f"{each}.vector.utils.CloudpickleWrapper" for each in ("gym", "gymnasium")
+)
 _MAX_WRAPPERS = 8
 _TRANSFORMING = re.compile(
     r"gym(?:nasium)?\.wrappers\.(?:\w+\.)?Transform(?:Reward|Observation|Action)"
@@ -55,6 +58,11 @@ def _start(m: Machine, call: Invocation, handle: Obj | None = None) -> Value:
 @member(tuple(Meaning.VECTOR_ENV.value.split()), "__init__")
 def _start_subclass(m: Machine, handle: Obj, call: Invocation) -> Value:
     return _start(m, call.named(handle.maker), handle)
+
+
+@member(PICKLING_WRAPPERS, "__call__")
+def _call_wrapped(m: Machine, wrapper: Obj, call: Invocation) -> Value | None:
+    return m.invoke(wrapper.held[0], call) if wrapper.held else None
 
 
 def _serve(m: Machine, factory: Value) -> None:

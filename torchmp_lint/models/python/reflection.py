@@ -32,6 +32,7 @@ from ...timeline.values import (
     alternatives,
     computed,
     is_plain,
+    is_section,
     known,
     objects,
 )
@@ -151,6 +152,8 @@ def _setattr(m: Machine, call: Invocation) -> None:
 
 @function(Meaning.VARS)
 def _vars(m: Machine, call: Invocation) -> Value:
+    if is_section(section := call.get(0)):
+        return section  # `EasyDict` keeps each entry as an attribute too.
     found = m.new(Kind.DICT)
     found.exact = False
     module = m.here.frame.scope

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import leaves
+from ...interpreter.heap import leaves, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
@@ -162,6 +162,8 @@ class Stage:
             if phase is _TRAIN and outputs != NONE:
                 tensors.backward(m, [outputs])
             self._announce(m, f"on_{phase.event}_batch_end", outputs, batch, index)
+        # Lightning 1 has this hook, and Lightning 2 refuses a module that defines it.
+        _hook(m, self.module, f"{phase.step}_epoch_end", many(m, outputs))
 
     def _announce(self, m: Machine, name: str, *args: Value) -> None:
         """Call a hook of the callbacks, and then of the module."""

@@ -223,6 +223,7 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
         return m.data()
     if dataset.cls is not None:
         hooks = ["__getitems__"] * (depth == 0) + ["__getitem__", "__iter__"]
+        hooks += ["get"] * dataset.maker.startswith("torch_geometric.data.")
         for hook in reversed(hooks) if dataset.maker.endswith("IterableDataset") else hooks:
             if dataset.cls.find(hook) is not None:
                 m.here.process.target = m.here.process.target or m.attribute(dataset, hook)
