@@ -207,6 +207,7 @@ synced, own = Accuracy(), Accuracy(sync_on_compute=False)
 if rank == 0:
     synced.update(rows, rows)
     own.compute()
+    Accuracy(distributed_available_fn=lambda: False).compute()
     synced.compute()  # expect: TMP601
 --- forward that repeats with gradients
 for batch in loader:
@@ -602,6 +603,8 @@ torch.save([train(batch) for batch in loader], "losses.pt")  # expect: TMP610
 torch.save([train(batch) for batch in loader], f"losses-{rank}.pt")
 with open("log.txt", "a") as file:
     file.write("done")
+--- own results to nowhere
+torch.save([train(batch) for batch in loader], "/dev/null")
 --- the same weights to one file
 torch.save(model.state_dict(), "a.pt")
 --- folder after a test

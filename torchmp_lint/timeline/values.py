@@ -12,7 +12,7 @@ from ..diagnostics.finding import Excerpt
 from ..syntax import nodes as ir
 from .caches import cached_for_run
 from .facts import GlobalGenerator, Spread, State, Tag, Trait
-from .path_conditions import ALWAYS, Condition, Subject, compared, compatible
+from .path_conditions import ALWAYS, Condition, Predicate, Subject, compared, compatible
 
 if TYPE_CHECKING:
     from ..index.modules import Unit
@@ -57,6 +57,10 @@ class Flag(Subject, Value):
         """Whether `default` is only a typical value of what the machine decides."""
         self.lines = lines
         """The lines of configuration files that give it."""
+
+    def names_cuda(self) -> Predicate:
+        """For a device."""
+        return compared(self, "startswith", "cuda")
 
     def may_be_default(self, path: Condition) -> bool:
         return compatible(frozenset({compared(self, "==", self.default)}), path)

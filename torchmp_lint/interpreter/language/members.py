@@ -8,7 +8,6 @@ from pathlib import PurePath
 
 from ...timeline.events import Export
 from ...timeline.facts import Item, State, Tag, Trait, Whole, Widened
-from ...timeline.path_conditions import compared
 from ...timeline.values import (
     ANY_KEY,
     CONTAINERS,
@@ -106,7 +105,7 @@ def _type_of(m: Machine, device: Flag) -> Value:
     """That of `cuda:1` is `cuda`."""
     if not device.default.startswith("cuda"):
         return device
-    is_cuda = compared(device, "startswith", "cuda")
+    is_cuda = device.names_cuda()
     arms = [(frozenset({is_cuda}), Const("cuda")), (frozenset({is_cuda.negated()}), device)]
     return join(arms, m.tick()) or device
 

@@ -81,7 +81,7 @@ def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | Non
 def _names_cuda(device: Value) -> Condition:
     """A flag that defaults to CUDA names another device where the program finds that it does."""
     if isinstance(device, Flag) and isinstance(device.default, str):
-        return frozenset({compared(device, "startswith", "cuda")})
+        return frozenset({device.names_cuda()})
     return ALWAYS
 
 

@@ -21,8 +21,7 @@ from ...interpreter.heap import (
 from ...interpreter.inheritance import assign, changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...syntax import nodes as ir
-from ...timeline.events import Change, Draw, Opaque, Read, UnknownMove
+from ...timeline.events import Change, Draw, Opaque, Read
 from ...timeline.facts import GlobalGenerator, State, Tag, Trait, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -37,12 +36,10 @@ from ...timeline.values import (
     External,
     Function,
     Kind,
-    Mark,
     Obj,
     Value,
     alternatives,
     known,
-    narrow,
     objects,
 )
 from ..python import paths
@@ -52,7 +49,8 @@ from ..tables.calls import Meaning, meaning_of
 from ..tables.collectives import WITH_BUFFERS
 from ..tables.names import may_make_layer, may_name_layer, names_setting
 from . import groups, lightning_ranks, memory, ready_made
-from .devices import CUDA, chosen_device, device_name, dtype_of, is_on_cuda, place
+from .conversions import move_to
+from .devices import chosen_device, device_name, is_on_cuda
 from .tensors import product, set_trainable
 
 _OF_TEXT = frozenset(dir(str)) - {"encode", "translate"}
@@ -145,7 +143,7 @@ def _initialise(m: Machine, model: Obj, call: Invocation) -> None:
                 append(m, model, given)
         memory.adopt(m, model, argument)
     if (device := chosen_device(m, call)) is not None:
-        _move_to(m, model, device)
+        move_to(m, model, device)
 
 
 def _all_layers(m: Machine, call: Invocation) -> list[Value]:
@@ -410,55 +408,6 @@ def _load_state_dict(m: Machine, model: Obj, call: Invocation) -> Value:
 def _vector_to_parameters(m: Machine, call: Invocation) -> None:
     tensors = leaves(m, call.args[1:])
     memory.replace_storage(m, dataflow.tensor_storages(m, tensors), "`vector_to_parameters`")
-
-
-@method(Kind.MODEL, "to cuda cpu type to_empty " + " ".join(api.CASTS))
-def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
-    changed(m, model.root, Whole.PERHAPS)
-    storages = parts(m, model, registered_only=True)
-    for dtype in (api.CASTS.get(call.name), *map(dtype_of, call.values)):
-        if dtype is not None:
-            cast = [s for s in storages if (known(m.state(s, State.DTYPE)) or "float32") != dtype]
-            memory.replace_storage(m, cast, "the cast", sets_values=False)
-            for each in cast:
-                m.set_state(each, State.DTYPE, Const(dtype))
-    if call.name == "to_empty":
-        memory.replace_storage(m, storages, "`to_empty`", sets_values=False)
-    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
-    if device is not None and call.name != "type" and not dtype_of(device):
-        _move_to(m, model, device)
-        if objects(device, *VAGUE):
-            m.emit(UnknownMove(storages))
-    return model
-
-
-def _move_to(m: Machine, model: Obj, device: Value) -> None:
-    def settle(moved: Mark | None) -> None:
-        storages = parts(m, model, registered_only=True)
-        if moved is not None:
-            arriving = [each for each in storages if m.state(each, State.DEVICE) is None]
-            memory.replace_storage(m, arriving, "the move to CUDA", sets_values=False)
-        else:
-            storages = storages.union(*(parts(m, e, registered_only=True) for e in others))
-        for each in storages:
-            if moved is not None or State.DEVICE in each.state:
-                m.set_state(each, State.DEVICE, moved)
-
-    others = _other_receivers(m, model)
-    place(m, device, settle)
-
-
-def _other_receivers(m: Machine, model: Obj) -> list[Obj]:
-    """What else `x` may be in the present call of `x.method()`.
-
-    The path may not tell them apart, and then each would seem to stay on CUDA when another moves.
-    """
-    match m.here.node:
-        case ir.Call(func=ir.Attribute(value=written)) if State.DEVICE in model.state:
-            seen = (value for node, value in reversed(m.here.frame.seen) if node is written)
-            options = objects(narrow(next(seen, NONE), m.here.path), Kind.MODEL)
-            return options if model in options else []
-    return []
 
 
 @method(Kind.MODEL, " ".join(api.QUIET_MODEL_METHODS))
