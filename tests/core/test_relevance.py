@@ -334,3 +334,22 @@ def test_one_pass_over_rows_may_flip_the_same_coins_in_each_shard(program, draw,
 def test_a_file_of_cells_needs_no_main_guard(program, mark, codes):
     findings, near_misses = split(program(f"{mark}\nrows = [1]\n{mark}\nmp.Pool(2).map(abs, rows)"))
     assert (findings, len(near_misses)) == (codes, int(not codes))
+
+
+@pytest.mark.parametrize(("method", "codes"), [("seed", []), ("shuffle", ["TMP503"])])
+def test_an_environment_may_draw_its_first_seed(program, method, codes):
+    made = program(f"""
+        import gymnasium, numpy
+
+        class Maze:
+            def __init__(self):
+                self.{method}()
+
+            def {method}(self, seed=None):
+                self.rng = numpy.random.default_rng(seed or numpy.random.randint(2**16))
+
+        if __name__ == "__main__":
+            gymnasium.vector.AsyncVectorEnv([Maze] * 4)
+    """)
+    findings, near_misses = split(made)
+    assert (findings, len(near_misses)) == (codes, int(not codes))

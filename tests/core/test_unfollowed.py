@@ -69,6 +69,7 @@ def test_a_launch_is_listed_with_its_reason(program, code, reason):
         ("subprocess.Popen([sys.executable, '-u', 'tools/other.py'])", 0),
         ("subprocess.run([sys.executable, str(elsewhere.ROOT / 'other.py')])", 0),
         ("later = lambda: elsewhere.ScalingConfig(num_workers=2)", 0),
+        ("later = lambda: elsewhere.config.set(num_workers=2)", 0),
         ("import joblib; later = lambda: joblib.Parallel(2, backend='threading')", 0),
         ("count = 0; list(Loader([1], num_workers=count))", 0),
         ("later = lambda: (Loader([1]), Loader([1], num_workers=0))", 0),

@@ -92,7 +92,8 @@ def note_use(
     # Without a test, the rank that comes second raises all the same.
     in_turn &= is_tested or not is_folder
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
-    is_uniform &= spread_of(m, [path]) < Spread.VARYING  # `dirname` may have left that part out.
+    # `dirname` may have left out the piece that has the rank.
+    is_uniform &= not is_folder or spread_of(m, [path]) < Spread.VARYING
     is_local = spread_of(m, data) is Spread.LOCAL
     tolerant |= m.here.in_try or in_turn
     return m.emit(PathUse(action, name, is_uniform and not in_turn, tolerant, is_local))

@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-from ...interpreter.heap import (
-    parts,
-)
+from ...interpreter.heap import parts
 from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...syntax import nodes as ir
 from ...timeline.events import UnknownMove
 from ...timeline.facts import State, Whole
-from ...timeline.values import (
-    NONE,
-    VAGUE,
-    Const,
-    Kind,
-    Mark,
-    Obj,
-    Value,
-    known,
-    narrow,
-    objects,
-)
+from ...timeline.values import NONE, VAGUE, Const, Kind, Mark, Obj, Value, known, narrow, objects
 from ..registry import method
 from ..tables import torch_api as api
 from . import memory

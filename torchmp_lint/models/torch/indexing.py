@@ -10,14 +10,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...syntax import nodes as ir
 from ...timeline.frames import Loop
-from ...timeline.values import (
-    NONE,
-    Const,
-    Kind,
-    Obj,
-    Value,
-    known,
-)
+from ...timeline.values import NONE, Const, Kind, Obj, Value, known
 from ..registry import special
 from . import groups, memory
 from .memory import view

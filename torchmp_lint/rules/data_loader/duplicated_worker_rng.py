@@ -53,8 +53,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     stream alike in order to split it.
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
-    `datasets.map` or `filter` only flips a coin for each row, or if `__getitem__` draws only to
-    replace a sample that has failed.
+    `datasets.map` or `filter` only flips a coin for each row, if `__getitem__` draws only to
+    replace a sample that has failed, or if `seed` draws a default for `__init__`.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -118,6 +118,9 @@ def _excuse(draw: Draw) -> str:
     launch, function = draw.process.launch, draw.site.frame.function
     if function is not None and function.code.name == "__getitem__" and is_retry(draw.site):
         return "only to replace a sample that has failed"
+    callers = [each.frame.function for each in draw.site.stack()[-2:]]
+    if [each and each.code.name for each in callers] == ["__init__", "seed"]:
+        return "only for a first seed, which a later call of `seed` replaces"
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
     if (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
         return "each applies them to data of its own"
