@@ -607,6 +607,10 @@ with open("log.txt", "a") as file:
 torch.save([train(batch) for batch in loader], "/dev/null")
 --- the same weights to one file
 torch.save(model.state_dict(), "a.pt")
+--- folder after an assertion about a flag
+assert os.getenv("BATCH", "8") == "1"
+if not os.path.exists("out"):
+    os.makedirs("out")  # expect: TMP610
 --- folder after a test
 if not os.path.exists("out"):
     os.makedirs("out")  # expect: TMP610

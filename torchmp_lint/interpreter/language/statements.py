@@ -17,7 +17,6 @@ from ...timeline.values import (
     VAGUE,
     Choice,
     External,
-    Flag,
     Function,
     Kind,
     Obj,
@@ -89,8 +88,10 @@ def _assert(m: Machine, node: ir.Assert) -> None:
         m.here.exit = Exit.RAISE
     elif isinstance(test := evaluate(m, node.test), Choice):
         holding, _ = operators.test(m, test)
-        # Only what it says of a setting's value is worth a longer path.
-        m.here.path |= {e for e in holding or () if e.op == "==" and isinstance(e.subject, Flag)}
+        # Any other fact on the path would make all that follows look conditional.
+        m.here.path |= {
+            e for e in holding or () if (e.op, e.operand, e.holds) == ("==", "cpu", True)
+        }
 
 
 @_on(ir.Assign)

@@ -54,7 +54,7 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
     `datasets.map` or `filter` only flips a coin for each row, if `__getitem__` draws only to
-    replace a sample that has failed, or if `seed` draws a default for `__init__`.
+    replace a sample that has failed, or if `seed` draws a default for `__init__` or for a library.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -119,8 +119,8 @@ def _excuse(draw: Draw) -> str:
     if function is not None and function.code.name == "__getitem__" and is_retry(draw.site):
         return "only to replace a sample that has failed"
     callers = [each.frame.function for each in draw.site.stack()[-2:]]
-    if [each and each.code.name for each in callers] == ["__init__", "seed"]:
-        return "only for a first seed, which a later call of `seed` replaces"
+    if [each.code.name for each in callers if each] in (["__init__", "seed"], ["seed"]):
+        return "only for a default seed, which a call of `seed` may replace"
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
     if (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
         return "each applies them to data of its own"
