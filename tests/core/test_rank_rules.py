@@ -605,6 +605,12 @@ with open("log.txt", "a") as file:
     file.write("done")
 --- own results to nowhere
 torch.save([train(batch) for batch in loader], "/dev/null")
+--- asynchronous result that is only kept
+kept, part = [], torch.ones(1)
+dist.broadcast(part, 0, async_op=True)
+kept.append(part)
+dist.barrier()
+print(part)
 --- the same weights to one file
 torch.save(model.state_dict(), "a.pt")
 --- folder after an assertion about a flag

@@ -60,7 +60,14 @@ def test_the_last_entry_is_what_was_just_appended(program, adding, index, found)
     assert codes(made) == found
 
 
-@pytest.mark.parametrize(("use", "found"), [("torch.optim.SGD(groups, 1)", []), ("", ["TMP202"])])
+@pytest.mark.parametrize(
+    ("use", "found"),
+    [
+        ("torch.optim.SGD(groups, 1)", []),
+        ("if input() == 'sgd': torch.optim.SGD(groups, 1)", []),
+        ("", ["TMP202"]),
+    ],
+)
 def test_an_optimizer_lists_the_parameters_of_a_group(program, use, found):
     made = program(f"""
         if __name__ == "__main__":

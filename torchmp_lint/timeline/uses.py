@@ -93,9 +93,19 @@ def next_look(after: Site, value: Value) -> Site | None:
     tensors = {part for each in objects(value) for part in (each, *(each.aliases or ()))}
     for site in reversed(after.stack()):
         for node, seen in site.frame.seen:
-            if node.start >= site.node.end and not tensors.isdisjoint(objects(seen)):
+            is_later = node.start >= site.node.end and not tensors.isdisjoint(objects(seen))
+            if is_later and not _is_appended(site.at(node)):
                 return site.at(node)
     return None
+
+
+def _is_appended(site: Site) -> bool:
+    """A list takes the tensor without a look at its contents."""
+    argument = parent(site)
+    match isinstance(argument, ir.Argument) and parent(site.at(argument)):
+        case ir.Call(func=ir.Attribute(name="append")):
+            return True
+    return False
 
 
 def unvisited_calls(frames: Iterable[Frame], method: str, visited: Iterable[Site]) -> bool:

@@ -42,7 +42,6 @@ from ..tables.collectives import ZERO_OPTIMIZER
 from . import groups, memory
 from .devices import may_have_cuda
 
-_LIST = External("builtins.list")
 _INFINITIES = [External(f"{library}.inf") for library in ("math", "numpy", "torch")]
 
 
@@ -68,9 +67,10 @@ def _list_parameters(m: Machine, given: Value | None) -> None:
     """torch puts a list in the place of each group's generator, in the caller's own dictionary."""
     listed = [element(m, each) for each in objects(given, *SEQUENCES)]
     for group in (each for value in (given, *listed) for each in objects(value, Kind.DICT)):
-        parameters = group.items.get("params", NONE)
-        if any(each.is_used_up for each in objects(parameters)):
-            m.store.set(group, group.items, "params", m.call(_LIST, parameters))
+        for parameters in objects(group.items.get("params")):
+            # One that is written in the group has no other use, so this holds on every path.
+            if parameters.is_used_up and parameters.site.statement is group.site.statement:
+                m.store.update(parameters, tag=None)
 
 
 def take_parameters(m: Machine, optimizer: Obj, values: list[Value]) -> None:
