@@ -71,3 +71,20 @@ def test_a_databricks_file_may_have_magics(tmp_path, form):
     (tmp_path / "._train.py").write_bytes(b"\0\5\26\7")
     found = torchmp_lint.check(tmp_path, isolated=True).findings
     assert [(each.code, each.location.start.row) for each in found] == [("TMP202", 9)]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_checked"),
+    [
+        ("inner/build/lib/a.py", False),
+        ("build/a.py", True),
+        ("{{cookiecutter.name}}/a.py", False),
+        ("run_{{ cookiecutter.name }}.py", False),
+        ("cookiecutter.py", True),
+    ],
+)
+def test_built_copies_and_templates_are_skipped(tmp_path, name, is_checked):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("import multiprocessing\n{% if x %}\n")
+    (tmp_path / ".git").mkdir()
+    assert len(torchmp_lint.check(tmp_path, isolated=True).findings) == is_checked

@@ -495,3 +495,34 @@ def test_a_partial_load_spares_a_shared_backbone(program, strict, found):
             backbone(torch.ones(1))
         """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(("system", "found"), [("Windows", []), ("Linux", ["TMP205"])])
+def test_a_default_lock_suits_the_context_of_its_platform(program, system, found):
+    made = program(f"""
+        import platform
+
+        if __name__ == "__main__":
+            context = mp.get_context("spawn" if platform.system() == "{system}" else "fork")
+            context.Process(target=print, args=(mp.Lock(),)).start()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("sent", "found"), [("Wrapper(make)", []), ("make", ["TMP202"])])
+def test_a_pickling_wrapper_takes_what_the_main_guard_defines(program, sent, found):
+    made = program(f"""
+        import cloudpickle
+
+        class Wrapper:
+            def __init__(self, function):
+                self.function = function
+
+            def __getstate__(self):
+                return cloudpickle.dumps(self.function)
+
+        if __name__ == "__main__":
+            def make(): ...
+            mp.get_context("spawn").Process(target=print, args=({sent},)).start()
+        """)
+    assert codes(made) == found

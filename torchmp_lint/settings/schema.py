@@ -32,6 +32,8 @@ DEFAULT_EXCLUDE = (
     "_build",
     "node_modules",
     "site-packages",
+    "**/build/lib",
+    "*{{*cookiecutter.*",
 )
 
 

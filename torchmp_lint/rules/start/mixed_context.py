@@ -43,7 +43,7 @@ def mixed_context(timeline: Timeline) -> Iterator[Violation]:
         for making in (made[each] for each in send.payload.objects if each in made):
             if any(
                 compatible(ours, theirs)
-                and timeline.forks([(ours, own)])
+                and timeline.forks([(ours | theirs, own)])
                 and timeline.spawns([(theirs, other)], runtime=True)
                 and not own is other is Start.DEFAULT
                 for ours, own in making.starts

@@ -67,9 +67,8 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
         refused = [each for each in send.payload.unpicklable if not (by_value and _is_code(each))]
         if send.pickler is Pickler.CLOUDPICKLE:
             refused = [each for each in refused if not _may_go_as_text(each)]
-        lost = [
-            each for each in send.payload.definitions if spawned and not by_value and _is_lost(each)
-        ]
+        by_name = (e for e in send.payload.definitions if e not in send.payload.serialised)
+        lost = [each for each in by_name if spawned and not by_value and _is_lost(each)]
         for culprit in sorted(refused or lost, key=lambda e: any(lines_against(e.path)))[:1]:
             what, always = _describe(culprit), send.is_task and bool(refused)
             problem, note = _REFUSED if refused else _LOST
