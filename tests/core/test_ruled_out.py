@@ -526,3 +526,80 @@ def test_a_pickling_wrapper_takes_what_the_main_guard_defines(program, sent, fou
             mp.get_context("spawn").Process(target=print, args=({sent},)).start()
         """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(("first", "found"), [("OMP_NUM_THREADS", []), ("OTHER", ["TMP104"])])
+def test_a_loop_may_set_many_thread_limits(program, first, found):
+    made = program(
+        f"""
+        import os
+
+        for name in ("{first}", "A", "B", "C", "D"):
+            os.environ[name] = "1"
+
+        import torch
+
+        def work():
+            torch.ones(1000, 1000)
+
+        if __name__ == "__main__":
+            work()
+            torch.multiprocessing.Process(target=work).start()
+        """,
+        raw=True,
+    )
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("step", "found"), [("torch.set_rng_state(state)", []), ("", ["TMP503"])])
+def test_restoring_a_state_seeds_a_worker(program, step, found):
+    made = program(f"""
+        def work(state):
+            {step}
+            return torch.rand(1).item()
+
+        if __name__ == "__main__":
+            mp.get_context("fork").Pool(2).map(work, torch.load("states.pt"))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("step", "found"), [("random.setstate(box[0])", []), ("", ["TMP603"])])
+def test_ranks_may_draw_from_one_restored_state(job, step, found):
+    made = job(f"""
+        import random
+
+        random.seed(rank)
+        box = [random.getstate()]
+        dist.broadcast_object_list(box, 0)
+        {step}
+        for _ in range(9):
+            if random.random() < 0.1:
+                continue
+            dist.barrier()
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("name", "found"), [("print", []), ("report", ["TMP611"])])
+def test_a_builtin_stands_where_a_rank_has_not_shadowed_it(job, name, found):
+    assert codes(job(f"if rank != 0:\n    {name} = id\n{name}(1)")) == found
+
+
+@pytest.mark.parametrize(
+    ("base", "found"),
+    [("torchvision.datasets.MNIST", []), ("elsewhere.Base", []), ("Dataset", ["TMP611"])],
+)
+def test_a_librarys_base_class_may_have_set_an_attribute(job, base, found):
+    made = job(f"""
+        import elsewhere, torchvision
+
+        class Digits({base}):
+            def show(self):
+                if rank == 0:
+                    self.target_transform = str
+                print(self.target_transform)
+
+        Digits().show()
+        """)
+    assert codes(made) == found
