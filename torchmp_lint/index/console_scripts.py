@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..source.errors import UnreadableError
+from ..source.roots import DISTRIBUTION_FILES
 from .project import Index
 
-_PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 # From the heading of a TOML table or the key of a setuptools list, to the next one or its end.
 _SCRIPTS = re.compile(
     r"^\[(?:project|tool\.poetry)\.(?:gui-)?scripts\].*?(?=^\[|\Z)"
@@ -28,7 +28,7 @@ def console_scripts(index: Index, near: Iterable[Path]) -> Iterator[tuple[Path, 
         folder for each in {path.parent for path in near} for folder in (each, *each.parents)
     }
     for folder in sorted(each for each in folders if each.is_relative_to(root)):
-        for path in (folder / name for name in _PACKAGING_FILES):
+        for path in (folder / name for name in DISTRIBUTION_FILES):
             for module, name in _declared(index, path):
                 found = index.resolver.resolve(module, path, index.resolver.roots(path))
                 if len(found) == len(module.split(".")):

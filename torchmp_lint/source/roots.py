@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _REPOSITORY = (".git", ".hg")
-DISTRIBUTION_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+DISTRIBUTION_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _INSTALLED = ("site-packages", "dist-packages")
 
 

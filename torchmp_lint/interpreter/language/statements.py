@@ -362,7 +362,7 @@ def _try(m: Machine, node: ir.Try) -> None:
 
 
 def _succeeds(m: Machine, statement: ir.Stmt) -> bool:
-    """An import or the naming of a device is taken to, so that a fallback does not hide it."""
+    """Imports and `torch.device` are taken to succeed, so that no fallback hides their result."""
     if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
         return m.here.frame.library_calls.get(statement.value) == "torch.device"
     return isinstance(statement, ir.Import | ir.ImportFrom)

@@ -109,9 +109,10 @@ def _unpack(m: Machine, targets: list[ir.Expr], value: Value) -> None:
 
 def _has_other_length(value: Value, targets: list[ir.Expr]) -> bool:
     """Unpacking such a tuple raises, so a program that goes on has had another."""
-    is_whole = isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact
+    if not (isinstance(value, Obj) and value.kind is Kind.TUPLE and value.exact):
+        return False
     has_rest = any(isinstance(each, ir.Starred) for each in targets)
-    return is_whole and not has_rest and len(objects(value)[0].items) != len(targets)
+    return not has_rest and len(value.items) != len(targets)
 
 
 def forget_constants(m: Machine, rebound: frozenset[str]) -> None:

@@ -52,7 +52,7 @@ def rank_file_race(timeline: Timeline) -> Iterator[Violation]:
     Any collective comes between, a DDP step included; the path includes the rank or is unknown;
     the file is appended to; the error is caught; the ranks take turns, as in `main_process_first`
     or under a file lock. It is a near miss if all ranks write what may be the same bytes, or
-    if a folder has until a loader's workers deliver a batch to be made.
+    if the others wait for a loader's batch before they write into rank 0's new folder.
     """
     for job in timeline.jobs:
         used = job.all(PathUse)
