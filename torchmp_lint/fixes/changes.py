@@ -123,7 +123,7 @@ class _Uses:
         call = syntax.parents.get(parent) if parent else None
         is_dropped = call is not None and isinstance(syntax.parents.get(call), ir.Evaluate)
         if isinstance(parent, ir.Argument) and isinstance(call, ir.Call):
-            name = frame.library_calls.get(call, "")
+            name = frame.library_name(call)
             # What the program's own functions do with it is seen in their frames.
             is_followed = name in self._launchers if name else call not in self._unseen
             use = _Use.READ if is_followed else _as_argument(value, parent, name, is_dropped)

@@ -143,6 +143,4 @@ def _may_be_number(site: Site, node: ir.Expr) -> bool:
     if isinstance(node, ir.Operation):
         parts = node.operands
         return any(isinstance(each, ir.Call) and _may_be_number(site, each) for each in parts)
-    if isinstance(node, ir.Call):
-        return site.frame.library_calls.get(node) == "builtins.sum"
-    return isinstance(node, ir.Constant)
+    return isinstance(node, ir.Constant) or site.frame.library_name(node) == "builtins.sum"

@@ -145,9 +145,7 @@ def _counters(frame: Frame, epoch: Epoch) -> Iterator[object]:
     loop = [each for each in epoch.own_loops if each.count != 1][-1]
     statement = loop.site.statement
     if loop.site.frame is frame and isinstance(statement, ir.For):
-        is_range = isinstance(statement.iterable, ir.Call) and frame.library_calls.get(
-            statement.iterable
-        ) in ("builtins.range", "tqdm.trange")
+        is_range = frame.library_name(statement.iterable) in ("builtins.range", "tqdm.trange")
         if is_range and isinstance(statement.target, ir.Name):
             yield statement.target.id
     for name, value in frame.arguments.items():

@@ -186,12 +186,12 @@ class Carrying:
             return False
         nodes = list(ir.walk(statement))
         for call in (each for each in nodes if isinstance(each, ir.Call)):
-            name = frame.library_calls.get(call)
-            is_method = name is None and isinstance(call.func, ir.Attribute)
+            name = frame.library_name(call)
+            is_method = not name and isinstance(call.func, ir.Attribute)
             behaviour = behaviour_of_method(getattr(call.func, "name", ""))
             if is_method and (behaviour.effect or behaviour.product is Product.HANDLE):
                 return False
-            if not is_method and not _makes_plain_data(name or ""):
+            if not is_method and not _makes_plain_data(name):
                 return False
         operands = _operands(value)
         literals = (each.value for each in nodes if isinstance(each, ir.Constant))

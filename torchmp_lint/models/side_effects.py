@@ -51,7 +51,7 @@ def note_call(m: Machine, call: Invocation) -> None:
 
 def is_immutable(value: Obj) -> bool:
     made = value.site
-    maker = made.frame.library_calls.get(made.node, "") if isinstance(made.node, ir.Call) else ""
+    maker = made.library_name
     return value.kind is Kind.DATA and (maker in _IMMUTABLE or maker.startswith("os.path."))
 
 
@@ -105,9 +105,7 @@ def _note_order(m: Machine, values: Obj, call: Invocation) -> None:
     """The order of a set follows the hashes of its strings, which spawn does not inherit."""
     if values.tag is not Tag.SET:
         return
-    consumer = (
-        m.here.frame.library_calls.get(m.here.node, "") if isinstance(m.here.node, ir.Call) else ""
-    )
+    consumer = m.site.library_name
     numbers = (
         values.exact
         and values.kind is Kind.LIST

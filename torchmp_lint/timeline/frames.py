@@ -39,6 +39,10 @@ class Frame:
     def code_id(self) -> CodeId:
         return CodeId(self.unit.path, self.function.code.start if self.function else TOP_LEVEL)
 
+    def library_name(self, node: ir.Node | None) -> str:
+        """The library function that a node has called in this run. Empty for any other node."""
+        return self.library_calls.get(node, "") if isinstance(node, ir.Call) else ""
+
     def called_from(self, call: Site | None) -> Frame:
         """The same run, as a part of another call stack."""
         return Frame(
@@ -69,6 +73,10 @@ class Site(NamedTuple):
     @property
     def unit(self) -> Unit:
         return self.frame.unit
+
+    @property
+    def library_name(self) -> str:
+        return self.frame.library_name(self.node)
 
     def stack(self) -> list[Site]:
         """The calls that lead here in this process, outermost first, and this site last."""

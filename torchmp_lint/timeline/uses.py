@@ -129,7 +129,7 @@ def is_only_measured(site: Site, visited: frozenset[str] = frozenset()) -> bool:
     match holder:
         case ir.Attribute(name=name) if name in _MEASURES:
             return True
-        case ir.Call() if site.frame.library_calls.get(holder) in ("builtins.len", "time.sleep"):
+        case ir.Call() if site.frame.library_name(holder) in ("builtins.len", "time.sleep"):
             return True
         case ir.Assign(targets=[ir.Name(id=name)]) if site.frame.function is not None:
             later = {
@@ -153,7 +153,7 @@ def makes_parameter(site: Site) -> bool:
     holder = parent(site)
     if isinstance(holder, ir.Operation | ir.Argument):
         return makes_parameter(site.at(holder))
-    return isinstance(holder, ir.Call) and site.frame.library_calls.get(holder) == _PARAMETER
+    return site.frame.library_name(holder) == _PARAMETER
 
 
 def is_endless_filler(code: ir.Code) -> bool:
@@ -185,7 +185,7 @@ def is_only_a_label(site: Site) -> bool:
             return not isinstance(parent(site.at(holder)), ir.Subscript)
         case ir.Argument():
             call = parent(site.at(holder))
-            return isinstance(call, ir.Call) and site.frame.library_calls.get(call) == _PRINT
+            return site.frame.library_name(call) == _PRINT
         case ir.Format():
             return is_only_a_label(site.at(holder))
         case ir.Subscript():
@@ -204,7 +204,7 @@ def is_coin_flip(draw: Site) -> bool:
     holder, call = parent(draw), draw.node
     if not isinstance(call, ir.Call):
         return False
-    name = draw.frame.library_calls.get(call, "").rpartition(".")[2]
+    name = draw.frame.library_name(call).rpartition(".")[2]
     given = [e.value.value if isinstance(e.value, ir.Constant) else None for e in call.args]
     if isinstance(holder, ir.Operation) and holder.op in _THRESHOLDS:
         return given in ([], [1], [0, 1])
@@ -236,9 +236,9 @@ def is_retry(draw: Site) -> bool:
 
 def may_stop_early(loop: Loop) -> bool:
     """Whether a `for` may end before its iterable does."""
-    statement, calls = loop.site.statement, loop.site.frame.library_calls
+    statement, frame = loop.site.statement, loop.site.frame
     return statement is not None and any(
         (isinstance(node, ir.Jump) and node.kind in ("break", "return") and node is not statement)
-        or (isinstance(node, ir.Call) and calls.get(node) in _SHORTEN)
+        or frame.library_name(node) in _SHORTEN
         for node in ir.walk(statement, into_functions=False)
     )

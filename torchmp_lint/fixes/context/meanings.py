@@ -174,9 +174,7 @@ def _check_wrapped_arrays(plan: Plan, sent: set[Obj]) -> None:
 
 
 def _wraps(site: Site) -> bool:
-    return (
-        isinstance(site.node, ir.Call) and site.frame.library_calls.get(site.node) in _WRAP_AN_ARRAY
-    )
+    return site.library_name in _WRAP_AN_ARRAY
 
 
 def _arrays_in(site: Site) -> Iterator[Obj]:

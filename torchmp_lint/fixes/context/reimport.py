@@ -153,7 +153,7 @@ def _branches_before(read: Site, store: Site) -> bool:
 def _variable_read(site: Site) -> str:
     match site.node:
         case ir.Call(args=[ir.Argument(value=ir.Constant(value=str(key))), *_]) as call:
-            is_read = site.frame.library_calls.get(call) in ("os.getenv", "os.environ.get")
+            is_read = site.frame.library_name(call) in ("os.getenv", "os.environ.get")
             return key if is_read else ""
         case ir.Operation(op="in" | "not in", operands=[ir.Constant(value=str(key)), owner]):
             return key if site.unit.text(owner).endswith("environ") else ""

@@ -95,7 +95,7 @@ class TopLevel:
         return Site(self.timeline.frames[0], None, node)
 
     def library_name(self, call: ir.Call) -> str:
-        return self.timeline.frames[0].library_calls.get(call, "")
+        return self.timeline.frames[0].library_name(call)
 
     def _keep_for_workers(self) -> None:
         self.keep_changers(self.needed, self._end)

@@ -364,7 +364,7 @@ def _try(m: Machine, node: ir.Try) -> None:
 def _succeeds(m: Machine, statement: ir.Stmt) -> bool:
     """Imports and `torch.device` are taken to succeed, so that no fallback hides their result."""
     if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
-        return m.here.frame.library_calls.get(statement.value) == "torch.device"
+        return m.here.frame.library_name(statement.value) == "torch.device"
     return isinstance(statement, ir.Import | ir.ImportFrom)
 
 

@@ -40,14 +40,13 @@ def _is_source(m: Machine, value: Obj) -> bool:
         return False
     return statement is not None and any(
         (isinstance(node, ir.Yield) and (node.is_from or isinstance(statement, ir.For)))
-        or (isinstance(node, ir.Call) and here.frame.library_calls.get(node) in _ADVANCE)
+        or here.frame.library_name(node) in _ADVANCE
         for node in ir.walk(statement, into_functions=False)
     )
 
 
 def _is_over_data(loop: Loop) -> bool:
     """False for one that may only repeat the stream, as a loop over epochs does."""
-    node, calls = loop.site.node, loop.site.frame.library_calls
-    names = {calls.get(each) for each in ir.walk(node) if isinstance(each, ir.Call)}
+    names = set(map(loop.site.frame.library_name, ir.walk(loop.site.node)))
     counts = not names.isdisjoint(("builtins.range", "itertools.count", "itertools.repeat"))
     return not loop.is_while and (not counts or "builtins.len" in names)

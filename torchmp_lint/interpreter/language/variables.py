@@ -151,7 +151,7 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
         ) if isinstance(argument.value, ir.Name):
             _rule_out_tensors(m, argument.value.id)
         case ir.Call(args=[ir.Argument(value=ir.Name(id=name)), *rest]):
-            value, callee = m.here.frame.scope.attrs.get(name), m.here.frame.library_calls.get(test)
+            value, callee = m.here.frame.scope.attrs.get(name), m.here.frame.library_name(test)
             if (
                 isinstance(value, Choice)
                 and callee in _TYPE_TESTS

@@ -23,7 +23,6 @@ _WITHOUT_MODE = ("lmdb.open", "cv2.VideoCapture", "decord.VideoReader")
 _TAGS = {"h5py.File": Tag.HDF5, "lmdb.open": Tag.MEMORY_MAP}
 _MODES = {"r": PathAction.READ, "w": PathAction.WRITE}
 _PATH_ACTIONS = {
-    "mkdir": PathAction.MAKE_FOLDER,
     "read_text": PathAction.READ,
     "read_bytes": PathAction.READ,
     "write_text": PathAction.WRITE,
@@ -74,9 +73,10 @@ def path_method(m: Machine, path: Value, call: Invocation) -> Obj | None:
     """What a method of a plain value does to files. Returns the handle, if it opens one."""
     if call.name == "open":
         return _open_path(m, call, path, call.get(0, "mode"))
-    if call.name in _PATH_ACTIONS:
-        tolerant = call.get(2, "exist_ok") not in (None, FALSE)
-        paths.note_use(m, _PATH_ACTIONS[call.name], path, tolerant=tolerant, data=call.args)
+    if call.name == "mkdir":
+        paths.note_folder(m, path, tolerant=call.get(2, "exist_ok") not in (None, FALSE))
+    elif call.name in _PATH_ACTIONS:
+        paths.note_use(m, _PATH_ACTIONS[call.name], path, data=call.args)
     if call.name in FILE_WRITING_METHODS or (call.name == "mkdir" and not _is_repeatable(m, call)):
         m.emit(FileWrite())
     return None
@@ -126,7 +126,7 @@ def _is_repeatable(m: Machine, call: Invocation) -> bool:
 def _write_files(m: Machine, call: Invocation) -> Value:
     if call.name in ("os.mkdir", "os.makedirs"):
         tolerant = call.get(2, "exist_ok") not in (None, FALSE)
-        paths.note_use(m, PathAction.MAKE_FOLDER, call.get(0, "name", "path"), tolerant=tolerant)
+        paths.note_folder(m, call.get(0, "name", "path"), tolerant=tolerant)
     if not _is_repeatable(m, call):
         m.emit(FileWrite())
     if not call.last_name[:1].isupper():

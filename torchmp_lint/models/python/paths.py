@@ -65,6 +65,24 @@ def joined(parts: Sequence[Value]) -> tuple[Value, ...]:
     return tuple(each for part in parts for each in (Const("/"), part))[1:]
 
 
+def note_folder(m: Machine, path: Value | None, *, tolerant: bool) -> None:
+    """One is made. That is no race if it is there already, and the call can bear that."""
+    if path is None:
+        return
+    name, existing = _name_of(m, path), m.notes(_Folders).made_before_group
+    if m.here.process.group is None:
+        existing.append((name, _by_settings(m.here.path)))
+        return
+    is_there = any(is_within(each, name) for each, when in existing if when <= m.here.path)
+    if not (is_there and (tolerant or _is_tested(m))):
+        note_use(m, PathAction.MAKE_FOLDER, path, tolerant=tolerant)
+
+
+def _is_tested(m: Machine) -> bool:
+    statement = m.here.frame.statement
+    return statement is not None and isinstance(statement.block.owner, ir.If)
+
+
 def note_use(
     m: Machine,
     action: PathAction,
@@ -73,24 +91,15 @@ def note_use(
     tolerant: bool = False,
     data: Sequence[Value] = (),
 ) -> PathUse | None:
-    is_folder = action is PathAction.MAKE_FOLDER
-    if path is None or not (m.here.process.group or is_folder):
+    if path is None or m.here.process.group is None:
         return None
     if handles := objects(path, Kind.FILE):
         note_data(m, handles[0], data)
         return None
-    name, existing = _name_of(m, path), m.notes(_Folders).made_before_group
-    if m.here.process.group is None:
-        existing.append((name, _by_settings(m.here.path)))
-        return None
-    statement = m.here.frame.statement
-    is_tested = statement is not None and isinstance(statement.block.owner, ir.If)
-    there = (each for each, when in existing if when <= m.here.path)
-    if is_folder and (tolerant or is_tested) and any(is_within(each, name) for each in there):
-        return None
+    name, is_folder = _name_of(m, path), action is PathAction.MAKE_FOLDER
     in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
     # Without a test, the rank that comes second raises all the same.
-    in_turn &= is_tested or not is_folder
+    in_turn &= _is_tested(m) or not is_folder
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
     # `dirname` may have left out the piece that has the rank.
     is_uniform &= not is_folder or spread_of(m, [path]) < Spread.VARYING
@@ -110,7 +119,7 @@ def note_call(m: Machine, call: Invocation, receiver: Value | None = None) -> No
     if call.name == "shutil.rmtree":
         m.notes(_Folders).made_before_group.clear()
     if call.name == SUMMARY_WRITER and not (group and group.ranks(m.here.path).is_one_sided):
-        note_use(m, PathAction.MAKE_FOLDER, call.get(0, "log_dir"), tolerant=True)
+        note_folder(m, call.get(0, "log_dir"), tolerant=True)
     row = WHOLE_FILES.get(call.name) or WHOLE_FILES.get(call.last_name)
     if group is None or row is None or "mode" in call.kwargs:
         return

@@ -134,7 +134,7 @@ def _is_fresh(m: Machine, node: ir.Expr, value: Value) -> bool:
     match node:
         case ir.Operation(op="+" | "-" | "*" | "/"):
             return bool(objects(value, Kind.TENSOR))
-        case ir.Call(args=[first, *_]) if m.here.frame.library_calls.get(node) in _CONSTRUCTORS:
+        case ir.Call(args=[first, *_]) if m.here.frame.library_name(node) in _CONSTRUCTORS:
             return any(isinstance(each, ir.Name) for each in ir.walk(first.value))
         case ir.Call(func=ir.Attribute(value=receiver, name=name)):
             return name in _FRESH_METHODS or (name in _MOVES and _is_fresh(m, receiver, value))

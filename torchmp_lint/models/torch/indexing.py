@@ -36,9 +36,9 @@ def _picks_several(key: Value) -> bool:
     """Only if that is sure, since a tensor with one number and no dimension gives a view."""
     if not isinstance(key, Obj) or key.kind not in (Kind.TENSOR, Kind.LIST) or key.aliases:
         return False
-    match node := key.site.node:
+    match key.site.node:
         case ir.Call():
-            return key.site.frame.library_calls.get(node) in ("torch.arange", "torch.randperm")
+            return key.site.library_name in ("torch.arange", "torch.randperm")
         case ir.Operation(op=op) if key.kind is Kind.TENSOR:
             return op in ("<", "<=", ">", ">=", "==", "!=")
     return key.kind is Kind.LIST

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Draw, Wait, WorkerInfo
-from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.uses import is_endless_filler
 from ...timeline.values import NONE, Bound
@@ -79,14 +78,11 @@ def _is_repeated_at_will(draw: Draw) -> bool:
     """In a loop that goes through no data, or in a `__next__` that always goes on."""
     functions = (each.frame.function for each in draw.site.stack())
     is_in_next = any(each and _never_stops(each.code) for each in functions)
-    return is_in_next or any(loop.is_while or _counts(loop.site) for loop in draw.own_loops)
+    return is_in_next or any(
+        loop.is_while or loop.site.library_name == "itertools.count" for loop in draw.own_loops
+    )
 
 
 def _never_stops(code: ir.Code) -> bool:
     names = (each.id for each in ir.walk(code) if isinstance(each, ir.Name))
     return code.name == "__next__" and {"StopIteration", "next"}.isdisjoint(names)
-
-
-def _counts(source: Site) -> bool:
-    node = source.node
-    return isinstance(node, ir.Call) and source.frame.library_calls.get(node) == "itertools.count"
