@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -183,4 +184,70 @@ def test_a_call_means_the_methods_that_take_its_arguments(program, parameters, c
             [Cold(), Warm()][int(sys.argv[1])].start()
             mp.get_context("fork").Process(target=fit).start()
     """)
+    assert [each.code for each in made.findings()] == codes
+
+
+CHECKED = """
+import argparse, sys
+
+class Rows(torch.utils.data.IterableDataset):
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __iter__(self):
+        yield from map(self.scale, [1])
+
+def check(args):
+{check}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--negate", action="store_true")
+    parser.add_argument("--quiet", action="store_true")
+    parser.add_argument("--workers", type=int, default=2)
+    args = parser.parse_args()
+    check(args)
+    rows = Rows((lambda n: -n) if args.negate else abs)
+    print(*DataLoader(rows, num_workers=args.workers))
+"""
+BOTH = {"TMP202", "TMP502"}
+
+
+@pytest.mark.parametrize(
+    ("check", "refused"),
+    [
+        ("if args.negate and args.workers > 0:\n    raise ValueError", {"TMP202"}),
+        ("if args.negate:\n    assert args.workers == 0", {"TMP202"}),
+        ("if args.workers and args.negate:\n    parser.error('no')", {"TMP202"}),
+        ("if not args.negate:\n    return\nif args.workers:\n    sys.exit('no')", {"TMP202"}),
+        ("assert args.workers <= 1", {"TMP502"}),
+        ("assert not args.workers", BOTH),
+        ("assert args.workers <= 8", set()),
+        ("if args.negate and args.quiet:\n    raise ValueError", set()),
+        ("if args.quiet:\n    return\nassert not args.workers", set()),
+        ("for _ in sys.argv[1:]:\n    assert not args.workers", set()),
+        ("for _ in sys.argv:\n    if args.quiet:\n        return\nassert not args.workers", set()),
+        ("try:\n    assert not args.workers\nexcept AssertionError:\n    pass", set()),
+        ("raise NotImplementedError", set()),
+    ],
+)
+def test_a_run_that_the_program_refuses_is_a_near_miss(program, check, refused):
+    made = program(CHECKED.format(check=textwrap.indent(check, "    ")))
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert {each.code for each in report.findings} == BOTH - refused
+    assert {each.code for each in report.near_misses if "refuses" in each.message} == refused
+
+
+@pytest.mark.parametrize(
+    ("size", "codes"), [("== 1", []), ("== 8", ["TMP601"]), ("> 1", ["TMP601"])]
+)
+def test_a_job_that_refuses_several_ranks_has_none_to_wait_for(job, size, codes):
+    made = job(f"""
+def check():
+    assert dist.get_world_size() {size}
+
+check()
+if rank == 0:
+    dist.barrier()
+""")
     assert [each.code for each in made.findings()] == codes

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..timeline.crashes import crash_before
 from ..timeline.events import Launch, Process, Workers
+from ..timeline.path_conditions import ALWAYS, Condition
 from .catalogue import Rule, Violation
 
 _DISTRIBUTED = "TMP6"
@@ -24,15 +25,22 @@ def launches_behind(violation: Violation) -> list[Launch]:
 
 
 def behind_crash(violation: Violation, rule: Rule) -> Violation:
-    """It is only a near miss while an unrelated bug ends the program first."""
+    """It is only a near miss while an unrelated bug or a check ends the program first."""
     places = ((point.process, point.site) for point in violation.trace)
-    crash = crash_before(places, has_ranks=rule.code.startswith(_DISTRIBUTED))
+    crash = crash_before(places, _facts(violation), has_ranks=rule.code.startswith(_DISTRIBUTED))
     if crash is None:
         return violation
     unit, start = crash.site.unit, crash.site.node.start
     place = f"{unit.path.name}:{unit.source.location(start, start).start.row}"
     message = f"{violation.message} (but {place} raises first: {crash.reason})"
     return replace(violation, message=message, near_miss=True)
+
+
+def _facts(violation: Violation) -> Condition:
+    """What holds in a run that has the fault. Where its steps differ on a test, nothing does."""
+    met = ALWAYS.union(*(point.path for point in violation.trace))
+    several = violation.launch.several if violation.launch and violation.needs_several else ALWAYS
+    return frozenset(each for each in met if each.negated() not in met) | several
 
 
 def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:

@@ -1,7 +1,7 @@
-"""Finds the unrelated bug, if there is one, that surely ends a process before it gets somewhere.
+"""Finds the unrelated bug or the check, if there is one, that ends a run before it gets somewhere.
 
-A path condition may have forgotten facts, so "surely" is read from the text: the statement that
-raises stands earlier in a block around the place, and no test or `return` leads past it.
+A path condition knows the tests of `if`, but not of a loop, a handler or a `return` further in. So
+"surely" is also read from the text: the statement that raises stands earlier, inside none of those.
 """
 
 from __future__ import annotations
@@ -12,26 +12,40 @@ from ..syntax import nodes as ir
 from .events import Crash, Process
 from .facts import Trait
 from .frames import Site
+from .path_conditions import Condition, Predicate, implies
+from .ranks import holds_of_several_ranks
 from .values import Bound, Class, Function, Obj
 
 _MODES = ("no_grad", "inference_mode", "autocast", "accumulate", "no_sync")
 _CONDITIONAL = (ir.Conditional, ir.Boolean, ir.Comprehension, ir.Assert)
 
 
-def crash_before(places: Iterable[tuple[Process, Site]], *, has_ranks: bool) -> Crash | None:
-    found = (
-        crash
-        for process, site in places
-        for crash in process.all(Crash)
-        if has_ranks or not crash.needs_ranks
-        if not site.stack()[0].unit.source.is_notebook  # Its later cells can still be run.
-        if _dominates(crash.site.stack(), site.stack())
-    )
-    return next(found, None)
+def crash_before(
+    places: Iterable[tuple[Process, Site]], facts: Condition, *, has_ranks: bool
+) -> Crash | None:
+    """In every run of which the facts hold."""
+
+    def holds(predicate: Predicate) -> bool:
+        if predicate.subject.by_rank is None:
+            return implies(facts, predicate)
+        return has_ranks and holds_of_several_ranks(predicate)
+
+    for process, site in places:
+        if site.stack()[0].unit.source.is_notebook:
+            continue  # Its later cells can still be run.
+        for crash in (each for each in process.all(Crash) if has_ranks or not each.needs_ranks):
+            is_taken = all(map(holds, crash.path))
+            if (is_taken or not crash.is_check) and _dominates(crash.site, site, is_taken):
+                return crash
+    return None
 
 
-def _dominates(first: list[Site], second: list[Site]) -> bool:
-    """Whether every run that gets to the second call stack has been at the first."""
+def _dominates(one: Site, other: Site, is_taken: bool) -> bool:
+    """Whether every run that gets to the other has been at the one.
+
+    If its path `is_taken`, no `if` leads past it.
+    """
+    first, second = one.stack(), other.stack()
     depth = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
     if depth is None or first[depth].frame is not second[depth].frame:
         return False
@@ -39,18 +53,23 @@ def _dominates(first: list[Site], second: list[Site]) -> bool:
     return (
         statement is not None
         and later is not None
-        and statement.end <= later.start < _surely_run(statement).statements[-1].end
+        and statement.end <= later.start < _around(statement, is_taken)[-1].statements[-1].end
         and all(map(_has_one_meaning, first[depth:]))
-        and all(map(_is_in_every_call, first[depth + 1 :]))
+        and all(_is_in_every_call(each, is_taken) for each in first[depth + 1 :])
     )
 
 
-def _surely_run(statement: ir.Stmt) -> ir.Block:
-    """The outermost block whose later statements are reached only through this one."""
-    block = statement.block
-    while isinstance(owner := block.owner, ir.With) and all(map(_catches_nothing, owner.items)):
-        block = owner.block
-    return block
+def _around(statement: ir.Stmt, is_taken: bool) -> list[ir.Block]:
+    """The blocks, innermost first, whose later statements are reached only through this one."""
+    blocks = [statement.block]
+    while True:
+        match blocks[-1].owner:
+            case ir.With(items=items, block=outer) if all(map(_catches_nothing, items)):
+                blocks.append(outer)
+            case ir.If(block=outer) if is_taken:
+                blocks.append(outer)
+            case _:
+                return blocks
 
 
 def _catches_nothing(item: ir.WithItem) -> bool:
@@ -66,6 +85,7 @@ def _unconditional(site: Site) -> ir.Stmt | None:
     if statement is None or any(
         isinstance(each, _CONDITIONAL) and each.start <= node.start < each.end
         for each in ir.walk(statement, into_functions=False)
+        if each is not node
     ):
         return None
     return statement
@@ -78,22 +98,22 @@ def _has_one_meaning(site: Site) -> bool:
         owners = [value for each, value in frame.seen if each is node.value]
         return bool(owners) and all(isinstance(each, Obj) for each in owners)
     callees = [callee for each, callee, _ in frame.calls if each is node]
-    return isinstance(node, ir.Import | ir.ImportFrom) or (
+    return isinstance(node, ir.Stmt) or (
         len(callees) == 1 and isinstance(callees[0], Function | Bound | Class)
     )
 
 
-def _is_in_every_call(site: Site) -> bool:
+def _is_in_every_call(site: Site, is_taken: bool) -> bool:
     statement, function = _unconditional(site), site.frame.function
+    if statement is None or (function is not None and not _runs_when_called(function)):
+        return False
     body = function.code.body if function else site.unit.module.body
-    return (
-        statement is not None
-        and _surely_run(statement) is body
-        and (function is None or _runs_when_called(function))
-        and not any(
-            isinstance(each, ir.Jump) and each.kind == "return" and each.end <= statement.start
-            for each in ir.walk(body, into_functions=False)
-        )
+    blocks = _around(statement, is_taken)
+    # What follows `if test: return` is that test's other arm, so the path tells of it.
+    return blocks[-1] is body and all(
+        is_taken and isinstance(each.block.owner, ir.If) and each.block.owner.block in blocks
+        for each in ir.walk(body, into_functions=False)
+        if isinstance(each, ir.Jump) and each.kind == "return" and each.end <= statement.start
     )
 
 

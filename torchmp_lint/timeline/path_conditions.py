@@ -122,6 +122,11 @@ def with_consequences(predicates: Condition, path: Condition) -> Condition | Non
     return predicates
 
 
+def implies(facts: Condition, predicate: Predicate) -> bool:
+    denial = frozenset({predicate.negated()})
+    return not compatible(denial, facts) or any(each <= facts for each in _excluded(denial))
+
+
 def _excluded(condition: Condition) -> list[Condition]:
     """The sets of facts that cannot all hold beside these."""
     tables = [(each, excludes) for each in condition if (excludes := each[0].excludes)]

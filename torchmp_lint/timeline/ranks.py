@@ -15,12 +15,15 @@ from typing import TYPE_CHECKING
 from .frames import Loop, Site
 from .path_conditions import (
     COMPARISONS,
+    DISTRIBUTED,
     ON_FIRST_RANK,
     ByRank,
     Condition,
     Predicate,
     Subject,
+    compared,
     compatible,
+    implies,
 )
 
 if TYPE_CHECKING:
@@ -159,6 +162,14 @@ _RANKS = {
     (False, True): Ranks.OTHERS,
     (False, False): Ranks.NONE,
 }
+
+
+def holds_of_several_ranks(predicate: Predicate) -> bool:
+    """On each of them, however many they are."""
+    size = predicate.subject
+    return predicate == DISTRIBUTED or (
+        size.by_rank == WORLD_SIZE and implies(frozenset({compared(size, ">=", 2)}), predicate)
+    )
 
 
 def on_any_rank(condition: Condition) -> Condition:

@@ -264,7 +264,7 @@ def _kind(value: Value) -> Kind | None:
 def _factories(value: Obj) -> list[Value]:
     """What a `defaultdict` calls for a missing key."""
     frame, _, call = value.site
-    if frame.library_name(call) == "collections.defaultdict":
+    if isinstance(call, ir.Call) and frame.library_name(call) == "collections.defaultdict":
         return [each for given in call.args[:1] for each in Lookup([frame]).values(given.value)]
     return []
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...syntax import nodes as ir
-from ...timeline.events import Collective, Wait
+from ...timeline.events import Collective, Crash, Wait
 from ...timeline.facts import Trait, Whole
-from ...timeline.frames import Loop
+from ...timeline.frames import Loop, Site
 from ...timeline.path_conditions import ALWAYS, IN_MAIN, Condition, Subject, compared
 from ...timeline.ranks import Way
 from ...timeline.values import (
@@ -17,6 +17,7 @@ from ...timeline.values import (
     VAGUE,
     Choice,
     External,
+    Flag,
     Function,
     Kind,
     Obj,
@@ -86,12 +87,19 @@ def _assert(m: Machine, node: ir.Assert) -> None:
     if isinstance(node.test, ir.Constant) and not node.test.value:
         ranking.note_leave(m, Way.FAILURE)
         m.here.exit = Exit.RAISE
-    elif isinstance(test := evaluate(m, node.test), Choice):
-        holding, _ = operators.test(m, test)
+    elif isinstance(test := evaluate(m, node.test), Choice | Flag):
+        holding, failing = operators.test(m, test)
+        if holding is not None and failing is not None:
+            _note_refusal(m, m.site.at(node), m.here.path | failing)
         # Any other fact on the path would make all that follows look conditional.
         m.here.path |= {
             e for e in holding or () if (e.op, e.operand, e.holds) == ("==", "cpu", True)
         }
+
+
+def _note_refusal(m: Machine, check: Site, path: Condition) -> None:
+    """The program ends itself on this path. The one that goes on may not show that it did not."""
+    m.emit(Crash("it refuses such a run", is_check=True), check).path = path
 
 
 @_on(ir.Assign)
@@ -180,12 +188,15 @@ def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
     for truth, predicates in zip((True, False), split, strict=True):
 
         def arm(truth: bool = truth) -> None:
+            entered = m.here.path
             variables.refine(m, node.test, truth)
             with ranking.taking_side(m, parting) as end_block:
                 _block(m, node.body if truth else node.orelse)
                 end_block()
                 if m.here.exit is None:
                     execute(m, rest)
+                elif m.here.exit >= Exit.RAISE and None not in split:
+                    _note_refusal(m, Site(m.here.frame, node, node), entered)
 
         if predicates is not None and not m.library.run_if_forked(m, predicates, arm):
             arms.append((predicates, arm))

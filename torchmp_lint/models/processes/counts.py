@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ...interpreter.machine import Machine
 from ...timeline.events import Workers
 from ...timeline.path_conditions import ALWAYS, Condition, compared
 from ...timeline.values import VAGUE, Const, Flag, Obj, Value, known
 
 _POSITIVE = (("", None, True), (">", 0, True), (">=", 1, True), ("==", 0, False))
+_SEVERAL = ((">", 1, True), (">=", 2, True))
 
 
 def workers_of(value: Value | None) -> Workers:
@@ -34,6 +37,14 @@ def number_of(m: Machine, value: Value | None) -> int | None:
 
 def is_positive(value: Value) -> Condition:
     """There are workers only where a test of their number says so too."""
+    return _tested(value, _POSITIVE)
+
+
+def is_several(value: Value | None) -> Condition:
+    return _tested(value, _SEVERAL)
+
+
+def _tested(value: Value | None, tests: Iterable[tuple[str, int | None, bool]]) -> Condition:
     if isinstance(value, Flag) or (isinstance(value, Obj) and value.kind in VAGUE):
-        return frozenset(compared(value, *test) for test in _POSITIVE)
+        return frozenset(compared(value, *test) for test in tests)
     return ALWAYS

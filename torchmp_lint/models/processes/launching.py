@@ -49,6 +49,7 @@ from ..tables.calls import is_listed
 from ..tables.names import is_harmless
 from ..torch import memory
 from .arguments import Arguments
+from .counts import is_several
 from .start_methods import (
     comes_from_flag,
     fix_default,
@@ -91,6 +92,7 @@ def launch(
     chosen = [given.get(launcher.workers), given.get(launcher.daemon), *methods_of(m, method)]
     event.configured = configured_at(chosen)
     asked = given.get(launcher.workers)
+    event.several = is_several(asked)
     if launcher.workers_are_optional and count is None and known(asked) != -1:
         event.workers = Workers.UNKNOWN
     event.minds_daemon = minds_daemon(m)

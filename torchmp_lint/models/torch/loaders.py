@@ -178,7 +178,7 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> Laun
     given = Arguments.of(m, loader.maker, Invocation(open=True))
     row = given.launcher
     started = launching.launch(m, given, loader, count, loader.attrs.get(row.context))
-    started.workers = workers
+    started.workers, started.several = workers, counts.is_several(loader.attrs.get(row.workers))
     dataset, collate, initialise = (
         loader.attrs.get(name, NONE) for name in (row.target, "collate_fn", row.initializer)
     )

@@ -62,12 +62,13 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
         coordinated = any(isinstance(event, WorkerInfo | Wait) for event in child.events)
         if not (initialised or random_stream or coordinated):
             workers = f"{launch.count} workers" if launch.count else "workers"
+            site = target.function.site
             yield Violation(
                 launch.handle.site,
                 f"each of this loader's {workers} yields the whole dataset",
                 [
                     started(launch),
-                    TracePoint(child, target.function.site, "never asks which worker it is"),
+                    TracePoint(child, site, "never asks which worker it is", path=launch.several),
                 ],
                 f"{EVERYWHERE}, silently",
                 "split the data in `__iter__` by `torch.utils.data.get_worker_info()`.",

@@ -123,13 +123,18 @@ class Unfollowed(Opaque, kw_only=True):
 
 
 class Crash(Event):
-    """A bug that has nothing to do with processes, and always raises. The run goes on past it."""
+    """What ends every run on its path: a bug that has nothing to do with processes, or a check.
+
+    The abstract run goes on past it.
+    """
 
     EFFECT = Effect.NONE
 
     reason: str
     needs_ranks: bool = False
     """Whether it spares a run with one rank."""
+    is_check: bool = False
+    """Whether its site is an `if` or an `assert`, which only its path fails."""
 
 
 def effect_of(events: Iterable[Event]) -> Effect:

@@ -8,7 +8,7 @@ from ...diagnostics.finding import Excerpt
 from ...diagnostics.outcome import Obstacle
 from ...settings.launchers import Form, Launcher, Start
 from ..effects import Effect
-from ..path_conditions import Condition
+from ..path_conditions import ALWAYS, Condition
 from ..values import Obj
 from .base import Event
 
@@ -54,6 +54,8 @@ class Launch(Event):
     command: str = ""
     """The file and line of the command that starts a server."""
     workers: Workers = Workers.SOME
+    several: Condition = ALWAYS
+    """What holds of its count if it has more than one worker."""
     configured: tuple[Excerpt, ...] = ()
     """The lines of configuration files that give its workers, start method and target."""
     is_assumed: bool = False
