@@ -169,6 +169,20 @@ def test_lightnings_command_builds_what_its_file_describes(program, call, file, 
     assert [each.code for each in made.findings()] == found
 
 
+@pytest.mark.parametrize("options", ["{}", "{{'fit': {}}}"])
+def test_lightnings_command_reads_its_default_file(program, options):
+    given = options.format("{'default_config_files': ['fit.yaml']}")
+    code = f"""
+        import parts
+        from lightning.pytorch.cli import LightningCLI
+        if __name__ == "__main__":
+            LightningCLI(None, parts.Data, parser_kwargs={given})
+    """
+    made = program(code, raw=True, parts=PARTS)
+    (made.folder / "fit.yaml").write_text(f"data: {GIVEN}")
+    assert [each.code for each in made.findings()] == ["TMP502"]
+
+
 PARSED = {
     "argparse": """
         import argparse

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import sys
 import textwrap
 
@@ -192,6 +193,36 @@ CASES = {
         "def main(n):\n    use(n)\nmain()",
         {},
     ),
+    "click's context": (
+        3,
+        "import click\n@click.group(invoke_without_command=True)\n"
+        "@click.option('--n', default=3)\n@click.pass_context\n"
+        "def main(context, n):\n    context.ensure_object(dict)['n'] = n\n"
+        "    use(context.obj['n'])\nmain()",
+        {},
+    ),
+    "click's object": (
+        4,
+        "import click\n@click.command()\n@click.pass_obj\n"
+        "def main(shared):\n    use(shared['n'])\nmain(obj={'n': 4})",
+        {},
+    ),
+    "json with a hook": (
+        5,
+        "import json, types\nhook = lambda found: types.SimpleNamespace(**found)\n"
+        "use(json.load(open('a.json'), object_hook=hook).all[0].n)",
+        {"a.json": '{"all": [{"n": 5}]}'},
+    ),
+    "compose adds a group": (
+        6,
+        "import hydra\nwith hydra.initialize(config_path='conf', version_base=None):\n"
+        "    use(hydra.compose('main', overrides=['+experiment=big']).data.n)",
+        {
+            **GROUP,
+            "conf/main.yaml": "defaults: [data: small]",
+            "conf/experiment/big.yaml": "# @package _global_\ndefaults: [override /data: large]",
+        },
+    ),
     "typer": (
         3,
         "import typer\napp = typer.Typer()\n@app.command()\n"
@@ -238,6 +269,45 @@ def test_the_real_library_gives_the_value(tmp_path, monkeypatch, count, code, fi
     except SystemExit as end:
         assert not end.code
     assert seen == [count]
+
+
+EXPERIMENTS = {
+    **GROUP,
+    "conf/data/none.yaml": "n: 0\nnum_workers: 0",
+    "conf/experiment/big.yaml": "# @package _global_\ndefaults: [override /data: large]",
+}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "words", "count"),
+    [
+        ("data: '???'", "data=large", 6),
+        ("data: '???'", "data=large data.n=4", 4),
+        ("data: none, experiment: null", "experiment=big", 6),
+        ("data: none", "+experiment=big", 6),
+        ("data: none", "data.num_workers=3 data.n=5", 5),
+    ],
+)
+def test_a_command_of_the_project_is_a_run_of_hydra(tmp_path, defaults, words, count):
+    commands = f"python main.py data=absent\npython main.py {words}"
+    files = {**EXPERIMENTS, "conf/main.yaml": f"defaults: [{defaults}]", "run.sh": commands}
+    script = written(tmp_path, LOADER + HYDRA.format("cfg.data.n"), files)
+    report = torchmp_lint.check(tmp_path, isolated=True, select=["TMP502"])
+    assert [re.findall(r"\d+", each.message) for each in report] == [[str(count)]]
+    script.write_text("use = print" + HYDRA.format("cfg.data.n"))
+    run = [sys.executable, script, *words.split()]
+    assert subprocess.check_output(run, cwd=tmp_path, text=True).split() == [str(count)]
+
+
+def test_a_command_that_only_changes_a_choice_is_not_run_and_the_default_always_is(tmp_path):
+    code = LOADER + HYDRA.format("cfg.data.n")
+    main = "defaults: [data: small, experiment: null]"
+    written(tmp_path, code, {**EXPERIMENTS, "conf/main.yaml": main})
+    (tmp_path / "conf/experiment/off.yaml").write_text("# @package _global_\ndata: {n: 0}")
+    for words in ("data=large", "experiment=off"):
+        (tmp_path / "run.sh").write_text(f"python main.py {words}")
+        report = torchmp_lint.check(tmp_path, isolated=True, select=["TMP502"])
+        assert [re.findall(r"\d+", each.message) for each in report] == [["2"]]
 
 
 @pytest.mark.parametrize(

@@ -321,3 +321,12 @@ def test_an_iterator_does_not_hold_the_batches_that_it_has_given(program, then, 
             iter(loader)
     """)
     assert [each.code for each in made.findings(select=["TMP402"])] == codes
+
+
+def test_a_tensor_is_a_dataset_of_its_rows(program):
+    program("""
+        if __name__ == "__main__":
+            kept = []
+            for batch in DataLoader(torch.rand(5000, 2), num_workers=2):
+                kept.append(batch)  # expect: TMP506
+    """).assert_as_marked()

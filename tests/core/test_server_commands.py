@@ -132,6 +132,7 @@ def test_a_script_may_hold_the_command(findings, count, found):
     [
         "@app.task(base=Base, bind=True)\ndef job(self, x):\n    return self.net(x.cuda())",
         "class Job(Base):\n    def run(self, x):\n        x.cuda()\napp.register_task(Job())",
+        "def work(x):\n    x.cuda()\njob = app.task(base=Base)(work)",
     ],
 )
 def test_a_task_class_is_made_before_the_fork(findings, task, early, found):

@@ -383,3 +383,14 @@ def test_lightning_knows_the_epoch_hooks_of_its_first_version():
 
 def test_easydict_keeps_its_entries_as_attributes():
     holds("easydict.EasyDict", "assert vars(it(data=dict(workers=2)).data) == dict(workers=2)")
+
+
+def test_lightnings_command_takes_the_last_default_file(tmp_path):
+    for count in (1, 2):
+        (tmp_path / f"{count}.yaml").write_text(f"trainer: {{max_epochs: {count}}}")
+    files = [str(tmp_path / f"{count}.yaml") for count in (1, 2)]
+    code = f"""
+from lightning.pytorch.demos.boring_classes import BoringModel
+cli = it(BoringModel, args=[], run=False, parser_kwargs={{"default_config_files": {files!r}}})
+assert cli.trainer.max_epochs == 2"""
+    holds("lightning.pytorch.cli.LightningCLI", code)

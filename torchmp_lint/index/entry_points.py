@@ -9,7 +9,7 @@ from functools import partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
 
-from ..source.commands import WorkerCount
+from ..source.commands import Overrides, WorkerCount
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
 from .console_scripts import console_scripts
@@ -23,6 +23,7 @@ _COMPUTED_IMPORT = re.compile(r"import_module\([^'\"]")
 _READS_CONFIGURATION = re.compile(
     r"hydra|OmegaConf\.load|(?:yaml|json|toml|tomllib)\.\w*load|CLI\("
 )
+_MAX_COMMANDS = 20
 _MAIN_GUARD = re.compile(r"\nif [^:]*__main__")
 
 
@@ -44,6 +45,8 @@ class Program:
     """The options, each with a configuration file, that the project's own commands give it."""
     worker_counts: tuple[WorkerCount, ...] = ()
     """The first that those commands give to each option."""
+    overrides: tuple[Overrides, ...] = ()
+    """Those of each of the first such commands, for a script that uses Hydra."""
     start_method: str = ""
     """For a function or an app: the one that all the scripts which import it have set."""
     guesses: tuple[Guess, ...] = ()
@@ -102,7 +105,14 @@ class EntryPoints:
         commands = self._index.commands.of_script(script)
         files = dict.fromkeys(pair for each in commands for pair in each.configuration())
         counts = {one.option: one for each in reversed(commands) for one in each.worker_counts()}
-        return Program(script, arguments=tuple(files), worker_counts=tuple(counts.values()))
+        for_hydra = commands if "hydra" in self._outline(script).code else []
+        overrides = [found for each in for_hydra if (found := each.overrides()).given]
+        return Program(
+            script,
+            arguments=tuple(files),
+            worker_counts=tuple(counts.values()),
+            overrides=tuple(overrides[:_MAX_COMMANDS]),
+        )
 
     def _may_be_started(self, path: Path) -> bool:
         """A package's inner module is not a program, unless its top level acts like one."""

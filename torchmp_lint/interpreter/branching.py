@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from ..timeline.path_conditions import Condition, compatible
+from ..timeline.path_conditions import ALWAYS, Condition, Subject, compared, compatible
 from ..timeline.values import NONE, Choice, Obj, Value, join
 from .control import Exit
 from .machine import Machine
@@ -36,6 +36,22 @@ def on_each(m: Machine, value: Value, act: Callable[[Value], Value | None]) -> V
     result = branch(m, arms) if arms else m.unknown()
     m.here.path = path
     return result or NONE
+
+
+def one_of(m: Machine, runs: Sequence[Callable[[], Value | None]]) -> Value:
+    """Do each as if a run of the program did only that, and go on along the same path."""
+    path = m.here.path
+    result = branch(m, exclusive(m, runs)) if runs else None
+    m.here.path = path
+    return result or NONE
+
+
+def exclusive(m: Machine, runs: Sequence[Callable[[], Value | None]]) -> list[Arm]:
+    """Arms of which a run takes one, for a reason that the program does not test."""
+    if len(runs) == 1:
+        return [(ALWAYS, runs[0])]
+    subject = Subject(m.tick())
+    return [(frozenset({compared(subject, "==", n)}), run) for n, run in enumerate(runs)]
 
 
 def branch(m: Machine, arms: Sequence[Arm]) -> Value | None:

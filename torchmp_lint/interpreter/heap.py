@@ -55,6 +55,11 @@ def entries(m: Machine, container: Obj) -> list[tuple[Hashable, Value]]:
     return [(key, value) for key, value in found if value is not None]
 
 
+def contents(m: Machine, value: Value | None, *kinds: Kind) -> list[Value]:
+    """The values in each container that it may be, of these kinds if any are given."""
+    return [held for each in objects(value, *kinds) for _, held in entries(m, each)]
+
+
 def element(m: Machine, container: Obj) -> Value:
     """Any one of a container's values."""
     return m.any_of(value for _, value in entries(m, container))

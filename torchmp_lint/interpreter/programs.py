@@ -79,6 +79,8 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
         m.configure(ProcessState.ARGUMENTS, Const(program.arguments))
     if program.worker_counts:
         m.configure(ProcessState.WORKER_COUNTS, Const(program.worker_counts))
+    if program.overrides:
+        m.configure(ProcessState.OVERRIDES, Const(program.overrides))
     if program.start_method:
         m.configure(ProcessState.START_METHOD, Const(program.start_method))
     if program.guesses:

@@ -35,6 +35,7 @@ _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
 WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))")
+_OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
@@ -46,6 +47,16 @@ class WorkerCount:
     option: str
     count: int
     line: Excerpt
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What one command says to Hydra."""
+
+    name: str | None
+    """That of the primary file."""
+    given: tuple[tuple[str, Excerpt], ...]
+    """Each `key=value`, with its line."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +102,11 @@ class Command:
         for name in () if is_on_cpu else filter(WORKER_OPTION.fullmatch, names):
             if re.fullmatch(r"[1-9]\d{0,3}", count := self.option(name) or ""):
                 yield WorkerCount(name, int(count), self._line_with(name))
+
+    def overrides(self) -> Overrides:
+        words = filter(_OVERRIDE.match, self.words)
+        given = tuple((word, self._line_with(word.partition("=")[0] + "=")) for word in words)
+        return Overrides(self.option(HYDRA_NAME, "-cn"), given)
 
     def _line_with(self, word: str) -> Excerpt:
         offset = max((n for n, line in enumerate(self.lines) if word in line), default=0)

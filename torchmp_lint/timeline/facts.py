@@ -138,6 +138,8 @@ class ProcessState(_Key):
     """A Const of the program's `Program.arguments`."""
     WORKER_COUNTS = auto()
     """A Const of its `Program.worker_counts`."""
+    OVERRIDES = auto()
+    """A Const of its `Program.overrides`."""
     GUESSES = auto()
     """Likewise of its `Program.guesses`."""
     THREADS = auto()
@@ -228,6 +230,10 @@ class Trait(_Key):
     """It is scripted, traced or compiled."""
     OTHER_SIGNATURE = auto()
     """It may take other arguments than it declares."""
+    TAKES_CONTEXT = auto()
+    """Click gives it its context first."""
+    TAKES_CONTEXT_OBJECT = auto()
+    """Click gives it the context's `obj` first."""
 
 
 class Reach(_Key):

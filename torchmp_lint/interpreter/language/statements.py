@@ -10,7 +10,7 @@ from ...syntax import nodes as ir
 from ...timeline.events import Collective, Crash, Wait
 from ...timeline.facts import Trait, Whole
 from ...timeline.frames import Loop, Site
-from ...timeline.path_conditions import ALWAYS, IN_MAIN, Condition, Subject, compared
+from ...timeline.path_conditions import IN_MAIN, Condition
 from ...timeline.ranks import Way
 from ...timeline.values import (
     NONE,
@@ -28,7 +28,7 @@ from ...timeline.values import (
 )
 from .. import containers, heap, ranking
 from ..batches import note_rows_kept
-from ..branching import Arm, branch, on_each
+from ..branching import Arm, branch, exclusive, on_each
 from ..control import Exit
 from ..inheritance import changed
 from ..invocation import Invocation
@@ -366,7 +366,7 @@ def _try(m: Machine, node: ir.Try) -> None:
 
     succeeds = all(_succeeds(m, each) for each in node.body.statements)
     handlers = [] if succeeds else [handled(handler) for handler in node.handlers]
-    branch(m, _exclusive(m, [completed, *handlers]))
+    branch(m, exclusive(m, [completed, *handlers]))
     ending, m.here.exit = m.here.exit, None
     _block(m, node.final)
     m.here.exit = m.here.exit or ending
@@ -392,13 +392,6 @@ def _run_case(m: Machine, case: ir.Case, captured: Value) -> None:
     for name in case.captures:
         variables.set_name(m, name, captured)
     _block(m, case.body)
-
-
-def _exclusive(m: Machine, runs: list[Callable[[], None]]) -> list[Arm]:
-    if len(runs) == 1:
-        return [(ALWAYS, runs[0])]
-    subject = Subject(m.tick())
-    return [(frozenset({compared(subject, "==", n, True)}), run) for n, run in enumerate(runs)]
 
 
 @_on(ir.Match)

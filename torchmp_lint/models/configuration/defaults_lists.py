@@ -12,7 +12,7 @@ from ...index.configuration.files import Format
 from ...interpreter.heap import entries
 from ...interpreter.machine import Machine
 from ...timeline.facts import StoredConfiguration, Template
-from ...timeline.values import Obj, Value, is_section, known
+from ...timeline.values import Const, Obj, Value, is_section, known
 from .omegaconf import section_from
 from .reading import look_for, read
 from .trees import MISSING, merge, nested, new_section, value_of
@@ -48,23 +48,43 @@ class Composer:
     """Before Hydra 1.0 all files shared one package, and a file came before its defaults."""
     choices: dict[tuple[str, str], list[object]] = field(default_factory=dict)
     """By group and package. The first to choose wins."""
+    unchosen: dict[str, bool] = field(default_factory=dict)
+    """The groups that got no option, each with whether it has to get one."""
+    _added: list[_Default] = field(default_factory=list)
     _files: int = 0
 
     def compose(self, name: str) -> Obj | None:
         """None if the primary file cannot be read."""
+        # They come last, so their own overrides are the first to choose.
+        added = [part for each in self._added for part in self._chosen(each)]
         parts = self._parts(name, _package_of(dirname(name)), is_placed=False)
         if parts is None:
             return None
         whole = new_section(self.m)
-        for package, content in parts:
+        for package, content in [*parts, *added]:
             if is_section(placed := nested(self.m, package, content)):
                 merge(self.m, whole, placed)
             else:  # It may replace any value so far.
                 whole = new_section(self.m, exact=False)
         return whole
 
+    def choose(self, override: str) -> bool:
+        """Take `group=option` or `+group=option`. False for any other override."""
+        key, _, option = override.partition("=")
+        default = self._default(nested(self.m, [key.lstrip("+")], Const(option)), "", [])
+        if not (default and self.is_group(default.group)):
+            return False
+        if key.startswith("+"):
+            self._added.append(default)
+        else:
+            self.choices[default.group, ".".join(default.package)] = default.options
+        return True
+
     def is_group(self, name: str) -> bool:
         return self.m.index.workspace.disk.is_folder(str(self.folder / name))
+
+    def has(self, name: str) -> bool:
+        return self._load(name)[0] is not None
 
     def _parts(
         self, name: str, package: Package, is_placed: bool
@@ -100,7 +120,9 @@ class Composer:
         parts: list[tuple[Package, Value]] = []
         for option in options:
             found = None
-            if isinstance(option, str | int) and option != MISSING:
+            if option in (None, MISSING):
+                self.unchosen[default.group] = option is not None and not default.is_optional
+            elif isinstance(option, str | int):
                 name = join(default.group, str(option))
                 found = self._parts(name, default.package, default.is_placed)
             if found is None and option is not None and not default.is_optional:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path, PurePath
 from posixpath import join
 
-from ...interpreter.heap import entries
+from ...interpreter.branching import one_of
+from ...interpreter.heap import contents
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...source.commands import HYDRA_NAME
 from ...timeline.facts import ProcessState, StoredConfiguration
-from ...timeline.values import NONE, Const, Kind, Obj, Value, is_section, known
+from ...timeline.values import NONE, Const, Kind, Obj, Value, known
 from ..registry import function, method
 from ..tables.calls import Meaning
-from . import command_lines
-from .defaults_lists import Composer
-from .interpolation import resolve
-from .omegaconf import override
+from . import hydra_runs
 from .reading import places_of, portable
 
 
@@ -47,36 +45,6 @@ def _folder_ending(m: Machine, end: str | None) -> Value:
     return Const(found[0]) if len(found) == 1 else m.data()
 
 
-def _composed(
-    m: Machine, folder: Value | None, name: Value | None, overrides: Value | None = None
-) -> Value:
-    place, primary = known(folder), known(name)
-    if not isinstance(place, Path):
-        return m.unknown()
-    composer = Composer(m, place)
-    if primary is None and place.suffix == ".yaml":
-        composer, primary = Composer(m, place.parent, is_legacy=True), place.name
-    if not isinstance(primary, str):
-        return m.unknown()
-    given = entries(m, overrides) if isinstance(overrides, Obj) else []
-    values = []
-    for text in (known(each) for _, each in given):
-        if not isinstance(text, str):
-            continue  # It comes from the user, as the command line does.
-        group, _, option = text.lstrip("+").partition("=")
-        if not composer.is_group(group):
-            values.append(text)
-        elif text.startswith("+"):
-            return m.unknown()
-        else:
-            composer.choices[group, group.replace("/", ".")] = [option]
-    if (whole := composer.compose(primary)) is None:
-        return m.unknown()
-    for text in values:
-        override(m, whole, text)
-    return resolve(m, whole)
-
-
 @function(Meaning.HYDRA_MAIN)
 def _main(m: Machine, call: Invocation) -> Value:
     decorator = m.new(Kind.HYDRA_MAIN, call.name)
@@ -89,17 +57,12 @@ def _main(m: Machine, call: Invocation) -> Value:
 def _decorate_or_run(m: Machine, main: Obj, call: Invocation) -> Value:
     task, given = main.attrs.get("__wrapped__"), call.get(0, "cfg_passthrough")
     if task is not None:
-        return m.call(task, given or _for_main(m, main.attrs["folder"], main.attrs["name"]))
+        folder, name = main.attrs["folder"], main.attrs["name"]
+        found = [given] if given else hydra_runs.of_main(m, folder, name)
+        return one_of(m, [partial(m.call, task, each) for each in found])
     decorated = m.new(Kind.HYDRA_MAIN, main.maker)
     decorated.attrs.update({**main.attrs, "__wrapped__": given or m.unknown()})
     return decorated
-
-
-def _for_main(m: Machine, folder: Value, name: Value) -> Value:
-    """If the decorator names no file that is there, a command of the project may."""
-    written = map(Const, command_lines.given_to(m, [HYDRA_NAME]))
-    composed = (_composed(m, folder, each) for each in (name, *written))
-    return next(filter(is_section, composed), None) or m.unknown()
 
 
 @function(Meaning.HYDRA_INITIALIZE)
@@ -111,7 +74,11 @@ def _initialize(m: Machine, call: Invocation) -> Value:
 @function(Meaning.HYDRA_COMPOSE)
 def _compose(m: Machine, call: Invocation) -> Value:
     folder = m.setting(ProcessState.HYDRA_FOLDER)
-    return _composed(m, folder, call.get(0, "config_name"), call.get(1, "overrides"))
+    listed = contents(m, call.get(1, "overrides"))
+    # Any other comes from the user, as the command line does.
+    given = [(text, ()) for each in listed if isinstance(text := known(each), str)]
+    run = hydra_runs.compose(m, folder, known(call.get(0, "config_name")), given)
+    return run.configuration if run else m.unknown()
 
 
 @function(Meaning.HYDRA_STORE)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...diagnostics.finding import Excerpt
 from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
-from ...interpreter.heap import entries
+from ...interpreter.heap import contents
 from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
@@ -48,7 +49,7 @@ def _create(m: Machine, call: Invocation) -> Value:
 @function(Meaning.OMEGACONF_OVERRIDES)
 def _overrides(m: Machine, call: Invocation) -> Value:
     """What the command line gives is not known, and what the program writes out is."""
-    listed = [v for each in objects(call.get(0), Kind.LIST) for _, v in entries(m, each)]
+    listed = contents(m, call.get(0), Kind.LIST)
     section = new_section(m, exact=False)
     for text in map(known, listed):
         if isinstance(text, str):
@@ -56,16 +57,16 @@ def _overrides(m: Machine, call: Invocation) -> Value:
     return resolve(m, section)
 
 
-def override(m: Machine, section: Obj, text: str) -> None:
+def override(m: Machine, section: Obj, text: str, lines: tuple[Excerpt, ...] = ()) -> None:
     """Apply `a.b=1`."""
     path, _, written = text.lstrip("+").partition("=")
     is_word = written.replace(".", "_").isidentifier()
     words = {"true": True, "false": False, "null": None}
     value: Value = m.data()
     if written.isdecimal() and len(written) < 10:
-        value = Flag(int(written))
+        value = Flag(int(written), lines=lines)
     elif is_word:
-        value = Flag(words.get(written.lower(), written))
+        value = Flag(words.get(written.lower(), written), lines=lines)
     if is_section(source := nested(m, keys_of(path), value)):
         merge(m, section, source)
 
@@ -77,7 +78,7 @@ def _merge(m: Machine, call: Invocation) -> Value:
     # `merge(*files)` takes as many as a loop has made, or what a run that resumes finds as well.
     sources: list[Value] = []
     for node, value in call.written:
-        files = [e for each in objects(value, Kind.LIST) for _, e in entries(m, each)]
+        files = contents(m, value, Kind.LIST)
         known_files = [each for file in files for each in objects(file) if is_section(each)]
         if node.stars and not known_files:
             return m.unknown()

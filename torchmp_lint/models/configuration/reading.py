@@ -16,7 +16,7 @@ from ...interpreter.machine import Machine
 from ...source.errors import UnreadableError
 from ...timeline.events import ConfigurationRead, FileRead
 from ...timeline.facts import State
-from ...timeline.values import NONE, External, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, External, Kind, Obj, Value, is_section, known, objects
 from .. import unknown
 from ..registry import function
 from ..tables.calls import Meaning
@@ -86,14 +86,24 @@ def _reader(form: Format) -> Callable[[Machine, Invocation], Value]:
         source = call.get(0, "stream", "fp", "f", "s")
         # Of these readers only `toml.load` takes a name. The others would parse the name itself.
         takes_name = call.name == "toml.load"
-        is_hooked = any(key.endswith("hook") or key == "cls" for key in call.kwargs)
-        if is_hooked or not (objects(source) or takes_name):
+        has_own_decoder = not call.kwargs.keys().isdisjoint(("cls", "object_pairs_hook"))
+        if has_own_decoder or not (objects(source) or takes_name):
             return not_understood(m, call)
         for handle in objects(source, Kind.FILE):
             m.emit(FileRead(handle))
-        return load(m, source, form, lambda: not_understood(m, Invocation(name=call.name)))
+        found = load(m, source, form, lambda: not_understood(m, Invocation(name=call.name)))
+        hook = call.get(None, "object_hook") or NONE
+        return found if hook == NONE else on_each(m, found, lambda each: _hooked(m, each, hook))
 
     return parse
+
+
+def _hooked(m: Machine, value: Value, hook: Value) -> Value:
+    """JSON's reader has the hook replace each object, from the innermost out."""
+    for holder in objects(value, Kind.DICT, Kind.LIST):
+        for key, each in list(holder.items.items()):
+            m.store.set(holder, holder.items, key, _hooked(m, each, hook))
+    return m.call(hook, value) if is_section(value) else value
 
 
 function(Meaning.READ_YAML)(_reader(Format.YAML))

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ...interpreter.branching import branch, on_each
+from ...interpreter.branching import on_each, one_of
 from ...interpreter.heap import entries
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
-from ...timeline.path_conditions import Subject, compared
+from ...timeline.facts import LibraryGlobal, Trait
 from ...timeline.values import NONE, Bound, Class, Const, Function, Kind, Obj, Value, known
 from ..configuration import command_lines
-from ..registry import ANY_METHOD, function, method
+from ..registry import ANY_METHOD, function, member, method
 from ..tables.calls import Meaning
 
 _CALLBACK = "callback"
+_CONTEXT = "click.Context"
+_CURRENT = LibraryGlobal("click.get_current_context")
 _MAX_DEPTH = 4
 
 
@@ -37,7 +39,8 @@ def flags_for(m: Machine, target: Function, *, is_bound: bool = False) -> Invoca
 
 def _run(m: Machine, target: Value, depth: int = 0) -> Value:
     if isinstance(target, Function):
-        return m.invoke(target, flags_for(m, target))
+        first = _passed_to(m, target)
+        return m.invoke(target, flags_for(m, target, is_bound=bool(first)).with_args(first))
     if isinstance(target, Bound):
         return m.invoke(target, flags_for(m, target.function, is_bound=True))
     if not isinstance(target, Obj) or depth > _MAX_DEPTH:
@@ -49,16 +52,37 @@ def _run(m: Machine, target: Value, depth: int = 0) -> Value:
     return m.data()
 
 
+def _passed_to(m: Machine, target: Function) -> list[Value]:
+    if Trait.TAKES_CONTEXT_OBJECT in target.traits:
+        return [m.attribute(_context(m), "obj")]
+    return [_context(m)] if Trait.TAKES_CONTEXT in target.traits else []
+
+
+def _context(m: Machine) -> Value:
+    """One stands for those of a group and of its subcommand, which inherits `obj`."""
+    if m.setting(_CURRENT) is None:
+        m.configure(_CURRENT, m.new(Kind.UNKNOWN, _CONTEXT))
+    return m.setting(_CURRENT) or m.unknown()
+
+
+@function(Meaning.CLICK_PASS)
+def _pass(m: Machine, call: Invocation) -> Value | None:
+    trait = Trait.TAKES_CONTEXT if call.last_name == "pass_context" else Trait.TAKES_CONTEXT_OBJECT
+    if isinstance(target := call.get(0), Function):
+        m.store.update(target, traits=target.traits | {trait, Trait.OTHER_SIGNATURE})
+    return target
+
+
+@member(_CONTEXT, "ensure_object")
+def _ensure_object(m: Machine, context: Obj, call: Invocation) -> Value:
+    if "obj" not in context.attrs:
+        m.set_attribute(context, "obj", m.call(call.get(0, "object_type") or NONE))
+    return m.attribute(context, "obj")
+
+
 def _one_of(m: Machine, commands: Sequence[Value], run: Callable[[Value], Value]) -> None:
     """One run of the program takes one subcommand."""
-    chosen, path = Subject(m.tick()), m.here.path
-    arms = [
-        (frozenset({compared(chosen, "==", number)}), partial(on_each, m, command, run))
-        for number, command in enumerate(commands)
-    ]
-    if arms:
-        branch(m, arms)
-        m.here.path = path
+    one_of(m, [partial(on_each, m, each, run) for each in commands])
 
 
 def _add(m: Machine, group: Obj, command: Value) -> None:
@@ -115,6 +139,8 @@ def _add_command(m: Machine, group: Obj, call: Invocation) -> None:
 
 @method(Kind.COMMAND, "__call__ main")
 def _run_command(m: Machine, command: Obj, call: Invocation) -> Value:
+    if (shared := call.get(None, "obj")) is not None:
+        m.set_attribute(_context(m), "obj", shared)
     return _run(m, command)
 
 

@@ -251,6 +251,7 @@ class Meaning(Enum):
     # Commands
     RUN_MAIN = "absl.app.run typer.run"
     CLICK_COMMAND = "click.command click.group"
+    CLICK_PASS = "click.pass_context click.pass_obj"
     COMMAND_GROUP = "click.Group typer.Typer"
     TYPER_OPTION = "typer.Option typer.Argument"
     FIRE = "fire.Fire"

@@ -389,7 +389,8 @@ CELERY = Launcher(
     pickler=Pickler.PICKLE,
     daemon=True,
     serves=True,
-    starts_from=r"^(?:@(?:[\w.]+\.task|(?:celery\.)?shared_task)\b|\S.*\.register_task\()",
+    starts_from=r"^(?:(?:@|\w+ *= *)(?:[\w.]+\.task|(?:celery\.)?shared_task)\b"
+    r"|\S.*\.register_task\()",
     makes_app=r"^\w+(?:: *\w+)? *= *(?:celery\.)?Celery\(",
     help={
         "TMP1": "load the model in a receiver of `worker_process_init` or at a task's first "

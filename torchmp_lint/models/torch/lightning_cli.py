@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
-from ...interpreter.heap import entries, sequence
+from ...interpreter.heap import contents, entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.values import FALSE, NONE, Class, External, Function, Kind, Obj, Value, known
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    Class,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Value,
+    known,
+)
 from ..configuration import command_lines
+from ..configuration.reading import load
 from ..configuration.targets import named
 from ..configuration.trees import by_name
 from ..processes import launching
@@ -21,7 +33,7 @@ _CLASS = "class_path"
 def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
     # The file may name the command's own class.
     is_first = m.singleton(_run, cli) is cli
-    written = command_lines.settings_for(m, ["--config", "-c"]) if is_first else {}
+    written = _written(m, call) if is_first else {}
     written |= by_name(m, written.get("fit"))
 
     def part(position: int, name: str, key: str) -> Value:
@@ -37,6 +49,16 @@ def _run(m: Machine, cli: Obj, call: Invocation) -> Value:
     if call.get(None, "run") != FALSE:
         m.invoke(m.attribute(trainer, "fit"), Invocation(kwargs=parts))
     return NONE
+
+
+def _written(m: Machine, call: Invocation) -> dict[str, Value]:
+    """The file of a command, or else the last of the parser's default ones."""
+    options = by_name(m, call.get(None, "parser_kwargs"))
+    options |= by_name(m, options.get("fit"))
+    defaults = contents(m, options.get("default_config_files"))
+    if (given := command_lines.settings_for(m, ["--config", "-c"])) or not defaults:
+        return given
+    return by_name(m, load(m, defaults[-1], Format.YAML, m.data))
 
 
 def _built(m: Machine, cls: Value, section: dict[str, Value]) -> Value:

@@ -235,6 +235,8 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
                 return m.call_method(dataset, hook, index)
     if dataset.maker.endswith(".TensorDataset") and not dataset.held:
         return m.new(Kind.TENSOR)
+    if dataset.kind is Kind.TENSOR:
+        return dataflow.compute(m, [dataset])
     # A library's dataset: it reads the datasets and calls the transforms that it was given.
     samples: list[Value] = [m.data()]
     for held in dataset.held:
