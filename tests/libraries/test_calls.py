@@ -394,3 +394,22 @@ from lightning.pytorch.demos.boring_classes import BoringModel
 cli = it(BoringModel, args=[], run=False, parser_kwargs={{"default_config_files": {files!r}}})
 assert cli.trainer.max_epochs == 2"""
     holds("lightning.pytorch.cli.LightningCLI", code)
+
+
+def test_pickling_takes_a_lightning_module_from_its_trainer():
+    code = """
+import pickle
+module = it.LightningModule()
+module.trainer = it.Trainer(logger=False)
+assert pickle.loads(pickle.dumps(module))._trainer is None"""
+    holds("lightning", code)
+
+
+def test_hydra_registers_its_resolvers_only_as_it_starts():
+    code = """
+from omegaconf import OmegaConf
+names = ["hydra", "now", "python_version"]
+assert not any(map(OmegaConf.has_resolver, names))
+with it.initialize_config_module("json", version_base=None):
+    assert all(map(OmegaConf.has_resolver, names))"""
+    holds("hydra", code)

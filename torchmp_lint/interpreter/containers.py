@@ -27,6 +27,7 @@ from ..timeline.values import (
     without,
 )
 from . import dataflow, heap
+from .assumptions import note_replaced, or_other_entry
 from .batches import note_kept
 from .heap import element, entries, many, sequence
 from .inheritance import assign, changed, observe
@@ -79,7 +80,8 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
         and key in container.items
     ):
         found = narrow(container.items[key], m.here.path)
-        found = found and chosen_by(m, index, found)
+        if found is not None and isinstance(index, Flag):
+            found = or_other_entry(m, container, chosen_by(m, index, found))
     elif key == -1 and _has_just_grown(m, container):
         found = container.items[len(container.items) - 1]
     else:
@@ -192,6 +194,7 @@ def remove(m: Machine, container: Obj, keys: Iterable[Hashable]) -> None:
     if heap.worth_keeping(container.items[key] for key in keys if key in container.items):
         m.store.update(container, exact=False, length=None)
         for key in keys:
+            note_replaced(m, container, container.items, key)
             m.store.set(container, container.items, key, None)
 
 

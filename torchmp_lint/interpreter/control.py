@@ -11,6 +11,7 @@ from ..timeline.events import Process, Read
 from ..timeline.frames import Frame, Loop, Site, Thread
 from ..timeline.path_conditions import ALWAYS, Condition
 from ..timeline.values import NOTHING, Obj, Value
+from .store import Written
 
 
 class Exit(IntEnum):
@@ -44,6 +45,8 @@ class Control:
     """Whether a handler would catch a RuntimeError."""
     in_try: bool = False
     """Whether there is a handler for any exception."""
+    replaced: list[Written] | None = None
+    """In a block that may be skipped, the entries that it has changed, with their old values."""
     grad_enabled: bool = True
     forwards: tuple[Read, ...] = ()
     """The forward passes that are under way."""

@@ -22,6 +22,7 @@ from ..timeline.values import (
     marks,
     objects,
 )
+from .assumptions import note_replaced
 from .machine import Machine
 from .payloads import payload
 
@@ -48,6 +49,7 @@ def assign(m: Machine, owner: Obj, table: Table, key: Hashable, value: Value | N
     if m.here.loops and (old := table.get(key)) is not value:
         for replaced in objects(old, Kind.LIST, Kind.DICT):
             m.store.update(replaced, shrinks_in=m.here.loops)
+    note_replaced(m, owner, table, key)
     m.store.set(owner, table, key, value)
     if table is owner.items:
         changed(m, owner, Whole.CONTENTS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -91,6 +91,8 @@ class External(Value):
     name: str
     context: Value | None = None
     """The start method, for a multiprocessing context and its members."""
+    is_optional: bool = field(default=False, compare=False)
+    """Whether the program goes on without it, if its import fails."""
 
 
 @dataclass(frozen=True, slots=True)

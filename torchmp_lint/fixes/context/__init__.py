@@ -82,6 +82,9 @@ def _bring_along(
         if not was_pickled:
             payloads.check_choices(plan, timeline, load)
         switch_primitives(evidence, plan, timeline, load)
+    calls = (frame for each in workers for frame in timeline.frames_of(each))
+    if not was_pickled and (choice := timeline.choice_among(calls)):
+        plan.doubt(f"a setting chooses what the worker runs ({where(choice.site)})")
     for send in sends:
         payloads.check_siblings(send)
     for launch in launches:

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import re
+
 from ...interpreter.payloads import pickles_itself
 from ...models.carrying import is_chain
 from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
 from ...syntax import nodes as ir
 from ...timeline.events import Choose, Payload, Send
 from ...timeline.timeline import Timeline
-from ...timeline.values import Class, External, Function, Kind, Obj, Scope, alternatives, objects
+from ...timeline.values import (
+    Class,
+    External,
+    Function,
+    Kind,
+    Obj,
+    Scope,
+    alternatives,
+    known,
+    objects,
+)
 from ..plan import Plan, Withheld, named, where
 
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
+_HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
+"""Hydra registers these as it starts, and OmegaConf asks them on each access."""
 
 
 def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
@@ -49,7 +63,12 @@ def _arrives_as_it_is(value: Obj) -> bool:
     has_stream = any(isinstance(e, External) and e.name.startswith("sys.std") for e in parts)
     if has_stream or is_chain(value):
         return False
+    if any(_HYDRAS_RESOLVER.search(str(known(each))) for each in value.state.values()):
+        return False
     if value.cls is not None:
+        # A library's class may have a `__getstate__`: Lightning's drops the trainer, and the epoch.
+        if value.kind is Kind.MODEL and not value.maker.startswith("torch."):
+            return False
         return not pickles_itself(value) and _is_rebuilt_quietly(value, value.cls)
     if value.kind is Kind.DATA and value.maker:
         return behaviour_of(value.maker).product is not Product.HANDLE

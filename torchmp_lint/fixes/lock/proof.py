@@ -49,6 +49,9 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
         for event in events:
             if not (may_sleep and isinstance(event, Sleep)):
                 _check_event(span, event, events)
+        for timeline in evidence.timelines_running(span.code_id):
+            if choice := timeline.choice_among(callees):
+                raise Unproven(f"a function runs that a setting chooses ({where(choice.site)})")
         inspection.check_span(runs)
         processes = {each for run in runs for each in _ancestry(run.scope.process)}
         # A hook may print, so what handles output is judged last.

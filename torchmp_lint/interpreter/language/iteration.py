@@ -26,6 +26,7 @@ from ...timeline.values import (
     without,
 )
 from .. import containers, dataflow, heap, ranking
+from ..assumptions import may_be_skipped
 from ..branching import on_each
 from ..inheritance import observe
 from ..invocation import Invocation
@@ -154,7 +155,7 @@ def for_each(m: Machine, source: Value, body: Callable[[Value], None]) -> None:
         loop.over_parameters = any(containers.holds_parameters(m, each) for each in (value, source))
         loop.in_hash_order = heap.is_in_hash_order(items)
         m.here.node = site.node
-        with repeating(m, loop):
+        with repeating(m, loop), may_be_skipped(m, is_sure=items.exact and bool(count)):
             for task in tasks:
                 m.call_method(task, "result")
             taken = value if count == 1 else containers.one_of_many(m, value, loop)

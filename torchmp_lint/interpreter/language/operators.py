@@ -192,7 +192,7 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         return dataflow.compute(m, [left, right], differentiable=False)
     if normal == "==" and isinstance(left, Const) and not isinstance(right, Const):
         left, right = right, left
-    if normal == "==" and right == NONE and _is_library_variable(m, left):
+    if normal == "==" and right == NONE and _may_be_none(m, left):
         return boolean(m, test(m, left)) if negated else negation(m, left)
     if normal == "in" and isinstance(left, Const) and _has_known_options(right):
         return on_each(m, right, lambda each: compare(m, op, left, each))
@@ -223,11 +223,15 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
     return boolean(m, (false, true) if negated else (true, false))
 
 
-def _is_library_variable(m: Machine, value: Value) -> bool:
-    """Such as `wandb.run`. No test for None spells out the name of a function or a class."""
-    if not (isinstance(value, External) and "." in value.name):
+def _may_be_none(m: Machine, value: Value) -> bool:
+    """An optional library, or a variable such as `wandb.run`.
+
+    No test for None spells out the name of a function or a class.
+    """
+    if not isinstance(value, External):
         return False
-    return m.here.frame.unit.text(m.here.node).startswith(value.name)
+    is_spelt_out = "." in value.name and m.here.frame.unit.text(m.here.node).startswith(value.name)
+    return is_spelt_out or value.is_optional
 
 
 def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 from ...syntax import nodes as ir
@@ -27,14 +28,15 @@ from ...timeline.values import (
     objects,
 )
 from .. import containers, heap, ranking
+from ..assumptions import may_be_skipped, note_replaced
 from ..batches import note_rows_kept
-from ..branching import Arm, branch, exclusive, on_each
+from ..branching import Arm, branch, exclusive, on_each, one_of
 from ..control import Exit
 from ..inheritance import changed
 from ..invocation import Invocation
 from ..library import Body
 from ..machine import Machine
-from . import classes, functions, imports, iteration, operators, variables
+from . import classes, fallbacks, functions, imports, iteration, operators, variables
 from .expressions import either, evaluate
 
 _N = TypeVar("_N", bound=ir.Stmt)
@@ -140,6 +142,7 @@ def _delete(m: Machine, node: ir.Delete) -> None:
             variables.set_name(m, target.id, None)
         elif isinstance(target, ir.Attribute):
             for owner in objects(evaluate(m, target.value)):
+                note_replaced(m, owner, owner.attrs, target.name)
                 m.store.set(owner, owner.attrs, target.name, None)
         elif isinstance(target, ir.Subscript):
             on_each(m, evaluate(m, target.value), partial(_delete_items, m, target.index))
@@ -219,7 +222,8 @@ def _while(m: Machine, node: ir.While) -> None:
         loop.polls = bool(polls)
         if predicates is not None:
             m.here.path |= predicates
-            _block(m, node.body)
+            with may_be_skipped(m, is_sure=otherwise is None):
+                _block(m, node.body)
             if m.here.process.group is not None and m.here.exit is None:
                 _test_again(m, node, predicates)
     m.here.frame.statement = m.here.node = node
@@ -312,7 +316,8 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         m.library.manage(m, manager, body)
     elif manager.maker == "contextlib.suppress":
         in_try, m.here.in_try = m.here.in_try, True
-        body(manager)
+        with may_be_skipped(m):
+            body(manager)
         m.here.in_try = in_try
     else:
         body(manager)
@@ -341,7 +346,8 @@ def _try(m: Machine, node: ir.Try) -> None:
     m.here.catching |= any(_catches_runtime_error(handler) for handler in node.handlers)
     in_try, m.here.in_try = m.here.in_try, m.here.in_try or bool(node.handlers)
     events, before = m.here.process.events, len(m.here.process.events)
-    _block(m, node.body)
+    with may_be_skipped(m, is_sure=all(map(fallbacks.raises_again, node.handlers))):
+        _block(m, node.body)
     in_body = events[before:] if m.here.process.group else []
     m.here.catching, m.here.in_try = catching, in_try
     ending, m.here.exit = m.here.exit, None
@@ -364,19 +370,21 @@ def _try(m: Machine, node: ir.Try) -> None:
 
         return run
 
-    succeeds = all(_succeeds(m, each) for each in node.body.statements)
-    handlers = [] if succeeds else [handled(handler) for handler in node.handlers]
-    branch(m, exclusive(m, [completed, *handlers]))
+    if fallbacks.succeeds(m, node):
+        completed()
+        _fall_back(m, node)
+    else:
+        branch(m, exclusive(m, [completed, *map(handled, node.handlers)]))
     ending, m.here.exit = m.here.exit, None
     _block(m, node.final)
     m.here.exit = m.here.exit or ending
 
 
-def _succeeds(m: Machine, statement: ir.Stmt) -> bool:
-    """Imports and `torch.device` are taken to succeed, so that no fallback hides their result."""
-    if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Call):
-        return m.here.frame.library_name(statement.value) == "torch.device"
-    return isinstance(statement, ir.Import | ir.ImportFrom)
+def _fall_back(m: Machine, node: ir.Try) -> None:
+    fallbacks.note_optional(m, node)
+    for handler in filterfalse(fallbacks.raises_again, node.handlers):
+        if m.here.exit is None and (work := fallbacks.other_work(m, node, handler)):
+            one_of(m, [lambda: None, partial(execute, m, work)])
 
 
 def _catches_runtime_error(handler: ir.Case) -> bool:

@@ -11,7 +11,8 @@ from ...interpreter.branching import one_of
 from ...interpreter.heap import contents
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.facts import ProcessState, StoredConfiguration
+from ...timeline.events import Setting
+from ...timeline.facts import ProcessState, Reach, StoredConfiguration
 from ...timeline.values import NONE, Const, Kind, Obj, Value, known
 from ..registry import function, method
 from ..tables.calls import Meaning
@@ -57,6 +58,7 @@ def _main(m: Machine, call: Invocation) -> Value:
 def _decorate_or_run(m: Machine, main: Obj, call: Invocation) -> Value:
     task, given = main.attrs.get("__wrapped__"), call.get(0, "cfg_passthrough")
     if task is not None:
+        m.emit(Setting(main.maker, Reach.LIBRARY))
         folder, name = main.attrs["folder"], main.attrs["name"]
         found = [given] if given else hydra_runs.of_main(m, folder, name)
         return one_of(m, [partial(m.call, task, each) for each in found])

@@ -10,7 +10,8 @@ from ...interpreter.heap import entries
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
-from ...timeline.facts import LibraryGlobal, Trait
+from ...timeline.events import Setting
+from ...timeline.facts import LibraryGlobal, Reach, Trait
 from ...timeline.values import NONE, Bound, Class, Const, Function, Kind, Obj, Value, known
 from ..configuration import command_lines
 from ..registry import ANY_METHOD, function, member, method
@@ -139,6 +140,7 @@ def _add_command(m: Machine, group: Obj, call: Invocation) -> None:
 
 @method(Kind.COMMAND, "__call__ main")
 def _run_command(m: Machine, command: Obj, call: Invocation) -> Value:
+    m.emit(Setting(_CONTEXT, Reach.LIBRARY))
     if (shared := call.get(None, "obj")) is not None:
         m.set_attribute(_context(m), "obj", shared)
     return _run(m, command)
