@@ -28,7 +28,7 @@ if __name__ == "__main__":
     main()
 """
 LOCKED = """
-import argparse, os
+import argparse
 
 def idle(barrier): ...
 def meet(barrier): barrier.wait()
@@ -123,7 +123,7 @@ def test_a_fallback_hides_no_library(program):
     [
         ("sync = {'plain': idle, 'full': meet}[kind]", "a function runs that a setting chooses"),
         (
-            "sync = meet\ntry:\n    os.environ['FAST']\n    sync = idle\nexcept KeyError:\n    pass",
+            "sync = meet\ntry:\n    int(kind)\n    sync = idle\nexcept ValueError:\n    pass",
             "runs code that is not known",
         ),
     ],

@@ -83,6 +83,21 @@ def test_a_run_that_gets_there_keeps_the_finding(program, before):
     assert [each.code for each in report.findings] == ["TMP202"]
 
 
+def test_an_item_of_a_with_comes_before_its_body(program):
+    made = program("""
+        class Camera(mp.Process):
+            def __init__(self, path):
+                super().__init__()
+            def __enter__(self): ...
+
+        if __name__ == "__main__":
+            with Camera(device=0):
+                mp.spawn(lambda rank: rank)
+    """)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert ["has no parameter `device`" in each.message for each in report.near_misses] == [True]
+
+
 def test_a_module_that_is_missing_may_be_built(program):
     made = program(SCRIPT.format(before="import parts.kernels"), raw=True, parts_dir___init__="")
     assert [each.code for each in made.findings()] == ["TMP202"]

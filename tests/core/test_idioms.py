@@ -1,5 +1,6 @@
 """Correct idioms that look like faults, each beside the fault that it resembles."""
 
+import json
 import textwrap
 
 import pytest
@@ -571,4 +572,125 @@ def test_workers_may_pick_the_same_replacement_for_a_bad_sample(program, body, f
         if __name__ == "__main__":
             list(DataLoader(Rows(), num_workers=2))
         """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("before", "each", "found"),
+    [
+        ("", "np.random.seed(number)", []),
+        ("os.register_at_fork(after_in_child=np.random.seed)", "", []),
+        ("", "np.random.seed(0)", ["TMP503"]),
+        ("os.register_at_fork(after_in_parent=np.random.seed)", "", ["TMP503"]),
+    ],
+)
+def test_a_parent_may_see_to_the_seed_of_each_fork(program, before, each, found):
+    made = program(f"""
+        import os, numpy as np
+        {before}
+        for number in range(4):
+            {each}
+            mp.get_context("fork").Process(target=lambda: print(np.random.rand())).start()
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+def test_a_hook_for_forks_would_not_run_in_a_spawned_worker(program):
+    program("""
+        import os
+        os.register_at_fork(after_in_child=lambda: print("forked"))
+        if __name__ == "__main__":
+            size = 2
+            mp.Process(target=lambda: size).start()
+    """).assert_unsafe("TMP202", "main.py:10")
+
+
+@pytest.mark.parametrize(
+    ("loop", "rows", "found"),
+    [
+        ("while True", "[self.table.sample(8).values]", []),
+        ("while True", "torch.utils.data.RandomSampler(self.table)", []),
+        ("while True", "[self.table.head(8).values]", ["TMP502"]),
+        ("for _ in range(2)", "[self.table.resample('D').mean()]", ["TMP502"]),
+    ],
+)
+def test_an_endless_stream_that_a_library_samples_needs_no_split(program, loop, rows, found):
+    made = program(f"""
+        import pandas
+        class Rows(torch.utils.data.IterableDataset):
+            table = pandas.read_csv("rows.csv")
+            def __iter__(self):
+                {loop}:
+                    for row in {rows}:
+                        yield row
+        if __name__ == "__main__":
+            next(iter(DataLoader(Rows(), num_workers=2)))
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("test", "found"), [("is_initialized", []), ("is_available", ["TMP501"])])
+def test_cuda_is_not_initialised_in_a_forked_worker(program, test, found):
+    made = program(f"""
+        def collate(rows):
+            if torch.cuda.{test}():
+                torch.cuda.synchronize()
+        if __name__ == "__main__":
+            torch.zeros(1).cuda()
+            next(iter(DataLoader([1], num_workers=2, collate_fn=collate)))
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+def test_torch_denies_that_cuda_is_initialised_after_a_fork(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.cuda, "_initialized", True)
+    assert torch.cuda.is_initialized()
+    monkeypatch.setattr(torch.cuda, "_is_in_bad_fork", lambda: True)
+    assert not torch.cuda.is_initialized()
+
+
+@pytest.mark.parametrize(("test", "found"), [("not callable", []), ("callable", ["TMP202"])])
+def test_code_may_be_filtered_out_of_a_payload(program, test, found):
+    made = program(f"""
+        if __name__ == "__main__":
+            given = {{"rate": 0.1, "schedule": lambda step: 1.0}}
+            mp.spawn(print, args=({{k: v for k, v in given.items() if {test}(v)}},))
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("state", "found"),
+    [("{'n': self.n}", []), ("[self.net]", ["TMP401"]), ("vars(self)", ["TMP401"])],
+)
+def test_a_state_holds_only_the_attributes_that_it_names(program, state, found):
+    made = program(f"""
+        class Job:
+            def __init__(self):
+                self.net, self.n = nn.Linear(3, 3).cuda(), 2
+            def __getstate__(self):
+                return {state}
+        if __name__ == "__main__":
+            mp.spawn(print, args=(Job(),))
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("run", "found"), [("train()", []), ("notebook_launcher(train)", ["TMP601"])]
+)
+def test_a_notebook_has_ranks_only_through_a_launcher(program, run, found):
+    made = program("", raw=True)
+    code = f"""
+from accelerate import Accelerator, notebook_launcher
+def train():
+    accelerator = Accelerator()
+    if accelerator.is_main_process:
+        accelerator.wait_for_everyone()
+{run}
+"""
+    cell = {"cell_type": "code", "source": code, "metadata": {}, "outputs": []}
+    notebook = {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+    (made.folder / "demo.ipynb").write_text(json.dumps(notebook))
     assert [each.code for each in made.findings()] == found

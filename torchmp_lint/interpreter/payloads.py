@@ -144,9 +144,13 @@ def pickles_itself(value: Obj) -> bool:
 
 
 def _dropped(value: Obj) -> Iterator[Value]:
-    """The attributes that its `__getstate__` deletes from the state, or sets to None there."""
+    """The attributes that its `__getstate__` deletes from the state, sets to None or leaves out."""
     hook = value.cls.find("__getstate__") if value.cls else None
-    for node in ir.walk(hook.code) if isinstance(hook, Function) else ():
+    nodes = list(ir.walk(hook.code)) if isinstance(hook, Function) else []
+    named = {each.name for each in nodes if isinstance(each, ir.Attribute)}
+    if nodes and named <= value.attrs.keys() and not any(isinstance(e, ir.Call) for e in nodes):
+        yield from (each for name, each in value.attrs.items() if name not in named)
+    for node in nodes:
         match node:
             case (
                 ir.Delete(target=ir.Subscript(index=ir.Constant(value=name)))

@@ -49,11 +49,13 @@ def _dominates(one: Site, other: Site, is_taken: bool) -> bool:
     depth = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
     if depth is None or first[depth].frame is not second[depth].frame:
         return False
-    statement, later = _unconditional(first[depth]), second[depth].statement
+    statement, later = _unconditional(first[depth]), second[depth]
+    if statement is None or later.statement is None:
+        return False
+    # A `with` is done with an item before it runs its body.
+    done = first[depth].node if isinstance(statement, ir.With) else statement
     return (
-        statement is not None
-        and later is not None
-        and statement.end <= later.start < _around(statement, is_taken)[-1].statements[-1].end
+        done.end <= later.statement.start < _around(statement, is_taken)[-1].statements[-1].end
         and all(map(_has_one_meaning, first[depth:]))
         and all(_is_in_every_call(each, is_taken) for each in first[depth + 1 :])
     )

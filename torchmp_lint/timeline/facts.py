@@ -138,6 +138,8 @@ class ProcessState(_Key):
     """A Const of the program's `Program.arguments`."""
     WORKER_COUNTS = auto()
     """A Const of its `Program.worker_counts`."""
+    AFTER_FORK = auto()
+    """The list of what `os.register_at_fork` has a child call."""
     OVERRIDES = auto()
     """A Const of its `Program.overrides`."""
     GUESSES = auto()

@@ -195,7 +195,7 @@ def _is_ordinary(cls: Class) -> bool:
         and not cls.node.decorators
         and [each.keyword for each in cls.node.bases] in ([], [None])
         and cls.attrs.keys().isdisjoint(("__new__", "__init_subclass__"))
-        and cls.instance_kind in (Kind.INSTANCE, Kind.MODEL, Kind.DATASET)
+        and cls.instance_kind in (Kind.INSTANCE, Kind.MODEL, Kind.DATASET, Kind.PROCESS)
     )
 
 

@@ -7,10 +7,10 @@ import re
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.frames import Loop
-from ...timeline.values import Kind, Obj, Value, objects
+from ...timeline.values import Bound, Class, Function, Kind, Obj
 from ..machine import Machine
 
-_SAMPLES = re.compile("sample|random|draw")
+_SAMPLES = re.compile("sample|random|draw", re.IGNORECASE)
 _ADVANCE = ("builtins.iter", "builtins.next")
 
 
@@ -20,12 +20,16 @@ def note_iteration(m: Machine, value: Obj) -> None:
         m.here.process.reads_foreign_stream = True
 
 
-def note_yield(m: Machine, node: ir.Yield, value: Value) -> None:
+def note_yield(m: Machine) -> None:
     """`while True: yield source.sample()` is such a stream."""
-    is_endless = bool(m.here.loops) and m.here.loops[-1].endless
-    match node.value:
-        case ir.Call(func=ir.Attribute(name=name)) if is_endless and _SAMPLES.search(name):
-            m.here.process.reads_foreign_stream |= bool(objects(value, Kind.UNKNOWN))
+    here = m.here
+    endless = (e.site.statement for e in here.loops if e.endless and e.site.frame is here.frame)
+    if here.process.form is not Form.LOADER or (loop := next(endless, None)) is None:
+        return
+    for call, callee, _ in here.frame.calls:
+        name = here.frame.unit.text(call.func).rpartition(".")[2]
+        if loop.start <= call.start < loop.end and not isinstance(callee, Function | Bound | Class):
+            here.process.reads_foreign_stream |= bool(_SAMPLES.search(name))
 
 
 def _is_source(m: Machine, value: Obj) -> bool:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ...interpreter.heap import contents, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...settings.launchers import Form
 from ...timeline.events import Launch, WaitFor
+from ...timeline.facts import ProcessState
 from ...timeline.frames import Frame
 from ...timeline.path_conditions import Condition
 from ...timeline.values import Value
@@ -31,6 +33,13 @@ def _fork(m: Machine, call: Invocation) -> Value:
     pid = m.data()
     m.notes(_Records).forks[pid] = launching.launch(m, Arguments.of(m, call.name, call), pid, 1)
     return pid
+
+
+@function(Meaning.AT_FORK)
+def _register_at_fork(m: Machine, call: Invocation) -> None:
+    if (hook := call.get(None, "after_in_child")) is not None:
+        earlier = contents(m, m.setting(ProcessState.AFTER_FORK))
+        m.configure(ProcessState.AFTER_FORK, sequence(m, [*earlier, hook]))
 
 
 def run_if_forked(m: Machine, predicates: Condition, arm: Callable[[], object]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...interpreter import budget
-from ...interpreter.heap import length, spread, spread_keywords
+from ...interpreter.heap import contents, length, spread, spread_keywords
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
@@ -178,6 +178,9 @@ def run(m: Machine, process: Process, body: Callable[[], object]) -> None:
                 choices = marks(m.setting(ProcessState.SHARING_BY_NAME), path)
                 if not any(each.at_import for each in choices):
                     m.configure(ProcessState.SHARING_BY_NAME, None)
+            elif methods <= {Start.FORK, Start.DEFAULT}:
+                for hook in contents(m, m.setting(ProcessState.AFTER_FORK)):
+                    m.call(hook)
             _arrive(m, methods)
             body()
             m.library.finish(m)

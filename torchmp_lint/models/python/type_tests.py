@@ -1,4 +1,4 @@
-"""`isinstance`, `hasattr` and `type`."""
+"""`isinstance`, `hasattr`, `callable` and `type`."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ from ...syntax import nodes as ir
 from ...timeline.facts import State, Tag
 from ...timeline.path_conditions import compatible, truth_of
 from ...timeline.values import (
+    CONTAINERS,
     FALSE,
     NONE,
     TRUE,
     VAGUE,
+    Bound,
     Choice,
     Class,
     Const,
     External,
     Flag,
+    Function,
     Kind,
     Obj,
     Value,
@@ -77,6 +80,17 @@ def _hasattr(m: Machine, call: Invocation) -> Value:
         return _test(m, owner, [_TENSOR])
     has = has_attribute(owner, name)
     return m.data() if has is None or (m.here.loops and not has) else Const(has)
+
+
+@function(Meaning.CALLABLE)
+def _callable(m: Machine, call: Invocation) -> Value:
+    def decide(value: Value) -> Value:
+        if isinstance(value, Function | Bound | Class):
+            return TRUE
+        is_container = any(each.cls is None for each in objects(value, *CONTAINERS))
+        return FALSE if is_container or isinstance(value, Const) else m.data()
+
+    return on_each(m, call.get(0) or NONE, decide)
 
 
 @function(Meaning.ISINSTANCE)

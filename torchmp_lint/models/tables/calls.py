@@ -19,6 +19,7 @@ _YAML_LOADS = "load safe_load full_load unsafe_load"
 
 class Meaning(Enum):
     # Processes and threads. What starts processes is in `launchers`.
+    AT_FORK = "os.register_at_fork"
     WAIT_FOR_FORK = "os.wait os.waitpid"
     WAIT_FOR_TASKS = "concurrent.futures.wait concurrent.futures.as_completed"
     THREAD = "threading.Thread"
@@ -291,6 +292,7 @@ class Meaning(Enum):
     GETATTR = "builtins.getattr"
     SETATTR = "builtins.setattr"
     DELATTR = "builtins.delattr"
+    CALLABLE = "builtins.callable"
     HASATTR = "builtins.hasattr"
     ISINSTANCE = "builtins.isinstance"
     TYPE = "builtins.type"

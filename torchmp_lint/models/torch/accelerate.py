@@ -57,7 +57,8 @@ def build(m: Machine, call: Invocation) -> Obj:
     wants_gpu = known(call.get(None, "cpu") or FALSE) is False
     if is_forked_rank and wants_gpu:
         m.emit(Cuda("chooses its GPU", uses=True))
-    groups.join(m)
+    if launch is not None or not m.entry.source.is_notebook:  # A kernel is one process.
+        groups.join(m)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
     accelerator.attrs["device"] = devices.best_device(m, wants_gpu)
     arms = [

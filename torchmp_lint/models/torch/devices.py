@@ -10,11 +10,13 @@ from ...interpreter.dataflow import compute
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
+from ...settings.launchers import Form
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
 from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible, truth_of
 from ...timeline.values import (
     FALSE,
+    TRUE,
     Const,
     External,
     Flag,
@@ -136,7 +138,16 @@ def _current_accelerator(m: Machine, call: Invocation) -> Value:
 def _harmless(m: Machine, call: Invocation) -> Value:
     if call.last_name == "device_count":
         return _DEVICE_COUNT
-    return m.data()
+    return _is_initialised(m) if call.last_name == "is_initialized" else m.data()
+
+
+def _is_initialised(m: Machine) -> Value:
+    """A forked process says no, whatever its parent has done."""
+    process = m.here.process
+    uses = [each for each in process.events if isinstance(each, Cuda) and each.uses]
+    if any(each.path <= m.here.path for each in uses):
+        return TRUE
+    return FALSE if process.form is Form.LOADER and not uses else m.data()
 
 
 @function(Meaning.CUDA_USE)

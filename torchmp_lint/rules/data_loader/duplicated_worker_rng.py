@@ -7,7 +7,7 @@ from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
 from ...timeline.facts import GlobalGenerator, State
 from ...timeline.frames import Site
-from ...timeline.happens_before import are_several
+from ...timeline.happens_before import are_several, multiplying_loops
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
 from ...timeline.uses import (
@@ -47,7 +47,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The worker seeds the generator, other than with a number drawn from it. DataLoader seeds the
+    The worker seeds the generator, other than with a number drawn from it, or the parent does so
+    before each start. DataLoader seeds the
     global generators of its own workers. The numbers only probe a shape, or are a model's first
     weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
     stream alike in order to split it.
@@ -184,7 +185,19 @@ def _is_made_anew(generator: Obj, worker: Process) -> bool:
     return generator.at_import and not is_seeded and generator not in worker.payload.objects
 
 
+def _is_seeded_for_each(draw: Draw, launch: Launch) -> bool:
+    """Whether the loop that starts the workers seeds the generator anew for each."""
+    loops = set(multiplying_loops(draw.process))
+    seeds = (each for each in launch.process.all(Seed) if not each.is_constant)
+    return bool(loops) and any(
+        each.source == draw.source and loops <= set(each.loops) and each.path <= launch.path
+        for each in seeds
+    )
+
+
 def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
+    if _is_seeded_for_each(draw, launch):
+        return False
     if isinstance(draw.source, Obj):
         is_inherited = timeline.inherits(launch) or not _is_made_anew(draw.source, draw.process)
         return draw.source.process is not draw.process and is_inherited
