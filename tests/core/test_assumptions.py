@@ -167,3 +167,122 @@ def test_a_librarys_state_does_not_reach_a_spawned_worker(program, decorator, va
     made = program(LIBRARY.format(decorator=decorator, value=value))
     (made.folder / "main.yaml").write_text("name: ${hydra:job.name}")
     made.assert_unsafe("TMP202", why)
+
+
+@pytest.mark.parametrize(
+    ("members", "use"),
+    [
+        ("def __len__(self):\n    self.lock = threading.Lock()", "len(job)"),
+        ("def __contains__(self, key):\n    self.lock = threading.Lock()", "1 in job"),
+        ("def __iadd__(self, n):\n    self.lock = threading.Lock()\n    return self", "job += 1"),
+        ("def __mul__(self, n):\n    return threading.Lock()", "job = job * 2"),
+        ("@functools.cached_property\ndef lock(self):\n    return threading.Lock()", "job.lock"),
+        (
+            "class Lazy:\n    def __get__(self, job, cls):\n        job.kept = threading.Lock()\n"
+            "lock = Lazy()",
+            "job.lock",
+        ),
+        (
+            "def put(self, n):\n    self.lock = threading.Lock()\nn = property(lambda _: 1, put)",
+            "job.n = 1",
+        ),
+        ("pass", "object.__setattr__(job, 'lock', threading.Lock())"),
+        ("pass", "job = collections.defaultdict(list, lock=threading.Lock())"),
+        ("pass", "job = dict.fromkeys('ab', threading.Lock())"),
+        ("pass", "job = collections.namedtuple('Job', 'lock')(1)._replace(lock=threading.Lock())"),
+    ],
+)
+def test_what_python_calls_or_stores_by_itself_is_seen(program, members, use):
+    top = "import collections, functools\nclass Holder:\n" + textwrap.indent(members, "    ")
+    forked(program, f"job = Holder()\n{use}", top).assert_withheld("TMP101", "does not pickle")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "iter(DataLoader([1]))",
+        "enumerate(n for n in 'ab')",
+        "logging.StreamHandler()",
+        "random.SystemRandom()",
+        "pandas.read_csv('a.csv', chunksize=1)",
+        "pandas.read_csv('a.csv'); job.source = 'a'",
+        "Resetting()",
+        "Tied()",
+    ],
+)
+def test_what_pickling_may_refuse_or_change(program, job):
+    top = """
+import logging, pandas, random
+class Resetting:
+    def __setstate__(self, state): ...
+class Tied(dict):
+    def __init__(self):
+        self.__dict__ = self
+"""
+    forked(program, f"job = {job}", top).assert_unsafe("TMP101", "pickling may refuse or change")
+
+
+def test_options_beyond_the_limit_are_unknown(program):
+    arms = "".join(f"    if kind == {n}:\n        return [[{n}]]\n" for n in range(12))
+    top = f"def pick(kind):\n{arms}    return threading.Lock()"
+    forked(program, "job = pick(int(sys.argv[1]))", top).assert_unsafe("TMP101", "is not known")
+
+
+@pytest.mark.parametrize(
+    ("store", "is_safe"),
+    [
+        ("job['lock'] = threading.Lock()", False),
+        ("extra = threading.Lock()", False),
+        ("own = threading.Lock()", True),
+        ("job['epoch'] = epoch", True),
+    ],
+)
+def test_a_later_pass_finds_what_an_earlier_one_leaves(program, store, is_safe):
+    made = program(f"""
+        import threading
+        def fit(*given):
+            torch.ones(1, requires_grad=True).backward()
+        def main():
+            job, extra = {{}}, None
+            for epoch in range(2):
+                fit()
+                mp.Process(target=fit, args=(job, extra)).start()
+                {store}
+        if __name__ == "__main__":
+            main()
+    """)
+    [finding] = made.findings()
+    assert finding.fix.applicability.value == ("safe" if is_safe else "unsafe")
+
+
+def test_a_later_pass_may_call_another_function(program):
+    code = LOCKED.format(body="    sync = idle")
+    code = code.replace("sync(barrier)", "sync(barrier); sync = meet")
+    program(code).assert_unsafe("TMP302", "runs code that is not known")
+
+
+def test_a_lambda_stays_where_the_program_keeps_only_what_pickles(program):
+    made = program("""
+        import pickle
+        collate = lambda rows: rows
+        if __name__ == "__main__":
+            print(*DataLoader([1], num_workers=1, collate_fn=collate))
+            try:
+                saved = pickle.dumps(collate)
+            except pickle.PicklingError:
+                saved = None
+    """)
+    assert "collate = lambda rows: rows" in made.fix()
+
+
+def test_a_counter_on_a_wrapper_starts_afresh_in_a_spawned_worker(program):
+    top = """
+def counted(function):
+    def wrapper():
+        wrapper.calls += 1
+    wrapper.calls = 0
+    return wrapper
+step = counted(fit)
+"""
+    made = forked(program, "job = step()", top, use="print(step.calls)")
+    made.assert_unsafe("TMP101", "a function's attribute")

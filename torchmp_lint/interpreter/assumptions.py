@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
+from ..timeline.events import LeftBehind
+from ..timeline.frames import Loop
 from ..timeline.values import (
     PRIMITIVES,
     Bound,
@@ -34,23 +36,44 @@ def may_be_skipped(m: Machine, *, is_sure: bool = False) -> Iterator[None]:
     if is_sure:
         yield
         return
-    here, start, outer = m.here, m.clock, m.here.replaced
-    replaced = here.replaced = []
-    yield
-    here.replaced = outer
-    earlier = [each for each in replaced if each.owner.born <= start]
+    start = m.clock
+    with _changes(m) as earlier:
+        yield
     for owner, table, key, old in earlier:
         lost = [each for each in alternatives(old) if _was_there(each, start)]
         if (hazard := _hazard_beyond(m, lost, table.get(key))) is not None:
             m.store.set(owner, table, key, _or_unknown(m, table.get(key), hazard))
+
+
+@contextmanager
+def may_repeat(m: Machine, loop: Loop) -> Iterator[None]:
+    """Around a loop's body. A launch in a later pass finds what this one leaves behind."""
+    children = len(m.here.process.children)
+    with _changes(m) as earlier:
+        yield
+    if loop.count != 1 and len(m.here.process.children) > children:
+        for owner, table, key, old in earlier:
+            now = [each for each in objects(table.get(key)) if each.kind is not Kind.PROCESS]
+            if isinstance(hazard := _hazard_beyond(m, now, old), Obj):
+                m.emit(LeftBehind(owner, key, old, hazard))
+
+
+@contextmanager
+def _changes(m: Machine) -> Iterator[list[Written]]:
+    """By the end, the list has the entries of older objects that were changed meanwhile."""
+    here, start, outer = m.here, m.clock, m.here.replaced
+    replaced = here.replaced = []
+    yield replaced
+    here.replaced = outer
+    replaced[:] = [each for each in replaced if each.owner.born <= start]
     if outer is not None:
-        outer += earlier
+        outer += replaced
 
 
 def note_replaced(m: Machine, owner: Obj, table: Table, key: Hashable) -> None:
     """Before the program sets or removes an entry."""
-    if m.here.replaced is not None and (old := table.get(key)) is not None:
-        m.here.replaced.append(Written(owner, table, key, old))
+    if m.here.replaced is not None:
+        m.here.replaced.append(Written(owner, table, key, table.get(key)))
 
 
 def or_other_entry(m: Machine, table: Obj, found: Value) -> Value:

@@ -46,7 +46,7 @@ class Control:
     in_try: bool = False
     """Whether there is a handler for any exception."""
     replaced: list[Written] | None = None
-    """In a block that may be skipped, the entries that it has changed, with their old values."""
+    """In a loop or a `try`, the entries that it has changed, with their old values."""
     grad_enabled: bool = True
     forwards: tuple[Read, ...] = ()
     """The forward passes that are under way."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..syntax import nodes as ir
 from ..timeline.events import Payload, moves_to_cuda
-from ..timeline.facts import State, Tag
+from ..timeline.facts import State, Tag, Trait
 from ..timeline.values import (
     VAGUE,
     Bound,
@@ -77,6 +77,8 @@ def _gather(
             on_cpu += left_on_cpu(m, value)
         elif isinstance(value, Bound | Method):
             inner = [value.receiver]
+            if isinstance(value, Bound) and _is_misnamed(value) and not custom:
+                found.misnamed.append(value.function)
         elif isinstance(value, Function | Class):
             found.definitions.append(value)
             if value.is_local and not custom:
@@ -99,6 +101,16 @@ def _gather(
     for each in (storage for tensor in on_cpu for storage in (tensor, *(tensor.aliases or ()))):
         found.on_cuda.pop(each, None)
     return dropped
+
+
+def _is_misnamed(method: Bound) -> bool:
+    """A private one, or a decorator's wrapper that has not taken the name of what it wraps."""
+    function, name = method.function, method.function.code.name
+    if name.startswith("__") and not name.endswith("__"):
+        return True
+    is_renamed = function.members is not None or Trait.OTHER_SIGNATURE in function.traits
+    cls = function.owner
+    return function.is_local and not is_renamed and cls is not None and cls.find(name) is None
 
 
 def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:

@@ -64,7 +64,7 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
             groups.set_spread(m, local, Spread.VARYING)
     result.maker = call.name
     result.tag = Tag.PREPROCESSOR if makes_preprocessor(call.name) else None
-    if not plain or call.last_name[:1].isupper():
+    if not plain or call.last_name[:1].isupper() or call.last_name == "fromkeys":
         result.held = worth_keeping(call.values)
     if call.name.startswith("torchvision.datasets."):
         result.attrs |= {k: v for k, v in call.kwargs.items() if k in api.DATASET_TRANSFORMS}

@@ -226,6 +226,8 @@ class Trait(_Key):
     STATIC_METHOD = auto()
     CLASS_METHOD = auto()
     PROPERTY = auto()
+    KEPT = auto()
+    """The property's value is kept on the instance."""
     NO_GRAD = auto()
     CACHED = auto()
     COMPILED = auto()

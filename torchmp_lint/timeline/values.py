@@ -371,6 +371,12 @@ def objects(value: Value | None, *kinds: Kind) -> list[Obj]:
     return [v for _, v in value.options if isinstance(v, Obj) and (not kinds or v.kind in kinds)]
 
 
+def has_method(value: Value | None, name: str) -> bool:
+    """Whether it is an instance of a class of the project's that defines it."""
+    cls = value.cls if isinstance(value, Obj) and value.kind is not Kind.SUPER else None
+    return cls is not None and cls.find(name) is not None
+
+
 def marks(value: Value | None, path: Condition) -> Iterator[Event]:
     for condition, option in options(value):
         if isinstance(option, Mark) and compatible(condition, path):
@@ -429,9 +435,12 @@ def join(arms: Iterable[Option], born: int) -> Value | None:
         for value, condition in merged.items()
     ]
     if len(kept) > MAX_OPTIONS:
-        # The last option is kept as a plain stand-in, so that no test of the value is decided.
-        kept = sorted(kept, key=lambda option: _dispensability(option[1]))[: MAX_OPTIONS - 1]
-        kept.append((ALWAYS, Flag(None, born)))
+        # A stand-in for the rest leaves every test of the value open.
+        kept.sort(key=lambda option: _dispensability(option[1]))
+        dropped = (value for _, value in kept[MAX_OPTIONS - 1 :] if not is_plain(value))
+        first = next((each for each in dropped if isinstance(each, Obj)), None)
+        stand_in = Flag(None, born) if first is None else _made_like(first, Kind.UNKNOWN, born)
+        kept[MAX_OPTIONS - 1 :] = [(ALWAYS, stand_in)]
     return Choice(tuple(kept), Subject(born))
 
 
@@ -458,14 +467,19 @@ def _blend(merged: dict[Value, Condition], born: int) -> None:
             alike.setdefault(value.kind, []).append(value)
     for kind, group in alike.items():
         if len(group) > 1:
-            first, blend = group[0], Obj(kind, born)
-            blend.process, blend.site, blend.loops = first.process, first.site, first.loops
-            blend.at_import = first.at_import
+            first, blend = group[0], _made_like(group[0], kind, born)
             blend.origin = NOTHING.union(*(each.origin for each in group))
             blend.graph = NOTHING.union(*(each.graph for each in group))
             spreads = {each.spread for each in group}
             blend.spread = min(max(spreads), Spread.VARYING) if len(spreads) > 1 else first.spread
             merged[blend] = frozenset.intersection(*(merged.pop(each) for each in group))
+
+
+def _made_like(other: Obj, kind: Kind, born: int) -> Obj:
+    made = Obj(kind, born)
+    made.process, made.site, made.loops = other.process, other.site, other.loops
+    made.at_import = other.at_import
+    return made
 
 
 def _is_featureless(value: Obj) -> bool:

@@ -89,6 +89,8 @@ def _bring_along(
         payloads.check_siblings(send)
     for launch in launches:
         timing.check(plan, launch, workers)
+        if not was_pickled:
+            payloads.check_later_passes(plan, timeline, launch, loads, reads)
         if launch.is_assumed:
             plan.doubt(f"when the workers of {where(launch.handle.site)} start is not known")
         if not all(each.resolved for each in workers if each.launch is launch):

@@ -70,6 +70,7 @@ class Lambdas:
             and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
             and not _is_in_f_string(unit, code)
             and not telling.uses_attributes(function)
+            and not telling.tries_pickling
             and not any(each.parent_only_assignment or each.connection for each in reads)
         )
 

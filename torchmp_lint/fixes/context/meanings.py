@@ -119,8 +119,8 @@ def _attribute_of_function(site: Site) -> str | None:
         case _:
             return None
     owners = Lookup([site.frame]).values(owner)
-    is_by_name = any(isinstance(each, Function) and not each.travels_by_value for each in owners)
-    return name if is_by_name else None
+    is_imported = any(isinstance(each, Function) and each.at_import for each in owners)
+    return name if is_imported else None
 
 
 def _check_subclasses(plan: Plan, parent: Parent, theirs: list[Frame]) -> None:

@@ -8,7 +8,8 @@ from ...interpreter.payloads import pickles_itself
 from ...models.carrying import is_chain
 from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
 from ...syntax import nodes as ir
-from ...timeline.events import Choose, Payload, Send
+from ...timeline.events import Choose, GlobalRead, Launch, LeftBehind, Payload, Send
+from ...timeline.facts import Tag
 from ...timeline.timeline import Timeline
 from ...timeline.values import (
     Class,
@@ -32,6 +33,8 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
     for each in load.unpicklable:
         if not isinstance(each, Function | Class):
             raise Withheld(f"the worker is handed {named(each)}, which does not pickle")
+    for method in load.misnamed:
+        raise Withheld(f"a spawned worker would not find the method at {where(method.site)}")
     for each in load.non_leaves:
         raise Withheld(f"the worker is handed {named(each)}, which has a grad_fn")
     if was_pickled:
@@ -58,10 +61,22 @@ def check_choices(plan: Plan, timeline: Timeline, load: Payload) -> None:
             plan.doubt(f"a setting chooses what would have to be pickled ({where(choice.site)})")
 
 
+def check_later_passes(
+    plan: Plan, timeline: Timeline, launch: Launch, loads: list[Payload], reads: list[GlobalRead]
+) -> None:
+    """The loop's body was run once, and only its first launch was seen."""
+    sent = {each for load in loads for each in load.objects}
+    read = {(each.owner, each.key) for each in reads}
+    for each in (each for each in timeline.all(LeftBehind) if each.loops[-1] in launch.loops):
+        is_used = not sent.isdisjoint([each.owner, *objects(each.old)])
+        if each.left not in sent and (is_used or (each.owner, each.key) in read):
+            plan.doubt(f"a later pass of the loop may hand the worker {named(each.left)}")
+
+
 def _arrives_as_it_is(value: Obj) -> bool:
     parts = (e for v in (*value.attrs.values(), *value.items.values()) for e in alternatives(v))
     has_stream = any(isinstance(e, External) and e.name.startswith("sys.std") for e in parts)
-    if has_stream or is_chain(value):
+    if has_stream or is_chain(value) or value.tag in (Tag.BATCHES, Tag.LAZY):
         return False
     if any(_HYDRAS_RESOLVER.search(str(known(each))) for each in value.state.values()):
         return False
@@ -69,7 +84,10 @@ def _arrives_as_it_is(value: Obj) -> bool:
         # A library's class may have a `__getstate__`: Lightning's drops the trainer, and the epoch.
         if value.kind is Kind.MODEL and not value.maker.startswith("torch."):
             return False
-        return not pickles_itself(value) and _is_rebuilt_quietly(value, value.cls)
+        is_tied = "__dict__" in value.attrs
+        return not (pickles_itself(value) or is_tied) and _is_rebuilt_quietly(value, value.cls)
+    if value.kind is Kind.DATA and value.maker.startswith("pandas.") and _is_no_plain_table(value):
+        return False
     if value.kind is Kind.DATA and value.maker:
         return behaviour_of(value.maker).product is not Product.HANDLE
     call = value.site.node
@@ -79,14 +97,23 @@ def _arrives_as_it_is(value: Obj) -> bool:
     return True
 
 
+def _is_no_plain_table(made: Obj) -> bool:
+    """It is a reader of chunks, or has been given attributes, which pandas does not pickle."""
+    call = made.site.node
+    keywords = {each.keyword for each in call.args} if isinstance(call, ir.Call) else set()
+    own = (each for name, each in made.attrs.items() if name not in ("columns", "index", "name"))
+    is_marked = any(not isinstance(each, Obj) or each.member_of is None for each in own)
+    return is_marked or not keywords.isdisjoint(("chunksize", "iterator"))
+
+
 def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     """Unpickling runs these methods on an object that has no attributes yet."""
-    hooks = ["__new__", "__getattribute__"]
+    hooks = ["__new__", "__getattribute__", "__setstate__"]
     if cls.find("__slots__"):
         hooks.append("__setattr__")
     if _holds_its_kind(value):
         hooks.append("__hash__")
-    if value.kind is not Kind.MODEL and not cls.find("__setstate__"):
+    if value.kind is not Kind.MODEL:
         hooks.append("__getattr__")
     base = cls.library_base.name if cls.library_base else ""
     if base.startswith(_CONTAINER_BASES):

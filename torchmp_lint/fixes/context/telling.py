@@ -40,6 +40,14 @@ class Telling:
             or any(not values or _has(values, function) or _is_vague(values) for values in named)
         )
 
+    @cached_property
+    def tries_pickling(self) -> bool:
+        """Whether it may keep only what pickles, and so would now keep the function too."""
+        calls = (e for frame in self._timeline.frames for e in frame.library_calls.items())
+        tried = {call for call, name in calls if name == "pickle.dumps"}
+        guarded = (node.body for _, node, _ in self._nodes if tried and isinstance(node, ir.Try))
+        return any(not tried.isdisjoint(ir.walk(body)) for body in guarded)
+
     def compares(self, function: Function) -> bool:
         """Whether it may be a key, a member of a set or one side of a comparison."""
         return any(

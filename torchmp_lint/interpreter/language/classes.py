@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ...syntax import nodes as ir
 from ...timeline.facts import Tag
 from ...timeline.values import (
+    Bound,
     Class,
     Const,
     External,
@@ -54,6 +55,11 @@ def define(m: Machine, node: ir.ClassDef) -> Class:
         cls.instance_kind = Kind.MODEL
     if cls.library_base == External("typing.NamedTuple"):
         cls.fields, cls.instance_kind = node.fields, Kind.TUPLE
+    if isinstance(hook := cls.find("__init_subclass__", after=cls), Function):
+        given = {each.keyword: m.evaluate(each.value) for each in node.bases if each.keyword}
+        given.pop("metaclass", None)
+        m.here.node = node
+        m.invoke(Bound(hook, cls), Invocation(kwargs=given))
     return cls
 
 

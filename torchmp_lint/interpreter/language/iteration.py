@@ -26,7 +26,7 @@ from ...timeline.values import (
     without,
 )
 from .. import containers, dataflow, heap, ranking
-from ..assumptions import may_be_skipped
+from ..assumptions import may_be_skipped, may_repeat
 from ..branching import on_each
 from ..inheritance import observe
 from ..invocation import Invocation
@@ -187,7 +187,8 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
 def repeating(m: Machine, loop: Loop) -> Iterator[None]:
     outer, path = m.here.loops, m.here.path
     m.here.loops = (*outer, loop)
-    yield
+    with may_repeat(m, loop):
+        yield
     m.here.loops, m.here.path = outer, path
     # The loop may make no pass, so what follows it is reached however the body ends.
     m.here.exit = None

@@ -25,6 +25,7 @@ from ...timeline.values import (
     Scope,
     Value,
     alternatives,
+    has_method,
     is_plain,
     join,
     known,
@@ -117,6 +118,8 @@ def _bind(m: Machine, found: Value, receiver: Obj) -> Value:
         decorated = m.new(found.kind)
         decorated.held = [_bind(m, found.held[0], receiver)]
         return decorated
+    if has_method(found, "__get__") and not isinstance(receiver, Class):
+        return m.call_method(found, "__get__", receiver, receiver.cls or m.unknown())
     if not isinstance(found, Function) or Trait.STATIC_METHOD in found.traits:
         return found
     if Trait.CLASS_METHOD in found.traits:
@@ -124,7 +127,12 @@ def _bind(m: Machine, found: Value, receiver: Obj) -> Value:
     if isinstance(receiver, Class):
         return found
     bound = Bound(found, receiver)
-    return m.call(bound) if Trait.PROPERTY in found.traits else bound
+    if Trait.PROPERTY not in found.traits:
+        return bound
+    result = m.call(bound)
+    if Trait.KEPT in found.traits:
+        m.store.set(receiver, receiver.attrs, found.code.name, result)
+    return result
 
 
 def _in_class(m: Machine, cls: Class, name: str) -> Value | None:
@@ -212,10 +220,16 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value) -> None:
     elif isinstance(target, Function):
         members = target.members or _members_of(m, target)
         assign(m, members, members.attrs, name, value)
-    elif isinstance(target, Obj) and target.cls and (setter := target.cls.find(f"{name}.setter")):
+    elif isinstance(target, Obj) and target.cls and (setter := _setter(target.cls, name)):
         m.call(setter, target, value)
     elif _special(m, target, "__setattr__", Const(name), value) is None and isinstance(target, Obj):
         assign(m, target, target.attrs, name, value)
+
+
+def _setter(cls: Class, name: str) -> Value | None:
+    getter = cls.find(name)
+    given = getter.members if isinstance(getter, Function) else None
+    return cls.find(f"{name}.setter") or (given and given.attrs.get("fset"))
 
 
 def _members_of(m: Machine, function: Function) -> Obj:
@@ -238,7 +252,7 @@ def item(m: Machine, value: Value, index: Value) -> Value:
         return _item_of_constant(value.value, index) or m.data()
     if isinstance(value, Class):
         return value
-    if isinstance(value, Obj) and value.cls and value.cls.find("__getitem__") is not None:
+    if has_method(value, "__getitem__"):
         return m.call_method(value, "__getitem__", index)
     if (found := _special(m, value, "__getitem__", index)) is not None:
         return found
@@ -292,7 +306,7 @@ def _item_of_vague(m: Machine, owner: Obj, index: Value) -> Value:
 def set_item(m: Machine, target: Value, index: Value, value: Value) -> None:
     if isinstance(target, Choice):
         on_each(m, target, lambda option: set_item(m, option, index, value))
-    elif isinstance(target, Obj) and target.cls and target.cls.find("__setitem__") is not None:
+    elif has_method(target, "__setitem__"):
         m.call_method(target, "__setitem__", index, value)
     elif _special(m, target, "__setitem__", index, value) or not isinstance(target, Obj):
         return

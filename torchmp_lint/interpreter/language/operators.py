@@ -37,6 +37,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     computed,
+    has_method,
     is_plain,
     join,
     known,
@@ -194,6 +195,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if normal == "==" and right == NONE and _may_be_none(m, left):
         return boolean(m, test(m, left)) if negated else negation(m, left)
+    if normal == "in" and has_method(right, "__contains__"):
+        m.call_method(right, "__contains__", left)
     if normal == "in" and isinstance(left, Const) and _has_known_options(right):
         return on_each(m, right, lambda each: compare(m, op, left, each))
     if normal == "in" and isinstance(left, Const) and isinstance(right, Flag):
@@ -286,8 +289,15 @@ def _is_old(version: object) -> bool:
     return numbers and isinstance(version, tuple) and version < _OLDEST_PYTHON
 
 
+def method_for(op: str, prefix: str = "") -> str:
+    """The special method of a binary operator. Empty for one that is not followed."""
+    return f"__{prefix}{_ARITHMETIC[op].__name__}__" if op in _ARITHMETIC else ""
+
+
 def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     left, right = operands[0], operands[-1]
+    if len(operands) == 2 and has_method(left, name := method_for(op)):
+        return m.call_method(left, name, right)
     if op in ("*", "/", "//") and _is_zero(left) and _is_number(right):
         return left
     if op == "*" and _is_zero(right) and _is_number(left):

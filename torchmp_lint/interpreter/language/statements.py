@@ -24,6 +24,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     known,
     objects,
 )
@@ -125,6 +126,8 @@ def _augmented(m: Machine, node: ir.AugAssign) -> None:
             note_rows_kept(m, target, value)
             changed(m, target, Whole.CONTENTS)
             return target
+        if has_method(target, name := operators.method_for(node.op, "i")):
+            return m.call_method(target, name, value)
         return operators.arithmetic(m, node.op, [target, value])
 
     in_place = objects(current, Kind.TENSOR, Kind.LIST)

@@ -10,11 +10,14 @@ from ...timeline.facts import Spread, State
 from ...timeline.values import (
     NONE,
     VAGUE,
+    Bound,
     Choice,
     Const,
     External,
     Flag,
+    Function,
     Kind,
+    Method,
     Obj,
     Scope,
     Value,
@@ -127,6 +130,8 @@ def forget_constants(m: Machine, rebound: frozenset[str]) -> None:
             carried = m.data()
             carried.is_carried, carried.spread = True, Spread.COUNTED
             m.store.set(scope, scope.attrs, name, m.any_of([*kept, carried]))
+        elif isinstance(value, Function | Bound | Method):
+            m.store.set(scope, scope.attrs, name, m.any_of([value, m.unknown()]))
 
 
 def with_truth(value: Value, truth: bool) -> Value:

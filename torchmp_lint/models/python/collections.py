@@ -127,7 +127,9 @@ def _update_from_pairs(m: Machine, target: Obj, pairs: Obj) -> None:
 def _any_method(m: Machine, target: Obj, call: Invocation) -> Value:
     if call.name in ("clear", "popitem"):
         remove(m, target, target.items if call.name == "clear" else ())
-    return m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
+    result = m.new(Kind.DATA, tag=Tag.SET if target.tag is Tag.SET else None)
+    result.held = heap.worth_keeping([target, *call.values]) if call.name == "_replace" else ()
+    return result
 
 
 @function(Meaning.SEQUENCE)
@@ -149,8 +151,8 @@ def _mapping(m: Machine, call: Invocation) -> Value:
     made = m.new(Kind.DICT)
     if call.last_name == "defaultdict":
         heap.any_entry(m, made, m.call(call.args[0]) if call.args else m.data())
-    else:
-        _update(m, made, call)
+        call = call.with_args(call.args[1:])
+    _update(m, made, call)
     return made
 
 

@@ -12,7 +12,17 @@ from ...interpreter.spreads import spread_of
 from ...timeline.events import Shard, Wait, WaitFor
 from ...timeline.facts import Spread, State, Tag, Whole
 from ...timeline.frames import Loop
-from ...timeline.values import CONTAINERS, NOTHING, Const, Flag, Kind, Obj, Value, objects
+from ...timeline.values import (
+    CONTAINERS,
+    NOTHING,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    has_method,
+    objects,
+)
 from ..registry import function, method
 from ..tables.calls import Meaning
 
@@ -37,7 +47,9 @@ def _range(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.LEN)
 def _len(m: Machine, call: Invocation) -> Value:
-    given = call.get(0)
+    given = call.get(0) or m.unknown()
+    if has_method(given, "__len__"):
+        m.call_method(given, "__len__")  # It may open a file, or fill a cache.
     if isinstance(given, Obj) and given.kind in CONTAINERS:
         observe(m, given, Whole.CONTENTS, given)
         if count := heap.length(given):

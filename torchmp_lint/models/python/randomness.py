@@ -97,7 +97,7 @@ def _draw_from(m: Machine, generator: Obj, call: Invocation) -> Value:
 def _draw(m: Machine, call: Invocation) -> Value:
     library = _GLOBAL[call.name.partition(".")[0]]
     if call.last_name[:1].isupper() or call.last_name in _QUIET_GENERATOR_METHODS:
-        return m.data()
+        return m.new(Kind.DATA, call.name)
     if call.last_name in ("set_state", "setstate"):
         m.emit(Seed(library, is_constant=False))
         m.configure(LastSeed(library), m.data())

@@ -52,10 +52,10 @@ _NUMBER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": round,
 }
 _TRAITS = {
-    "staticmethod": Trait.STATIC_METHOD,
-    "classmethod": Trait.CLASS_METHOD,
-    "property": Trait.PROPERTY,
-    "cached_property": Trait.PROPERTY,
+    "staticmethod": {Trait.STATIC_METHOD},
+    "classmethod": {Trait.CLASS_METHOD},
+    "property": {Trait.PROPERTY},
+    "cached_property": {Trait.PROPERTY, Trait.KEPT},
 }
 _MAX_CHOICES = 2
 
@@ -260,7 +260,9 @@ def _null_context(m: Machine, call: Invocation) -> Value:
 def _method_kind(m: Machine, call: Invocation) -> Value | None:
     for each in call.args[:1]:
         if isinstance(each, Function) and call.last_name in _TRAITS:
-            m.store.update(each, traits=each.traits | {_TRAITS[call.last_name]})
+            m.store.update(each, traits=each.traits | _TRAITS[call.last_name])
+            if (setter := call.get(1, "fset")) is not None:
+                m.set_attribute(each, "fset", setter)
     return call.get(0)
 
 
@@ -287,6 +289,12 @@ def _take_name(m: Machine, decorator: Obj, call: Invocation) -> Value | None:
         if isinstance(wrapper, Function):
             m.store.update(wrapper, is_local=isinstance(wrapped, Function) and wrapped.is_local)
     return call.get(0)
+
+
+@function(Meaning.UPDATE_WRAPPER)
+def _update_wrapper(m: Machine, call: Invocation) -> Value:
+    decorator = _wraps(m, Invocation([call.get(1, "wrapped") or NONE]))
+    return m.call(decorator, call.get(0, "wrapper") or NONE)
 
 
 @function(Meaning.DATACLASS)

@@ -77,6 +77,7 @@ _COMPUTATIONS = (
     + _in("collections", "Counter OrderedDict OrderedDict.* defaultdict deque ChainMap")
     + _in("contextlib", "contextmanager closing nullcontext suppress")
     + _in("functools", "partial reduce wraps cache lru_cache cached_property total_ordering")
+    + "functools.update_wrapper "
     + _in("dataclasses", "dataclass field fields asdict astuple replace is_dataclass")
     + _in("datetime", "timedelta datetime date datetime.strptime datetime.fromtimestamp")
     + _in("re", "sub subn split findall escape match search fullmatch")
@@ -84,7 +85,7 @@ _COMPUTATIONS = (
     + _in("gc", "collect")
     + _in("io", "StringIO BytesIO")
     + "json.dump yaml.dump yaml.safe_dump "
-    + _in("logging", "Formatter StreamHandler NullHandler getLevelName")
+    + _in("logging", "Formatter getLevelName")
     + _in("traceback", "format_exc")
     + _in("inspect", "isclass isfunction ismethod signature getfullargspec getmembers")
     + _in("argparse", "Namespace ArgumentTypeError")
@@ -171,7 +172,7 @@ _HANDLES = (
     _in("builtins", "object memoryview")
     + _in("re", "finditer")
     + "argparse.ArgumentParser csv.* hashlib.* itertools.* struct.Struct types.MappingProxyType "
-    + "weakref.* torch.Generator "
+    + "weakref.* torch.Generator logging.StreamHandler logging.NullHandler random.SystemRandom "
     + ".keys .values .items .iterrows .itertuples .groupby .finditer .getbuffer "
 )
 _STREAMS = (

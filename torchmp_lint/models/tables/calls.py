@@ -290,7 +290,7 @@ class Meaning(Enum):
     SUPER = "builtins.super"
     EVAL = "builtins.eval"
     GETATTR = "builtins.getattr"
-    SETATTR = "builtins.setattr"
+    SETATTR = "builtins.setattr builtins.object.__setattr__"
     DELATTR = "builtins.delattr"
     CALLABLE = "builtins.callable"
     HASATTR = "builtins.hasattr"
@@ -324,6 +324,7 @@ class Meaning(Enum):
     )
     CACHE = "functools.cache functools.lru_cache"
     WRAPS = "functools.wraps"
+    UPDATE_WRAPPER = "functools.update_wrapper"
     DATACLASS = (
         "dataclasses.dataclass attr.s attr.define attrs.define pydantic.dataclasses.dataclass"
     )

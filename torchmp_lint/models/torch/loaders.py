@@ -42,6 +42,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     configured_at,
+    has_method,
     known,
     objects,
 )
@@ -91,6 +92,8 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
             m.store.set(loader, loader.attrs, name, value)
     if call.open:
         m.store.update(loader, exact=False)
+    if loader.attrs.get("shuffle") == TRUE:
+        _ask_length(m, loader)
     asked = {counts.workers_of(each) for each in alternatives(loader.attrs.get(row.workers))}
     if asked - {Workers.NONE}:
         m.emit(PossibleLaunch(Obstacle.NOT_STARTED), loader.site)
@@ -99,6 +102,13 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
         copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
         m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
+
+
+def _ask_length(m: Machine, loader: Obj) -> None:
+    """A sampler that shuffles does as it is made. Any other waits until workers have started."""
+    dataset = loader.attrs.get(m.library.launchers[loader.maker].target, NONE)
+    if has_method(dataset, "__len__") and has_method(dataset, "__getitem__"):
+        m.call_method(dataset, "__len__")
 
 
 @attributes(Kind.LOADER)
@@ -119,6 +129,7 @@ def _is_from_unknown_caller(m: Machine, value: Value) -> bool:
 @method(Kind.LOADER, "__iter__")
 def _batches(m: Machine, loader: Obj, call: Invocation) -> Obj:
     _start_workers(m, loader)
+    _ask_length(m, loader)
     batch = samplers.batch_of(m, loader, lambda dataset: fetch(m, dataset, 0))
     batch.batch = m.notes(_Records).sent.pop(loader, None)
     result = many(m, batch)

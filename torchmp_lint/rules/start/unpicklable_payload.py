@@ -22,6 +22,7 @@ _OBJECTS = {
     Kind.THREAD_QUEUE: "a `queue.Queue`",
 }
 _REFUSED = "and cannot be pickled", "pickles it, and fails"
+_NAME_IT = "drop a leading underscore of a private method, and give a wrapper `functools.wraps`."
 _LOST = "which cannot find it by its name", "pickles its name, which the worker lacks"
 
 
@@ -32,6 +33,7 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
     A forked worker inherits its arguments. A spawned one gets them by pickle, as every pool task
     does. Pickle refuses lambdas, local functions and classes, generators, thread locks and open
     files, at any depth. What a notebook or the main guard defines cannot be found by the child.
+    Nor can a bound `__private` method, or one whose decorator lacks `functools.wraps`.
 
     ## Example
 
@@ -69,8 +71,11 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
             refused = [each for each in refused if not _may_go_as_text(each)]
         by_name = (e for e in send.payload.definitions if e not in send.payload.serialised)
         lost = [each for each in by_name if spawned and not by_value and _is_lost(each)]
+        lost += send.payload.misnamed * (not send.pickler.sends_code)
         for culprit in sorted(refused or lost, key=lambda e: any(lines_against(e.path)))[:1]:
-            what, always = _describe(culprit), send.is_task and bool(refused)
+            is_method = not refused and culprit in send.payload.misnamed
+            what = _describe_method(culprit) if is_method else _describe(culprit)
+            always = send.is_task and (is_method or bool(refused))
             problem, note = _REFUSED if refused else _LOST
             yield Violation(
                 send.call,
@@ -85,16 +90,25 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
                     did(send, note),
                 ],
                 EVERYWHERE if always else where_spawned(launch),
-                f"define it at the top level of {'a module' if refused else 'an imported module'}, "
-                "or send it through the runtime's context."
-                if _is_code(culprit)
-                else "make it in the worker, or drop it in `__getstate__`.",
+                _NAME_IT if is_method else _cure(culprit, is_refused=bool(refused)),
                 about=frozenset({launch}),
                 launch=launch,
                 hosts=ALL_HOSTS
                 if always or not spawned
                 else timeline.spawning_hosts(launch.starts),
             )
+
+
+def _cure(culprit: Obj | Function, *, is_refused: bool) -> str:
+    if not _is_code(culprit):
+        return "make it in the worker, or drop it in `__getstate__`."
+    module = "a module" if is_refused else "an imported module"
+    return f"define it at the top level of {module}, or send it through the runtime's context."
+
+
+def _describe_method(function: Obj | Function) -> str:
+    assert isinstance(function, Function)
+    return f"the {'wrapper' if function.is_local else 'private method'} `{function.code.name}`"
 
 
 def _is_code(value: Obj | Function) -> bool:

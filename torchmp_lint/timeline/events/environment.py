@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from pathlib import Path
 
 from ...diagnostics.outcome import UnreadFile
@@ -105,6 +106,17 @@ class Choose(Event):
     EFFECT = Effect.NONE
 
     code: Value
+
+
+class LeftBehind(Event):
+    """A pass of the innermost loop ends with a lock, a file or the like where there was none."""
+
+    EFFECT = Effect.NONE
+
+    owner: Obj
+    key: Hashable
+    old: Value | None
+    left: Obj
 
 
 class ThreadWork(Event):

@@ -20,6 +20,8 @@ class Payload(Struct, eq=False):
     definitions: list[Function | Class] = field(default_factory=list)
     unpicklable: list[Obj | Function] = field(default_factory=list)
     """What stock pickle refuses, leaving out what a `__getstate__` or wrapper may deal with."""
+    misnamed: list[Function] = field(default_factory=list)
+    """Bound methods that their object lacks under their `__name__`, by which they are pickled."""
     unknown: list[Obj] = field(default_factory=list)
     """What may or may not pickle."""
     on_cuda: dict[Obj, Cuda] = field(default_factory=dict)

@@ -1,0 +1,101 @@
+"""What Python and torch do by themselves. Each program is run, and the linter has to agree."""
+
+import subprocess
+import sys
+
+import pytest
+
+METHOD = """
+import functools, multiprocessing, sys
+
+def bare(method):
+    def wrapper(self):
+        return method(self)
+    return wrapper
+
+def named(method):
+    return functools.wraps(method)(bare(method))
+
+def updated(method):
+    wrapper = bare(method)
+    functools.update_wrapper(wrapper, method)
+    return wrapper
+
+class Job:
+    {decorator}
+    def {name}(self): ...
+
+    def start(self):
+        worker = multiprocessing.get_context("spawn").Process(target=self.{name})
+        worker.start()
+        worker.join()
+        sys.exit(worker.exitcode)
+
+if __name__ == "__main__":
+    Job().start()
+"""
+LAZY = """
+class Rows(Dataset):
+    file = None
+
+    def __len__(self):
+        self.file = self.file or open(__file__)
+        return 1
+
+    def __getitem__(self, index):
+        return index
+
+if __name__ == "__main__":
+    print(*DataLoader(Rows(), shuffle={shuffle}, num_workers=1, multiprocessing_context="spawn"))
+"""
+
+
+def assert_reported_if_it_fails(made, fails):
+    run = subprocess.run([sys.executable, "main.py"], cwd=made.folder, check=False)
+    assert bool(run.returncode) == fails
+    assert [each.code for each in made.findings()] == ["TMP202"] * fails
+
+
+@pytest.mark.parametrize(
+    ("decorator", "name", "fails"),
+    [
+        ("", "_run", False),
+        ("", "__call__", False),
+        ("@named", "run", False),
+        ("@updated", "run", False),
+        ("", "__run", True),
+        ("@bare", "run", True),
+    ],
+)
+def test_a_bound_method_is_pickled_by_its_name(program, decorator, name, fails):
+    made = program(METHOD.format(decorator=decorator, name=name), raw=True)
+    assert_reported_if_it_fails(made, fails)
+
+
+@pytest.mark.executes
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_loader_that_shuffles_asks_for_the_length_before_it_has_workers(program, shuffle):
+    assert_reported_if_it_fails(program(LAZY.format(shuffle=shuffle)), fails=shuffle)
+
+
+def test_a_base_class_hears_of_its_subclasses(program):
+    made = program(
+        """
+        import multiprocessing
+
+        class Job:
+            kinds = {}
+            def __init_subclass__(cls, name):
+                Job.kinds[name] = cls
+
+        class Scaled(Job, name="scaled"):
+            def __init__(self):
+                self.scale = lambda n: n
+
+        if __name__ == "__main__":
+            job = Job.kinds["scaled"]()
+            multiprocessing.get_context("spawn").Process(target=print, args=(job,)).start()
+        """,
+        raw=True,
+    )
+    assert_reported_if_it_fails(made, fails=True)
