@@ -105,6 +105,32 @@ def test_an_import_may_fail(program, handler, body, why):
     assert [why in each.fix_note for each in made.findings(select=["TMP101"])] == [True]
 
 
+@pytest.mark.parametrize(
+    ("name", "handler"), [("json", "print('no json')"), ("wandb", "print('no'); sys.exit(1)")]
+)
+def test_a_handler_that_no_worker_runs_is_no_obstacle(program, name, handler):
+    top = f"try:\n    import {name}\nexcept ImportError:\n    {handler}"
+    assert "get_context()" in forked(program, "job = None", top).fix()
+
+
+def test_a_handler_runs_only_where_its_library_is_missing(program):
+    program("""
+        try:
+            import cv2
+        except ImportError:
+            cv2 = None
+            FORKS = False
+        else:
+            FORKS = True
+
+        if __name__ == "__main__":
+            if cv2 is None:
+                torch.zeros(1).cuda()
+            if FORKS:
+                mp.get_context("fork").Process(target=torch.cuda.synchronize).start()
+    """).assert_as_marked()
+
+
 def test_a_fallback_hides_no_library(program):
     program("""
         try:

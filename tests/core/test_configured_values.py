@@ -304,7 +304,8 @@ def test_a_command_that_only_changes_a_choice_is_not_run_and_the_default_always_
     main = "defaults: [data: small, experiment: null]"
     written(tmp_path, code, {**EXPERIMENTS, "conf/main.yaml": main})
     (tmp_path / "conf/experiment/off.yaml").write_text("# @package _global_\ndata: {n: 0}")
-    for words in ("data=large", "experiment=off"):
+    cut = ("experiment=big name=`date` data=small", "experiment=big --cfg job")
+    for words in ("data=large", "experiment=off", *cut):
         (tmp_path / "run.sh").write_text(f"python main.py {words}")
         report = torchmp_lint.check(tmp_path, isolated=True, select=["TMP502"])
         assert [re.findall(r"\d+", each.message) for each in report] == [["2"]]

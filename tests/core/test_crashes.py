@@ -203,7 +203,7 @@ def test_a_call_means_the_methods_that_take_its_arguments(program, parameters, c
 
 
 CHECKED = """
-import argparse, sys
+import argparse, contextlib, sys
 
 class Rows(torch.utils.data.IterableDataset):
     def __init__(self, scale):
@@ -244,6 +244,8 @@ BOTH = {"TMP202", "TMP502"}
         ("for _ in sys.argv:\n    if args.quiet:\n        return\nassert not args.workers", set()),
         ("try:\n    assert not args.workers\nexcept AssertionError:\n    pass", set()),
         ("raise NotImplementedError", set()),
+        ("if args.workers:\n    for _ in sys.argv:\n        return\n    raise OSError", set()),
+        ("if args.workers:\n    with contextlib.suppress(OSError):\n        raise OSError", set()),
     ],
 )
 def test_a_run_that_the_program_refuses_is_a_near_miss(program, check, refused):

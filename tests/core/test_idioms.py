@@ -580,7 +580,9 @@ def test_workers_may_pick_the_same_replacement_for_a_bad_sample(program, body, f
     [
         ("", "np.random.seed(number)", []),
         ("os.register_at_fork(after_in_child=np.random.seed)", "", []),
+        ("", "np.random.seed()", []),
         ("", "np.random.seed(0)", ["TMP503"]),
+        ("seed = int(input())", "np.random.seed(seed)", ["TMP503"]),
         ("os.register_at_fork(after_in_parent=np.random.seed)", "", ["TMP503"]),
     ],
 )
@@ -606,23 +608,23 @@ def test_a_hook_for_forks_would_not_run_in_a_spawned_worker(program):
 
 
 @pytest.mark.parametrize(
-    ("loop", "rows", "found"),
+    ("body", "found"),
     [
-        ("while True", "[self.table.sample(8).values]", []),
-        ("while True", "torch.utils.data.RandomSampler(self.table)", []),
-        ("while True", "[self.table.head(8).values]", ["TMP502"]),
-        ("for _ in range(2)", "[self.table.resample('D').mean()]", ["TMP502"]),
+        ("yield self.table.sample(8).values", []),
+        ("for n in torch.utils.data.RandomSampler(self.table): yield n", []),
+        ("yield self.table.head(8).values", ["TMP502"]),
+        ("yield self.table.resample('D').mean()", ["TMP502"]),
+        ("for row in [[1], [2]]: yield torch.nn.functional.grid_sample(row, 1)", ["TMP502"]),
     ],
 )
-def test_an_endless_stream_that_a_library_samples_needs_no_split(program, loop, rows, found):
+def test_an_endless_stream_that_a_library_samples_needs_no_split(program, body, found):
     made = program(f"""
         import pandas
         class Rows(torch.utils.data.IterableDataset):
             table = pandas.read_csv("rows.csv")
             def __iter__(self):
-                {loop}:
-                    for row in {rows}:
-                        yield row
+                while True:
+                    {body}
         if __name__ == "__main__":
             next(iter(DataLoader(Rows(), num_workers=2)))
     """)

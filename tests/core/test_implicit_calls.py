@@ -46,7 +46,8 @@ class Rows(Dataset):
         return index
 
 if __name__ == "__main__":
-    print(*DataLoader(Rows(), shuffle={shuffle}, num_workers=1, multiprocessing_context="spawn"))
+    loader = DataLoader(Rows(), {option}, num_workers=1, multiprocessing_context="spawn")
+    print({passes})
 """
 
 
@@ -73,9 +74,38 @@ def test_a_bound_method_is_pickled_by_its_name(program, decorator, name, fails):
 
 
 @pytest.mark.executes
-@pytest.mark.parametrize("shuffle", [True, False])
-def test_a_loader_that_shuffles_asks_for_the_length_before_it_has_workers(program, shuffle):
-    assert_reported_if_it_fails(program(LAZY.format(shuffle=shuffle)), fails=shuffle)
+@pytest.mark.parametrize(
+    ("option", "passes", "fails"),
+    [
+        ("shuffle=True", "*loader", True),
+        ("shuffle=False", "*loader", False),
+        ("shuffle=False", "*loader, *loader", True),
+        ("sampler=[0]", "*loader, *loader", False),
+    ],
+)
+def test_when_a_loader_asks_for_the_length(program, option, passes, fails):
+    assert_reported_if_it_fails(program(LAZY.format(option=option, passes=passes)), fails)
+
+
+@pytest.mark.parametrize(
+    "then", ["pass", "del job.file", "vars(job).pop('file')", "del job.__dict__['file']"]
+)
+def test_a_cached_property_stays_until_it_is_removed(program, then):
+    code = f"""
+        import functools, multiprocessing
+
+        class Job:
+            @functools.cached_property
+            def file(self):
+                return open(__file__)
+
+        if __name__ == "__main__":
+            job = Job()
+            job.file.read()
+            {then}
+            multiprocessing.get_context("spawn").Process(target=print, args=(job,)).start()
+    """
+    assert_reported_if_it_fails(program(code, raw=True), fails=then == "pass")
 
 
 def test_a_base_class_hears_of_its_subclasses(program):

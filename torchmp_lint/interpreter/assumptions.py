@@ -60,12 +60,13 @@ def may_repeat(m: Machine, loop: Loop) -> Iterator[None]:
 
 @contextmanager
 def _changes(m: Machine) -> Iterator[list[Written]]:
-    """By the end, the list has the entries of older objects that were changed meanwhile."""
+    """By the end, the list has the entries of older objects that changed, as they first were."""
     here, start, outer = m.here, m.clock, m.here.replaced
     replaced = here.replaced = []
     yield replaced
     here.replaced = outer
-    replaced[:] = [each for each in replaced if each.owner.born <= start]
+    firsts = {(id(e.table), e.key): e for e in reversed(replaced) if e.owner.born <= start}
+    replaced[:] = reversed(firsts.values())
     if outer is not None:
         outer += replaced
 

@@ -196,6 +196,8 @@ def remove(m: Machine, container: Obj, keys: Iterable[Hashable]) -> None:
         for key in keys:
             note_replaced(m, container, container.items, key)
             m.store.set(container, container.items, key, None)
+            if container.namespace_of is not None:
+                changed(m, container, Item(key))
 
 
 def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> None:

@@ -72,6 +72,8 @@ def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> Non
     name = key.key if isinstance(key, Item) else None
     if isinstance(name, str) and name in namespace.items:
         m.set_attribute(owner, name, namespace.items[name])
+    elif isinstance(name, str):
+        assign(m, owner, owner.attrs, name, None)
     else:
         forget_choices(m, owner, owner.attrs)
         changed(m, owner, Whole.PERHAPS)

@@ -18,6 +18,7 @@ from ..timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     narrow,
     objects,
 )
@@ -106,11 +107,11 @@ def _gather(
 def _is_misnamed(method: Bound) -> bool:
     """A private one, or a decorator's wrapper that has not taken the name of what it wraps."""
     function, name = method.function, method.function.code.name
-    if name.startswith("__") and not name.endswith("__"):
-        return True
+    if (cls := function.owner) is None or has_method(method.receiver, "__getattr__"):
+        return False
+    is_private = name.startswith("__") and not name.endswith("__")
     is_renamed = function.members is not None or Trait.OTHER_SIGNATURE in function.traits
-    cls = function.owner
-    return function.is_local and not is_renamed and cls is not None and cls.find(name) is None
+    return is_private or (function.is_local and not is_renamed and cls.find(name) is None)
 
 
 def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:

@@ -36,6 +36,7 @@ _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
 WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))")
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
+_PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
@@ -104,7 +105,9 @@ class Command:
                 yield WorkerCount(name, int(count), self._line_with(name))
 
     def overrides(self) -> Overrides:
-        words = filter(_OVERRIDE.match, self.words)
+        """None of them, unless all are read and it runs the app."""
+        is_whole = not _PARTLY_READ.search(" ".join(self.lines))
+        words = filter(_OVERRIDE.match, self.words if is_whole else ())
         given = tuple((word, self._line_with(word.partition("=")[0] + "=")) for word in words)
         return Overrides(self.option(HYDRA_NAME, "-cn"), given)
 

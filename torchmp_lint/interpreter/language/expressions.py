@@ -247,7 +247,7 @@ def _walrus(m: Machine, node: ir.Walrus) -> Value:
 def _yield(m: Machine, node: ir.Yield) -> Value:
     value = evaluate(m, node.value) if node.value else NONE
     m.here.node = node
-    streams.note_yield(m)
+    streams.note_yield(m, node)
     on_yield = m.here.frame.on_yield
     if on_yield is not None and node.is_from:
         iteration.for_each(m, value, on_yield)

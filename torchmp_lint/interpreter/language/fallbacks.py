@@ -1,16 +1,23 @@
-"""A `try` around imports or `torch.device` is taken to succeed, or its fallback would hide them."""
+"""A `try` around imports or `torch.device` gives its own values, which a fallback would hide.
+
+Whatever else its handlers do is run as an alternative.
+"""
 
 from __future__ import annotations
 
+import re
 import sys
 from dataclasses import replace
 
 from ...syntax import nodes as ir
-from ...timeline.values import External
+from ...timeline.path_conditions import ALWAYS, Condition, Subject, truth_of
+from ...timeline.platforms import subject_for
+from ...timeline.values import Class, External, Function, Scope
 from ..machine import Machine
 from .variables import home_of
 
 _ALWAYS_THERE = sys.stdlib_module_names | {"torch"}
+_EXIT = re.compile(r"(?:sys\.|os\._)?(?:exit|quit)\(")
 _DEFINITIONS = (ir.Import, ir.ImportFrom, ir.FunctionDef, ir.ClassDef)
 
 
@@ -30,7 +37,9 @@ def raises_again(handler: ir.Case) -> bool:
 
 
 def other_work(m: Machine, node: ir.Try, handler: ir.Case) -> list[ir.Stmt]:
-    """What the handler does besides finding a stand-in for what the body gives."""
+    """What a handler that goes on does, besides finding a stand-in for what the body gives."""
+    if raises_again(handler) or _EXIT.match(m.here.frame.unit.text(handler.body.statements[-1])):
+        return []
     given = _targets(m, node.body)
     return [
         statement
@@ -40,14 +49,22 @@ def other_work(m: Machine, node: ir.Try, handler: ir.Case) -> list[ir.Stmt]:
     ]
 
 
-def note_optional(m: Machine, node: ir.Try) -> None:
-    """A library whose name a handler sets too may be missing, so a test for None is open."""
+def note_optional(m: Machine, node: ir.Try) -> Condition:
+    """What holds if the body succeeds. Nothing, if it always does.
+
+    A library whose name a handler sets too may be missing, so a test of it for None is open.
+    """
     replaced = {name for each in node.handlers for name in _targets(m, each.body)}
-    for name in sorted(replaced & _targets(m, node.body)):
+    there = ALWAYS
+    for name in sorted(_targets(m, node.body)):
         scope = home_of(m, name)
-        library = scope.attrs.get(name)
-        if isinstance(library, External) and library.name.partition(".")[0] not in _ALWAYS_THERE:
-            m.store.set(scope, scope.attrs, name, replace(library, is_optional=True))
+        found = scope.attrs.get(name)
+        if isinstance(found, External) and found.name.partition(".")[0] not in _ALWAYS_THERE:
+            there |= truth_of(subject_for(found.name))
+            m.store.set(scope, scope.attrs, name, replace(found, is_optional=name in replaced))
+        elif not isinstance(found, External | Scope | Function | Class):
+            there |= truth_of(Subject(m.tick()))
+    return there
 
 
 def _targets(m: Machine, code: ir.Block | ir.Stmt) -> set[str]:

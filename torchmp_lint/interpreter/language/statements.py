@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import filterfalse
 from typing import Any, TypeVar
 
 from ...syntax import nodes as ir
@@ -31,7 +30,7 @@ from ...timeline.values import (
 from .. import containers, heap, ranking
 from ..assumptions import may_be_skipped, note_replaced
 from ..batches import note_rows_kept
-from ..branching import Arm, branch, exclusive, on_each, one_of
+from ..branching import Arm, branch, exclusive, on_each
 from ..control import Exit
 from ..inheritance import changed
 from ..invocation import Invocation
@@ -197,11 +196,11 @@ def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
             entered = m.here.path
             variables.refine(m, node.test, truth)
             with ranking.taking_side(m, parting) as end_block:
-                _block(m, node.body if truth else node.orelse)
+                _block(m, block := node.body if truth else node.orelse)
                 end_block()
                 if m.here.exit is None:
                     execute(m, rest)
-                elif m.here.exit >= Exit.RAISE and None not in split:
+                elif m.here.exit >= Exit.RAISE and None not in split and _has_no_way_out(block):
                     _note_refusal(m, Site(m.here.frame, node, node), entered)
 
         if predicates is not None and not m.library.run_if_forked(m, predicates, arm):
@@ -211,6 +210,14 @@ def _if(m: Machine, node: ir.If, rest: Sequence[ir.Stmt] = ()) -> None:
 
 
 _HANDLERS[ir.If] = _if
+
+
+def _has_no_way_out(block: ir.Block | None) -> bool:
+    """The run forgets a `return` in a loop or a `try`, and that a `with` may catch an error."""
+    return block is not None and not any(
+        isinstance(each, ir.With) or (isinstance(each, ir.Jump) and each.kind != "raise")
+        for each in ir.walk(block, into_functions=False)
+    )
 
 
 @_on(ir.While)
@@ -384,10 +391,12 @@ def _try(m: Machine, node: ir.Try) -> None:
 
 
 def _fall_back(m: Machine, node: ir.Try) -> None:
-    fallbacks.note_optional(m, node)
-    for handler in filterfalse(fallbacks.raises_again, node.handlers):
-        if m.here.exit is None and (work := fallbacks.other_work(m, node, handler)):
-            one_of(m, [lambda: None, partial(execute, m, work)])
+    there, path = fallbacks.note_optional(m, node), m.here.path
+    for handler in node.handlers if there and m.here.exit is None else ():
+        if work := fallbacks.other_work(m, node, handler):
+            missing = frozenset(each.negated() for each in there)
+            branch(m, [(there, lambda: None), (missing, partial(execute, m, work))])
+            m.here.path = path
 
 
 def _catches_runtime_error(handler: ir.Case) -> bool:

@@ -7,10 +7,10 @@ import re
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.frames import Loop
-from ...timeline.values import Bound, Class, Function, Kind, Obj
+from ...timeline.values import VAGUE, Kind, Obj, objects
 from ..machine import Machine
 
-_SAMPLES = re.compile("sample|random|draw", re.IGNORECASE)
+_SAMPLES = re.compile("(?<!re)sample|random|draw")
 _ADVANCE = ("builtins.iter", "builtins.next")
 
 
@@ -20,16 +20,21 @@ def note_iteration(m: Machine, value: Obj) -> None:
         m.here.process.reads_foreign_stream = True
 
 
-def note_yield(m: Machine) -> None:
-    """`while True: yield source.sample()` is such a stream."""
+def note_yield(m: Machine, node: ir.Yield) -> None:
+    """`while True: yield source.sample().values` is such a stream, as is a sampler's, repeated."""
     here = m.here
-    endless = (e.site.statement for e in here.loops if e.endless and e.site.frame is here.frame)
-    if here.process.form is not Form.LOADER or (loop := next(endless, None)) is None:
+    if here.process.form is not Form.LOADER or not any(each.endless for each in here.loops):
         return
-    for call, callee, _ in here.frame.calls:
-        name = here.frame.unit.text(call.func).rpartition(".")[2]
-        if loop.start <= call.start < loop.end and not isinstance(callee, Function | Bound | Class):
-            here.process.reads_foreign_stream |= bool(_SAMPLES.search(name))
+    inner = here.loops[-1]
+    if not inner.endless:
+        here.process.reads_foreign_stream |= inner.site.library_name.endswith("RandomSampler")
+        return
+    foreign = {call for call, _, result in here.frame.calls if objects(result, *VAGUE)}
+    part = node.value
+    while isinstance(part, ir.Call | ir.Attribute | ir.Subscript):
+        if part in foreign and isinstance(part, ir.Call) and isinstance(part.func, ir.Attribute):
+            here.process.reads_foreign_stream |= bool(_SAMPLES.search(part.func.name))
+        part = part.func if isinstance(part, ir.Call) else part.value
 
 
 def _is_source(m: Machine, value: Obj) -> bool:

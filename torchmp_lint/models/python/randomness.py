@@ -10,6 +10,7 @@ from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Start
 from ...timeline.events import Draw, Seed
 from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
+from ...timeline.frames import Loop
 from ...timeline.values import FALSE, NOTHING, Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
 from ..tables.calls import PERMUTATIONS, SELECTIONS, Meaning
@@ -30,8 +31,15 @@ def _seed(m: Machine, call: Invocation) -> Value:
         own = (each for each in objects(call.get(0, "seed")) if each.process is m.here.process)
         is_drawn = any(each.drawn_from is source for each in own)
         seed = m.emit(Seed(source, _is_constant(call), is_drawn, _spread_after(m, call)))
+        seed.varies_in = _loops_behind(m, call)
         m.configure(LastSeed(source), Mark(seed))
     return m.data()
+
+
+def _loops_behind(m: Machine, call: Invocation) -> frozenset[Loop]:
+    """Those in each pass of which the seed is another. Without one, the system supplies it."""
+    origin = NOTHING.union(*(each.origin for each in leaves(m, call.values)))
+    return frozenset(each for each in m.here.loops if each in origin or not call.values)
 
 
 def _spread_after(m: Machine, call: Invocation) -> Spread:
@@ -73,7 +81,7 @@ def _generator(m: Machine, call: Invocation) -> Value:
 
 @method(Kind.GENERATOR, "seed manual_seed set_state setstate")
 def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
-    m.emit(Seed(generator, _is_constant(call)))
+    m.emit(Seed(generator, _is_constant(call), varies_in=_loops_behind(m, call)))
     return generator
 
 

@@ -105,9 +105,10 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
 
 
 def _ask_length(m: Machine, loader: Obj) -> None:
-    """A sampler that shuffles does as it is made. Any other waits until workers have started."""
+    """Its own sampler does so as it is made if it shuffles, and else once workers have started."""
     dataset = loader.attrs.get(m.library.launchers[loader.maker].target, NONE)
-    if has_method(dataset, "__len__") and has_method(dataset, "__getitem__"):
+    is_sampled = any(loader.attrs.get(name, NONE) != NONE for name in ("sampler", "batch_sampler"))
+    if has_method(dataset, "__len__") and has_method(dataset, "__getitem__") and not is_sampled:
         m.call_method(dataset, "__len__")
 
 

@@ -188,10 +188,9 @@ def _is_made_anew(generator: Obj, worker: Process) -> bool:
 def _is_seeded_for_each(draw: Draw, launch: Launch) -> bool:
     """Whether the loop that starts the workers seeds the generator anew for each."""
     loops = set(multiplying_loops(draw.process))
-    seeds = (each for each in launch.process.all(Seed) if not each.is_constant)
     return bool(loops) and any(
-        each.source == draw.source and loops <= set(each.loops) and each.path <= launch.path
-        for each in seeds
+        each.source == draw.source and loops <= each.varies_in and each.path <= launch.path
+        for each in launch.process.all(Seed)
     )
 
 

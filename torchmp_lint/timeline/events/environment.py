@@ -35,6 +35,8 @@ class Seed(Event):
     """Whether the seed comes from the generator itself, and so sets no copy of it apart."""
     spread: Spread = Spread.VARYING
     """That of what is drawn after it."""
+    varies_in: frozenset[Loop] = NOTHING
+    """The loops in each pass of which it gives the generator another state."""
 
 
 class Clock(Event):
