@@ -312,3 +312,22 @@ step = counted(fit)
 """
     made = forked(program, "job = step()", top, use="print(step.calls)")
     made.assert_unsafe("TMP101", "a function's attribute")
+
+
+@pytest.mark.parametrize(
+    ("epochs", "rows", "persists", "is_safe"),
+    [(30, 4, False, False), (30, 4, True, True), (2, 4, False, True), (30, 50_000, False, True)],
+)
+def test_spawning_for_each_short_pass_would_be_slow(program, epochs, rows, persists, is_safe):
+    made = program(f"""
+        def main(scale):
+            data = torch.ones({rows}, 2)
+            loader = DataLoader(
+                data, num_workers=2, collate_fn=lambda _: scale, persistent_workers={persists}
+            )
+            for _ in range({epochs}):
+                print(*loader)
+        if __name__ == "__main__":
+            main(2)
+    """)
+    assert [each.fix.applicability.value == "safe" for each in made.findings()] == [is_safe]

@@ -109,6 +109,56 @@ def test_unsafe_if_an_importer_could_tell_that_the_work_is_gone(program, work):
     made.assert_unsafe("TMP201", "report.py:1 imports this script, and may rely on what main.py:16")
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "for row in DataLoader(Rows(), num_workers=2):\n    kept['rows'].append(row)",
+        "def fill(table):\n    table['a'] = 1\nfill(kept)\n" + QUIET_LOOP,
+        "optimizer = torch.optim.SGD(net.parameters(), 0.1)\n" + QUIET_LOOP + "optimizer.step()",
+        "for each in net.parameters():\n    each.requires_grad = False\n" + QUIET_LOOP,
+        "torch.manual_seed(0)\n" + QUIET_LOOP,
+    ],
+)
+def test_unsafe_if_the_work_changes_what_an_importer_gets(program, work):
+    made = program(
+        "net, kept = nn.Linear(2, 2), {'rows': []}\n" + rows("0") + work,
+        report="from main import kept, net\n",
+    )
+    made.assert_unsafe("TMP201", "report.py:1 imports this script")
+
+
+@pytest.mark.parametrize(
+    ("passing_on", "use"),
+    [
+        ("from main import *\nprint(Rows)", "from common import *\nprint(spare)"),
+        ("import main\nprint(main.Rows)", "import common\nprint(common.main.spare)"),
+    ],
+)
+def test_what_is_read_through_another_module_stays(program, passing_on, use):
+    main = rows("0") + QUIET_LOOP + "spare = torch.zeros(2)\n"
+    assert "\nspare = " in program(main, common=passing_on, report=use).fix()
+
+
+def test_unsafe_if_a_module_of_its_folder_is_loaded_by_a_computed_name(program):
+    main = "import importlib\nimportlib.import_module(f'loaders.{input()}')"
+    toy = "from torch.utils.data import DataLoader\nnext(iter(DataLoader([1], num_workers=2)))"
+    program(main, loaders_dir_toy=toy).assert_unsafe("TMP201", "whose names are not known")
+
+
+def test_a_star_import_stays_below_what_it_may_override(program):
+    main = "import argparse\nargs = argparse.ArgumentParser().parse_args()\nEPOCHS = 10\n"
+    made = program(main + "from local import *\n" + rows("0") + LOOP, local="EPOCHS = 2")
+    text = made.fix()
+    assert text.index("EPOCHS = 10") < text.index("from local import *")
+
+
+def test_withheld_if_a_module_reads_the_script_as_main(program):
+    made = program(
+        "rate = 1\nimport helper\n" + rows("0") + LOOP, helper="from __main__ import rate"
+    )
+    made.assert_withheld("TMP201", "helper.py:1 imports the script as `__main__`")
+
+
 def test_withheld_if_it_is_imported_in_order_to_run(program):
     program(rows("0") + LOOP, run="import main\n").assert_withheld("TMP201", "in order to run it")
 

@@ -603,3 +603,15 @@ def test_a_librarys_base_class_may_have_set_an_attribute(job, base, found):
         Digits().show()
         """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(("base", "found"), [("Module", []), ("ModuleDict", ["TMP202"])])
+def test_only_a_container_of_layers_takes_an_item(program, base, found):
+    made = program(f"""
+        class Net(nn.{base}): ...
+        if __name__ == "__main__":
+            net = Net()
+            [net, {{}}][int(input())]["scale"] = lambda x: x
+            mp.spawn(print, args=(net,))
+    """)
+    assert [each.code for each in made.findings()] == found

@@ -89,6 +89,8 @@ def _bring_along(
         payloads.check_siblings(send)
     for launch in launches:
         timing.check(plan, launch, workers)
+        if not (was_pickled or timeline.settings.fast_start):
+            timing.check_restarts(plan, launch)
         if not was_pickled:
             payloads.check_later_passes(plan, timeline, launch, loads, reads)
         if launch.is_assumed:

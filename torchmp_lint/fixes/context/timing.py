@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import (
@@ -21,6 +23,8 @@ from ...timeline.values import known
 from ..plan import Plan, where
 
 _TIME_TO_START = 5.0
+_FEW_BATCHES = 100
+_MANY_PASSES = 10
 _FROM_A_WORKER = (
     WaitFor.MESSAGE,
     WaitFor.SIGNAL,
@@ -65,6 +69,17 @@ def check(plan: Plan, launch: Launch, workers: list[Process]) -> None:
         for worker in workers:
             for event in filter(_is_short, worker.events):
                 _check_timeout(plan, event, worker.events)
+
+
+def check_restarts(plan: Plan, launch: Launch) -> None:
+    """A loader starts its workers for each pass, which may then take longer than the pass."""
+    passes = math.prod(loop.count or 1 for loop in launch.own_loops)
+    is_brief = launch.batches is not None and launch.batches <= _FEW_BATCHES
+    persists = known(launch.handle.attrs.get("persistent_workers")) is True
+    if is_brief and passes >= _MANY_PASSES and not persists:
+        plan.doubt(
+            f"{where(launch.handle.site)} would spawn its workers for each of {passes} short passes"
+        )
 
 
 def _method(event: Event) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from ...settings.launchers import Form
 from ...source.errors import UnreadableError
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
-from ...timeline.events import Assignment, Event, FixStartMethod
-from ...timeline.values import Scope
+from ...timeline.events import Assignment, Event, FixStartMethod, Seed
+from ...timeline.values import Class, Kind, Obj, Scope, objects
 from ..evidence import Evidence
 from ..plan import Plan, Withheld, where
 from ..scoping import DEFINITIONS, bound_in
@@ -25,6 +26,7 @@ _LOADERS = re.compile(
     r"|load_module|resolve_name|locate|run_path|run_module|exec|import_object|instantiate)\("
 )
 _LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
+_IMPORTS_MAIN = re.compile(r"^[ \t]*(?:from|import) +__main__\b", re.MULTILINE)
 _NAMES_ENTRY_POINTS = ("pyproject.toml", "setup.cfg", "setup.py", "Procfile")
 # Nothing outside the script can tell whether code with only these has run.
 _PRIVATE = (
@@ -53,6 +55,7 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
         )
     _check_entry_points(index, script)
     _check_loaders(index, plan, script)
+    _check_readers_of_main(index, script)
     for each in script.module.body.statements if script.path.name != "__main__.py" else ():
         if isinstance(each, ir.ImportFrom) and each.level:
             place = _place(script.path, script.source.code, each.start)
@@ -66,7 +69,29 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
             if not importer.names:
                 raise Withheld(f"{importer.place} imports this script in order to run it")
             found.append(importer)
-    return found
+    return found + list(_through_others(index, script) if found else ())
+
+
+def _through_others(index: Index, script: Unit) -> Iterator[Importer]:
+    """What gets the script's names from a star import of it, or from its package."""
+    stem = re.escape(script.path.stem)
+    codes = {
+        path: index.modules.outline(path).code
+        for path in sorted(index.graph.reaching([script.path]) - {script.path})
+    }
+    starred = re.compile(rf"\b{stem} +import +\*")
+    prefix = r"\b" if any(map(starred.search, codes.values())) else rf"\.{stem}\."
+    for path, code in codes.items():
+        if used := script.module.names.bound.intersection(re.findall(rf"{prefix}(\w+)", code)):
+            yield Importer(path.name, set(used))
+
+
+def _check_readers_of_main(index: Index, script: Unit) -> None:
+    for path in sorted(index.graph.imported_by([script.path]) - {script.path}):
+        code = index.modules.outline(path).code
+        if found := _IMPORTS_MAIN.search(code):
+            place = _place(path, code, found.start())
+            raise Withheld(f"{place} imports the script as `__main__`, and may read its variables")
 
 
 def names(importers: list[Importer], script: Unit) -> set[str]:
@@ -84,21 +109,42 @@ def check_dependence(
 ) -> None:
     if not importers:
         return
-    # What a worker prints or writes is not recorded.
-    begins = {each.begin for each in script.timeline.main.children if each.form is not Form.LOADER}
-    for event in (e for run in runs for each in run.guarded for e in script.events[each]):
-        if event in begins or not _is_private(event, script.unit):
-            plan.doubt(
-                f"{importers[0].place} imports this script, and may rely on what "
-                f"{where(event.site)} does"
-            )
-            return
+    guarded = [each for run in runs for each in run.guarded]
+    shown = _reached(script, script.definitions.follow(names(importers, script.unit), set()))
+    # A loader draws its workers' seed. What other workers print or write is not recorded.
+    is_seeded = bool(script.timeline.main.all(Seed))
+    children = script.timeline.main.children
+    begins = {each.begin for each in children if each.form is not Form.LOADER or is_seeded}
+    events = (event for each in guarded for event in script.events[each])
+    sites = [e.site for e in events if e in begins or not _is_private(e, script.unit, shown)]
+    # Training, freezing and a forward pass change a model in ways that leave no event.
+    weights = {each for each in shown if each.kind in (Kind.MODEL, Kind.TENSOR)}
+    users = (e for e in guarded if weights and weights & _reached(script, script.uses(e)))
+    for site in [*sites, *map(script.site, users)][:1]:
+        plan.doubt(
+            f"{importers[0].place} imports this script, and may rely on what {where(site)} does"
+        )
 
 
-def _is_private(event: Event, script: Unit) -> bool:
+def _reached(script: TopLevel, variables: set[str]) -> set[Obj]:
+    """The objects that these globals hold, at any depth."""
+    module = script.timeline.frames[0].scope
+    found: set[Obj] = set()
+    pending = [each for name in variables for each in objects(module.attrs.get(name))]
+    while pending:
+        each = pending.pop()
+        if each not in found and not isinstance(each, Scope | Class):
+            found.add(each)
+            parts = (*each.attrs.values(), *each.items.values(), *each.held, *(each.aliases or ()))
+            pending += [inner for part in parts for inner in objects(part)]
+    return found
+
+
+def _is_private(event: Event, script: Unit, shown: set[Obj]) -> bool:
     if isinstance(event, Assignment):
         owner = event.owner
-        return (owner.unit if isinstance(owner, Scope) else owner.site.unit) is script
+        home = owner.unit if isinstance(owner, Scope) else owner.site.unit
+        return home is script and owner not in shown
     return isinstance(event, FixStartMethod) or not event.effect & ~_PRIVATE
 
 
@@ -133,14 +179,18 @@ def _check_loaders(index: Index, plan: Plan, script: Unit) -> None:
         if in_string.search(code):
             raise Withheld(f"{place} may load this script, with `{loader}`")
         is_near = path.parent == script.path.parent or of_folder.search(code)
-        if is_near and (_LISTS_FILES.search(code) or "sys.argv[" in code):
+        is_open = _LISTS_FILES.search(code) or "sys.argv[" in code
+        if (is_near and is_open) or of_folder.search(_line_of(code, load)):
             plan.doubt(f"{place} loads modules whose names are not known")
 
 
 def _is_loader(code: str, call: re.Match[str]) -> bool:
-    line = code[call.start() : code.find("\n", call.start())]
     is_method = call[1] == "exec" and code[call.start() - 1 : call.start()] == "."
-    return not is_method and "__main__" not in line
+    return not is_method and "__main__" not in _line_of(code, call)
+
+
+def _line_of(code: str, call: re.Match[str]) -> str:
+    return code[call.start() :].partition("\n")[0]
 
 
 def as_importer(importer: Unit, script: Unit) -> Importer | None:

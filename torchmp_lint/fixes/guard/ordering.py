@@ -112,7 +112,7 @@ class _Names:
         units = {frame.unit for frame in script.timeline.frames}
         self.imports_class_hooks = any(_CLASS_HOOKS.search(each.source.code) for each in units)
         self._has_fallbacks = "NameError" in script.unit.source.code or any(
-            isinstance(each, ir.ImportFrom) and not each.aliases for each in script.statements
+            map(_is_star_import, script.statements)
         )
         self.first_import: dict[str, int] = {}
         for each in script.statements:
@@ -210,6 +210,8 @@ class _Passed:
 
     def _shares_names(self, statement: ir.Stmt) -> bool:
         names, uses = self._names, self._script.uses(statement)
+        if self._bound and any(map(_is_star_import, scoping.own_scope(statement))):
+            return True
         for name in scoping.bound_in(statement):
             if name in self._named or name in self._bound:
                 return True
@@ -277,6 +279,10 @@ class _Passed:
         bases = (scoping.root_name(each.value) or "" for each in cls.bases)
         is_own = not all(names.is_library(each) or hasattr(builtins, each) for each in bases)
         return names.has_class_hooks or (is_own and names.imports_class_hooks)
+
+
+def _is_star_import(node: ir.Node) -> bool:
+    return isinstance(node, ir.ImportFrom) and not node.aliases
 
 
 def _stored_into(statement: ir.Stmt) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from ...interpreter import dataflow, ranking
@@ -285,7 +286,7 @@ def _wraps(m: Machine, call: Invocation) -> Value:
 @method(Kind.WRAPS, "__call__")
 def _take_name(m: Machine, decorator: Obj, call: Invocation) -> Value | None:
     """The wrapper takes the wrapped function's name, and pickle finds it by that."""
-    for wrapper, wrapped in zip(call.args, decorator.held, strict=False):
+    for wrapper, wrapped in product(alternatives(call.get(0)), decorator.held):
         if isinstance(wrapper, Function):
             m.store.update(wrapper, is_local=isinstance(wrapped, Function) and wrapped.is_local)
     return call.get(0)

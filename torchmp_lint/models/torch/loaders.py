@@ -215,7 +215,8 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> Laun
         samples.append(sample if collate == NONE else m.call(collate, many(m, sample)))
 
     launching.run(m, process, body)
-    m.notes(_Records).sent[loader] = batches.sent_by(m, started, next(iter(samples), None))
+    batch = m.notes(_Records).sent[loader] = batches.sent_by(m, started, next(iter(samples), None))
+    started.batches = batch.count
     if known(loader.attrs.get("pin_memory")) is True:
         m.emit(Cuda("initialises CUDA to pin memory", uses=False))
     m.emit(Wait(WaitFor.BATCH))

@@ -98,8 +98,10 @@ def _set_attribute(m: Machine, model: Obj, call: Invocation) -> Value:
 
 @special(Kind.MODEL, "__setitem__")
 def _set_item(m: Machine, model: Obj, call: Invocation) -> Value:
-    containers.store(m, model, *call.args)
-    memory.adopt(m, model, call.args[1])
+    # A plain module would raise, so it is only among the things that the target may be.
+    if not model.maker.endswith("Module"):
+        containers.store(m, model, *call.args)
+        memory.adopt(m, model, call.args[1])
     return NONE
 
 

@@ -51,6 +51,8 @@ class Launch(Event):
     """After so many tasks, a pool's worker exits."""
     minds_daemon: bool = False
     """Whether the launching process has looked at its own daemon flag, or cleared it."""
+    batches: int | None = None
+    """How many a pass over the loader has."""
     command: str = ""
     """The file and line of the command that starts a server."""
     workers: Workers = Workers.SOME
