@@ -330,3 +330,21 @@ def test_a_tensor_is_a_dataset_of_its_rows(program):
             for batch in DataLoader(torch.rand(5000, 2), num_workers=2):
                 kept.append(batch)  # expect: TMP506
     """).assert_as_marked()
+
+
+def test_what_len_loads_on_demand_is_no_change(program):
+    program("""
+        class Rows(Dataset):
+            rows = []
+            def __len__(self):
+                if not self.rows:
+                    self.rows = list(range(8))
+                return len(self.rows)
+            def __getitem__(self, index):
+                return self.rows[index]
+
+        if __name__ == "__main__":
+            loader = DataLoader(Rows(), num_workers=2, shuffle=True)
+            for batch in loader:
+                print(len(loader.dataset))
+    """).assert_as_marked()

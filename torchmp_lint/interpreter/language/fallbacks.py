@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ...syntax import nodes as ir
 from ...timeline.path_conditions import ALWAYS, Condition, Subject, truth_of
 from ...timeline.platforms import subject_for
 from ...timeline.values import Class, External, Function, Scope
+from ..branching import branch
 from ..machine import Machine
 from .variables import home_of
 
@@ -36,7 +39,16 @@ def raises_again(handler: ir.Case) -> bool:
     return isinstance(last, ir.Jump) and last.kind == "raise"
 
 
-def other_work(m: Machine, node: ir.Try, handler: ir.Case) -> list[ir.Stmt]:
+def run_handlers(m: Machine, node: ir.Try, execute: Callable[[list[ir.Stmt]], None]) -> None:
+    there, path = _note_optional(m, node), m.here.path
+    for handler in node.handlers if there and m.here.exit is None else ():
+        if work := _other_work(m, node, handler):
+            missing = frozenset(each.negated() for each in there)
+            branch(m, [(there, lambda: None), (missing, partial(execute, work))])
+            m.here.path = path
+
+
+def _other_work(m: Machine, node: ir.Try, handler: ir.Case) -> list[ir.Stmt]:
     """What a handler that goes on does, besides finding a stand-in for what the body gives."""
     if raises_again(handler) or _EXIT.match(m.here.frame.unit.text(handler.body.statements[-1])):
         return []
@@ -49,7 +61,7 @@ def other_work(m: Machine, node: ir.Try, handler: ir.Case) -> list[ir.Stmt]:
     ]
 
 
-def note_optional(m: Machine, node: ir.Try) -> Condition:
+def _note_optional(m: Machine, node: ir.Try) -> Condition:
     """What holds if the body succeeds. Nothing, if it always does.
 
     A library whose name a handler sets too may be missing, so a test of it for None is open.

@@ -382,21 +382,12 @@ def _try(m: Machine, node: ir.Try) -> None:
 
     if fallbacks.succeeds(m, node):
         completed()
-        _fall_back(m, node)
+        fallbacks.run_handlers(m, node, partial(execute, m))
     else:
         branch(m, exclusive(m, [completed, *map(handled, node.handlers)]))
     ending, m.here.exit = m.here.exit, None
     _block(m, node.final)
     m.here.exit = m.here.exit or ending
-
-
-def _fall_back(m: Machine, node: ir.Try) -> None:
-    there, path = fallbacks.note_optional(m, node), m.here.path
-    for handler in node.handlers if there and m.here.exit is None else ():
-        if work := fallbacks.other_work(m, node, handler):
-            missing = frozenset(each.negated() for each in there)
-            branch(m, [(there, lambda: None), (missing, partial(execute, m, work))])
-            m.here.path = path
 
 
 def _catches_runtime_error(handler: ir.Case) -> bool:

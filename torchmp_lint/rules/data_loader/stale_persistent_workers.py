@@ -49,6 +49,9 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
         is_whole = change.key is Whole.CONTENTS and change.entry is None
         if is_whole and change.owner.tag is Tag.CONFIGURATION:
             continue  # The whole program shares its settings, so each is judged by its name.
+        callers = (each.frame.function for each in change.site.stack())
+        if any(each and each.code.name == "__len__" for each in callers):
+            continue  # What it loads on demand, it loads alike for each copy.
         own = [
             (c, launch)
             for c, launch in passes
