@@ -268,3 +268,15 @@ if rank == 0:
     dist.barrier()
 """)
     assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        "model = DDP(Net()) if input() else Net()",
+        "model = accelerate.Accelerator(**vars(os)).prepare(Net())",
+    ],
+)
+def test_a_method_that_is_called_on_a_wrapper_lets_no_replicas_drift(job, wrap):
+    code = "import accelerate" + TRAINER.replace("model = DDP(Net())", wrap)
+    assert not job(code.format(model="model")).findings()

@@ -802,3 +802,21 @@ def test_a_folder_that_the_parent_made_is_there(program, made, marker):
             os.makedirs("{made}", exist_ok=True)
             mp.spawn(work, nprocs=2)
         """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("given", "codes"), [("train", []), ("print", ["TMP601"])])
+def test_a_library_may_run_what_one_rank_hands_it(job, given, codes):
+    made = job(f"""
+import wandb
+
+def train():
+    dist.barrier()
+
+sweep = input()
+if sweep and rank == 0:
+    wandb.agent(sweep, function={given})
+else:
+    if rank != 0:
+        train()
+""")
+    assert [each.code for each in made.findings()] == codes

@@ -234,6 +234,7 @@ def test_a_new_pool_for_each_epoch_repeats_its_picks_from_the_same_data(program)
     ("on_import", "use", "codes"),
     [
         ("log = logging.getLogger()", "log.info(n)", []),
+        ("log = logging", "log.info(n)", []),
         ("log = None", "log.info(n)", ["TMP203"]),
         ("", "log.info(n)", ["TMP203"]),
         ("log = logging.getLogger()", "return log.name", ["TMP203"]),

@@ -12,7 +12,20 @@ from ..interpreter.spreads import of_metadata
 from ..syntax import nodes as ir
 from ..timeline.events import FileRead, LibraryCall, Opaque, SetEpoch, Wait, WaitFor
 from ..timeline.facts import Item, ProcessState, Spread, State, Tag, Whole
-from ..timeline.values import NONE, NOTHING, VAGUE, Const, Kind, Method, Obj, Value, known, objects
+from ..timeline.values import (
+    NONE,
+    NOTHING,
+    VAGUE,
+    Bound,
+    Const,
+    Function,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    known,
+    objects,
+)
 from . import threads
 from .processes import channels, launching
 from .python import files, paths
@@ -54,7 +67,7 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
                 m.emit(FileRead(handle))
                 paths.note_data(m, handle, call.values)
     else:
-        m.emit(Opaque(storages_in(m, given)))
+        m.emit(Opaque(storages_in(m, given), _functions_among(call.values)))
         result = dataflow.derived(m, given, Kind.UNKNOWN)
         result.spread = of_metadata(result.spread)
         groups.note_escape(m, given)
@@ -72,6 +85,11 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
         # What a function makes of a tensor may be anything, and on any device.
         result.held = [each for each in result.held if not _is_loose_tensor(each)]
     return result
+
+
+def _functions_among(values: list[Value]) -> frozenset[Function]:
+    code = (each.function if isinstance(each, Bound) else each for each in values)
+    return frozenset(each for each in code if isinstance(each, Function))
 
 
 def _is_loose_tensor(value: Value) -> bool:

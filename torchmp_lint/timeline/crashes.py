@@ -50,6 +50,8 @@ def _dominates(one: Site, other: Site, is_taken: bool) -> bool:
     if depth is None or first[depth].frame is not second[depth].frame:
         return False
     statement, later = _unconditional(first[depth]), second[depth]
+    if isinstance(later.node, ir.Call) and later.node.func is one.node:
+        return True  # The other is inside the very method that is missing.
     if statement is None or later.statement is None:
         return False
     # A `with` is done with an item before it runs its body.

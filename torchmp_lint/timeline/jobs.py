@@ -10,7 +10,7 @@ from .facts import Spread, Trait
 from .frames import Loop, Site
 from .path_conditions import COMPARISONS, IN_MAIN, Condition, Predicate, compatible
 from .ranks import Group, Parting, Ranks, Side, by_rank, on_any_rank
-from .values import Flag, Kind, Obj
+from .values import Flag, Function, Kind, Obj
 
 _FILE_TESTS = ("os.path.exists", "os.path.isdir", "os.path.isfile", "exists", "is_dir")
 
@@ -80,6 +80,15 @@ class Job:
             for each in self.all(Opaque)
             if each.site.node not in passes
         )
+
+    def may_be_called_back(self, event: Event) -> bool:
+        """Whether it is in a function that some ranks hand to a library, which may run it too."""
+        return any(each.frame.function in self._callbacks for each in event.site.stack())
+
+    @cached_property
+    def _callbacks(self) -> set[Function]:
+        calls = (each for each in self.all(Opaque) if self.ranks(each).is_one_sided)
+        return {function for each in calls for function in each.callbacks}
 
     def may_be_switched_off(self, path: Condition, beyond: Condition) -> bool:
         """Whether the path takes more than `beyond`: an unknown setting, or a flag that is off."""

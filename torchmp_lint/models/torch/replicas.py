@@ -89,6 +89,8 @@ def _of_model(m: Machine, replica: Obj, name: str) -> Value:
     is_missing = not (name in WRAPPER_ATTRIBUTES or name.startswith(WRAPPER_PREFIXES))
     if is_missing and replica.maker == DDP and name not in m.imports.changing:
         m.emit(Crash(f"the DDP wrapper has no `{name}`", needs_ranks=True))
+    elif is_missing and replica.maker.startswith("accelerate."):
+        groups.note_escape(m, [replica])  # If that works, the wrapper is not DDP's.
     return m.attribute(replica.attrs["module"], name)
 
 

@@ -47,7 +47,8 @@ def rank_only_collective(timeline: Timeline) -> Iterator[Violation]:
         reported: set[object] = set()
         for collective in unmatched(job):
             parted = job.parting_of(collective)
-            if job.has_unseen_opposite(collective) or (parted and not parted[0].is_by_rank):
+            is_unseen = job.has_unseen_opposite(collective) or job.may_be_called_back(collective)
+            if is_unseen or (parted and not parted[0].is_by_rank):
                 continue
             cause = parted[0] if parted else collective
             is_doubtful = (

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from ...timeline.events import Change, Collective, Read, Reduction, Update
 from ...timeline.jobs import Job
@@ -41,7 +42,7 @@ def replicas_diverge(timeline: Timeline) -> Iterator[Violation]:
     afterwards; it changes another model, such as an EMA; weights are swapped in and out again.
     """
     for job in timeline.jobs:
-        for update in job.all(Update):
+        for update in filterfalse(job.may_be_called_back, job.all(Update)):
             partings = [each for each, _ in job.group.partings_around(update)]
             parting = next((each for each in partings if _is_uneven(job, each, update)), None)
             if parting is None and not (update.follows_local_value and not partings):

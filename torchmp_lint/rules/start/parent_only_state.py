@@ -13,7 +13,7 @@ from ...timeline.facts import Whole
 from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
-from ...timeline.values import NONE, Kind, Obj, alternatives, objects, options
+from ...timeline.values import NONE, External, Kind, Obj, alternatives, objects, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
 
@@ -123,7 +123,10 @@ def _is_reloaded(read: GlobalRead) -> bool:
 def _only_logs_otherwise(read: GlobalRead) -> bool:
     """Whether it is a logger, and importing the module gives the worker another."""
     value = read.owner.attrs.get(read.key, NONE)
-    is_logger = all(isinstance(e, Obj) and e.maker == _LOGGER for e in alternatives(value))
+    is_logger = all(
+        e == External("logging") or (isinstance(e, Obj) and e.maker == _LOGGER)
+        for e in alternatives(value)
+    )
     is_imported = any(IN_MAIN not in when for when, _ in options(value))
     return is_logger and is_imported and uses.is_logged_to(read.site)
 

@@ -14,7 +14,7 @@ from ...settings.launchers import Form
 from ..effects import Effect
 from ..frames import Loop, Site, Thread
 from ..path_conditions import Condition
-from ..values import NOTHING, Obj, Value
+from ..values import NOTHING, Function, Obj, Value
 from .payload import Payload
 
 if TYPE_CHECKING:
@@ -113,6 +113,8 @@ class Opaque(Event):
 
     given: frozenset[Obj] = NOTHING
     """The storages that it was handed."""
+    callbacks: frozenset[Function] = NOTHING
+    """The project's functions that it was handed."""
 
 
 class Unfollowed(Opaque, kw_only=True):
