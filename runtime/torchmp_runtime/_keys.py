@@ -16,7 +16,7 @@ LIMIT = 1 << 60
 _QUARTER = LIMIT // 4
 _INODES, _NAMES, _CUDA = 0, _QUARTER, 2 * _QUARTER
 
-_COLLECTIONS = (list, tuple, dict, set, torch.nn.Sequential, torch.nn.ModuleList)
+_COLLECTIONS = (list, tuple, dict, set)
 
 # The data pointer is kept too, because sharing by the other strategy relocates a storage.
 _known = _torch_private.StorageTable[dict[int, int]]()
@@ -64,7 +64,7 @@ def _storages(objects: tuple[object, ...]) -> list[UntypedStorage]:
     tensors = []
     for position, value in enumerate(objects, 1):
         found = _tensors.find(value)
-        if not found and value is not None and not _is_empty(value):
+        if not found and value is not None and not _may_hold_nothing(value):
             raise TypeError(
                 f"nothing to lock: argument {position} ({type(value).__name__}) holds no tensors"
             )
@@ -74,9 +74,9 @@ def _storages(objects: tuple[object, ...]) -> list[UntypedStorage]:
     return _tensors.storages(tensors)
 
 
-def _is_empty(value: object) -> bool:
-    """A loop over it does nothing, so it is no mistake for something else."""
-    return isinstance(value, _COLLECTIONS) and len(value) == 0
+def _may_hold_nothing(value: object) -> bool:
+    """A module may have no tensors under some settings, and a collection none as yet."""
+    return isinstance(value, torch.nn.Module) or (isinstance(value, _COLLECTIONS) and not value)
 
 
 def _cpu_key(storage: UntypedStorage) -> int | None:

@@ -113,7 +113,6 @@ def test_unsafe_if_an_importer_could_tell_that_the_work_is_gone(program, work):
     "work",
     [
         "for row in DataLoader(Rows(), num_workers=2):\n    kept['rows'].append(row)",
-        "def fill(table):\n    table['a'] = 1\nfill(kept)\n" + QUIET_LOOP,
         "optimizer = torch.optim.SGD(net.parameters(), 0.1)\n" + QUIET_LOOP + "optimizer.step()",
         "for each in net.parameters():\n    each.requires_grad = False\n" + QUIET_LOOP,
         "torch.manual_seed(0)\n" + QUIET_LOOP,
@@ -137,6 +136,11 @@ def test_unsafe_if_the_work_changes_what_an_importer_gets(program, work):
 def test_what_is_read_through_another_module_stays(program, passing_on, use):
     main = rows("0") + QUIET_LOOP + "spare = torch.zeros(2)\n"
     assert "\nspare = " in program(main, common=passing_on, report=use).fix()
+
+
+def test_a_call_that_fills_what_an_importer_gets_stays(program):
+    main = "kept = {}\ndef fill(table):\n    table['a'] = 1\nfill(kept)\n" + rows("0") + QUIET_LOOP
+    assert "\nfill(kept)\n" in program(main, report="from main import kept\n").fix()
 
 
 def test_unsafe_if_a_module_of_its_folder_is_loaded_by_a_computed_name(program):
@@ -314,3 +318,36 @@ def test_what_an_annotation_needs_stays(program, kept):
 def test_definitions_move_above_a_check_that_exits(program):
     check = "import sys\nif len(sys.argv) < 2:\n    sys.exit(print('usage'))\nSIZE = 3\n"
     assert program(check + rows("SIZE") + LOOP).fix().count("__main__") == 1
+
+
+@pytest.mark.parametrize(
+    ("setup", "work", "later"),
+    [
+        ("data = numpy.ones(4)\npart = data[:2]", "print(part)", "data /= 2\nX = data"),
+        ("data = {'a': [1]}\npart = data['a']", "print(part)", "data['a'][0] = 2\nX = data"),
+        ("data = list(input())", "print(data.pop(0))", "X = list(data)\ndel data"),
+        ("data = [{'a': 1}]", "for each in data:\n    each['b'] = 2", "X = data[0]['b']"),
+        ("data = numpy.random.default_rng(0)", "print(data.random())", "X = data.random()"),
+        ("data = collections.defaultdict(int)", "print(data['a'])", "X = len(data)"),
+        (
+            "data = argparse.ArgumentParser()\npart = data.add_argument_group()",
+            "part.add_argument('--n', default=1)",
+            "X = data.parse_args([]).n",
+        ),
+    ],
+)
+def test_parent_and_worker_get_what_they_got(program, setup, work, later):
+    lines = ["import argparse, collections, numpy", setup, work, later, rows("X") + QUIET_LOOP]
+    made = program("\n".join(lines))
+
+    def run(text, name):
+        printed = []
+        variables = {"__name__": name, "input": lambda: "abc"}
+        variables["print"] = lambda each: printed.append(repr(each))
+        exec(text.replace("num_workers=2", "sampler=[]"), variables)
+        return repr(variables["X"]), printed
+
+    before = run(made.text(), "__main__")
+    fixed = made.fix()
+    assert run(fixed, "__main__") == before
+    assert run(fixed, "__mp_main__")[0] == before[0]

@@ -150,6 +150,33 @@ def test_line_after_a_form_feed_is_indented(program):
     assert "\f\n    with mp.Pool(2) as p:\n        p.map" in made.fix()
 
 
+@pytest.mark.parametrize(("given", "is_found"), [("rows", True), ("rows.chunk(2)", False)])
+def test_a_target_may_be_meant_to_get_the_parts_of_a_tensor(program, given, is_found):
+    made = program(f"""
+        def work(first, second=None): ...
+
+        if __name__ == "__main__":
+            rows = torch.ones(2)
+            mp.Process(target=work, args=({given})).start()
+    """)
+    assert ["elements" in each.fix_note for each in made.findings()] == [True] * is_found
+
+
+def test_a_local_import_would_hide_the_one_that_the_fix_adds(program):
+    code = """
+        from multiprocessing import Queue
+
+        def main():
+            queue = Queue()
+            import multiprocessing
+            multiprocessing.get_context("spawn").Process(target=print, args=(queue,)).start()
+
+        if __name__ == "__main__":
+            main()
+    """
+    program(code, raw=True).assert_withheld("TMP205", "is a local name")
+
+
 def test_comma_is_unsafe_for_a_target_that_takes_any_number(program):
     program("""
         def work(*values):

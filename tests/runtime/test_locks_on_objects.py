@@ -260,7 +260,7 @@ def test_a_timeout_leaves_nothing_held(model):
     [
         ((), "pass a model"),
         ((None,), "pass a model"),
-        ((nn.ReLU(),), r"argument 1 \(ReLU\) holds no tensors"),
+        ((torch.relu,), r"argument 1 \(builtin_function_or_method\) holds no tensors"),
         ((torch.ones(1), "model"), r"argument 2 \(str\) holds no tensors"),
     ],
 )
@@ -269,7 +269,7 @@ def test_nothing_to_lock_raises(objects, message):
         pass
 
 
-@pytest.mark.parametrize("empty", [[], {}, nn.Sequential(), nn.ModuleList()])
+@pytest.mark.parametrize("empty", [[], {}, nn.Sequential(), nn.ModuleList(), nn.ReLU()])
 def test_an_empty_collection_locks_nothing(model, empty):
     with writing(empty):
         assert others_can(writing, model)

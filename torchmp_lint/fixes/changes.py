@@ -53,8 +53,13 @@ def changes_before(timeline: Timeline, workers: list[Process]) -> list[Change]:
     if not inherited:
         return []
     launches = list(dict.fromkeys(each.launch for each in workers if each.launch))
-    uses = _Uses(timeline, inherited)
-    return [each for each in uses.changes() if not all(follows(each.site, at) for at in launches)]
+    changes = changes_to(timeline, inherited)
+    return [each for each in changes if not all(follows(each.site, at) for at in launches)]
+
+
+def changes_to(timeline: Timeline, watched: set[Obj]) -> Iterator[Change]:
+    """Those that the main process makes."""
+    return _Uses(timeline, watched).changes()
 
 
 def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
@@ -194,7 +199,9 @@ def _as_receiver(value: Obj, method: str, is_dropped: bool) -> _Use:
 
 def _as_operand(value: Obj, node: ir.Expr, parent: ir.Node | None, syntax: _Syntax) -> _Use:
     if isinstance(parent, ir.Attribute | ir.Subscript) and parent.value is node:
-        return _Use.CHANGE if parent in syntax.targets else _Use.VIEW
+        grows = value.kind is Kind.DICT and value.site.library_name == "collections.defaultdict"
+        is_changed = parent in syntax.targets or (grows and isinstance(parent, ir.Subscript))
+        return _Use.CHANGE if is_changed else _Use.VIEW
     if isinstance(parent, ir.For | ir.Clause | ir.Starred):
         return _Use.CHANGE if _is_spent(value) else _Use.VIEW
     return _Use.CHANGE if isinstance(parent, ir.AugAssign) and parent.target is node else _Use.READ

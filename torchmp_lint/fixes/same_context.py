@@ -40,6 +40,8 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
         plan.needs.append(Need(site.unit, func.start, RUNTIME))
     elif isinstance(func, ir.Attribute) and isinstance(func.value, ir.Name):
         plan.insert(site.unit, func.value.end, f'.get_context("{method}")')
+    elif site.frame.function and "multiprocessing" in site.frame.function.code.names.bound:
+        raise Withheld(f"`multiprocessing` is a local name at {where(site)}")
     else:
         plan.replace(site.unit, func, f'multiprocessing.get_context("{method}").{member}')
         plan.needs.append(Need(site.unit, func.start, "multiprocessing"))

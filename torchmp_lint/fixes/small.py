@@ -31,16 +31,19 @@ def comma(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violati
         is_args = argument.keyword == "args" or (argument.keyword is None and position > 0)
         if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
             workers = (child for child, launch in timeline.workers if launch is violation.launch)
-            if any(map(_takes_any_number, workers)):
+            if any(map(_takes_several, workers)):
                 plan.doubt("the target may be meant to get the value's elements")
             plan.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
             return
     raise Withheld("only a missing comma can be added; what else is meant is not known")
 
 
-def _takes_any_number(worker: Process) -> bool:
+def _takes_several(worker: Process) -> bool:
     target = worker.target.function if isinstance(worker.target, Bound) else worker.target
-    return isinstance(target, Function) and any(each.kind == "*" for each in target.code.parameters)
+    parameters = target.code.parameters if isinstance(target, Function) else []
+    kinds = [each.kind for each in parameters[isinstance(worker.target, Bound) :]]
+    has_elements = any(e.kind in (Kind.TENSOR, Kind.MODEL) for e in worker.payload.objects)
+    return "*" in kinds or (has_elements and kinds.count("positional") > 1)
 
 
 @one_by_one

@@ -14,7 +14,7 @@ from ...source.errors import UnreadableError
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import Assignment, Event, FixStartMethod, Seed
-from ...timeline.values import Class, Kind, Obj, Scope, objects
+from ...timeline.values import Kind, Obj, Scope
 from ..evidence import Evidence
 from ..plan import Plan, Withheld, where
 from ..scoping import DEFINITIONS, bound_in
@@ -110,7 +110,7 @@ def check_dependence(
     if not importers:
         return
     guarded = [each for run in runs for each in run.guarded]
-    shown = _reached(script, script.definitions.follow(names(importers, script.unit), set()))
+    shown = script.holdings.of(script.definitions.follow(names(importers, script.unit), set()))
     # A loader draws its workers' seed. What other workers print or write is not recorded.
     is_seeded = bool(script.timeline.main.all(Seed))
     children = script.timeline.main.children
@@ -119,25 +119,11 @@ def check_dependence(
     sites = [e.site for e in events if e in begins or not _is_private(e, script.unit, shown)]
     # Training, freezing and a forward pass change a model in ways that leave no event.
     weights = {each for each in shown if each.kind in (Kind.MODEL, Kind.TENSOR)}
-    users = (e for e in guarded if weights and weights & _reached(script, script.uses(e)))
+    users = (e for e in guarded if weights and weights & script.holdings.of(script.uses(e)))
     for site in [*sites, *map(script.site, users)][:1]:
         plan.doubt(
             f"{importers[0].place} imports this script, and may rely on what {where(site)} does"
         )
-
-
-def _reached(script: TopLevel, variables: set[str]) -> set[Obj]:
-    """The objects that these globals hold, at any depth."""
-    module = script.timeline.frames[0].scope
-    found: set[Obj] = set()
-    pending = [each for name in variables for each in objects(module.attrs.get(name))]
-    while pending:
-        each = pending.pop()
-        if each not in found and not isinstance(each, Scope | Class):
-            found.add(each)
-            parts = (*each.attrs.values(), *each.items.values(), *each.held, *(each.aliases or ()))
-            pending += [inner for part in parts for inner in objects(part)]
-    return found
 
 
 def _is_private(event: Event, script: Unit, shown: set[Obj]) -> bool:

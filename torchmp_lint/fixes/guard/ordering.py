@@ -126,9 +126,9 @@ class _Names:
 
     def is_mutable(self, name: str, *, classes: bool) -> bool:
         fixed = (Const, External, Function) if classes else (Const, External, Function, Class)
-        return not all(
-            isinstance(each, fixed) for each in alternatives(self._scope.attrs.get(name))
-        )
+        if (value := self._scope.attrs.get(name)) is None:
+            return name in self._binders  # It has been deleted.
+        return not all(isinstance(each, fixed) for each in alternatives(value))
 
     def is_library(self, name: str) -> bool:
         return isinstance(self._scope.attrs.get(name), External)
@@ -163,8 +163,10 @@ class _Passed:
         self._bound |= scoping.bound_in(statement)
         self._named |= named
         fresh = script.definitions.follow(scoping.free_names(statement), self._reached)
+        aliases = script.holdings.holders(script.holdings.of(fresh)) if fresh else set()
         self._reaches_mutable |= any(
-            self._names.is_mutable(name, classes=False) for name in fresh & self._names.kept
+            self._names.is_mutable(name, classes=False)
+            for name in (fresh | aliases) & self._names.kept
         )
         for event in script.events[statement]:
             self._effect |= self._effect_of(event)

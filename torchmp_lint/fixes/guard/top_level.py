@@ -24,11 +24,12 @@ from ...timeline.events import (
 from ...timeline.facts import Reach
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
-from ...timeline.values import Kind
+from ...timeline.values import Kind, Obj
 from .. import layout, scoping
-from ..changes import changes_before
+from ..changes import changes_before, changes_to
 from ..unfollowed import Footprints
 from . import dependents
+from .holdings import Holdings
 from .wrapping import is_guard
 
 # Without them, a worker would import or compute something else.
@@ -62,6 +63,11 @@ class TopLevel:
                 self.on_one_line[second].append(first)
         # For each name, the statements that may change it and are not yet kept for it, in order.
         self._changers: dict[str, deque[ir.Stmt]] = defaultdict(deque)
+        self.holdings = Holdings(timeline.frames[0])
+        self._changed_in_place: dict[ir.Stmt | None, set[Obj]] = defaultdict(set)
+        for change in changes_to(timeline, self.holdings.all()):
+            if not change.is_unknown and change.top not in self._launching:
+                self._changed_in_place[change.top].add(change.changed)
         for statement in self.statements:
             for name in () if statement in self.guards else self._changed_by(statement):
                 self._changers[name].append(statement)
@@ -140,6 +146,8 @@ class TopLevel:
             for event in self.events[statement]
             if isinstance(event, Assignment) and event.owner.kind is Kind.MODULE
         }
+        if changed := self._changed_in_place.get(statement):
+            roots |= self.holdings.holders(changed)
         return set(filter(None, roots - self._modules)) | scoping.bound_in(statement) | assigned
 
     def _worked_on(self, call: ir.Call) -> set[str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -61,6 +62,8 @@ from .start_methods import (
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
+_SPLITS = re.compile(r"\.(?:chunk|split|unbind)\(")
+"""The tuple that these give is modelled as one of its tensors."""
 
 Cargo = Sequence[tuple[ir.Expr, Value]]
 
@@ -313,5 +316,6 @@ def not_a_sequence(args: Value | None) -> bool:
     """Whether `args=` is certainly one value where a tuple was meant."""
     if isinstance(args, Obj):
         iterable = (*SEQUENCES, *VAGUE, Kind.ITERATOR, Kind.INSTANCE)
-        return args.kind not in iterable or args.tag is Tag.COUNTER
+        is_tuple = args.kind is Kind.TENSOR and _SPLITS.search(args.site.unit.text(args.site.node))
+        return not (args.kind in iterable or is_tuple) or args.tag is Tag.COUNTER
     return isinstance(args, Function | Bound) or known(args) is not None
