@@ -48,10 +48,9 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it, or the parent does so
-    before each start. DataLoader seeds the
-    global generators of its own workers. The numbers only probe a shape, or are a model's first
-    weights. Workers that share a seed are given different work, as trials are. Workers shuffle a
-    stream alike in order to split it.
+    before each start. DataLoader seeds the global generators of its own workers. The numbers only
+    probe a shape, or are a model's first weights. Workers that share a seed are given different
+    work, as trials are. Workers shuffle a stream alike in order to split it.
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
     `datasets.map` or `filter` only flips a coin for each row, if `__getitem__` draws only to
