@@ -15,7 +15,7 @@ from ..timeline.effects import Effect
 from ..timeline.events import GlobalRead, Launch, Opaque, Process, Send
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import VAGUE, Kind, Obj, objects
+from ..timeline.values import VAGUE, Kind, Obj, has_method, objects
 from .scoping import targets_in, top_level_at, top_level_of
 
 _ADVANCED_BY_USE = (Kind.GENERATOR, Kind.ITERATOR, Kind.FILE)
@@ -188,7 +188,7 @@ def _as_argument(value: Obj, argument: ir.Argument, function: str, is_dropped: b
 
 
 def _as_receiver(value: Obj, method: str, is_dropped: bool) -> _Use:
-    is_followed = value.cls is not None and value.cls.find(method) is not None
+    is_followed = has_method(value, method)
     is_logger = method in LOGGING_METHODS or value.maker.startswith("logging.")
     if is_followed or is_logger or method in _COPY:
         return _Use.READ

@@ -50,8 +50,7 @@ def note_call(m: Machine, call: Invocation) -> None:
 
 
 def is_immutable(value: Obj) -> bool:
-    made = value.site
-    maker = made.library_name
+    maker = value.site.library_name
     return value.kind is Kind.DATA and (maker in _IMMUTABLE or maker.startswith("os.path."))
 
 

@@ -11,6 +11,7 @@ from ...index.modules import Unit, is_test_file
 from ...index.project import Index
 from ...settings.launchers import Form
 from ...source.errors import UnreadableError
+from ...source.roots import DISTRIBUTION_FILES
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import Assignment, Event, FixStartMethod, Seed
@@ -27,7 +28,7 @@ _LOADERS = re.compile(
 )
 _LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
 _IMPORTS_MAIN = re.compile(r"^[ \t]*(?:from|import) +__main__\b", re.MULTILINE)
-_NAMES_ENTRY_POINTS = ("pyproject.toml", "setup.cfg", "setup.py", "Procfile")
+_NAMES_ENTRY_POINTS = (*DISTRIBUTION_FILES, "Procfile")
 # Nothing outside the script can tell whether code with only these has run.
 _PRIVATE = (
     Effect.INTERPROCESS

@@ -11,6 +11,7 @@ from ...timeline.values import (
     Method,
     Obj,
     Value,
+    has_method,
     not_none,
 )
 from ..branching import on_each
@@ -38,6 +39,6 @@ def invoke(m: Machine, callee: Value, call: Invocation) -> Value:
         return classes.instantiate(m, callee, call)
     if not isinstance(callee, Obj):
         return m.data()
-    if callee.cls is not None and callee.cls.find("__call__") is not None:
+    if has_method(callee, "__call__"):
         return m.invoke(m.attribute(callee, "__call__"), call)
     return m.library.call(m, callee, call)

@@ -20,6 +20,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     is_plain,
     known,
     objects,
@@ -49,7 +50,7 @@ def as_list(m: Machine, value: Value) -> Obj:
         m.emit(Opaque())
     if not isinstance(value, Obj):
         return heap.many(m, m.data())
-    if value.cls is not None and value.cls.find("__iter__") is not None:
+    if has_method(value, "__iter__"):
         return _user_iterator(m, value)
     if isinstance(listed := m.library.special(m, value, "__iter__", Invocation()), Obj):
         return listed
@@ -76,7 +77,7 @@ def _is_unknown_stream(m: Machine, value: Value) -> bool:
     return (
         isinstance(value, Obj)
         and value.kind is Kind.UNKNOWN
-        and not (value.cls and value.cls.find("__iter__"))
+        and not has_method(value, "__iter__")
         and not isinstance(m.here.node, ir.Subscript)
     )
 

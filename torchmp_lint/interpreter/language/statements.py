@@ -313,7 +313,7 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         m.library.manage(m, manager, body)
     elif not isinstance(manager, Obj):
         body(manager)
-    elif manager.cls is not None and manager.cls.find("__enter__") is not None:
+    elif has_method(manager, "__enter__"):
         site = m.site
         body(m.call_method(manager, "__enter__"))
         ending, m.here.exit = m.here.exit, None

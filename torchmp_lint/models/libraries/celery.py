@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...index.services import Service
-from ...interpreter.heap import entries, sequence
+from ...interpreter.heap import contents, entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
@@ -115,8 +115,7 @@ def _list(m: Machine, name: str, value: Value) -> None:
 
 
 def _registered(m: Machine, name: str) -> list[Value]:
-    lists = objects(m.setting(LibraryGlobal(name)))
-    return list(dict.fromkeys(value for each in lists for _, value in entries(m, each)))
+    return list(dict.fromkeys(contents(m, m.setting(LibraryGlobal(name)))))
 
 
 def _send_signal(m: Machine, name: str) -> None:

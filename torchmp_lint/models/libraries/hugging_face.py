@@ -19,6 +19,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     known,
     objects,
 )
@@ -131,7 +132,7 @@ def _go_through(m: Machine, loaders: Value) -> None:
 
 def _announce(m: Machine, trainer: Obj, event: str, loader: Value) -> None:
     for callback in leaves(m, [trainer.attrs.get("_callbacks", NONE)]):
-        if callback.cls is not None and callback.cls.find(event) is not None:
+        if has_method(callback, event):
             given = [trainer.attrs.get("args", NONE), m.data(), m.data()]
             call = Invocation(given, {"train_dataloader": loader}, open=True)
             m.invoke(m.attribute(callback, event), call)

@@ -23,6 +23,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     known,
     objects,
 )
@@ -178,7 +179,7 @@ def _listed(
 
 def _is_callable(value: Value) -> bool:
     if isinstance(value, Obj) and not isinstance(value, Class):
-        return value.cls is not None and value.cls.find("__call__") is not None
+        return has_method(value, "__call__")
     return isinstance(value, Function | Bound | Class)
 
 

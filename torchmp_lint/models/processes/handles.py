@@ -16,7 +16,7 @@ from ...timeline.facts import State
 from ...timeline.frames import Thread
 from ...timeline.path_conditions import truth_of
 from ...timeline.ranks import Way
-from ...timeline.values import NONE, TRUE, Const, Kind, Obj, Value, known, objects
+from ...timeline.values import NONE, TRUE, Const, Kind, Obj, Value, has_method, known, objects
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables.calls import Meaning
 from . import launching
@@ -95,7 +95,7 @@ def _start(m: Machine, handle: Obj, call: Invocation) -> None:
     started = launching.launch(m, given, handle, 1, context)
     if isinstance(given.launcher.daemon, str):
         started.daemon = known(handle.attrs.get("daemon")) is True
-    overridden = handle.cls is not None and handle.cls.find("run") is not None
+    overridden = has_method(handle, "run")
     if not overridden:
         _check_call(m, started, handle)
     cargo = m.notes(_Records).cargo.get(handle, ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import entries
+from ...interpreter.heap import contents
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import operators
 from ...interpreter.machine import Machine
@@ -96,7 +96,7 @@ def _callable(m: Machine, call: Invocation) -> Value:
 @function(Meaning.ISINSTANCE)
 def _isinstance(m: Machine, call: Invocation) -> Value:
     wanted = call.get(1) or NONE
-    classes = [v for t in objects(wanted, Kind.TUPLE) for _, v in entries(m, t)] or [wanted]
+    classes = contents(m, wanted, Kind.TUPLE) or [wanted]
     return _test(m, call.get(0) or m.unknown(), classes)
 
 

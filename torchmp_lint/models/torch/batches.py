@@ -27,11 +27,14 @@ def sent_by(m: Machine, launch: Launch, sample: Value | None) -> Batch:
     )
 
 
+def is_given_sampler(loader: Obj) -> bool:
+    return any(loader.attrs.get(name, NONE) != NONE for name in ("sampler", "batch_sampler"))
+
+
 def _count(m: Machine, loader: Obj, dataset: Value | None) -> int | None:
-    is_sampled = any(loader.attrs.get(name, NONE) != NONE for name in ("sampler", "batch_sampler"))
     given = loader.attrs.get("batch_size", NONE)
     size = 1 if given == NONE else known(given)
-    if is_sampled or not loader.exact or type(size) is not int or size < 1:
+    if is_given_sampler(loader) or not loader.exact or type(size) is not int or size < 1:
         return None
     samples = length_of(m, dataset)
     return math.ceil(samples / size) if samples else None

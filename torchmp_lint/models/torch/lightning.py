@@ -23,6 +23,7 @@ from ...timeline.values import (
     Obj,
     Value,
     configured_at,
+    has_method,
     known,
     objects,
 )
@@ -122,7 +123,7 @@ def _strategy(m: Machine, call: Invocation) -> Value:
 @member(_STRATEGIES, "__init__")
 def _keep_start_method(m: Machine, strategy: Obj, call: Invocation) -> Value:
     usual = Const("spawn" if "Spawn" in strategy.maker else "popen")
-    is_own = strategy.cls is not None and strategy.cls.find("_configure_launcher") is not None
+    is_own = has_method(strategy, "_configure_launcher")
     method = m.unknown() if is_own else call.get(None, "start_method") or usual
     m.store.set(strategy, strategy.attrs, "_start_method", method)
     return NONE

@@ -107,8 +107,8 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
 def _ask_length(m: Machine, loader: Obj) -> None:
     """Its own sampler does so as it is made if it shuffles, and else once workers have started."""
     dataset = loader.attrs.get(m.library.launchers[loader.maker].target, NONE)
-    is_sampled = any(loader.attrs.get(name, NONE) != NONE for name in ("sampler", "batch_sampler"))
-    if has_method(dataset, "__len__") and has_method(dataset, "__getitem__") and not is_sampled:
+    is_indexed = has_method(dataset, "__len__") and has_method(dataset, "__getitem__")
+    if is_indexed and not batches.is_given_sampler(loader):
         m.call_method(dataset, "__len__")
 
 
@@ -266,7 +266,7 @@ def _use(m: Machine, part: Value, depth: int) -> Value:
         return m.call(part, m.data())
     if part.kind is Kind.TENSOR or State.DEVICE in part.state:
         return dataflow.compute(m, [part])
-    if part.cls is not None and part.cls.find("__call__") is not None:
+    if has_method(part, "__call__"):
         return m.call(part, m.data())
     return fetch(m, part, depth + 1)
 

@@ -39,6 +39,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     known,
     objects,
 )
@@ -243,7 +244,7 @@ def _attribute(m: Machine, model: Obj, name: str) -> Value | None:
 def _call(m: Machine, model: Obj, call: Invocation) -> Value:
     if model.member_of is not None:
         paths.note_call(m, Invocation(call.args, call.kwargs, name=model.member_of[1]))
-    if "forward" in model.attrs or (model.cls and model.cls.find("forward") is not None):
+    if "forward" in model.attrs or has_method(model, "forward"):
         return run_forward(m, model, call, lambda: m.invoke(m.attribute(model, "forward"), call))
     return _forward(m, model, call)
 
