@@ -241,6 +241,42 @@ CASES = {
     ),
 }
 
+PATHS = [
+    "f'conf/{Path(__file__).stem}.yaml'",
+    "(Path('conf') / Path(__file__).name).with_suffix('.yaml')",
+    "Path.cwd() / 'conf' / 'main.yaml'",
+    "os.path.join(os.getcwd(), 'conf', 'main.yaml')",
+    "os.path.join('conf', os.pardir, 'conf', 'main.yaml')",
+    "os.path.expandvars('conf/main.yaml')",
+    "os.path.split(os.path.abspath(__file__))[0] + '/conf/main.yaml'",
+    "'conf/' + os.path.splitext(os.path.basename(__file__))[0] + '.yaml'",
+    "'%s/%s.yaml' % ('conf', 'main')",
+    "'{0}/{name}.yaml'.format('conf', name='main')",
+    "'/'.join(['conf', 'main.yaml'])",
+    "__file__.replace('main.py', 'conf/main.yaml')",
+    "os.fspath(Path('conf', 'main.yaml'))",
+    "Path('conf', 'main.yaml').as_posix()",
+    "hydra.utils.to_absolute_path('conf/main.yaml')",
+]
+READINGS = [
+    *(f"use(yaml.safe_load(open({each}))['data']['n'])" for each in PATHS),
+    "use((yaml.safe_load(open('conf/main.yaml')) or {})['data']['n'])",
+    "import codecs\nuse(yaml.safe_load(codecs.open('conf/main.yaml', 'r', 'utf8'))['data']['n'])",
+    "from omegaconf.omegaconf import OmegaConf\nuse(OmegaConf.load('conf/main.yaml').data.n)",
+    """class Settings:
+    def __init__(self, **given):
+        for key, value in given.items():
+            setattr(self, key, Settings(**value) if type(value) == dict else value)
+use(Settings(**yaml.safe_load(open('conf/main.yaml'))).data.n)""",
+]
+READER = "import os, hydra, yaml\nfrom pathlib import Path\n"
+CASES |= {each: (3, READER + each, {"conf/main.yaml": "data: {n: 3}"}) for each in READINGS}
+CASES["a file named after the script"] = (
+    3,
+    READER + HYDRA.format("cfg.n").replace('"main"', "Path(__file__).stem"),
+    {"conf/main.yaml": "n: 3"},
+)
+
 
 def written(folder, code, files):
     (folder / ".git").mkdir()

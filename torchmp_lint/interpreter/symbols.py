@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
+from ..source.configuration import is_configuration
 from ..timeline.events import Choose
 from ..timeline.facts import Tag
 from ..timeline.path_conditions import IN_MAIN
 from ..timeline.values import (
+    NONE,
     Const,
     External,
     Flag,
@@ -22,6 +26,9 @@ from ..timeline.values import (
 )
 from .branching import on_each
 from .machine import Machine
+
+_FIELD = re.compile(r"\{(\w*)\}|%s")
+_MAX_NAME = 400
 
 
 def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Value:
@@ -66,3 +73,27 @@ def text_from(m: Machine, parts: list[Value]) -> Value | None:
         return computed(text, parts, m.tick()) if len(text) < 1000 else None
     head = known(parts[0])
     return Flag("cuda", m.tick()) if isinstance(head, str) and head.startswith("cuda") else None
+
+
+def filled_in(
+    m: Machine, template: Value, args: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value | None:
+    """A name from a template, such as `"conf/{}.yaml".format(name)` or `"models.%s" % name`."""
+    pieces = _FIELD.split(known(template))
+    named = {str(position): each for position, each in enumerate(args)} | dict(keywords)
+    values = [named.get(field or str(n), NONE) for n, field in enumerate(pieces[1::2])]
+    if not values or not all(isinstance(known(each), str | PurePath) for each in values):
+        return None
+    pieces[1::2] = [str(known(each)) for each in values]
+    text = "".join(pieces)
+    return computed(text, [template, *values], m.tick()) if is_name(text) else None
+
+
+def is_name(text: str) -> bool:
+    """That of a module or a configuration file. Other text is not worth working out."""
+    is_file = is_configuration(text) and len(text) < _MAX_NAME and {*"{%"}.isdisjoint(text)
+    return is_file or is_dotted_name(text)
+
+
+def is_dotted_name(text: str) -> bool:
+    return "." in text and len(text) < _MAX_NAME and all(map(str.isidentifier, text.split(".")))

@@ -120,6 +120,8 @@ class State(_Key):
     """A Mark of the DDP wrapper's forward pass that the next backward pass is to average."""
     FILE_NAME = auto()
     """That of the file which it is a handle on, or the whole text of."""
+    TYPE_OF = auto()
+    """The setting that it is the `type()` of."""
     CLASS_NAME = auto()
     """The `_target_` that it was instantiated from."""
     ROOT_SECTION = auto()

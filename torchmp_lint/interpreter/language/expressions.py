@@ -22,6 +22,7 @@ from ...timeline.values import (
     Method,
     Obj,
     Value,
+    is_section,
     objects,
     options,
     without,
@@ -203,6 +204,8 @@ def _choose(
 @_on(ir.Boolean)
 def _boolean(m: Machine, node: ir.Boolean) -> Value:
     left = evaluate(m, node.left)
+    if not node.is_and and is_section(left) and left.items:
+        return left  # `load(file) or {}` provides for an empty file.
     splits = [operators.test(m, left)]
 
     def short() -> Value:

@@ -25,6 +25,7 @@ from ...timeline.values import (
     Scope,
     Value,
     alternatives,
+    computed,
     has_method,
     is_plain,
     join,
@@ -46,6 +47,7 @@ from . import imports
 _OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
 _OF_NAMED_TUPLES = ("count", "index", "_asdict", "_replace")
 _OF_FILES = ("name", "filename", "files", "mode", "shape", "dtype", "size")
+_OF_PATHS = ("name", "stem", "suffix")
 _TEXT_KEYS = ("name", "path", "file", "text", "caption", "prompt")
 _AS_BUILTINS = {"__setattr__": "builtins.setattr", "__getattribute__": "builtins.getattr"}
 
@@ -99,8 +101,10 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
 
 def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
     plain = known(value)
-    if isinstance(plain, PurePath) and name in ("parent", "parents"):
-        return Const(plain.parent if name == "parent" else tuple(plain.parents))
+    if isinstance(plain, PurePath) and name == "parents":
+        return Const(tuple(plain.parents))
+    if isinstance(plain, PurePath) and (name == "parent" or (name in _OF_PATHS and plain.suffix)):
+        return computed(getattr(plain, name), [value], m.tick())
     if isinstance(plain, str) and name == "type":
         return Const(plain.partition(":")[0]) if isinstance(value, Const) else _type_of(m, value)
     return Method(value, name)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, TypeGuard
 
-from ...timeline.facts import Spread, Tag
+from ...timeline.facts import Spread, State, Tag
 from ...timeline.path_conditions import (
     ALWAYS,
     COMPARISONS,
@@ -48,7 +48,7 @@ from .. import dataflow, heap, ranking, spreads
 from ..branching import on_each
 from ..invocation import Invocation
 from ..machine import Machine
-from ..symbols import text_from
+from ..symbols import filled_in, text_from
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -195,6 +195,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if normal == "==" and right == NONE and _may_be_none(m, left):
         return boolean(m, test(m, left)) if negated else negation(m, left)
+    if normal == "==" and _is_other_type(m, left, right):
+        return Const(negated)
     if normal == "in" and has_method(right, "__contains__"):
         m.call_method(right, "__contains__", left)
     if normal == "in" and isinstance(left, Const) and _has_known_options(right):
@@ -235,6 +237,12 @@ def _may_be_none(m: Machine, value: Value) -> bool:
         return False
     is_spelt_out = "." in value.name and m.here.frame.unit.text(m.here.node).startswith(value.name)
     return is_spelt_out or value.is_optional
+
+
+def _is_other_type(m: Machine, kind: Value, wanted: Value) -> bool:
+    """`type(value) == dict`, of a value that is not even an instance of it."""
+    given = kind.state.get(State.TYPE_OF) if isinstance(kind, Obj) else None
+    return given is not None and m.call(External("builtins.isinstance"), given, wanted) == FALSE
 
 
 def _is_given(m: Machine, name: Value, keywords: Value) -> bool | None:
@@ -307,6 +315,10 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     is_known = all(isinstance(each, Const | Flag) for each in operands)
     if is_known and not spreads.spread_of(m, operands) and (folded := _fold(m, op, operands)):
         return folded
+    if op == "%" and isinstance(known(left), str):
+        fields = heap.contents(m, right, Kind.TUPLE) or [right]
+        if (name := filled_in(m, left, fields, {})) is not None:
+            return name
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
     # Of the things that count as lists, only sets and the keys of a dictionary have `&`.

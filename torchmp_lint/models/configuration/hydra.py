@@ -13,7 +13,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.events import Setting
 from ...timeline.facts import ProcessState, Reach, StoredConfiguration
-from ...timeline.values import NONE, Const, Kind, Obj, Value, known
+from ...timeline.values import NONE, Const, Flag, Kind, Obj, Value, known
 from ..registry import function, method
 from ..tables.calls import Meaning
 from . import hydra_runs
@@ -25,7 +25,10 @@ def _folder(m: Machine, given: Value | None) -> Value:
     name = "." if given in (None, NONE) else known(given)
     if not isinstance(name, str | PurePath):
         return _folder_ending(m, _known_end(given))
-    return Const(Path(os.path.normpath(m.here.frame.unit.path.parent / portable(name))))
+    folder = os.path.normpath(m.here.frame.unit.path.parent / portable(name))
+    if isinstance(given, Flag) and not m.index.workspace.disk.is_folder(folder):
+        return _folder_ending(m, portable(name))  # It may start from the working folder.
+    return Const(Path(folder))
 
 
 def _known_end(path: Value | None) -> str | None:

@@ -84,8 +84,8 @@ def not_understood(m: Machine, call: Invocation) -> Value:
 def _reader(form: Format) -> Callable[[Machine, Invocation], Value]:
     def parse(m: Machine, call: Invocation) -> Value:
         source = call.get(0, "stream", "fp", "f", "s")
-        # Of these readers only `toml.load` takes a name. The others would parse the name itself.
-        takes_name = call.name == "toml.load"
+        # The others would parse a name itself, and of them only ruamel's takes a path.
+        takes_name = call.name == "toml.load" or isinstance(known(source), PurePath)
         has_own_decoder = not call.kwargs.keys().isdisjoint(("cls", "object_pairs_hook"))
         if has_own_decoder or not (objects(source) or takes_name):
             return not_understood(m, call)

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from ...interpreter import containers
-from ...interpreter.heap import entries
+from ...interpreter.heap import entries, mapping
 from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import Item, State, Whole
-from ...timeline.values import NONE, Const, Kind, Obj, Value, is_section, known
+from ...timeline.values import (
+    CONTAINERS,
+    NONE,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    is_section,
+    known,
+    reached_from,
+)
 from ..registry import attributes, function, special
 from ..tables.calls import Meaning
 from .interpolation import resolve_around
 from .reading import not_understood
-from .trees import new_section, put
+from .trees import copied, is_mapping, new_section, put
 
 _METHODS = frozenset({*dir(dict), "pretty", "to_dict", "toDict"})
 
@@ -43,9 +54,20 @@ def _set(m: Machine, section: Obj, call: Invocation) -> Value | None:
 
 @function(Meaning.ATTRIBUTE_DICT)
 def _attribute_dict(m: Machine, call: Invocation) -> Value:
-    given = call.get(0)
-    if not is_section(given) or call.kwargs:
+    given = call.get(0) or (None if call.open else mapping(m, call.kwargs))
+    if is_mapping(given) and not is_section(given) and given.items and _holds_settings(given):
+        given = copied(m, given)
+    if not is_section(given) or (call.args and call.kwargs):
         return not_understood(m, call)
     copy = new_section(m, exact=given.exact)
     copy.items.update(entries(m, given))
     return copy
+
+
+def _holds_settings(given: Obj) -> bool:
+    """Such dictionaries also hold batches and a model's outputs."""
+    return all(
+        part.kind in CONTAINERS
+        and all(isinstance(v, Const | Flag | Obj) for v in part.items.values())
+        for part in reached_from([given])
+    )

@@ -8,8 +8,7 @@ from ...interpreter import dataflow
 from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...interpreter.symbols import text_from
-from ...source.configuration import is_configuration
+from ...interpreter.symbols import filled_in, is_dotted_name, is_name, text_from
 from ...timeline.facts import Tag
 from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known
 from .. import refusals
@@ -20,7 +19,7 @@ _TEXT_METHODS = frozenset(
     partition rpartition""".split()
 )
 _RESPELLINGS = ("lower", "upper", "strip", "title", "capitalize")
-_MAX_NAME = 200
+_PATH_METHODS = ("joinpath", "with_name", "with_suffix", "as_posix")
 
 
 def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
@@ -34,12 +33,15 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
         return path
     if isinstance(plain, str) and (parts := _split(m, receiver, call)) is not None:
         return parts
-    if plain == "." and call.name == "join" and (name := _joined(m, call)) is not None:
+    if isinstance(plain, str) and call.name == "join" and (name := _joined(m, plain, call)):
+        return name
+    if isinstance(plain, str) and call.name == "replace" and (name := _replaced(m, receiver, call)):
         return name
     if isinstance(plain, str) and call.name == "format":
         made = dataflow.compute(m, call.values, Kind.DATA)
         made.text = (receiver, *call.values)
-        return _formatted(m, receiver, call) or text_from(m, [receiver, m.data()]) or made
+        filled = filled_in(m, receiver, call.args, call.kwargs)
+        return filled or text_from(m, [receiver, m.data()]) or made
     # A flag's default may be text of which the parser makes a path.
     if isinstance(plain, PurePath | str) and (handle := files.path_method(m, receiver, call)):
         return files.named(handle, receiver)
@@ -69,7 +71,7 @@ def _texts(values: list[Value]) -> list[str] | None:
 
 
 def _other_path(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
-    if call.name not in ("joinpath", "with_name", "with_suffix") or not _texts(call.args):
+    if call.name not in _PATH_METHODS or _texts(call.args) is None:
         return None
     try:
         found = getattr(known(path), call.name)(*map(known, call.args))
@@ -81,7 +83,7 @@ def _other_path(m: Machine, path: Const | Flag, call: Invocation) -> Value | Non
 def _split(m: Machine, name: Const | Flag, call: Invocation) -> Value | None:
     """A dotted name as its module and its member."""
     arguments = [known(each) for each in call.values]
-    is_dotted = (call.name, arguments) == ("split", ["."]) and _is_dotted(known(name))
+    is_dotted = (call.name, arguments) == ("split", ["."]) and is_dotted_name(known(name))
     if not is_dotted and (call.name, arguments) not in (
         ("rsplit", [".", 1]),
         ("rpartition", ["."]),
@@ -91,25 +93,18 @@ def _split(m: Machine, name: Const | Flag, call: Invocation) -> Value | None:
     return sequence(m, [computed(part, [name], m.tick()) for part in parts])
 
 
-def _formatted(m: Machine, template: Const | Flag, call: Invocation) -> Value | None:
-    """The name of a module or a configuration file, such as `"conf/{}.yaml".format(name)`."""
-    pieces, texts = known(template).split("{}"), _texts(call.args)
-    if not texts or len(pieces) != len(texts) + 1:
-        return None
-    text = "".join(a + b for a, b in zip(pieces, [*texts, ""], strict=True))
-    is_name = (is_configuration(pieces[-1]) and len(text) < _MAX_NAME) or _is_dotted(text)
-    return computed(text, [template, *call.args], m.tick()) if is_name else None
-
-
-def _joined(m: Machine, call: Invocation) -> Value | None:
-    """A dotted name, from its parts."""
+def _joined(m: Machine, separator: str, call: Invocation) -> Value | None:
     listed = call.get(0)
     if not (isinstance(listed, Obj) and listed.kind in SEQUENCES and listed.exact):
         return None
     parts = [each for _, each in entries(m, listed)]
-    text = ".".join(_texts(parts) or ())
-    return computed(text, parts, m.tick()) if text.isidentifier() or _is_dotted(text) else None
+    text = separator.join(_texts(parts) or ())
+    is_module = separator == "." and text.isidentifier()
+    return computed(text, parts, m.tick()) if is_module or is_name(text) else None
 
 
-def _is_dotted(text: str) -> bool:
-    return "." in text and len(text) < _MAX_NAME and all(map(str.isidentifier, text.split(".")))
+def _replaced(m: Machine, receiver: Const | Flag, call: Invocation) -> Value | None:
+    match _texts(call.values):
+        case [old, new] if old and is_name(text := known(receiver).replace(old, new)):
+            return computed(text, [receiver, *call.values], m.tick())
+    return None

@@ -55,7 +55,8 @@ def _open(m: Machine, call: Invocation) -> Value:
     if call.name == "builtins.open":
         path = call.get(0, "file")
         return named(_open_path(m, call, path, call.get(1, "mode")), path)
-    return _handle(m, call, None if call.name in _WITHOUT_MODE else call.get(1, "mode"))
+    handle = _handle(m, call, None if call.name in _WITHOUT_MODE else call.get(1, "mode"))
+    return named(handle, call.get(0, "filename")) if call.name == "codecs.open" else handle
 
 
 def _loads_either(m: Machine) -> bool:

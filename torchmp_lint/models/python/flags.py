@@ -1,12 +1,7 @@
-"""Where settings come from: command-line flags, the environment and paths."""
+"""Where settings come from: command-line flags and the environment."""
 
 from __future__ import annotations
 
-import os
-from pathlib import PurePath
-
-from ...interpreter import dataflow
-from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, sequence
 from ...interpreter.inheritance import changed, forget_choices, observe
 from ...interpreter.invocation import Invocation
@@ -20,7 +15,6 @@ from ...timeline.ranks import RANK
 from ...timeline.values import (
     NONE,
     SEQUENCES,
-    Choice,
     Const,
     External,
     Flag,
@@ -28,7 +22,6 @@ from ...timeline.values import (
     Kind,
     Obj,
     Value,
-    computed,
     join,
     known,
     objects,
@@ -38,11 +31,10 @@ from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 from ..tables.collectives import RANK_FLAGS, RANK_VARIABLES, SIZE_VARIABLES
 from ..tables.torch_api import THREAD_VARIABLES
-from . import files, paths
+from . import files
 
 _SWITCHES = {"store_true": False, "store_false": True}
 _FILE_TYPES = ("argparse.FileType", "click.File")
-_MAX_PATH = 4096
 
 
 def _destination(call: Invocation) -> str | None:
@@ -213,42 +205,3 @@ def _setenv(m: Machine, call: Invocation) -> Value:
 @function(Meaning.CPU_COUNT)
 def _cpu_count(m: Machine, call: Invocation) -> Value:
     return Flag(8, is_estimate=True)
-
-
-@function(Meaning.EXTEND_PATH)
-def _extend_path(m: Machine, call: Invocation) -> None:
-    given = call.args[-1:]
-    for each in [v for s in objects(call.get(0), Kind.LIST) for v in s.items.values()] or given:
-        if isinstance(folder := known(each), str | PurePath):
-            # A relative folder is meant from where the script is run: beside it, or at the root.
-            bases = (m.entry.path.parent, m.index.workspace.root)
-            found = [os.path.normpath(base / folder) for base in bases]
-            m.imports.roots = (
-                [*found, *m.imports.roots]
-                if call.last_name == "insert"
-                else [*m.imports.roots, *found]
-            )
-
-
-@function(Meaning.PATH_FUNCTION)
-def _path_function(m: Machine, call: Invocation) -> Value:
-    if (
-        call.last_name == "str"
-        and isinstance(choice := call.get(0), Choice)
-        and not objects(choice)
-    ):
-        return on_each(m, choice, lambda each: _path_function(m, call.with_args([each])))
-    parts = [known(each) for each in call.args]
-    if call.last_name == "str" and len(parts) == 1 and parts[0] is not None:
-        return computed(str(parts[0]), call.args, m.tick())
-    texts = [str(part) for part in parts if isinstance(part, str | PurePath)]
-    if not texts or len(texts) < len(parts) or sum(map(len, texts)) > _MAX_PATH:
-        made = dataflow.compute(m, call.args, Kind.DATA)
-        is_folder = call.last_name == "dirname" and call.args
-        made.text = paths.folder_of(m, call.args[0]) if is_folder else paths.joined(call.args)
-        return made
-    joined = os.path.join(*texts)
-    if call.last_name == "Path":
-        return computed(PurePath(joined), call.args, m.tick())
-    path = os.path.dirname(joined) if call.last_name == "dirname" else os.path.normpath(joined)
-    return computed(path, call.args, m.tick())

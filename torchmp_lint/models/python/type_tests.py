@@ -169,6 +169,10 @@ def _is_written_out(listed: Obj) -> bool:
 @function(Meaning.TYPE)
 def _type(m: Machine, call: Invocation) -> Value:
     given = call.get(0) or NONE
+    if isinstance(given, Flag):
+        kind = m.data()
+        kind.state[State.TYPE_OF] = given
+        return kind
     if not _cuda_tensors(given):
         return m.any_of(each.cls or m.data() for each in objects(given))
     made, is_tensor = m.data(), _test(m, given, [_TENSOR])

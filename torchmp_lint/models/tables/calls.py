@@ -245,9 +245,11 @@ class Meaning(Enum):
     PLATFORM = "platform.system sys.platform.startswith"
     EXTEND_PATH = "sys.path.append sys.path.insert sys.path.extend"
     PATH_FUNCTION = (
-        _in("os.path", "join dirname abspath realpath normpath expanduser")
-        + "pathlib.Path builtins.str"
+        _in("os.path", "join dirname abspath realpath normpath expanduser expandvars")
+        + "os.fspath pathlib.Path builtins.str hydra.utils.to_absolute_path"
     )
+    PATH_PARTS = _in("os.path", "basename split splitext")
+    WORKING_FOLDER = "os.getcwd pathlib.Path.cwd hydra.utils.get_original_cwd"
 
     # Commands
     RUN_MAIN = "absl.app.run typer.run"
@@ -268,7 +270,8 @@ class Meaning(Enum):
     READ_JSON = "json.load json.loads"
     READ_TOML = "tomllib.load tomllib.loads tomli.load tomli.loads toml.load toml.loads"
     ATTRIBUTE_DICT = (
-        _in("munch", "Munch munchify Munch.fromDict")
+        _in("munch", "Munch munchify Munch.fromDict DefaultMunch.fromDict")
+        + "dotmap.DotMap "
         + "easydict.EasyDict addict.Dict box.Box attrdict.AttrDict ml_collections.ConfigDict"
     )
     YACS_NODE = "yacs.config.CfgNode"

@@ -36,6 +36,8 @@ TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
 CONSTANTS = {
     "sys.version_info.major": 3,
     "numpy.__name__": "numpy",
+    "os.curdir": ".",
+    "os.pardir": "..",
     "six.PY2": False,
     "six.PY3": True,
     "gymnasium.VectorizeMode.ASYNC": "async",
@@ -135,6 +137,10 @@ _SPELLINGS = {
     "tianshou.env.venvs": "tianshou.env",
     "webdataset.compat": "webdataset",
     "webdataset.pipeline": "webdataset",
+    "omegaconf.omegaconf": "omegaconf",
+    "omegaconf.dictconfig": "omegaconf",
+    "ruamel_yaml": "ruamel.yaml",
+    "oyaml": "yaml",
     "io.open": "builtins.open",
 }
 
