@@ -293,3 +293,20 @@ def test_a_fault_inside_a_call_whose_arguments_do_not_fit(program, keyword, is_h
     """)
     report = torchmp_lint.check(made.folder, isolated=True)
     assert (len(report.near_misses), len(report.findings)) == (is_hidden, not is_hidden)
+
+
+@pytest.mark.parametrize(("keyword", "mark"), [("path", "# expect: TMP202"), ("port", "")])
+def test_a_process_whose_constructor_raises_is_never_started(program, keyword, mark):
+    program(f"""
+        class Camera(mp.Process):
+            def __init__(self, path=None, transform=None):
+                super().__init__()
+                self.transform = transform
+
+        def cameras(paths, transform):
+            return [Camera({keyword}=each, transform=transform) for each in paths]  {mark}
+
+        if __name__ == "__main__":
+            for camera in cameras(input().split(), lambda frame: frame):
+                camera.start()
+    """).assert_as_marked()

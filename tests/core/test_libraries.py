@@ -19,7 +19,7 @@ def fill(table, row):
     table[row] = 1.0
 """
 IMPORTS = """
-import asyncio, billiard, joblib, multiprocess, p_tqdm, pathos, ray
+import asyncio, billiard, joblib, multiprocess, p_tqdm, pathos, pebble, ray, submitit
 from concurrent.futures import ProcessPoolExecutor
 from joblib import Parallel, delayed
 from tqdm.contrib.concurrent import process_map
@@ -51,6 +51,8 @@ def codes(program, top, guarded, **others):
         ("pathos.pools.ProcessPool(2).amap(score, [1], [2]).get()", "multiprocess.set_start"),
         ("pathos.multiprocessing.ProcessingPool(2).pipe(score)", "multiprocess.set_start"),
         ("billiard.Pool(2).apply(score)", "billiard.get_context"),
+        ("pebble.ProcessPool(2).map(score, range(4), timeout=9).result()", "context="),
+        ("pebble.ProcessPool(2).schedule(score, args=(1,))", "context="),
         ("rows.map(score, num_proc=1)", "num_proc"),
         ('mp.set_start_method("spawn")\nrows.filter(score, num_proc=2)', "num_proc"),
     ],
@@ -399,3 +401,38 @@ def test_a_dataclass_inherits_the_trainers_arguments(program, made, found, near_
 )
 def test_each_way_to_ask_for_environments_in_processes(program, launch, found):
     assert [each.code for each in program(f"import gym, gymnasium\n{launch}").findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("launch", "expected"),
+    [
+        ("pebble.ProcessPool().submit(fill, 60, {}, 0)", []),
+        ("pebble.ProcessPool().submit(fill, {}, 0)", ["TMP206"]),
+        ("pebble.ProcessPool().schedule(fill, ({},), dict(row=0), timeout=60)", []),
+        ("pebble.ProcessPool().schedule(lambda: 1)", ["TMP202"]),
+        ('submitit.AutoExecutor("jobs").submit(lambda: 1).result()', []),
+        ('submitit.AutoExecutor("jobs").map_array(fill, [{}], [0])[0].result()', []),
+        (
+            "table = torch.zeros(2).share_memory_()\n"
+            'jobs = submitit.AutoExecutor("jobs").map_array(fill, [table] * 2, range(2))\n'
+            "[job.result() for job in jobs]\nprint(table)",
+            ["TMP303"],
+        ),
+    ],
+)
+def test_pebble_and_submitit_take_tasks_in_their_own_ways(program, launch, expected):
+    assert codes(program, FILL, launch) == expected
+
+
+def test_a_stateful_loader_is_a_loader(program):
+    top = """
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield 1
+
+def load():
+    return StatefulDataLoader(Stream(), num_workers=2)
+"""
+    assert codes(program, top, "list(load())") == ["TMP502"]

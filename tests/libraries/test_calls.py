@@ -389,6 +389,31 @@ def test_easydict_keeps_its_entries_as_attributes():
     holds("easydict.EasyDict", "assert vars(it(data=dict(workers=2)).data) == dict(workers=2)")
 
 
+@pytest.mark.parametrize("name", ["munch.DefaultMunch.fromDict", "dotmap.DotMap"])
+def test_these_wrappers_give_entries_as_attributes(name):
+    holds(name, "assert it(dict(data=dict(workers=2))).data.workers == 2")
+
+
+def test_the_other_readers_of_yaml_take_what_they_are_believed_to(tmp_path):
+    (path := tmp_path / "a.yaml").write_text("n: 2")
+    holds("oyaml.safe_load", "assert it('n: 2') == dict(n=2)")
+    holds("ruamel.yaml.YAML", f"import pathlib\nassert it().load(pathlib.Path('{path}'))['n'] == 2")
+
+
+def test_pebble_takes_a_timeout_before_the_arguments_and_gives_a_maps_results_as_one():
+    code = """
+with it(1) as pool:
+    assert pool.submit(pow, 60, 2, 3).result() == 8
+    assert pool.schedule(pow, (2,), dict(exp=3)).result() == 8
+    assert list(pool.map(pow, [2], [3], timeout=60).result()) == [8]"""
+    holds("pebble.ProcessPool", code)
+
+
+def test_submitit_gives_a_job_for_each_item(tmp_path):
+    code = f"assert [job.result() for job in it('{tmp_path}').map_array(pow, [2], [3])] == [8]"
+    holds("submitit.LocalExecutor", code)
+
+
 def test_lightnings_command_takes_the_last_default_file(tmp_path):
     for count in (1, 2):
         (tmp_path / f"{count}.yaml").write_text(f"trainer: {{max_epochs: {count}}}")

@@ -23,6 +23,7 @@ NOT_LAUNCHED = {
     "stable_baselines3.common.env_util.make_atari_env": "it calls `make_vec_env`, and needs ROMs",
     "gym.vector.make": "it calls `AsyncVectorEnv`, and sends nothing but a name",
     "gunicorn.preload_app": "it is another setting of the same file as `wsgi_app`",
+    "submitit.SlurmExecutor": "it needs a cluster, and writes a job as the local one does",
     "celery.shared_task": "it is another way to give the same app a task",
 }
 # These signatures are made up, from the parts that the library puts together.

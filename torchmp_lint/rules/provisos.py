@@ -26,7 +26,8 @@ def launches_behind(violation: Violation) -> list[Launch]:
 
 def behind_crash(violation: Violation, rule: Rule) -> Violation:
     """It is only a near miss while an unrelated bug or a check ends the program first."""
-    places = ((point.process, point.site) for point in violation.trace)
+    places = [(point.process, point.site) for point in violation.trace]
+    places += [(each.handle.process, each.handle.site) for each in launches_behind(violation)]
     crash = crash_before(places, _facts(violation), has_ranks=rule.code.startswith(_DISTRIBUTED))
     if crash is None:
         return violation

@@ -48,8 +48,8 @@ def _dominates(one: Site, other: Site, is_taken: bool) -> bool:
     first, second = one.stack(), other.stack()
     depth = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
     if depth is None:
-        # The other may be inside the very call whose arguments do not fit.
-        return isinstance(one.node, ir.Call) and len(first) < len(second) and _has_one_meaning(one)
+        # The other may be the very call whose arguments do not fit, or inside it.
+        return isinstance(one.node, ir.Call) and len(first) <= len(second) and _has_one_meaning(one)
     if first[depth].frame is not second[depth].frame:
         return False
     statement, later = _unconditional(first[depth]), second[depth]

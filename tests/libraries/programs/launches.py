@@ -59,6 +59,19 @@ def pool(call, when, target, workers):
     real(call)(workers).map(target, [0])
 
 
+@launches("pebble.ProcessPool")
+def pebble(call, when, target, workers):
+    with real(call)(workers) as made:
+        made.schedule(target).result()
+
+
+@launches("submitit.AutoExecutor", "submitit.LocalExecutor")
+def submitit(call, when, target, workers):
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+    here = {"cluster": "local"} if "Auto" in call else {}
+    real(call)("jobs", **here).submit(target).result()
+
+
 @launches("datasets.Dataset.map", "datasets.Dataset.filter")
 def dataset(call, when, target, workers):
     rows = real("datasets.Dataset").from_dict({"number": [1, 2]})
@@ -82,6 +95,11 @@ def trainer(call, when, target, workers):
     settings = real("transformers.Seq2SeqTrainingArguments")(dataloader_num_workers=workers)
     model = real("torch.nn.Linear")(1, 1)
     list(real(call)(model, settings, train_dataset=Rows(target)).get_train_dataloader())
+
+
+@launches("torchdata.stateful_dataloader.StatefulDataLoader")
+def stateful_loader(call, when, target, workers):
+    list(real(call)(Rows(target), num_workers=workers))
 
 
 @launches("webdataset.WebLoader")

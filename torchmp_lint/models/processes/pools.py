@@ -33,6 +33,7 @@ from ...timeline.values import NONE, NOTHING, Const, External, Kind, Mark, Obj, 
 from .. import threads
 from ..registry import ANY_METHOD, context, function, method, special
 from ..tables.calls import Meaning
+from ..tables.library_launchers import PEBBLE
 from ..torch import memory
 from . import launching
 from .arguments import Arguments
@@ -42,6 +43,7 @@ from .start_methods import fix_default
 _POOLS = (Kind.POOL, Kind.THREAD_POOL)
 _FIXED_AT_START = (ProcessState.THREADS, ProcessState.START_METHOD)
 _BLOCKING = ("map", "starmap", "apply")
+_TASK_LIMITS = ("maxtasksperchild", "max_tasks_per_child", "max_tasks")
 _PATHOS_NAMES = {"amap": "map_async", "uimap": "imap", "pipe": "submit", "apipe": "submit"}
 
 
@@ -104,8 +106,8 @@ def _takes_default_context(given: Arguments) -> bool:
 
 
 def _tasks_per_worker(given: Arguments) -> int | None:
-    limit = known(given.get("maxtasksperchild") or given.get("max_tasks_per_child"))
-    return limit if type(limit) is int else None
+    limit = known(next(filter(None, map(given.get, _TASK_LIMITS)), None))
+    return limit if type(limit) is int and limit > 0 else None
 
 
 @function(Form.MAP)
@@ -136,6 +138,22 @@ def submit(m: Machine, handle: Obj, target: Value, call: Invocation) -> Value:
 def _submit_to_pathos(m: Machine, handle: Obj, call: Invocation) -> Value:
     task = _submit(m, handle, call.named(_PATHOS_NAMES[call.name]))
     return answer_of(m, task) if call.name == "pipe" else task
+
+
+@method(Kind.POOL, "schedule")
+def _schedule_with_pebble(m: Machine, handle: Obj, call: Invocation) -> Value:
+    planned = launching.arguments(m, call.get(1, "args"), call.get(2, "kwargs"))
+    return submit(m, handle, call.get(0, "function") or m.unknown(), planned)
+
+
+@method(Kind.POOL, "map_array")
+def _map_with_submitit(m: Machine, handle: Obj, call: Invocation) -> Value:
+    """It gives a job for each item."""
+    whole = _submit(m, handle, call.named("map"))
+    if not isinstance(whole, Obj) or whole.kind is not Kind.TASK:
+        return whole
+    answer = element(m, m.as_list(whole.attrs["answer"]))
+    return many(m, task_of(m, answer, m.notes(_Records).tasks[whole]))
 
 
 def _start(m: Machine, handle: Obj) -> tuple[_Pool, Launch]:
@@ -181,10 +199,16 @@ _TASKS = "map imap imap_unordered map_async starmap starmap_async apply apply_as
 
 
 @method(Kind.POOL, _TASKS)
+def _take_task(m: Machine, handle: Obj, call: Invocation) -> Value:
+    if (handle.maker, call.name) == (PEBBLE.call, "submit"):
+        call = call.with_args([*call.args[:1], *call.args[2:]])  # The second is a timeout.
+    return _submit(m, handle, call)
+
+
 def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
     if handle not in m.notes(_Records).pools:
         return m.unknown()
-    target = call.get(0, "func", "fn") or m.unknown()
+    target = call.get(0, "func", "fn", "function") or m.unknown()
     row = m.notes(_Records).pools[handle].given.launcher
     form = row.form
     planned, sources = _task_call(m, call, is_pool=form is Form.POOL and not row.zips)

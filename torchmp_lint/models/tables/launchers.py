@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...settings.launchers import Form, Launcher, Start
-from .library_launchers import LIBRARY_LAUNCHERS
+from .library_launchers import LIBRARY_LAUNCHERS, LOADER_SIGNATURE
 
 _SPAWN = Launcher(
     "multiprocessing.spawn",
@@ -72,9 +72,7 @@ LAUNCHERS = (
     Launcher(
         "torch.utils.data.DataLoader",
         Form.LOADER,
-        "dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory,"
-        " drop_last, timeout, worker_init_fn, multiprocessing_context, generator, *,"
-        " persistent_workers",
+        LOADER_SIGNATURE,
         target="dataset",
         initializer="worker_init_fn",
         workers="num_workers",

@@ -9,6 +9,10 @@ from ...settings.launchers import Form, Launcher, Pickler, Start
 _ONE_THREAD = "To keep fork against a hang, call `torch.set_num_threads(1)`"
 _RETURN_IT = "return the result from the task: {} sends copies, even of shared memory."
 _PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
+LOADER_SIGNATURE = (
+    "dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory,"
+    " drop_last, timeout, worker_init_fn, multiprocessing_context, generator, *, persistent_workers"
+)
 
 JOBLIB = Launcher(
     "joblib.Parallel",
@@ -118,6 +122,29 @@ _BILLIARD_POOL = replace(
     },
 )
 
+PEBBLE = Launcher(
+    "pebble.ProcessPool",
+    Form.EXECUTOR,
+    "max_workers, max_tasks, initializer, initargs, context",
+    initializer="initializer",
+    initargs="initargs",
+    workers="max_workers",
+    context="context",
+    help={**_PROCESS_MAP.help, "TMP1": 'pass `context=multiprocessing.get_context("spawn")`.'},
+)
+_SUBMITIT = Launcher(
+    "submitit.AutoExecutor",
+    Form.EXECUTOR,
+    start=Start.FRESH,
+    pickler=Pickler.CLOUDPICKLE,
+    help={
+        "TMP202": "make it in the job.",
+        "TMP203": _PASS_IT.format("submitit"),
+        "TMP303": _RETURN_IT.format("submitit"),
+        "TMP503": "give each job a seed of its own, and make the generator there.",
+    },
+)
+
 _DATASETS_MAP = Launcher(
     "datasets.Dataset.map",
     Form.EXECUTOR,
@@ -165,6 +192,16 @@ WEB_LOADER = Launcher(
     " multiprocessing_context, persistent_workers",
     target="dataset",
     runs="the stages of the pipeline that it is given",
+    initializer="worker_init_fn",
+    workers="num_workers",
+    context="multiprocessing_context",
+    daemon=True,
+)
+_STATEFUL_LOADER = Launcher(
+    "torchdata.stateful_dataloader.StatefulDataLoader",
+    Form.LOADER,
+    LOADER_SIGNATURE,
+    target="dataset",
     initializer="worker_init_fn",
     workers="num_workers",
     context="multiprocessing_context",
@@ -425,10 +462,15 @@ LIBRARY_LAUNCHERS = (
         pickler=Pickler.PICKLE,
         help={"TMP1": 'make the process from `billiard.get_context("spawn")`.'},
     ),
+    PEBBLE,
+    _SUBMITIT,
+    replace(_SUBMITIT, call="submitit.LocalExecutor"),
+    replace(_SUBMITIT, call="submitit.SlurmExecutor"),
     _DATASETS_MAP,
     replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
     *HF_TRAINERS,
     WEB_LOADER,
+    _STATEFUL_LOADER,
     _NOTEBOOK_LAUNCHER,
     replace(
         _NOTEBOOK_LAUNCHER,

@@ -124,6 +124,7 @@ _SPELLINGS = {
     "multiprocess.pool": "multiprocess",
     "multiprocess.context": "multiprocess",
     "billiard.pool": "billiard",
+    "pebble.pool.ProcessPool": "pebble.ProcessPool",
     "pathos.multiprocessing.ProcessPool": "pathos.pools.ProcessPool",
     "datasets.load": "datasets",
     "datasets.arrow_dataset": "datasets",

@@ -179,7 +179,7 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         m.emit(Opaque())
         row = _row(m, strategy, count)
         if row is None:
-            if count != 1 and m.presumed(strategy) is None and not _is_single(strategy):
+            if count != 1 and _is_unknown(m, strategy):
                 m.emit(PossibleLaunch(Obstacle.UNKNOWN_START_METHOD))
             return work()
         given = Arguments(replace(row, call=owner.maker), Invocation(), {})
@@ -211,6 +211,10 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
     return on_each(m, owner.attrs.get("_strategy", _AUTO), under)
 
 
+def _is_unknown(m: Machine, strategy: Value) -> bool:
+    return m.presumed(strategy) is None and strategy != NONE and not _is_single(strategy)
+
+
 def _is_single(strategy: Value) -> bool:
     return isinstance(strategy, Obj) and strategy.maker.endswith(".SingleDeviceStrategy")
 
@@ -235,7 +239,7 @@ def _row(m: Machine, strategy: Value, count: int | None) -> Launcher | None:
         return None
     if isinstance(strategy, Obj):
         return _BY_START_METHOD.get(known(strategy.attrs.get("_start_method")))
-    name = m.presumed(strategy)
+    name = "auto" if strategy == NONE else m.presumed(strategy)
     if name == "auto" and count not in (None, 0, 1):
         return DDP_FORK if m.entry.source.is_notebook else DDP
     return next((row for prefix, row in _BY_PREFIX.items() if str(name).startswith(prefix)), None)
