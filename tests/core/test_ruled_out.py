@@ -615,3 +615,85 @@ def test_only_a_container_of_layers_takes_an_item(program, base, found):
             mp.spawn(print, args=(net,))
     """)
     assert [each.code for each in made.findings()] == found
+
+
+SETTINGS = """
+import argparse, enum, os, sys
+
+class Mode(enum.Enum):
+    A = "a"
+    B = "b"
+
+class Rows(Dataset):
+    def __init__(self, transform):
+        self.transform = transform
+
+    def __getitem__(self, index):
+        return index
+
+class Cropped(Rows):
+    def __init__(self):
+        self.transform = lambda row: row
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--mode", default="a")
+parser.add_argument("--low", type=int, default=1)
+parser.add_argument("--high", type=int, default=2)
+parser.add_argument("--names", nargs="+")
+parser.add_argument("--path")
+args = parser.parse_args()
+
+if __name__ == "__main__":
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "opposite"),
+    [
+        ("args.mode.lower() == 'a'", "args.mode.lower() == 'b'"),
+        ("args.mode.lower() == 'a'", "args.mode == 'b'"),
+        ("args.mode.strip() == 'a'", "args.mode.strip() == 'b'"),
+        ("str(args.mode) == 'a'", "str(args.mode) == 'b'"),
+        ("args.mode.startswith('a')", "args.mode == 'b'"),
+        ("args.path.endswith(('.h5', '.hdf5'))", "not args.path.endswith(('.h5', '.hdf5'))"),
+        ("'a' in args.path.lower()", "'a' not in args.path.lower()"),
+        ("'a' in args.names", "'a' not in args.names"),
+        ("len(args.names) > 1", "len(args.names) == 1"),
+        ("args.low > args.high", "args.low <= args.high"),
+        ("args.low * args.high > 1", "args.low * args.high <= 1"),
+        ("args.mode == Mode.A.value", "args.mode == Mode.B.value"),
+        ("hasattr(args, 'other')", "not hasattr(args, 'other')"),
+        ("isinstance(args.path, str)", "not isinstance(args.path, str)"),
+        ("'DEBUG' in os.environ", "'DEBUG' not in os.environ"),
+        ("int(os.getenv('DEBUG', '0'))", "not int(os.getenv('DEBUG', '0'))"),
+        ("sys.argv[1] == 'a'", "sys.argv[1] == 'b'"),
+        ("len(sys.argv) > 1", "len(sys.argv) == 1"),
+        ("'--debug' in sys.argv", "'--debug' not in sys.argv"),
+    ],
+)
+@pytest.mark.parametrize("is_ruled_out", [True, False])
+def test_two_tests_of_what_follows_from_a_setting_agree(program, test, opposite, is_ruled_out):
+    made = program(f"""{SETTINGS}
+    rows = Rows((lambda row: row) if {test} else None)
+    if {opposite if is_ruled_out else test}:
+        list(DataLoader(rows, num_workers=2))
+""")
+    assert codes(made) == ([] if is_ruled_out else ["TMP202"])
+
+
+@pytest.mark.parametrize(
+    ("made", "mode", "found"),
+    [
+        ("{'a': Cropped, 'b': list}[args.mode]()", "b", []),
+        ("{'a': Cropped, 'b': list}[args.mode]()", "a", ["TMP202"]),
+        ("[{'a': Cropped, 'b': list}[args.mode](), Cropped()][1]", "b", ["TMP202"]),
+    ],
+)
+def test_the_class_that_a_default_names_is_not_there_with_another_value(program, made, mode, found):
+    assert found == codes(
+        program(f"""{SETTINGS}
+    rows = {made}
+    if args.mode == "{mode}":
+        list(DataLoader(rows, num_workers=2))
+""")
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..diagnostics.finding import Finding, Severity, TraceStep
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
-from ..rules.configured import configuration_behind
+from ..rules.configured import configuration_behind, needs_other_choice
 from ..rules.provisos import behind_crash, launches_behind, with_proviso
 from ..settings.hosts import Hosts
 from ..syntax import nodes as ir
@@ -23,6 +23,7 @@ def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
         # What was skipped may have held the lock, the seed or the copy that makes it right.
         if not timeline.is_past_budget(violation.at)
         if _bites_on(violation, timeline.settings.hosts)
+        if not needs_other_choice(timeline, violation)
     ]
     hidden = {
         (code, thing)

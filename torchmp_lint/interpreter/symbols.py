@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import PurePath
 
 from ..source.configuration import is_configuration
@@ -49,14 +49,35 @@ def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Val
     return on_each(m, default, soften)
 
 
+def is_setting(value: Value) -> bool:
+    """Whether it is fixed for a whole run, by the code or by the user."""
+    if isinstance(value, Obj):
+        return value.tag is Tag.SETTING
+    return isinstance(value, Const | Flag)
+
+
+def as_before(m: Machine, operation: Hashable, operands: Sequence[Value], result: Value) -> Value:
+    """An operation on the same settings gives the same result, so that two tests of it agree."""
+    if isinstance(result, Const) or not all(map(is_setting, operands)):
+        return result
+    return m.singleton((operation, *operands), result)
+
+
+def setting(m: Machine, operation: Hashable, *operands: Value) -> Value:
+    """What is not known of the way in which the program is run, but stays as it is."""
+    return as_before(m, operation, operands, m.new(Kind.DATA, tag=Tag.SETTING))
+
+
 def chosen_by(m: Machine, name: Value | None, found: Value) -> Value:
     """What was looked up under a name. Fixes have to know if that name is only a default."""
-    for each in alternatives(found) if isinstance(name, Flag) else ():
+    if not isinstance(name, Flag):
+        return found
+    for each in alternatives(found):
         is_data = isinstance(each, Obj) and (
             each.kind is Kind.DATA or each.tag is Tag.CONFIGURATION
         )
         if isinstance(each, Obj | Function) and not is_data:
-            m.emit(Choose(each))
+            m.emit(Choose(each, name))
     return found
 
 

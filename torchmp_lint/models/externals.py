@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from ..interpreter.machine import Machine
 from ..interpreter.ranking import known_by_rank
-from ..timeline.facts import LibraryGlobal
+from ..interpreter.symbols import setting
+from ..timeline.facts import EnvironmentVariable, LibraryGlobal
 from ..timeline.values import NONE, Const, External, Value, known
 from .configuration import command_lines
 from .python import flags
@@ -37,8 +38,9 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
     if owner.name == "sys.path" and index == Const(0):
         return Const(str(m.entry.path.parent))
     if owner.name == "sys.argv":
-        is_number = type(known(index)) is int
-        return (is_number and command_lines.file_for(m, [str(known(index))])) or m.data()
+        if type(known(index)) is not int:
+            return m.data()
+        return command_lines.file_for(m, [str(known(index))]) or setting(m, owner, index)
     return owner  # It is taken for a generic type.
 
 
@@ -51,7 +53,12 @@ def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:
 
 def _contains(m: Machine, owner: External, item: Value) -> Value | None:
     is_set_by_launcher = known(item) in ("RANK", "LOCAL_RANK", "WORLD_SIZE")
-    return known_by_rank(m, (True, True)) if owner == _ENVIRON and is_set_by_launcher else None
+    if owner == _ENVIRON and is_set_by_launcher:
+        return known_by_rank(m, (True, True))
+    is_given = owner == _ENVIRON and m.setting(EnvironmentVariable(known(item))) is None
+    if (is_given or owner.name == "sys.argv") and isinstance(item, Const):
+        return setting(m, (owner, "in"), item)
+    return None
 
 
 SPECIAL_METHODS: dict[str, Callable[..., Value | None]] = {

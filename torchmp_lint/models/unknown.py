@@ -37,7 +37,7 @@ from ..timeline.values import (
 )
 from . import refusals, threads
 from .processes import channels, launching
-from .python import files, paths
+from .python import constants, files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
 from .side_effects import note_method, result_is_dropped
 from .tables import torch_api as api
@@ -183,6 +183,8 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     name = call.name
     paths.note_call(m, call, receiver)
     if (result := _call_member(m, receiver, name, call)) is not None:
+        return result
+    if receiver.cls is None and (result := constants.of_unknown_text(m, receiver, call)):
         return result
     if name == "set_epoch":
         m.emit(SetEpoch(None))

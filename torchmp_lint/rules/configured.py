@@ -1,12 +1,16 @@
-"""The lines of configuration files that a violation depends on."""
+"""The settings, and the lines of configuration files, that a violation depends on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ..diagnostics.finding import Excerpt
+from ..syntax import nodes as ir
+from ..timeline.events import Choose
+from ..timeline.frames import Frame, Site
 from ..timeline.path_conditions import ALWAYS, Condition
-from ..timeline.values import Flag, alternatives
+from ..timeline.timeline import Timeline
+from ..timeline.values import Class, Flag, Function, Value, alternatives, objects
 from .catalogue import TracePoint, Violation
 from .provisos import launches_behind
 
@@ -28,6 +32,40 @@ def lines_against(path: Condition) -> Iterator[Excerpt]:
     for flag in flags:
         if not flag.may_be_default(path):
             yield from flag.lines
+
+
+def needs_other_choice(timeline: Timeline, violation: Violation) -> bool:
+    """Whether it is in code that a setting's default names, on a path that needs another value."""
+    path = ALWAYS.union(*(point.path for point in violation.trace))
+    tested = {each.subject for each in path if isinstance(each.subject, Flag)}
+    changed = [each.settings for each in tested if not each.may_be_default(path)]
+    if not changed:
+        return False
+    for frame in {site.frame for point in violation.trace for site in point.site.stack()}:
+        choices = [each for each in timeline.all(Choose) if _is_called_as(frame, each.code)]
+        if choices and all(any(some <= e.by.settings for some in changed) for e in choices):
+            return True
+    return False
+
+
+def _is_called_as(frame: Frame, chosen: Value) -> bool:
+    """Whether it runs the chosen function, or is a method of an object of the chosen class.
+
+    Code that is also called by its own name does not depend on the choice.
+    """
+    if isinstance(chosen, Function) and frame.function is chosen and frame.call is not None:
+        return not _spells_out(frame.call, chosen.code.name)
+    return isinstance(chosen, Class) and any(
+        each.cls is chosen and not _spells_out(each.site, chosen.name)
+        for each in objects(frame.receiver)
+    )
+
+
+def _spells_out(call: Site, name: str) -> bool:
+    match call.node:
+        case ir.Call(func=ir.Name(id=called) | ir.Attribute(name=called)):
+            return called == name
+    return False
 
 
 def _devices_at(point: TracePoint) -> Iterator[Excerpt]:

@@ -77,6 +77,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "in": lambda item, container: item in container,
     "contains": operator.contains,
     "startswith": str.startswith,
+    "endswith": str.endswith,
 }
 
 

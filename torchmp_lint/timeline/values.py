@@ -41,7 +41,7 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 class Flag(Subject, Value):
     """A value that is `default` unless the user says otherwise, so it makes no branch dead."""
 
-    __slots__ = ("default", "is_estimate", "lines")
+    __slots__ = ("default", "is_estimate", "lines", "made_from")
 
     def __init__(
         self,
@@ -57,6 +57,12 @@ class Flag(Subject, Value):
         """Whether `default` is only a typical value of what the machine decides."""
         self.lines = lines
         """The lines of configuration files that give it."""
+        self.made_from: frozenset[Flag] = NOTHING
+
+    @property
+    def settings(self) -> frozenset[Flag]:
+        """Those of the user's that it follows from."""
+        return self.made_from or frozenset({self})
 
     def names_cuda(self) -> Predicate:
         """For a device."""
@@ -81,7 +87,9 @@ def computed(result: Any, operands: Sequence[Value], born: int) -> Const | Flag:
     if not flags:
         return Const(result)
     lines = configured_at(flags)
-    return Flag(result, born, is_estimate=any(each.is_estimate for each in flags), lines=lines)
+    made = Flag(result, born, is_estimate=any(each.is_estimate for each in flags), lines=lines)
+    made.made_from = NOTHING.union(*(each.settings for each in flags))
+    return made
 
 
 @dataclass(frozen=True, slots=True)

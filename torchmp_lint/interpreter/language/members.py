@@ -105,6 +105,8 @@ def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
         return Const(tuple(plain.parents))
     if isinstance(plain, PurePath) and (name == "parent" or (name in _OF_PATHS and plain.suffix)):
         return computed(getattr(plain, name), [value], m.tick())
+    if name == "value":
+        return value  # A member of an enum stands for its value.
     if isinstance(plain, str) and name == "type":
         return Const(plain.partition(":")[0]) if isinstance(value, Const) else _type_of(m, value)
     return Method(value, name)

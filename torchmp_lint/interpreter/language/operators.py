@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Any, TypeGuard
 
@@ -48,7 +49,7 @@ from .. import dataflow, heap, ranking, spreads
 from ..branching import on_each
 from ..invocation import Invocation
 from ..machine import Machine
-from ..symbols import filled_in, text_from
+from ..symbols import as_before, filled_in, is_setting, setting, text_from
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -217,6 +218,9 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
             return Const(not negated)
         if (ranked := ranking.apply(m, normal, COMPARISONS[normal], [left, right])) is not None:
             return negation(m, ranked) if negated else ranked
+        if is_setting(left) and is_setting(right):
+            true, false = test(m, setting(m, normal, left, right))
+            return boolean(m, (false, true) if negated else (true, false))
         result = dataflow.derived(m, [left, right])
         result.graph = NOTHING
         if normal == "in" or op.startswith("is"):
@@ -226,6 +230,14 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         m, left, normal, operand.value, lambda each: _decide(m, normal, each, operand.value)
     )
     return boolean(m, (false, true) if negated else (true, false))
+
+
+def has_affix(m: Machine, method: str, text: Value, affix: Value) -> Value | None:
+    """`startswith` or `endswith`, if what is looked for is a constant."""
+    if (wanted := _constant(affix, any_container=False)) is None:
+        return None
+    decide = partial(_decide, m, method, operand=wanted.value)
+    return boolean(m, _split(m, text, method, wanted.value, decide))
 
 
 def _may_be_none(m: Machine, value: Value) -> bool:
@@ -384,7 +396,7 @@ def _fold(m: Machine, op: str, operands: list[Value]) -> Value | None:
         result = _ARITHMETIC[op](*values)
     except (TypeError, ArithmeticError):
         return None
-    return computed(result, operands, m.tick())
+    return as_before(m, op, operands, computed(result, operands, m.tick()))
 
 
 def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:

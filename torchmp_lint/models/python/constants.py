@@ -7,8 +7,9 @@ from pathlib import PurePath
 from ...interpreter import dataflow
 from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
+from ...interpreter.language import operators
 from ...interpreter.machine import Machine
-from ...interpreter.symbols import filled_in, is_dotted_name, is_name, text_from
+from ...interpreter.symbols import as_before, filled_in, is_dotted_name, is_name, text_from
 from ...timeline.facts import Tag
 from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known
 from .. import refusals
@@ -18,7 +19,8 @@ _TEXT_METHODS = frozenset(
     """lower upper strip lstrip rstrip removeprefix removesuffix startswith endswith split rsplit
     partition rpartition""".split()
 )
-_RESPELLINGS = ("lower", "upper", "strip", "title", "capitalize")
+_CASES = ("lower", "upper")
+_RESPELLINGS = (*_CASES, "strip", "title", "capitalize")
 _PATH_METHODS = ("joinpath", "with_name", "with_suffix", "as_posix")
 
 
@@ -46,7 +48,12 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     if isinstance(plain, PurePath | str) and (handle := files.path_method(m, receiver, call)):
         return files.named(handle, receiver)
     if isinstance(plain, str) and call.name in _RESPELLINGS and not call.args:
-        return computed(getattr(plain, call.name)(), [receiver], m.tick())
+        respelt = getattr(plain, call.name)()
+        if respelt == plain and call.name in _CASES:
+            return receiver
+        return as_before(m, call.name, [receiver], computed(respelt, [receiver], m.tick()))
+    if isinstance(receiver, Flag) and (found := of_unknown_text(m, receiver, call)) is not None:
+        return found
     arguments = [known(each) for each in call.args]
     constant = all(isinstance(each, Const) for each in (receiver, *call.args))
     if (
@@ -63,6 +70,15 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
     made = dataflow.compute(m, call.values, Kind.DATA)
     refusals.note_method(m, receiver, call, made)
     return made
+
+
+def of_unknown_text(m: Machine, text: Value, call: Invocation) -> Value | None:
+    """The methods that tests are made with. Names are taken to be written in one case."""
+    if call.name in _CASES and not call.values:
+        return text
+    if call.name in ("startswith", "endswith") and len(call.values) == 1:
+        return operators.has_affix(m, call.name, text, call.values[0])
+    return None
 
 
 def _texts(values: list[Value]) -> list[str] | None:

@@ -9,6 +9,7 @@ from ...interpreter.inheritance import observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import spread_of
+from ...interpreter.symbols import as_before, is_setting, setting
 from ...timeline.events import Shard, Wait, WaitFor
 from ...timeline.facts import Spread, State, Tag, Whole
 from ...timeline.frames import Loop
@@ -17,6 +18,7 @@ from ...timeline.values import (
     NONE,
     NOTHING,
     Const,
+    External,
     Flag,
     Kind,
     Obj,
@@ -57,7 +59,9 @@ def _len(m: Machine, call: Invocation) -> Value:
             return Flag(count, m.tick())
     elif isinstance(given, Obj) and given.kind in (Kind.TENSOR, Kind.DATASET) and given.length:
         return Flag(given.length, m.tick())
-    return m.data()
+    elif is_setting(given):
+        return as_before(m, len, [given], m.data())
+    return setting(m, given) if given == External("sys.argv") else m.data()
 
 
 @function(Meaning.ITER, Meaning.FILTER)

@@ -49,7 +49,8 @@ def _path_function(m: Machine, call: Invocation) -> Value:
         return on_each(m, choice, lambda each: _path_function(m, call.with_args([each])))
     parts = [known(each) for each in call.args]
     if call.last_name == "str" and len(parts) == 1 and parts[0] is not None:
-        return computed(str(parts[0]), call.args, m.tick())
+        is_text = isinstance(parts[0], str)
+        return call.args[0] if is_text else computed(str(parts[0]), call.args, m.tick())
     texts = [str(part) for part in parts if isinstance(part, str | PurePath)]
     is_known = texts and len(texts) == len(parts) and sum(map(len, texts)) <= _MAX_PATH
     if not is_known or (call.last_name == "expandvars" and "$" in texts[0]):

@@ -14,7 +14,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.language import variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
-from ...interpreter.symbols import chosen_by, flag
+from ...interpreter.symbols import as_before, chosen_by, flag
 from ...timeline.facts import Item, Tag, Trait
 from ...timeline.values import (
     NONE,
@@ -192,7 +192,8 @@ def _number(m: Machine, call: Invocation) -> Value:
         except (TypeError, ValueError, OverflowError):
             return m.data()
         is_same = numbers == [result] and type(numbers[0]) is type(result)
-        return call.args[0] if is_same else computed(result, call.args, m.tick())
+        made = computed(result, call.args, m.tick())
+        return call.args[0] if is_same else as_before(m, call.name, call.args, made)
     if len(call.args) == 1 and call.last_name in ("min", "max"):
         return m.any_of(
             [*leaves(m, [m.as_list(call.args[0])], 1), dataflow.compute(m, call.args, Kind.DATA)]

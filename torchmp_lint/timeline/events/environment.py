@@ -9,7 +9,7 @@ from ...diagnostics.outcome import UnreadFile
 from ..effects import Effect
 from ..facts import GlobalGenerator, Reach, Spread
 from ..frames import Loop
-from ..values import NOTHING, Obj, Value
+from ..values import NOTHING, Flag, Obj, Value
 from .base import Event
 from .tensors import Read
 
@@ -108,6 +108,7 @@ class Choose(Event):
     EFFECT = Effect.NONE
 
     code: Value
+    by: Flag
 
 
 class LeftBehind(Event):
