@@ -588,3 +588,29 @@ def test_only_a_forked_worker_finds_its_parents_group(tmp_path):
     )
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run([sys.executable, tmp_path / "main.py"], env=environment, check=True)
+
+
+PLAIN_START = "mp.Process(target=gradient).start()"
+HANDLER = "dict(version=1, handlers=dict(f=dict(filename='train.log', mode='{}')))"
+
+
+@pytest.mark.parametrize("call", ["fileConfig('log.ini')", f"dictConfig({HANDLER.format('w')})"])
+def test_withheld_if_each_import_may_empty_a_log(poisoned, call):
+    made = poisoned(PLAIN_START, f"import logging.config\nlogging.config.{call}")
+    made.assert_withheld("TMP101", "would write the file")
+
+
+def test_a_log_that_is_appended_to_may_be_set_up_again(poisoned):
+    top = f"import logging.config\nlogging.config.dictConfig({HANDLER.format('a')})"
+    assert CONTEXT in poisoned(PLAIN_START, top).fix()
+
+
+def test_unsafe_if_a_decorator_registers_an_exit_handler(poisoned):
+    scratch = "import atexit\n@atexit.register\ndef clean():\n    pass"
+    poisoned(PLAIN_START, "import scratch", scratch=scratch).assert_unsafe("TMP101", "scratch.py")
+
+
+def test_unsafe_if_the_parent_may_end_a_workers_loop_before_it_begins(poisoned):
+    top = "def watch(stop):\n    while not stop.is_set():\n        gradient()"
+    main = "stop = mp.Event()\nmp.Process(target=watch, args=(stop,)).start()\nstop.set()"
+    poisoned(main, top).assert_unsafe("TMP101", "before it has started")

@@ -436,3 +436,32 @@ def test_a_seeding_that_does_more_stays(program):
 def test_a_helper_may_set_up_what_workers_need(program):
     helper = "def set_up():\n    torch.set_default_dtype(torch.float64)\nset_up()\n"
     program(helper + rows("index") + LOOP).assert_unsafe("TMP201", "would go without")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("run.sh", 'python -c "import torch; from main import Rows"'),
+        ("ci.yml", "run: python -c 'import os, main'"),
+        ("bin/train", "#!/usr/bin/env python\nimport main"),
+        ("sweep.py", 'import os\nos.execvp("python", ["python", "-c", "import os; import main"])'),
+    ],
+)
+def test_withheld_if_a_command_imports_it(program, name, text):
+    made = program(rows("index") + LOOP)
+    (made.folder / "bin").mkdir()
+    (made.folder / name).write_text(text)
+    made.assert_withheld("TMP201", "imports this script in a command")
+    (made.folder / name).write_text(text.replace("main", "main_tools"))
+    assert "__main__" in made.fix()
+
+
+def test_what_sets_a_modules_variables_by_computed_names_stays(program):
+    setting = "for key in input().split():\n    setattr(config, key.upper(), 2)\n"
+    made = program(f"import config\n{setting}{rows('config.SIZE')}{LOOP}", config="SIZE = 6")
+    assert f"\n{setting}" in made.fix()
+
+
+def test_unsafe_if_executed_text_may_set_what_workers_read(program):
+    made = program(f"size = 4\nexec(open('settings.py').read())\n{rows('size')}{LOOP}")
+    made.assert_unsafe("TMP201", "may change a global that workers read")

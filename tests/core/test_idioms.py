@@ -696,3 +696,24 @@ def train():
     notebook = {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
     (made.folder / "demo.ipynb").write_text(json.dumps(notebook))
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("made", "mark"),
+    [("super().__new__(cls)", "# expect: TMP202"), ("object.__new__(Plain)", ""), ("[1]", "")],
+)
+def test_a_class_gives_what_its_own_new_returns(program, made, mark):
+    program(f"""
+        class Plain:
+            pass
+
+        class Rows:
+            def __new__(cls):
+                return {made}
+
+            def __init__(self):
+                self.transform = lambda row: row
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=2))  {mark}
+    """).assert_as_marked()

@@ -129,3 +129,17 @@ class Data(lightning.LightningDataModule):
 """
     [finding] = sending("send(Data([lambda x: x]).scale)", top).findings()
     assert bool(finding.fix) == (ignored == "'scale'")
+
+
+def test_a_lambda_stays_if_the_parent_may_set_what_it_reads(program):
+    made = program(
+        """
+        import config
+
+        if __name__ == "__main__":
+            setattr(config, input(), 2)
+            list(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows[: config.SIZE]))
+        """,
+        config="SIZE = 6",
+    )
+    assert "lambda rows" in made.fix()

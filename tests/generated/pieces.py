@@ -108,6 +108,23 @@ TOP_LEVEL = {
     ),
     "process id": Piece("import os\nPARENT = os.getpid()", seen="PARENT == os.getppid()"),
     "exit handler": Piece("import atexit\natexit.register(print, 'bye')"),
+    "decorated exit handler": Piece(
+        "import atexit\n@atexit.register\ndef farewell():\n    print('farewell')"
+    ),
+    "singleton": Piece(
+        """
+        class Only:
+            made = None
+
+            def __new__(cls):
+                if cls.made is None:
+                    cls.made = super().__new__(cls)
+                    cls.made.offset = 0
+                return cls.made
+        """,
+        before="Only().offset = 5",
+        seen="Only().offset",
+    ),
 }
 
 GLOBALS = {

@@ -122,6 +122,10 @@ class Command:
         return replace(self, words=(*other.words, *self.words))
 
 
+def is_shell_script(name: str) -> bool:
+    return bool(_SHELL.search(name))
+
+
 class Commands:
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
         self._workspace = workspace
@@ -144,7 +148,7 @@ class Commands:
         tails = [list(map(re.escape, parts[start:])) for start in range(len(parts))]
         files, modules = ("|".join(map(joint.join, tails)) for joint in (r"[/\\]", r"\."))
         name = rf"(?<![^\s\"'`])(?:(?:\.+[/\\])*(?:{files})\.py|(?<=-m )(?:{modules}))(?![\w./-])"
-        shell = (path for path in self._deployment if _SHELL.search(path.name))
+        shell = (path for path in self._deployment if is_shell_script(path.name))
         paths = [*shell, *self._prose, *self._guides]
         found = self._search(paths, script.stem, has_prose=False, name=name)
         return [each for each in found if not self._runs_namesake(each, script)]

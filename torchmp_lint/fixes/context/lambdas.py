@@ -77,7 +77,7 @@ class Lambdas:
             and not telling.tries_pickling
             and not telling.is_hyperparameter(function)
             and not (unit is not timeline.entry and self._needs_to_go_by_value(function))
-            and not any(each.parent_only_assignment or each.connection for each in reads)
+            and not any(e.parent_only_assignment or e.connection or e.inner_changes for e in reads)
         )
 
     def _needs_to_go_by_value(self, function: Function) -> bool:

@@ -58,7 +58,9 @@ def _is_repeatable(parent: Parent, event: Event) -> bool:
         return not isinstance(event, Wait | Sleep)
     if _makes_folder(event):
         return _allows_for_folder(event.site)
-    # Decorators are made to be run by every import.
+    if event.name == "atexit.register":
+        return False  # A forked worker skips what is registered, and a spawned one runs it.
+    # Other decorators are made to be run by every import.
     is_declaration = isinstance(event.site.statement, ir.FunctionDef | ir.ClassDef)
     return is_declaration or not event.effect & (Effect.UNKNOWN | Effect.SYNCHRONISE)
 

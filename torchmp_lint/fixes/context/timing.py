@@ -14,6 +14,7 @@ from ...timeline.events import (
     LibraryCall,
     Peek,
     Process,
+    Signal,
     Sleep,
     Wait,
     WaitFor,
@@ -62,7 +63,7 @@ def check(plan: Plan, launch: Launch, workers: list[Process]) -> None:
             plan.doubt(
                 f"the deadline of {where(event.site)} could pass before a worker has started"
             )
-        elif _stops(event) and not event.path - launch.path:
+        elif (_stops(event) or _ends_loop(event, workers)) and not event.path - launch.path:
             plan.doubt(f"{where(event.site)} could stop a worker before it has started")
     if len(parent.children) > 1 or launch.own_loops:
         # One worker may be waiting for another, which starts later.
@@ -91,6 +92,17 @@ def _method(event: Event) -> str:
 
 def _stops(event: Event) -> bool:
     return isinstance(event, Join) and _method(event) in _STOP
+
+
+def _ends_loop(event: Event, workers: list[Process]) -> bool:
+    """As `stop.set()` ends `while not stop.is_set():`, perhaps before its first pass."""
+    return isinstance(event, Signal) and any(
+        each.channel is event.channel
+        and each.until is WaitFor.STATUS
+        and isinstance(each.site.statement, ir.While)
+        for worker in workers
+        for each in worker.all(Wait)
+    )
 
 
 def _is_short(event: Event) -> bool:

@@ -95,9 +95,12 @@ def changed_under_guard(script: TopLevel, guarded: set[ir.Stmt]) -> str:
         if change.top in guarded:
             return f"{where(change.site)} may change a global that workers read"
     read = script.unseen_reads | {(e.owner, str(e.key)) for e in global_reads(script.workers)}
-    events = (
+    events = [
         event for each in script.statements if each in guarded for event in script.events[each]
-    )
+    ]
+    for call in events if read else ():
+        if isinstance(call, LibraryCall) and call.name == "builtins.exec":
+            return f"{where(call.site)} may change a global that workers read"
     calls = [each for each in events if isinstance(each, Unfollowed)]
     for call, name in script.footprints.changing(calls, read):
         return f"the call of {where(call.site)} is not followed, and may change `{name}`"

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from ...index.modules import Unit, is_test_file
 from ...index.project import Index
 from ...settings.launchers import Form
-from ...source.configuration import is_configuration
-from ...source.discovery import files_named
-from ...source.errors import UnreadableError
-from ...source.roots import DISTRIBUTION_FILES
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import Assignment, Event, FixStartMethod, Seed
@@ -21,6 +16,8 @@ from ...timeline.values import Kind, Obj, Scope
 from ..evidence import Evidence
 from ..plan import Plan, Withheld, where
 from ..scoping import DEFINITIONS, bound_in
+from . import mentions
+from .mentions import place_in
 from .top_level import TopLevel
 from .wrapping import Run
 
@@ -31,7 +28,6 @@ _LOADERS = re.compile(
 _LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
 _IMPORTS_MAIN = re.compile(r"^[ \t]*(?:from|import) +__main__\b", re.MULTILINE)
 _WEB_APP = re.compile(r"^\w+ *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette|Celery)\(", re.MULTILINE)
-_NAMES_ENTRY_POINTS = (*DISTRIBUTION_FILES, "Procfile")
 # Nothing outside the script can tell whether code with only these has run.
 _PRIVATE = (
     Effect.INTERPROCESS
@@ -57,17 +53,18 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
         raise Withheld(
             f"{script.path.parent.name}/__init__.py is imported, and never run as a script"
         )
-    _check_entry_points(index, script)
+    mentions.check_entry_points(index, script)
+    mentions.check_commands(evidence, script)
     _check_loaders(index, plan, script)
     _check_readers_of_main(index, script)
     if _is_smoke_test(script):
         plan.doubt(f"a test runner may import {script.path.name} in order to run it")
     if app := _WEB_APP.search(script.outline.text):
-        place = _place(script.path, script.source.code, app.start())
+        place = place_in(script.path, script.source.code, app.start())
         plan.doubt(f"a server may import this script for the app of {place}")
     for each in script.module.body.statements if script.path.name != "__main__.py" else ():
         if isinstance(each, ir.ImportFrom) and each.level:
-            place = _place(script.path, script.source.code, each.start)
+            place = place_in(script.path, script.source.code, each.start)
             plan.doubt(f"{place} is a relative import, so other projects may import this module")
     found = []
     for path in sorted(index.graph.importers(script.path) - {script.path}):
@@ -78,31 +75,8 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
             if not importer.names:
                 raise Withheld(f"{importer.place} imports this script in order to run it")
             found.append(importer)
-    return [*found, *(_through_others(index, script) if found else ()), *_by_name(index, script)]
-
-
-def _by_name(index: Index, script: Unit) -> Iterator[Importer]:
-    """What has a library import one of its classes or functions, as `_target_: train.Net` does."""
-    tops = script.module.body.statements
-    defined = set().union(
-        *(bound_in(e) for e in tops if isinstance(e, ir.ClassDef | ir.FunctionDef))
-    )
-    named = re.compile(rf"""(?:["']|: +|=)(?:\w+\.)*{re.escape(script.path.stem)}[.:](\w+)""")
-    settings = files_named(index.workspace.root, index.settings, is_configuration)
-    for path in (*index.workspace.files, *settings):
-        text = _text(index, path)
-        for found in (
-            named.finditer(text) if path != script.path and script.path.stem in text else ()
-        ):
-            if found[1] in defined:
-                yield Importer(_place(path, text, found.start()), {found[1]})
-
-
-def _text(index: Index, path: Path) -> str:
-    try:
-        return index.workspace.read(path).decode(errors="replace")
-    except UnreadableError:
-        return ""
+    named = (Importer(place, {name}) for place, name in mentions.of_definitions(evidence, script))
+    return [*found, *(_through_others(index, script) if found else ()), *named]
 
 
 def _is_smoke_test(script: Unit) -> bool:
@@ -129,7 +103,7 @@ def _check_readers_of_main(index: Index, script: Unit) -> None:
     for path in sorted(index.graph.imported_by([script.path]) - {script.path}):
         code = index.modules.outline(path).code
         if found := _IMPORTS_MAIN.search(code):
-            place = _place(path, code, found.start())
+            place = place_in(path, code, found.start())
             raise Withheld(f"{place} imports the script as `__main__`, and may read its variables")
 
 
@@ -173,18 +147,6 @@ def _is_private(event: Event, script: Unit, shown: set[Obj]) -> bool:
     return isinstance(event, FixStartMethod) or not event.effect & ~_PRIVATE
 
 
-def _place(path: Path, text: str, offset: int) -> str:
-    return f"{path.name}:{text.count(chr(10), 0, offset) + 1}"
-
-
-def _check_entry_points(index: Index, script: Unit) -> None:
-    named = re.compile(rf"(?<![\w/-]){re.escape(script.path.stem)} *: *[A-Za-z_]")
-    folders = (each for each in script.path.parents if each.is_relative_to(index.workspace.root))
-    for path in (folder / name for folder in folders for name in _NAMES_ENTRY_POINTS):
-        if found := named.search(text := _text(index, path)):
-            raise Withheld(f"{_place(path, text, found.start())} names this file as an entry point")
-
-
 def _check_loaders(index: Index, plan: Plan, script: Unit) -> None:
     """Code that loads a module by its name or its path gives it another `__name__`."""
     stem, folder = re.escape(script.path.stem), re.escape(script.path.parent.name)
@@ -195,7 +157,7 @@ def _check_loaders(index: Index, plan: Plan, script: Unit) -> None:
         loads = (each for each in _LOADERS.finditer(code) if _is_loader(code, each))
         if path == script.path or not (load := next(loads, None)):
             continue
-        place = _place(path, code, load.start())
+        place = place_in(path, code, load.start())
         loader = f"runpy.{load[1]}" if load[1].startswith("run_") else load[1]
         if in_string.search(code):
             raise Withheld(f"{place} may load this script, with `{loader}`")
@@ -242,4 +204,4 @@ def as_importer(importer: Unit, script: Unit) -> Importer | None:
     if any(isinstance(n, ir.Name) and n.id in aliases and n not in owners for n in nodes):
         used |= script.module.names.bound  # As in `getattr(script, name)`.
     start = min(each.start for each in imports)
-    return Importer(_place(importer.path, importer.source.code, start), used)
+    return Importer(place_in(importer.path, importer.source.code, start), used)

@@ -18,6 +18,7 @@ from ...timeline.values import (
     Value,
     alternatives,
 )
+from ..branching import on_each
 from ..invocation import Invocation
 from ..machine import Machine
 from ..symbols import flag
@@ -79,11 +80,26 @@ def _inherit(m: Machine, cls: Class, base: Value, argument: ir.Argument) -> None
 
 
 def instantiate(m: Machine, cls: Class, call: Invocation) -> Value:
-    base = cls.library_base
-    made = m.new(cls.instance_kind, base.name if base else "")
-    made.cls = cls
-    if base is not None:
+    if cls.instance_kind is Kind.INSTANCE and isinstance(own := cls.find("__new__"), Function):
+        made = m.invoke(Bound(own, cls), call)
+        return on_each(m, made, lambda each: _initialised(m, cls, each, call))
+    made = blank(m, cls)
+    if (base := cls.library_base) is not None:
         m.library.special(m, made, "__new__", replace(call, context=base.context))
+    return _initialised(m, cls, made, call)
+
+
+def blank(m: Machine, cls: Class) -> Obj:
+    """What `object.__new__` makes."""
+    made = m.new(cls.instance_kind, cls.library_base.name if cls.library_base else "")
+    made.cls = cls
+    return made
+
+
+def _initialised(m: Machine, asked: Class, made: Value, call: Invocation) -> Value:
+    """A class's own `__new__` may give something else, which is left as it is."""
+    if not isinstance(made, Obj) or (cls := made.cls) is None or asked not in cls.mro:
+        return made
     if cls.fields is not None and cls.find("__init__") is None:
         _fill_fields(m, made, cls.fields, call)
     elif cls.find("__init__") is not None:

@@ -166,8 +166,8 @@ def _of_super(m: Machine, proxy: Obj, name: str) -> Value:
         return m.unknown()
     cls = receiver if isinstance(receiver, Class) else receiver.cls
     if cls is not None and (found := cls.find(name, after=proxy.cls)) is not None:
-        return _bind(m, found, receiver)
-    return Method(receiver, name)
+        return found if name == "__new__" else _bind(m, found, receiver)
+    return External("builtins.object.__new__") if name == "__new__" else Method(receiver, name)
 
 
 def _of_object(m: Machine, owner: Obj, name: str) -> Value:

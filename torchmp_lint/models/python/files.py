@@ -12,7 +12,19 @@ from ...interpreter.payloads import payload
 from ...source.configuration import is_configuration
 from ...timeline.events import Export, FileRead, FileWrite, PathAction
 from ...timeline.facts import State, Tag
-from ...timeline.values import FALSE, NOTHING, Kind, Mark, Obj, Value, alternatives, known, objects
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    NOTHING,
+    Kind,
+    Mark,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+    reached_from,
+)
 from .. import threads
 from ..registry import ANY_METHOD, function, method, special
 from ..tables.calls import FILE_WRITING_METHODS, Meaning
@@ -129,11 +141,21 @@ def _read(m: Machine, handle: Obj, call: Invocation) -> Value | None:
 
 def _is_repeatable(m: Machine, call: Invocation) -> bool:
     """Whether doing it again changes nothing: appending to a log, or making a missing folder."""
+    if call.name.startswith("logging.config"):
+        return _only_appends(call.get(0, "config"))
     if call.name.startswith("logging"):
         mode = call.get(1 if "Handler" in call.name else None, "filemode", "mode")
         return known(mode) in (None, "a")
     is_checked = call.last_name in ("mkdir", "makedirs") and bool(m.here.path or m.here.catching)
     return is_checked or known(call.get(None, "exist_ok")) is True
+
+
+def _only_appends(configuration: Value | None) -> bool:
+    """Whether the handlers that it describes are all known, and none empties its file."""
+    parts = reached_from([configuration or NONE])
+    modes = (each.items["mode"] for each in parts if "mode" in each.items)
+    is_known = bool(objects(configuration, Kind.DICT)) and all(each.exact for each in parts)
+    return is_known and all(known(each) == "a" for each in modes)
 
 
 @function(Meaning.WRITE_FILES)

@@ -9,13 +9,13 @@ from typing import Any
 from ...interpreter import dataflow, ranking
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
-from ...interpreter.inheritance import forget_choices
+from ...interpreter.inheritance import changed, forget_choices
 from ...interpreter.invocation import Invocation
-from ...interpreter.language import variables
+from ...interpreter.language import classes, variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import as_before, chosen_by, flag
-from ...timeline.facts import Item, Tag, Trait
+from ...timeline.facts import Item, Tag, Trait, Whole
 from ...timeline.values import (
     NONE,
     SEQUENCES,
@@ -74,6 +74,14 @@ def _super(m: Machine, call: Invocation) -> Value:
     return proxy
 
 
+@function(Meaning.NEW)
+def _new(m: Machine, call: Invocation) -> Value:
+    def made(cls: Value) -> Value:
+        return classes.blank(m, cls) if isinstance(cls, Class) else m.unknown()
+
+    return on_each(m, call.get(0) or NONE, made)
+
+
 @function(Meaning.GETATTR)
 def _getattr(m: Machine, call: Invocation) -> Value:
     owner, default = call.get(0) or m.unknown(), call.get(2)
@@ -114,11 +122,11 @@ def _eval(m: Machine, call: Invocation) -> Value:
 def _datasets_of(module: Value) -> list[Class]:
     """If it has no other classes. A setting then chooses one of these by its name."""
     members = (value for each in objects(module, Kind.MODULE) for value in each.attrs.values())
-    classes = [each for each in members if isinstance(each, Class)]
-    if any(each.instance_kind not in (Kind.DATASET, Kind.LOADER) for each in classes):
+    found = [each for each in members if isinstance(each, Class)]
+    if any(each.instance_kind not in (Kind.DATASET, Kind.LOADER) for each in found):
         return []
-    bases = {base for each in classes for base in each.mro[1:]}
-    return [each for each in classes if each not in bases]
+    bases = {base for each in found for base in each.mro[1:]}
+    return [each for each in found if each not in bases]
 
 
 @function(Meaning.DELATTR)
@@ -138,6 +146,8 @@ def _setattr(m: Machine, call: Invocation) -> None:
     for each in objects(owner):
         m.store.update(each, exact=False)
         note_blind_store(m, each, each.attrs, value)
+        if each.kind is Kind.MODULE:
+            changed(m, each, Whole.PERHAPS)
         forget_choices(m, each, each.attrs)
         # Any attribute may have been replaced, so none is certain any more.
         is_configured = any(isinstance(v, Flag) and v.lines for v in alternatives(value))

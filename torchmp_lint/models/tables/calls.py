@@ -230,7 +230,7 @@ class Meaning(Enum):
     WRITE_FILES = (
         _in("os", "remove unlink rename replace rmdir mkdir makedirs")
         + _in("shutil", "rmtree copy copy2 copyfile copytree move")
-        + _in("logging", "basicConfig FileHandler")
+        + _in("logging", "basicConfig FileHandler config.dictConfig config.fileConfig")
         + "cv2.imwrite matplotlib.pyplot.savefig torchvision.utils.save_image "
         + "numpy.savetxt torch.utils.tensorboard.* tensorboardX.SummaryWriter wandb.init"
     )
@@ -291,6 +291,7 @@ class Meaning(Enum):
 
     # The language
     SUPER = "builtins.super"
+    NEW = "builtins.object.__new__"
     EVAL = "builtins.eval"
     GETATTR = "builtins.getattr"
     SETATTR = "builtins.setattr builtins.object.__setattr__"
