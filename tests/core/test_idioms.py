@@ -717,3 +717,32 @@ def test_a_class_gives_what_its_own_new_returns(program, made, mark):
         if __name__ == "__main__":
             list(DataLoader(Rows(), num_workers=2))  {mark}
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        "getattr(sys.modules[__name__], args.name.title().replace('_', ''))",
+        "getattr(__import__('data'), ''.join(each.title() for each in args.name.split('_')))",
+        "getattr(data, '%sRows' % args.name.partition('_')[0].capitalize())",
+        "[getattr(data, each) for each in args.names][0]",
+        "[getattr(data, each) for each in args.listed.split(',')][0]",
+    ],
+)
+@pytest.mark.parametrize(("kept", "found"), [("lambda row: row", ["TMP202"]), ("None", [])])
+def test_a_class_is_found_by_a_name_that_is_worked_out(program, chosen, kept, found):
+    data = f"class SmallRows:\n    def __init__(self):\n        self.transform = {kept}\n"
+    main = f"""
+        import argparse, sys
+        import data
+        from data import SmallRows
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--name", default="small_rows")
+            parser.add_argument("--names", nargs="+", default=["SmallRows"])
+            parser.add_argument("--listed", default="SmallRows,SmallRows")
+            args = parser.parse_args()
+            list(DataLoader({chosen}(), num_workers=2))
+    """
+    assert [each.code for each in program(main, data=data).findings()] == found

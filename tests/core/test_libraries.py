@@ -436,3 +436,20 @@ def load():
     return StatefulDataLoader(Stream(), num_workers=2)
 """
     assert codes(program, top, "list(load())") == ["TMP502"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ['Arguments("out")', 'transformers.TrainingArguments("out").set_dataloader(num_workers=2)'],
+)
+def test_other_ways_to_give_a_trainer_workers(program, arguments):
+    top = """
+import dataclasses, transformers
+from trl.trainer.sft_trainer import SFTTrainer
+
+@dataclasses.dataclass
+class Arguments(transformers.TrainingArguments):
+    dataloader_num_workers: int = 2
+"""
+    made = f"SFTTrainer(args={arguments}, train_dataset=[1], data_collator=lambda rows: rows)"
+    assert codes(program, top, f"{made}.train()") == ["TMP202"]

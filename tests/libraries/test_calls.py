@@ -14,7 +14,7 @@ from torchmp_lint.models.libraries.vector_envs import PICKLING_WRAPPERS
 from torchmp_lint.models.python.files import TEXT_READING_MODES
 from torchmp_lint.models.python.paths import SUMMARY_WRITER, WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
-from torchmp_lint.models.tables.names import LOADER_SUBCLASSES
+from torchmp_lint.models.tables.names import LOADER_SUBCLASSES, canonical
 from torchmp_lint.models.tables.torch_api import OUTPUT_TENSORS
 from torchmp_lint.models.torch.lightning_hooks import _DATA_POSITIONS
 
@@ -392,6 +392,34 @@ def test_easydict_keeps_its_entries_as_attributes():
 @pytest.mark.parametrize("name", ["munch.DefaultMunch.fromDict", "dotmap.DotMap"])
 def test_these_wrappers_give_entries_as_attributes(name):
     holds(name, "assert it(dict(data=dict(workers=2))).data.workers == 2")
+
+
+def test_the_arguments_of_a_trainer_have_a_setter_for_its_workers():
+    code = """made = it("out")
+assert made.set_dataloader(1, 1, False, 2) is made and made.dataloader_num_workers == 2
+assert made.set_dataloader().dataloader_num_workers == 0"""
+    holds("transformers.TrainingArguments", code)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "transformers.trainer_seq2seq.Seq2SeqTrainer",
+        "transformers.training_args_seq2seq.Seq2SeqTrainingArguments",
+        "trl.trainer.dpo_trainer.DPOTrainer",
+        "trl.trainer.sft_config.SFTConfig",
+    ],
+)
+def test_a_long_name_is_the_same_class_as_its_short_one(name):
+    assert canonical(name) != name
+    holds(name, f"assert it is pkgutil.resolve_name({canonical(name)!r})")
+
+
+def test_configargparse_extends_the_standard_parser():
+    code = """import argparse, configargparse
+assert issubclass(it, argparse.ArgumentParser) and configargparse.ArgParser is it
+assert it.add is it.add_argument"""
+    holds("configargparse.ArgumentParser", code)
 
 
 def test_the_other_readers_of_yaml_take_what_they_are_believed_to(tmp_path):

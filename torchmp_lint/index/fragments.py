@@ -21,7 +21,7 @@ _HEADER = re.compile(r"(?:^|def |class )\w+ ?\(?")
 _EFFECT = re.compile(r"[\w)\]] ?[($]|\bimport\b|\n[ \t]*\w+[.\[]")
 _BUILTIN_DECORATORS = frozenset({"property", "staticmethod", "classmethod"})
 # With these, the analysis may import what the graph does not show.
-_UNTRACKED = re.compile(r"sys\.path|import_module|instantiate|LightningCLI")
+_UNTRACKED = re.compile(r"sys\.path|import_module|__import__|instantiate|LightningCLI")
 _RENAMES_PATH = re.compile(r"from sys import[^\n]*(?:path|\*|\()|import sys as ")
 
 

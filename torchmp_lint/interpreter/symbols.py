@@ -111,10 +111,6 @@ def filled_in(
 
 
 def is_name(text: str) -> bool:
-    """That of a module or a configuration file. Other text is not worth working out."""
-    is_file = is_configuration(text) and len(text) < _MAX_NAME and {*"{%"}.isdisjoint(text)
-    return is_file or is_dotted_name(text)
-
-
-def is_dotted_name(text: str) -> bool:
-    return "." in text and len(text) < _MAX_NAME and all(map(str.isidentifier, text.split(".")))
+    """That of a module, a class or a configuration file. Other text is not worth working out."""
+    is_file = is_configuration(text) and {*"{%"}.isdisjoint(text)
+    return len(text) < _MAX_NAME and (is_file or all(map(str.isidentifier, text.split("."))))

@@ -37,6 +37,9 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
         return attribute(m, owner, "major")
     if owner.name == "sys.path" and index == Const(0):
         return Const(str(m.entry.path.parent))
+    if owner.name == "sys.modules":
+        module = m.here.frame.scope.module
+        return module if module.unit.text(m.here.node).endswith("[__name__]") else m.unknown()
     if owner.name == "sys.argv":
         if type(known(index)) is not int:
             return m.data()

@@ -304,6 +304,11 @@ class Scope(Obj):
     folder: str | None = None
     """Set for a package."""
 
+    @property
+    def module(self) -> Scope:
+        """The outermost scope around it."""
+        return self if self.parent is None else self.parent.module
+
 
 class Class(Obj):
     name = ""

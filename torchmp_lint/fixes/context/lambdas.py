@@ -82,10 +82,7 @@ class Lambdas:
 
     def _needs_to_go_by_value(self, function: Function) -> bool:
         """cloudpickle and dill send a lambda with its globals, and a module's `def` by its name."""
-        module = function.scope
-        while module.parent is not None:
-            module = module.parent
-        values = (module.attrs.get(name) for name in free_names(function.code))
+        values = (function.scope.module.attrs.get(name) for name in free_names(function.code))
         reads_data = any(
             each and not isinstance(each, Function | Class | External) for each in values
         )

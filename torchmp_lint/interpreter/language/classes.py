@@ -116,6 +116,7 @@ def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> 
         inherited = {name: value for name, value in call.kwargs.items() if name not in fields}
         m.invoke(Method(made, "__init__"), Invocation(kwargs=inherited, open=call.open))
         made.attrs.update(inherited.items())
+        call = call.with_args([])  # Those come first.
     for position, name in enumerate(fields):
         value = call.get(position, name) or field_default(m, made.cls.find(name), call.open)
         made.attrs[name] = value

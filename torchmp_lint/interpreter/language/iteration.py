@@ -16,6 +16,7 @@ from ...timeline.values import (
     Choice,
     Const,
     External,
+    Flag,
     Kind,
     Obj,
     Value,
@@ -178,6 +179,8 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
     if all(isinstance(value, Const) and isinstance(value.value, str) for value in values):
         are_variables = all(known(value).isupper() for value in values)  # Of the environment.
         return len(values) <= (_MAX_UNROLLED if are_variables else _MAX_UNROLLED_NAMES)
+    if all(isinstance(value, Flag) and value.made_from for value in values):
+        return len(values) <= _MAX_UNROLLED_NAMES  # The parts of a name.
     if any(pair.tag is Tag.CONFIGURATION for pair in objects(values[0], Kind.TUPLE)):
         return True
     distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]

@@ -70,6 +70,12 @@ def _parsed_workers(m: Machine) -> Value:
     return command_lines.count_for(m, command_lines.spellings(_WORKERS), none) or flag(m, none)
 
 
+@member(_ARGUMENTS, "set_dataloader")
+def _set_dataloader(m: Machine, arguments: Obj, call: Invocation) -> Value:
+    m.set_attribute(arguments, _WORKERS, call.get(3, "num_workers") or Const(0))
+    return arguments
+
+
 @member(_ARGUMENTS, "main_process_first")
 def _main_first(m: Machine, arguments: Obj, call: Invocation) -> Value:
     return m.new(Kind.MAIN_FIRST, call.name)

@@ -166,9 +166,7 @@ def _typer_option(m: Machine, call: Invocation) -> Value:
 def _fire(m: Machine, call: Invocation) -> Value:
     if (component := call.get(0, "component")) is not None:
         return on_each(m, component, lambda each: _expose(m, each, 0))
-    module = m.here.frame.scope
-    while module.parent is not None:
-        module = module.parent
+    module = m.here.frame.scope.module
     own = [
         value
         for name, value in module.attrs.items()

@@ -5,71 +5,38 @@ from __future__ import annotations
 from pathlib import PurePath
 
 from ...interpreter import dataflow
-from ...interpreter.heap import entries, sequence
+from ...interpreter.heap import entries, many, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import operators
 from ...interpreter.machine import Machine
-from ...interpreter.symbols import as_before, filled_in, is_dotted_name, is_name, text_from
+from ...interpreter.symbols import as_before, filled_in, is_name, text_from
 from ...timeline.facts import Tag
 from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known
 from .. import refusals
 from . import files
 
-_TEXT_METHODS = frozenset(
-    """lower upper strip lstrip rstrip removeprefix removesuffix startswith endswith split rsplit
-    partition rpartition""".split()
-)
 _CASES = ("lower", "upper")
 _RESPELLINGS = (*_CASES, "strip", "title", "capitalize")
+_SPLITS = ("split", "rsplit", "partition", "rpartition")
+_TEXT_METHODS = frozenset(
+    {*_SPLITS, *"strip lstrip rstrip removeprefix removesuffix startswith endswith replace".split()}
+)
 _PATH_METHODS = ("joinpath", "with_name", "with_suffix", "as_posix")
+_WITHIN_A_NAME = (".", ":", "_")
+_MAX_TEXT = 1000
 
 
 def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
-    plain = known(receiver)
-    if isinstance(plain, PurePath) and call.name in ("resolve", "absolute", "expanduser"):
-        return receiver
-    if isinstance(plain, str | PurePath) and call.name in ("read_text", "read_bytes"):
-        files.path_method(m, receiver, call)
-        return files.named(m.new(Kind.DATA, tag=Tag.NEVER_NONE), receiver)
-    if isinstance(plain, PurePath) and (path := _other_path(m, receiver, call)) is not None:
-        return path
-    if isinstance(plain, str) and (parts := _split(m, receiver, call)) is not None:
-        return parts
-    if isinstance(plain, str) and call.name == "join" and (name := _joined(m, plain, call)):
-        return name
-    if isinstance(plain, str) and call.name == "replace" and (name := _replaced(m, receiver, call)):
-        return name
-    if isinstance(plain, str) and call.name == "format":
-        made = dataflow.compute(m, call.values, Kind.DATA)
-        made.text = (receiver, *call.values)
-        filled = filled_in(m, receiver, call.args, call.kwargs)
-        return filled or text_from(m, [receiver, m.data()]) or made
-    # A flag's default may be text of which the parser makes a path.
-    if isinstance(plain, PurePath | str) and (handle := files.path_method(m, receiver, call)):
-        return files.named(handle, receiver)
-    if isinstance(plain, str) and call.name in _RESPELLINGS and not call.args:
-        respelt = getattr(plain, call.name)()
-        if respelt == plain and call.name in _CASES:
-            return receiver
-        return as_before(m, call.name, [receiver], computed(respelt, [receiver], m.tick()))
-    if isinstance(receiver, Flag) and (found := of_unknown_text(m, receiver, call)) is not None:
-        return found
-    arguments = [known(each) for each in call.args]
-    constant = all(isinstance(each, Const) for each in (receiver, *call.args))
-    if (
-        constant
-        and not call.kwargs
-        and call.name in _TEXT_METHODS
-        and all(isinstance(t, str) for t in (plain, *arguments))
-    ):
-        try:
-            result = getattr(plain, call.name)(*arguments)
-        except (TypeError, ValueError):
-            return m.data()
-        return Const(result) if isinstance(result, str | bool) else sequence(m, map(Const, result))
-    made = dataflow.compute(m, call.values, Kind.DATA)
-    refusals.note_method(m, receiver, call, made)
-    return made
+    plain, found = known(receiver), None
+    if isinstance(plain, str | PurePath):
+        of_its_type = _of_text if isinstance(plain, str) else _of_path
+        found = of_its_type(m, receiver, call) or _of_file(m, receiver, call)
+    if found is None and isinstance(receiver, Flag):
+        found = of_unknown_text(m, receiver, call)
+    if found is None:
+        found = dataflow.compute(m, call.values, Kind.DATA)
+        refusals.note_method(m, receiver, call, found)
+    return found
 
 
 def of_unknown_text(m: Machine, text: Value, call: Invocation) -> Value | None:
@@ -81,32 +48,67 @@ def of_unknown_text(m: Machine, text: Value, call: Invocation) -> Value | None:
     return None
 
 
-def _texts(values: list[Value]) -> list[str] | None:
-    texts = [known(each) for each in values]
-    return texts if all(isinstance(each, str) for each in texts) else None
+def _of_file(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
+    """A flag's default may be text of which the parser makes a path."""
+    handle = files.path_method(m, path, call)
+    if call.name in ("read_text", "read_bytes"):
+        return files.named(m.new(Kind.DATA, tag=Tag.NEVER_NONE), path)
+    return handle and files.named(handle, path)
 
 
-def _other_path(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
-    if call.name not in _PATH_METHODS or _texts(call.args) is None:
+def _of_path(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
+    if call.name in ("resolve", "absolute", "expanduser"):
+        return path
+    found = _result(path, call) if call.name in _PATH_METHODS else None
+    return None if found is None else computed(found, [path, *call.args], m.tick())
+
+
+def _of_text(m: Machine, text: Const | Flag, call: Invocation) -> Value | None:
+    if call.name == "join":
+        return _joined(m, known(text), call)
+    if call.name == "format":
+        made = dataflow.compute(m, call.values, Kind.DATA)
+        made.text = (text, *call.values)
+        return filled_in(m, text, call.args, call.kwargs) or text_from(m, [text, m.data()]) or made
+    is_respelling = call.name in _RESPELLINGS and not call.values
+    found = _result(text, call) if is_respelling or call.name in _TEXT_METHODS else None
+    operands = [text, *call.values]
+    if found is None or len(str(found)) > _MAX_TEXT:
         return None
+    if all(isinstance(each, Const) for each in operands):
+        return sequence(m, map(Const, found)) if isinstance(found, list | tuple) else Const(found)
+    if isinstance(found, list | tuple):
+        return _parts(m, operands, list(found))
+    if found == known(text) and call.name in _CASES:
+        return text
+    if isinstance(found, str) and (is_respelling or is_name(found)):
+        return as_before(m, call.name, operands, computed(found, operands, m.tick()))
+    return None
+
+
+def _result(receiver: Const | Flag, call: Invocation) -> object:
+    """That of the real method. None if an argument is not known, or it raises."""
+    given = [known(each) for each in call.values]
+    if call.open or None in given or any(len(str(each)) > _MAX_TEXT for each in given):
+        return None
+    keywords = {name: known(each) for name, each in call.kwargs.items()}
     try:
-        found = getattr(known(path), call.name)(*map(known, call.args))
+        return getattr(known(receiver), call.name)(*given[: len(call.args)], **keywords)
     except (TypeError, ValueError):
         return None
-    return computed(found, [path, *call.args], m.tick())
 
 
-def _split(m: Machine, name: Const | Flag, call: Invocation) -> Value | None:
-    """A dotted name as its module and its member."""
-    arguments = [known(each) for each in call.values]
-    is_dotted = (call.name, arguments) == ("split", ["."]) and is_dotted_name(known(name))
-    if not is_dotted and (call.name, arguments) not in (
-        ("rsplit", [".", 1]),
-        ("rpartition", ["."]),
-    ):
+def _parts(m: Machine, operands: list[Value], found: list[str]) -> Value | None:
+    """Those of a setting: the parts of one name, or names of which a user may list any number."""
+    separator = known(operands[1]) if operands[1:] else " "
+    if not all(is_name(each) or each in (separator, "") for each in found):
         return None
-    parts = getattr(known(name), call.name)(*arguments)
-    return sequence(m, [computed(part, [name], m.tick()) for part in parts])
+    parts = [
+        as_before(m, (position, each), operands, computed(each, operands, m.tick()))
+        for position, each in enumerate(found)
+    ]
+    is_one_name = separator in _WITHIN_A_NAME and (len(parts) > 1 or separator == "_")
+    return sequence(m, parts) if is_one_name else many(m, m.any_of(parts))
 
 
 def _joined(m: Machine, separator: str, call: Invocation) -> Value | None:
@@ -114,13 +116,6 @@ def _joined(m: Machine, separator: str, call: Invocation) -> Value | None:
     if not (isinstance(listed, Obj) and listed.kind in SEQUENCES and listed.exact):
         return None
     parts = [each for _, each in entries(m, listed)]
-    text = separator.join(_texts(parts) or ())
-    is_module = separator == "." and text.isidentifier()
-    return computed(text, parts, m.tick()) if is_module or is_name(text) else None
-
-
-def _replaced(m: Machine, receiver: Const | Flag, call: Invocation) -> Value | None:
-    match _texts(call.values):
-        case [old, new] if old and is_name(text := known(receiver).replace(old, new)):
-            return computed(text, [receiver, *call.values], m.tick())
-    return None
+    texts = [text for each in parts if isinstance(text := known(each), str)]
+    is_known = len(texts) == len(parts) and is_name(text := separator.join(texts))
+    return computed(text, parts, m.tick()) if is_known else None

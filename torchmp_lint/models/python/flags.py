@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ...interpreter.heap import entries, leaves, sequence
+from ...interpreter.heap import contents, entries, leaves, many, sequence
 from ...interpreter.inheritance import changed, forget_choices, observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
-from ...interpreter.symbols import flag
+from ...interpreter.symbols import flag, is_name
 from ...source.configuration import is_configuration
 from ...timeline.facts import EnvironmentVariable, LibraryGlobal, ProcessState, Tag, Trait, Whole
 from ...timeline.path_conditions import Subject, truth_of
@@ -50,6 +50,9 @@ def _value(m: Machine, option: Invocation, default: Value | None) -> Value:
     written = command_lines.written_for(m, option, default)
     if isinstance(written, Obj):
         return written
+    names = [each for each in contents(m, default, Kind.LIST) if is_name(str(known(each)))]
+    if names and all(isinstance(known(each), str) for each in names):
+        return many(m, m.any_of(flag(m, each) for each in names))
     convert = option.get(None, "type")
     value = flag(m, written or default, convert)
     is_opened = isinstance(convert, Obj) and convert.maker in _FILE_TYPES
@@ -66,7 +69,7 @@ def _parser(m: Machine, call: Invocation) -> Value:
     return parser
 
 
-@method(Kind.PARSER, "add_argument")
+@method(Kind.PARSER, "add_argument add")
 def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
     default, action = call.get(None, "default"), known(call.get(None, "action"))
     if default is None and action in _SWITCHES:

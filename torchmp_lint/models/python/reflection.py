@@ -169,10 +169,9 @@ def _vars(m: Machine, call: Invocation) -> Value:
         return section  # `EasyDict` keeps each entry as an attribute too.
     found = m.new(Kind.DICT)
     found.exact = False
-    module = m.here.frame.scope
-    while module.parent is not None:
-        module = module.parent
-    for owner in [module] if call.last_name == "globals" else objects(call.get(0)):
+    for owner in (
+        [m.here.frame.scope.module] if call.last_name == "globals" else objects(call.get(0))
+    ):
         found.items.update(owner.attrs)
         found.namespace_of = owner
     return found
@@ -352,6 +351,9 @@ def _import_module(m: Machine, call: Invocation) -> Value:
     name, package = known(call.get(0, "name")), call.get(1, "package")
     if not isinstance(name, str):
         return m.unknown()
+    if call.last_name == "__import__" and "." in name and call.get(3, "fromlist") is None:
+        m.import_module(name)
+        return chosen_by(m, call.get(0, "name"), m.import_module(name.partition(".")[0]))
     if name[1:2].isalpha() and name[0] == "." and isinstance(known(package), str):
         name = known(package) + name
     unit = m.here.frame.unit

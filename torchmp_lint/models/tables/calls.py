@@ -336,7 +336,7 @@ class Meaning(Enum):
     FIELDS_AS_DICT = "dataclasses.asdict"
     REPLACE_FIELDS = "dataclasses.replace"
     NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress omegaconf.open_dict"
-    IMPORT_MODULE = "importlib.import_module"
+    IMPORT_MODULE = "importlib.import_module builtins.__import__"
 
 
 PERMUTATIONS = frozenset({"shuffle", "permutation", "randperm"})

@@ -50,6 +50,7 @@ LOADER_SUBCLASSES = (
     "torch_geometric.loader.DataLoader",
 )
 
+_TRL_KINDS = ("sft", "dpo", "reward")
 _SPELLINGS = {
     "torch.multiprocessing": "multiprocessing",
     "multiprocessing.context": "multiprocessing",
@@ -129,7 +130,11 @@ _SPELLINGS = {
     "datasets.load": "datasets",
     "datasets.arrow_dataset": "datasets",
     "transformers.trainer": "transformers",
+    "transformers.trainer_seq2seq": "transformers",
     "transformers.training_args": "transformers",
+    "transformers.training_args_seq2seq": "transformers",
+    "trl.trainer": "trl",
+    **{f"trl.{kind}_{part}": "trl" for kind in _TRL_KINDS for part in ("trainer", "config")},
     "accelerate.launchers": "accelerate",
     "accelerate.state": "accelerate",
     "gym.vector.async_vector_env": "gym.vector",
@@ -142,6 +147,8 @@ _SPELLINGS = {
     "omegaconf.dictconfig": "omegaconf",
     "ruamel_yaml": "ruamel.yaml",
     "oyaml": "yaml",
+    "configargparse.ArgumentParser": "argparse.ArgumentParser",
+    "configargparse.ArgParser": "argparse.ArgumentParser",
     "io.open": "builtins.open",
 }
 
