@@ -697,3 +697,47 @@ def test_the_class_that_a_default_names_is_not_there_with_another_value(program,
         list(DataLoader(rows, num_workers=2))
 """)
     )
+
+
+@pytest.mark.parametrize(
+    ("item", "start", "found"),
+    [
+        ("self.rng.rand() < self.chance", "dataset.chance = 0.5", ["TMP503"]),
+        ("self.rng.rand() < self.chance", "pass", []),
+        ("self.rng.randn() < self.chance", "pass", ["TMP503"]),
+        ("(np.random if get_worker_info() else self.rng).rand()", "pass", []),
+        ("self.rng.rand()", "getattr(dataset, input()).seed(number)", []),
+        ("self.rng.rand()", "getattr(dataset, input()).open(number)", ["TMP503"]),
+    ],
+)
+def test_a_draw_that_decides_nothing_or_may_be_seeded(program, item, start, found):
+    made = program(f"""
+        import numpy as np
+        from torch.utils.data import get_worker_info
+
+        class Rows(Dataset):
+            def __init__(self):
+                self.rng, self.chance = np.random.RandomState(0), 0.0
+
+            def __getitem__(self, index):
+                return {item}
+
+        def start(number):
+            dataset = get_worker_info().dataset
+            {start}
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=2, worker_init_fn=start))
+    """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("moved", "found"), [("cpu()", []), ("clone()", ["TMP501"])])
+def test_a_tensor_is_where_its_new_data_is(program, moved, found):
+    made = program(f"""
+        if __name__ == "__main__":
+            rows = torch.ones(9).cuda()
+            rows.data = rows.data.{moved}
+            list(DataLoader(torch.utils.data.TensorDataset(rows), num_workers=2))
+    """)
+    assert codes(made) == found

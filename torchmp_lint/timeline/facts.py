@@ -37,6 +37,8 @@ class Tag(_Key):
     NEVER_NONE = auto()
     PREPROCESSOR = auto()
     """A library's transform or tokenizer, which is neither None nor false."""
+    WORKER_INFO = auto()
+    """What `get_worker_info()` gives in a worker, which is neither of those."""
     FIELD = auto()
     """What `dataclasses.field` returns."""
     COMPOSITE = auto()

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from ..syntax import nodes as ir
 from .frames import Frame, Loop, Site
-from .values import Obj, Value, alternatives, objects
+from .values import Obj, Value, alternatives, known, objects
 
 _TESTS = ("is", "is not", "==", "!=", "not")
 _THRESHOLDS = ("<", "<=", ">", ">=")
+_UNIFORM = ("random", "rand", "uniform", "random_sample")
 _MEASURES = ("shape", "size", "numel", "nelement", "dim", "ndim")
 _SHORTEN = ("itertools.islice", "builtins.zip")
 _PRINT = "builtins.print"
@@ -211,6 +212,27 @@ def is_coin_flip(draw: Site) -> bool:
     if name == "binomial":
         return len(given) == 2 and given[0] == 1
     return name == "randint" and given in ([2], [0, 2])
+
+
+def is_foregone(draw: Site) -> bool:
+    """Whether it is a coin flip with a probability of 0 or 1, at least by default."""
+    test = parent(draw)
+    name = draw.unit.text(draw.node).partition("(")[0].rpartition(".")[2]
+    if name not in _UNIFORM or not isinstance(test, ir.Operation) or not is_coin_flip(draw):
+        return False
+    thresholds = [value for node, value in draw.frame.seen if node in test.operands]
+    known_ones = [known(each) for each in thresholds if known(each) is not None]
+    return bool(known_ones) and all(each in (0, 1) for each in known_ones)
+
+
+def seeds_unknown(frames: Iterable[Frame]) -> bool:
+    """Whether they call `seed` on something that is not known, and so may be any generator."""
+    return any(
+        each.member_of is not None and each.member_of[1] in ("seed", "manual_seed")
+        for frame in frames
+        for _, callee, _ in frame.calls
+        for each in objects(callee)
+    )
 
 
 def is_retry(draw: Site) -> bool:

@@ -74,7 +74,8 @@ _NORMAL = {
     "in": ("in", False),
     "not in": ("in", True),
 }
-_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER, Tag.PREPROCESSOR)
+_ALWAYS_TRUE = (Tag.PREPROCESSOR, Tag.WORKER_INFO)
+_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER, *_ALWAYS_TRUE)
 _OLDEST_PYTHON = (3, 10)
 _LARGE = 2**40
 
@@ -137,7 +138,7 @@ def as_tested(value: Value, truth: bool) -> Value:
 
 
 def _is_subject(value: Value) -> TypeGuard[Subject]:
-    is_vague = isinstance(value, Obj) and value.kind in VAGUE and value.tag is not Tag.PREPROCESSOR
+    is_vague = isinstance(value, Obj) and value.kind in VAGUE and value.tag not in _ALWAYS_TRUE
     return is_vague or isinstance(value, Flag)
 
 
@@ -329,8 +330,8 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return folded
     if op == "%" and isinstance(known(left), str):
         fields = heap.contents(m, right, Kind.TUPLE) or [right]
-        if (name := filled_in(m, left, fields, {})) is not None:
-            return name
+        if (filled := filled_in(m, left, fields, {})) is not None:
+            return filled
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
     # Of the things that count as lists, only sets and the keys of a dictionary have `&`.

@@ -337,7 +337,7 @@ def _worker_info(m: Machine, call: Invocation) -> Value:
     m.emit(WorkerInfo())
     info = m.data()
     if m.here.process.form is Form.LOADER:
-        info.tag = Tag.NEVER_NONE
+        info.tag = Tag.WORKER_INFO
         info.attrs["dataset"] = m.setting(ProcessState.DATASET) or m.data()
         info.attrs["id"] = info.attrs["seed"] = launching.rank(m, m.here.process)
     return info

@@ -279,6 +279,8 @@ def set_attribute(m: Machine, tensor: Obj, call: Invocation) -> Value:
         if not any(each.aliases == parts(m, tensor) for each in objects(value)):
             compute(m, [value])
             memory.replace_storage(m, parts(m, tensor), "`.data =`")
+            if tensor.aliases is None and isinstance(value, Obj) and value.kind is Kind.TENSOR:
+                m.set_state(tensor, State.DEVICE, m.state(value, State.DEVICE))
     elif name == "requires_grad":
         set_trainable(m, tensor, value)
     return NONE

@@ -13,9 +13,11 @@ from ...timeline.timeline import Timeline
 from ...timeline.uses import (
     asks_which_process,
     is_coin_flip,
+    is_foregone,
     is_only_measured,
     is_retry,
     makes_parameter,
+    seeds_unknown,
 )
 from ...timeline.values import Bound, Kind, Obj, objects
 from ..catalogue import TracePoint, Violation, rule
@@ -54,7 +56,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
     `datasets.map` or `filter` only flips a coin for each row, if `__getitem__` draws only to
-    replace a sample that has failed, or if `seed` draws a default for `__init__` or for a library.
+    replace a sample that has failed, if a coin's probability is 0 or 1, or if `seed` draws a
+    default for `__init__` or for a library.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -118,6 +121,8 @@ def _excuse(draw: Draw) -> str:
     launch, function = draw.process.launch, draw.site.frame.function
     if function is not None and function.code.name == "__getitem__" and is_retry(draw.site):
         return "only to replace a sample that has failed"
+    if is_foregone(draw.site):
+        return "only for a choice whose probability is 0 or 1"
     callers = [each.frame.function for each in draw.site.stack()[-2:]]
     if [each.code.name for each in callers if each] in (["__init__", "seed"], ["seed"]):
         return "only for a default seed, which a call of `seed` may replace"
@@ -153,18 +158,16 @@ def _is_harmless(site: Site) -> bool:
 
 
 def _is_remade(timeline: Timeline, draw: Draw) -> bool:
-    """Whether the worker asks which process it is, and may draw from its own generator there."""
+    """Whether the worker asks which process it is, and may seed or replace the generator."""
     worker = draw.process
     is_inherited = isinstance(draw.source, Obj) and draw.source.process is not worker
-    return (
-        is_inherited
-        and asks_which_process(timeline.frames_of(worker))
-        and any(
-            each.site.node is draw.site.node
-            and isinstance(each.source, Obj)
-            and each.source.process is worker
-            for each in worker.all(Draw)
-        )
+    if not is_inherited or not asks_which_process(frames := timeline.frames_of(worker)):
+        return False
+    return seeds_unknown(frames) or any(
+        each.site.node is draw.site.node
+        and isinstance(each.source, Obj)
+        and each.source.process is worker
+        for each in worker.all(Draw)
     )
 
 
