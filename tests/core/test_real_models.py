@@ -163,3 +163,31 @@ def test_each_way_to_have_no_graph(program, setup, result, found):
             mp.get_context("spawn").Pool(2).map(embed, [1])
         """)
     assert [each.code for each in made.findings()] == ["TMP402"] * found
+
+
+@pytest.mark.parametrize(
+    ("loading", "use", "mark"),
+    [
+        ('model = speech.load_model("base", device="cuda")', "model.transcribe", "TMP102"),
+        ('model = speech.load_model("base", "cuda")', "model.transcribe", "TMP102"),
+        ('model = speech.load_model("base", device="cpu")', "model.transcribe", ""),
+        ("model = speech.Microphone(device=0)", "model.detect", ""),
+        ('model, prepare = speech.load("base", device="cuda")', "model.encode_text", "TMP102"),
+        ('model, prepare = speech.load("base", device="cuda")', "prepare", ""),
+        ('model = speech.Voice().to("cuda")', "model.synthesize", "TMP102"),
+    ],
+)
+def test_a_librarys_loader_puts_its_model_on_the_device_that_it_is_given(
+    program, loading, use, mark
+):
+    program(f"""
+        import speech
+
+        {loading}
+
+        def work():
+            {use}("text")
+
+        if __name__ == "__main__":
+            mp.get_context("fork").Process(target=work).start()  # expect: {mark}
+    """).assert_as_marked()

@@ -35,7 +35,7 @@ from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERV
 from .tables import collectives, names
 from .tables.calls import Meaning, essential_calls, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
-from .torch import devices, lightning_hooks, loaders, memory, optimizers
+from .torch import devices, lightning_hooks, loaders, memory, optimizers, ready_made
 
 # Importing a module registers its handlers.
 for _package in (configuration, libraries, processes, python, torch):
@@ -143,7 +143,9 @@ class Models:
             paths.note_call(m, call)
             side_effects.note_call(m, call)
         if (meaning := self._meaning(callee.name)) is None:
-            result = unknown.call_outside(m, call, plain=names.is_harmless(callee.name))
+            is_plain = names.is_harmless(callee.name)
+            result = unknown.call_outside(m, call, plain=is_plain)
+            result = result if is_plain else ready_made.as_loaded(m, call, result)
         else:
             result = FUNCTIONS[meaning](m, call) or NONE
         if callee.name in names.MAKE_A_LOCK:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 from ...interpreter.dataflow import device_of
-from ...interpreter.heap import entries, leaves
+from ...interpreter.heap import entries, leaves, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...syntax import nodes as ir
 from ...timeline.facts import State, Tag
 from ...timeline.values import (
     FALSE,
@@ -25,7 +26,7 @@ from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 from ..tables.torch_api import ANY_SIZE, CASTS, OPERATIONS
 from . import memory
-from .devices import CUDA, is_cuda
+from .devices import CUDA, is_cuda, place
 
 OUTPUT = "transformers.utils.ModelOutput"
 _WHOLE = (Tag.READY_MADE, Tag.CHECKPOINT)
@@ -36,10 +37,11 @@ _RUNNING_METHODS = frozenset(
     """.split()
 )
 _MAY_CONVERT = re.compile(
-    r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize"
+    r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize|tts"
     r"|decode_latents|postprocess|numpy_to_pil)(?:_|$)"
     r"(?!image|text)"
 )
+_LOADS = re.compile(r"load|from_pretrained|(?:load|create|init)_(?:\w+_)?(?:model|detector)\w*")
 _PIPELINE = re.compile(r"transformers\.pipeline|[\w.]*Pipeline\w*\.from_\w+")
 _NOT_TORCH = re.compile(r"(?!torch\.)\w+\.")
 _LAYER = re.compile(r"(?:\w+_)?(?:conv|fc|layer|linear|head|block|proj|model|u?net)\d*")
@@ -75,14 +77,33 @@ def note_loading(m: Machine, model: Obj) -> None:
         memory.parallel(m, "loading the weights", [model], ANY_SIZE)
 
 
+def as_loaded(m: Machine, call: Invocation, made: Value) -> Value:
+    """Any library's loader of models puts one on the `device` that it is given.
+
+    Of several results, the first is taken for the model, and the others for what feeds it.
+    """
+    named = (e for e in call.args[1:] if any(known(v) == CUDA.value for v in alternatives(e)))
+    device, statement = call.get(None, "device") or next(named, None), m.here.frame.statement
+    is_kept = isinstance(statement, ir.Assign) and statement.value is m.here.node
+    if not (device and is_kept and isinstance(made, Obj) and _LOADS.fullmatch(call.last_name)):
+        return made
+    place(m, device, lambda moved: m.set_state(made, State.DEVICE, moved))
+    match statement:
+        case ir.Assign(targets=[ir.Display(items=[_, *others])]):
+            return sequence(m, [made, *(m.unknown() for _ in others)], Kind.TUPLE)
+    return made
+
+
 def note_call(m: Machine, callee: Obj) -> None:
     """The callee is a model, a member of one, or stands for all its layers."""
     model, name = callee.member_of or (callee, "forward")
-    if name not in _RUNNING_METHODS or not isinstance(model, Obj):
+    if not isinstance(model, Obj):
         return
-    if model.kind is Kind.UNKNOWN:
+    if model.kind is Kind.UNKNOWN and (name in _RUNNING_METHODS or _MAY_CONVERT.match(name)):
         device_of(m, [model])  # Whatever a library has made, and the program has moved.
-    if any(each.tag in _WHOLE for each in (model, *(model.aliases or ()))):
+    if name in _RUNNING_METHODS and any(
+        each.tag in _WHOLE for each in (model, *(model.aliases or ()))
+    ):
         memory.parallel(m, "a forward pass of a real model", [model], ANY_SIZE)
 
 
