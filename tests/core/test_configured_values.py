@@ -429,3 +429,11 @@ def test_a_resumed_run_may_have_a_class_that_a_fix_has_not_seen(program):
     made = program(RESUMED)
     (made.folder / "conf.yaml").write_text("data: scaled")
     made.assert_unsafe("TMP202", "choose")
+
+
+@pytest.mark.parametrize("above", ["Path.cwd().parent", "os.path.dirname(os.getcwd())"])
+def test_the_folder_above_the_working_one_is_another(program, above):
+    load = f"yaml.safe_load(open(os.path.join({above}, 'a.yaml')))"
+    made = program(f"{READER}list(DataLoader([1], num_workers={load}['n']))\n")
+    (made.folder / "a.yaml").write_text("n: 0")
+    assert "when num_workers is above 0" in made.findings()[0].message

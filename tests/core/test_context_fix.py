@@ -614,3 +614,9 @@ def test_unsafe_if_the_parent_may_end_a_workers_loop_before_it_begins(poisoned):
     top = "def watch(stop):\n    while not stop.is_set():\n        gradient()"
     main = "stop = mp.Event()\nmp.Process(target=watch, args=(stop,)).start()\nstop.set()"
     poisoned(main, top).assert_unsafe("TMP101", "before it has started")
+
+
+def test_unsafe_if_a_module_is_changed_through_the_table_of_modules(poisoned):
+    top = "import sys\nthis = sys.modules[__name__]\ndef work():\n    gradient(this.scale)"
+    made = poisoned("this.scale = 5\nmp.Process(target=work).start()", top)
+    made.assert_unsafe("TMP101", "would not inherit")

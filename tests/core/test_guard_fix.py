@@ -452,7 +452,7 @@ def test_withheld_if_a_command_imports_it(program, name, text):
     (made.folder / "bin").mkdir()
     (made.folder / name).write_text(text)
     made.assert_withheld("TMP201", "imports this script in a command")
-    (made.folder / name).write_text(text.replace("main", "main_tools"))
+    (made.folder / name).write_text(text.replace("main", "other.main"))
     assert "__main__" in made.fix()
 
 

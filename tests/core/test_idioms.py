@@ -700,7 +700,12 @@ def train():
 
 @pytest.mark.parametrize(
     ("made", "mark"),
-    [("super().__new__(cls)", "# expect: TMP202"), ("object.__new__(Plain)", ""), ("[1]", "")],
+    [
+        ("super().__new__(cls)", "# expect: TMP202"),
+        ("super().__new__(cls.__subclasses__()[0])", "# expect: TMP202"),
+        ("object.__new__(Plain)", ""),
+        ("[1]", ""),
+    ],
 )
 def test_a_class_gives_what_its_own_new_returns(program, made, mark):
     program(f"""

@@ -877,3 +877,15 @@ def test_none_stands_in_on_the_other_ranks(job, use, mark):
         log = open("log", "w") if rank == 0 else None
         {use}  {mark}
         """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("path", "mark"),
+    [("'out.pt'", "TMP610"), ("f'{sys.argv[1]}.pt'", ""), ("os.getcwd() + '/out.pt'", "")],
+)
+def test_ranks_may_have_other_arguments_and_working_folders(job, path, mark):
+    job(f"""
+        import sys
+        rows = next(iter(DataLoader([1], sampler=DistributedSampler([1], shuffle=False))))
+        torch.save(rows, {path})  # expect: {mark}
+    """).assert_as_marked()

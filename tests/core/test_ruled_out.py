@@ -651,7 +651,6 @@ if __name__ == "__main__":
     ("test", "opposite"),
     [
         ("args.mode.lower() == 'a'", "args.mode.lower() == 'b'"),
-        ("args.mode.lower() == 'a'", "args.mode == 'b'"),
         ("args.mode.strip() == 'a'", "args.mode.strip() == 'b'"),
         ("str(args.mode) == 'a'", "str(args.mode) == 'b'"),
         ("args.mode.startswith('a')", "args.mode == 'b'"),
@@ -707,6 +706,7 @@ def test_the_class_that_a_default_names_is_not_there_with_another_value(program,
         ("self.rng.randn() < self.chance", "pass", ["TMP503"]),
         ("(np.random if get_worker_info() else self.rng).rand()", "pass", []),
         ("self.rng.rand()", "getattr(dataset, input()).seed(number)", []),
+        ("self.rng.rand()", "import gym; gym.make('a').action_space.seed(number)", ["TMP503"]),
         ("self.rng.rand()", "getattr(dataset, input()).open(number)", ["TMP503"]),
     ],
 )
@@ -740,4 +740,26 @@ def test_a_tensor_is_where_its_new_data_is(program, moved, found):
             rows.data = rows.data.{moved}
             list(DataLoader(torch.utils.data.TensorDataset(rows), num_workers=2))
     """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize("default", ["'plain'", "None"])
+def test_choices_do_not_rule_out_another_spelling(program, default):
+    made = program(f"""{SETTINGS}
+    parser.add_argument("--source", choices=["plain", "Cached"], default={default})
+    if parser.parse_args().source.lower() == "cached":
+        list(DataLoader(Cropped(), num_workers=2))
+""")
+    assert codes(made) == ["TMP202"]
+
+
+@pytest.mark.parametrize(("position", "found"), [(0, []), (1, ["TMP501"])])
+@pytest.mark.parametrize("given", ["['cpu', 'cuda'])", "'cpu,cuda')"])
+def test_the_names_in_a_setting_keep_their_places(program, given, position, found):
+    made = program(f"""{SETTINGS}
+    parser.add_argument("--devices", default={given}
+    devices = parser.parse_args().devices{".split(',')" * (given[0] == "'")}
+    rows = torch.ones(9, device=devices[{position}])
+    list(DataLoader(torch.utils.data.TensorDataset(rows), num_workers=2))
+""")
     assert codes(made) == found

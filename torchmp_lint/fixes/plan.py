@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from ..index.modules import Unit
@@ -72,6 +73,11 @@ class Plan:
 
 class Withheld(Exception):
     """No edit can be shown to remove the fault. The message says why."""
+
+
+def place_in(path: Path, text: str, offset: int) -> str:
+    """As `where`, for a file that is only searched."""
+    return f"{path.name}:{text.count(chr(10), 0, offset) + 1}"
 
 
 def where(site: Site) -> str:

@@ -28,7 +28,7 @@ from .branching import on_each
 from .machine import Machine
 
 _FIELD = re.compile(r"\{(\w*)\}|%s")
-_MAX_NAME = 400
+MAX_TEXT = 1000
 
 
 def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Value:
@@ -50,22 +50,22 @@ def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Val
 
 
 def is_setting(value: Value) -> bool:
-    """Whether it is fixed for a whole run, by the code or by the user."""
+    """Whether it is fixed for the life of a process, by the code or by the user."""
     if isinstance(value, Obj):
-        return value.tag is Tag.SETTING
+        return value.tag in (Tag.SETTING, Tag.STEADY)
     return isinstance(value, Const | Flag)
 
 
-def as_before(m: Machine, operation: Hashable, operands: Sequence[Value], result: Value) -> Value:
+def remembered(m: Machine, operation: Hashable, operands: Sequence[Value], result: Value) -> Value:
     """An operation on the same settings gives the same result, so that two tests of it agree."""
     if isinstance(result, Const) or not all(map(is_setting, operands)):
         return result
     return m.singleton((operation, *operands), result)
 
 
-def setting(m: Machine, operation: Hashable, *operands: Value) -> Value:
-    """What is not known of the way in which the program is run, but stays as it is."""
-    return as_before(m, operation, operands, m.new(Kind.DATA, tag=Tag.SETTING))
+def steady(m: Machine, operation: Hashable, *operands: Value) -> Value:
+    """What is not known of the way in which a process is run, but stays as it is."""
+    return remembered(m, operation, operands, m.new(Kind.DATA, tag=Tag.STEADY))
 
 
 def chosen_by(m: Machine, name: Value | None, found: Value) -> Value:
@@ -91,7 +91,7 @@ def text_from(m: Machine, parts: list[Value]) -> Value | None:
     """A string made of these parts, if they are constants or flags, or it names a CUDA device."""
     if all(isinstance(part, Const) or isinstance(known(part), str | PurePath) for part in parts):
         text = "".join(str(known(part)) for part in parts)
-        return computed(text, parts, m.tick()) if len(text) < 1000 else None
+        return computed(text, parts, m.tick()) if len(text) < MAX_TEXT else None
     head = known(parts[0])
     return Flag("cuda", m.tick()) if isinstance(head, str) and head.startswith("cuda") else None
 
@@ -113,4 +113,9 @@ def filled_in(
 def is_name(text: str) -> bool:
     """That of a module, a class or a configuration file. Other text is not worth working out."""
     is_file = is_configuration(text) and {*"{%"}.isdisjoint(text)
-    return len(text) < _MAX_NAME and (is_file or all(map(str.isidentifier, text.split("."))))
+    return len(text) < MAX_TEXT and (is_file or all(map(str.isidentifier, text.split("."))))
+
+
+def folder_above(path: PurePath) -> PurePath:
+    """A relative path stands for a resolved one too, so the working folder has a parent."""
+    return path / ".." if path.name in ("", "..") and not path.is_absolute() else path.parent

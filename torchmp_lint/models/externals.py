@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..interpreter.machine import Machine
 from ..interpreter.ranking import known_by_rank
-from ..interpreter.symbols import setting
+from ..interpreter.symbols import steady
 from ..timeline.facts import EnvironmentVariable, LibraryGlobal
 from ..timeline.values import NONE, Const, External, Value, known
 from .configuration import command_lines
@@ -37,13 +37,10 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
         return attribute(m, owner, "major")
     if owner.name == "sys.path" and index == Const(0):
         return Const(str(m.entry.path.parent))
-    if owner.name == "sys.modules":
-        module = m.here.frame.scope.module
-        return module if module.unit.text(m.here.node).endswith("[__name__]") else m.unknown()
     if owner.name == "sys.argv":
         if type(known(index)) is not int:
             return m.data()
-        return command_lines.file_for(m, [str(known(index))]) or setting(m, owner, index)
+        return command_lines.file_for(m, [str(known(index))]) or steady(m, owner, index)
     return owner  # It is taken for a generic type.
 
 
@@ -60,7 +57,7 @@ def _contains(m: Machine, owner: External, item: Value) -> Value | None:
         return known_by_rank(m, (True, True))
     is_given = owner == _ENVIRON and m.setting(EnvironmentVariable(known(item))) is None
     if (is_given or owner.name == "sys.argv") and isinstance(item, Const):
-        return setting(m, (owner, "in"), item)
+        return steady(m, (owner, "in"), item)
     return None
 
 

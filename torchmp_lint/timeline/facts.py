@@ -35,6 +35,8 @@ class Tag(_Key):
     BOUNDED = auto()
     """A `deque` with a `maxlen`."""
     NEVER_NONE = auto()
+    STEADY = auto()
+    """It stays as it is in one process, as `sys.argv[1]` does. Other ranks may have another."""
     PREPROCESSOR = auto()
     """A library's transform or tokenizer, which is neither None nor false."""
     WORKER_INFO = auto()

@@ -228,11 +228,18 @@ def is_foregone(draw: Site) -> bool:
 def seeds_unknown(frames: Iterable[Frame]) -> bool:
     """Whether they call `seed` on something that is not known, and so may be any generator."""
     return any(
-        each.member_of is not None and each.member_of[1] in ("seed", "manual_seed")
+        each.member_of and each.member_of[1] in ("seed", "manual_seed") and _is_anything(each)
         for frame in frames
         for _, callee, _ in frame.calls
         for each in objects(callee)
     )
+
+
+def _is_anything(member: Obj) -> bool:
+    """False for a part of what another library has made, such as an environment's spaces."""
+    while member.member_of is not None and isinstance(member.member_of[0], Obj):
+        member = member.member_of[0]
+    return member.cls is not None or not member.maker
 
 
 def is_retry(draw: Site) -> bool:

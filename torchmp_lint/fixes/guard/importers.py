@@ -14,10 +14,9 @@ from ...timeline.effects import Effect
 from ...timeline.events import Assignment, Event, FixStartMethod, Seed
 from ...timeline.values import Kind, Obj, Scope
 from ..evidence import Evidence
-from ..plan import Plan, Withheld, where
+from ..plan import Plan, Withheld, place_in, where
 from ..scoping import DEFINITIONS, bound_in
 from . import mentions
-from .mentions import place_in
 from .top_level import TopLevel
 from .wrapping import Run
 

@@ -15,7 +15,7 @@ from ...source.errors import UnreadableError
 from ...source.roots import DISTRIBUTION_FILES
 from ...syntax import nodes as ir
 from ..evidence import Evidence
-from ..plan import Withheld
+from ..plan import Withheld, place_in
 from ..scoping import bound_in
 
 _NAMES_ENTRY_POINTS = (*DISTRIBUTION_FILES, "Procfile")
@@ -46,17 +46,14 @@ def check_entry_points(index: Index, script: Unit) -> None:
 
 def check_commands(evidence: Evidence, script: Unit) -> None:
     """Python that is not analysed: that of `python -c`, and a command's file without a suffix."""
-    module = rf"(?:\w+\.)*{re.escape(script.path.stem)}"
+    parts = [re.escape(each) for each in script.path.with_suffix("").parts]
+    module = "(?:{})".format("|".join(r"\.".join(parts[start:]) for start in range(len(parts))))
     statement = rf"(?:import +(?:[\w.]+, *)*{module}(?![\w.])|from +{module} +import\b)"
     for path, text in _naming(evidence, script):
         is_source = path in evidence.index.workspace.files
         lead = r"""["']-c["'],\s*\w*["'](?:.*; *)?""" if is_source else r"""(?:^|["';])[ \t]*"""
         if path.suffix != ".json" and (found := re.search(lead + statement, text, re.MULTILINE)):
             raise Withheld(f"{place_in(path, text, found.end())} imports this script in a command")
-
-
-def place_in(path: Path, text: str, offset: int) -> str:
-    return f"{path.name}:{text.count(chr(10), 0, offset) + 1}"
 
 
 def _naming(evidence: Evidence, script: Unit) -> Iterator[tuple[Path, str]]:

@@ -42,6 +42,7 @@ from ..inheritance import assign, changed, observe
 from ..invocation import Invocation
 from ..machine import Machine
 from ..payloads import payload
+from ..symbols import folder_above
 from . import imports
 
 _OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
@@ -103,7 +104,9 @@ def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
     plain = known(value)
     if isinstance(plain, PurePath) and name == "parents":
         return Const(tuple(plain.parents))
-    if isinstance(plain, PurePath) and (name == "parent" or (name in _OF_PATHS and plain.suffix)):
+    if isinstance(plain, PurePath) and name == "parent":
+        return computed(folder_above(plain), [value], m.tick())
+    if isinstance(plain, PurePath) and name in _OF_PATHS and plain.suffix:
         return computed(getattr(plain, name), [value], m.tick())
     if name == "value":
         return value  # A member of an enum stands for its value.

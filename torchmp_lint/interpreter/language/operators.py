@@ -49,7 +49,7 @@ from .. import dataflow, heap, ranking, spreads
 from ..branching import on_each
 from ..invocation import Invocation
 from ..machine import Machine
-from ..symbols import as_before, filled_in, is_setting, setting, text_from
+from ..symbols import MAX_TEXT, filled_in, is_setting, remembered, steady, text_from
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -220,7 +220,7 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         if (ranked := ranking.apply(m, normal, COMPARISONS[normal], [left, right])) is not None:
             return negation(m, ranked) if negated else ranked
         if is_setting(left) and is_setting(right):
-            true, false = test(m, setting(m, normal, left, right))
+            true, false = test(m, steady(m, normal, left, right))
             return boolean(m, (false, true) if negated else (true, false))
         result = dataflow.derived(m, [left, right])
         result.graph = NOTHING
@@ -391,13 +391,13 @@ def _fold(m: Machine, op: str, operands: list[Value]) -> Value | None:
         return None
     if any(abs(number) > _LARGE for number in numbers) or (op == "**" and abs(values[1]) > 64):
         return None
-    if textual and sum(len(str(value)) for value in values) > 1000:
+    if textual and sum(len(str(value)) for value in values) > MAX_TEXT:
         return None
     try:
         result = _ARITHMETIC[op](*values)
     except (TypeError, ArithmeticError):
         return None
-    return as_before(m, op, operands, computed(result, operands, m.tick()))
+    return remembered(m, op, operands, computed(result, operands, m.tick()))
 
 
 def _combine(m: Machine, op: str, left: Obj, right: Value) -> Value | None:

@@ -5,25 +5,30 @@ from __future__ import annotations
 from pathlib import PurePath
 
 from ...interpreter import dataflow
-from ...interpreter.heap import entries, many, sequence
+from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import operators
 from ...interpreter.machine import Machine
-from ...interpreter.symbols import as_before, filled_in, is_name, text_from
+from ...interpreter.symbols import (
+    MAX_TEXT,
+    filled_in,
+    is_name,
+    is_setting,
+    remembered,
+    steady,
+    text_from,
+)
 from ...timeline.facts import Tag
 from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known
 from .. import refusals
 from . import files
 
-_CASES = ("lower", "upper")
-_RESPELLINGS = (*_CASES, "strip", "title", "capitalize")
+_RESPELLINGS = ("lower", "upper", "strip", "title", "capitalize")
 _SPLITS = ("split", "rsplit", "partition", "rpartition")
 _TEXT_METHODS = frozenset(
     {*_SPLITS, *"strip lstrip rstrip removeprefix removesuffix startswith endswith replace".split()}
 )
 _PATH_METHODS = ("joinpath", "with_name", "with_suffix", "as_posix")
-_WITHIN_A_NAME = (".", ":", "_")
-_MAX_TEXT = 1000
 
 
 def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
@@ -40,9 +45,9 @@ def call_method(m: Machine, receiver: Const | Flag, call: Invocation) -> Value:
 
 
 def of_unknown_text(m: Machine, text: Value, call: Invocation) -> Value | None:
-    """The methods that tests are made with. Names are taken to be written in one case."""
-    if call.name in _CASES and not call.values:
-        return text
+    """For a value that may be text, the methods that tests are made with."""
+    if call.name in _RESPELLINGS and not call.values and is_setting(text):
+        return steady(m, call.name, text)
     if call.name in ("startswith", "endswith") and len(call.values) == 1:
         return operators.has_affix(m, call.name, text, call.values[0])
     return None
@@ -73,23 +78,21 @@ def _of_text(m: Machine, text: Const | Flag, call: Invocation) -> Value | None:
     is_respelling = call.name in _RESPELLINGS and not call.values
     found = _result(text, call) if is_respelling or call.name in _TEXT_METHODS else None
     operands = [text, *call.values]
-    if found is None or len(str(found)) > _MAX_TEXT:
+    if found is None or len(str(found)) > MAX_TEXT:
         return None
     if all(isinstance(each, Const) for each in operands):
         return sequence(m, map(Const, found)) if isinstance(found, list | tuple) else Const(found)
     if isinstance(found, list | tuple):
         return _parts(m, operands, list(found))
-    if found == known(text) and call.name in _CASES:
-        return text
     if isinstance(found, str) and (is_respelling or is_name(found)):
-        return as_before(m, call.name, operands, computed(found, operands, m.tick()))
+        return remembered(m, call.name, operands, computed(found, operands, m.tick()))
     return None
 
 
 def _result(receiver: Const | Flag, call: Invocation) -> object:
     """That of the real method. None if an argument is not known, or it raises."""
     given = [known(each) for each in call.values]
-    if call.open or None in given or any(len(str(each)) > _MAX_TEXT for each in given):
+    if call.open or None in given or any(len(str(each)) > MAX_TEXT for each in given):
         return None
     keywords = {name: known(each) for name, each in call.kwargs.items()}
     try:
@@ -99,16 +102,15 @@ def _result(receiver: Const | Flag, call: Invocation) -> object:
 
 
 def _parts(m: Machine, operands: list[Value], found: list[str]) -> Value | None:
-    """Those of a setting: the parts of one name, or names of which a user may list any number."""
+    """Those of a setting: the parts of one name, or a list of names."""
     separator = known(operands[1]) if operands[1:] else " "
     if not all(is_name(each) or each in (separator, "") for each in found):
         return None
     parts = [
-        as_before(m, (position, each), operands, computed(each, operands, m.tick()))
+        remembered(m, (position, each), operands, computed(each, operands, m.tick()))
         for position, each in enumerate(found)
     ]
-    is_one_name = separator in _WITHIN_A_NAME and (len(parts) > 1 or separator == "_")
-    return sequence(m, parts) if is_one_name else many(m, m.any_of(parts))
+    return sequence(m, parts)
 
 
 def _joined(m: Machine, separator: str, call: Invocation) -> Value | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...interpreter.heap import contents, entries, leaves, many, sequence
+from ...interpreter.heap import contents, entries, leaves, sequence
 from ...interpreter.inheritance import changed, forget_choices, observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
@@ -50,9 +50,9 @@ def _value(m: Machine, option: Invocation, default: Value | None) -> Value:
     written = command_lines.written_for(m, option, default)
     if isinstance(written, Obj):
         return written
-    names = [each for each in contents(m, default, Kind.LIST) if is_name(str(known(each)))]
-    if names and all(isinstance(known(each), str) for each in names):
-        return many(m, m.any_of(flag(m, each) for each in names))
+    names = contents(m, default, Kind.LIST)
+    if names and all(isinstance(name := known(each), str) and is_name(name) for each in names):
+        return sequence(m, [flag(m, each) for each in names])
     convert = option.get(None, "type")
     value = flag(m, written or default, convert)
     is_opened = isinstance(convert, Obj) and convert.maker in _FILE_TYPES

@@ -9,7 +9,7 @@ from ...interpreter.inheritance import observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import spread_of
-from ...interpreter.symbols import as_before, is_setting, setting
+from ...interpreter.symbols import is_setting, remembered, steady
 from ...timeline.events import Shard, Wait, WaitFor
 from ...timeline.facts import Spread, State, Tag, Whole
 from ...timeline.frames import Loop
@@ -60,8 +60,8 @@ def _len(m: Machine, call: Invocation) -> Value:
     elif isinstance(given, Obj) and given.kind in (Kind.TENSOR, Kind.DATASET) and given.length:
         return Flag(given.length, m.tick())
     elif is_setting(given):
-        return as_before(m, len, [given], m.data())
-    return setting(m, given) if given == External("sys.argv") else m.data()
+        return remembered(m, len, [given], m.data())
+    return steady(m, given) if given == External("sys.argv") else m.data()
 
 
 @function(Meaning.ITER, Meaning.FILTER)

@@ -10,6 +10,7 @@ from ...interpreter.branching import on_each
 from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.symbols import folder_above
 from ...timeline.values import Choice, Flag, Kind, Value, computed, known, objects
 from ..registry import function
 from ..tables.calls import Meaning
@@ -36,7 +37,7 @@ def _extend_path(m: Machine, call: Invocation) -> None:
 @function(Meaning.WORKING_FOLDER)
 def _working_folder(m: Machine, call: Invocation) -> Value:
     """What is joined to it is then looked for as any relative name is."""
-    return Flag(PurePath() if call.last_name == "cwd" else os.curdir, m.tick())
+    return Flag(PurePath() if call.last_name == "cwd" else os.curdir, m.tick(), is_estimate=True)
 
 
 @function(Meaning.PATH_FUNCTION)
@@ -61,7 +62,12 @@ def _path_function(m: Machine, call: Invocation) -> Value:
     joined = os.path.join(*texts)
     if call.last_name == "Path":
         return computed(PurePath(joined), call.args, m.tick())
-    path = os.path.dirname(joined) if call.last_name == "dirname" else os.path.normpath(joined)
+    if call.last_name != "dirname":
+        path = os.path.normpath(joined)
+    elif os.path.basename(joined) in (os.curdir, os.pardir):
+        path = str(folder_above(PurePath(joined)))
+    else:
+        path = os.path.dirname(joined)
     return computed(path, call.args, m.tick())
 
 

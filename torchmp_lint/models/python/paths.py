@@ -155,8 +155,10 @@ def _name_of(m: Machine, path: Value) -> PathName:
 def _pieces(m: Machine, path: Value, depth: int) -> Iterator[Hashable]:
     if len(left := live(m, path)) == 1:
         path = left[0]
+    if isinstance(path, Flag) and path.is_estimate:
+        yield path
     # An empty default says nothing of where the user points the flag.
-    if isinstance(path, Const) or (isinstance(known(path), str | PurePath) and str(known(path))):
+    elif isinstance(path, Const) or (isinstance(known(path), str | PurePath) and str(known(path))):
         yield from str(known(path))
     elif isinstance(path, Obj) and path.text is not None and depth < _MAX_DEPTH:
         for part in path.text:
@@ -170,7 +172,9 @@ def _is_uniform(m: Machine, piece: Hashable) -> bool:
         return True
     if not isinstance(piece, Obj | Flag) or spread_of(m, [piece]) >= Spread.VARYING:
         return False
-    if isinstance(piece, Flag) or piece.tag is Tag.SETTING:
+    if isinstance(piece, Flag):
+        return not piece.is_estimate
+    if piece.tag is Tag.SETTING:
         return True
     counts = [each for each in piece.origin if isinstance(each, Loop)]
     return piece.tag is Tag.COUNTER and not any(each in m.here.process.loops for each in counts)

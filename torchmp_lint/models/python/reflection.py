@@ -14,7 +14,8 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.language import classes, variables
 from ...interpreter.machine import Machine
 from ...interpreter.spreads import note_blind_store
-from ...interpreter.symbols import as_before, chosen_by, flag
+from ...interpreter.symbols import chosen_by, flag, remembered
+from ...syntax import nodes as ir
 from ...timeline.facts import Item, Tag, Trait, Whole
 from ...timeline.values import (
     NONE,
@@ -76,7 +77,10 @@ def _super(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.NEW)
 def _new(m: Machine, call: Invocation) -> Value:
-    def made(cls: Value) -> Value:
+    """A class that is not known is taken for the one that was asked for."""
+
+    def made(given: Value) -> Value:
+        cls = given if isinstance(given, Class) else m.here.frame.receiver
         return classes.blank(m, cls) if isinstance(cls, Class) else m.unknown()
 
     return on_each(m, call.get(0) or NONE, made)
@@ -85,6 +89,9 @@ def _new(m: Machine, call: Invocation) -> Value:
 @function(Meaning.GETATTR)
 def _getattr(m: Machine, call: Invocation) -> Value:
     owner, default = call.get(0) or m.unknown(), call.get(2)
+    match owner, [node.value for node, _ in call.written]:
+        case External(name="sys.modules"), [ir.Subscript(index=ir.Name(id="__name__")), *_]:
+            owner = m.here.frame.scope.module
 
     def get(name: Value) -> Value:
         if not isinstance(m.presumed(name), str):
@@ -202,7 +209,7 @@ def _number(m: Machine, call: Invocation) -> Value:
             return m.data()
         is_same = numbers == [result] and type(numbers[0]) is type(result)
         made = computed(result, call.args, m.tick())
-        return call.args[0] if is_same else as_before(m, call.name, call.args, made)
+        return call.args[0] if is_same else remembered(m, call.name, call.args, made)
     if len(call.args) == 1 and call.last_name in ("min", "max"):
         return m.any_of(
             [*leaves(m, [m.as_list(call.args[0])], 1), dataflow.compute(m, call.args, Kind.DATA)]

@@ -9,7 +9,7 @@ from ...interpreter.heap import contents
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import operators
 from ...interpreter.machine import Machine
-from ...interpreter.symbols import as_before, setting
+from ...interpreter.symbols import remembered, steady
 from ...syntax import nodes as ir
 from ...timeline.facts import State, Tag
 from ...timeline.path_conditions import compatible, truth_of
@@ -84,7 +84,7 @@ def _hasattr(m: Machine, call: Invocation) -> Value:
         return _test(m, owner, [_TENSOR])
     has = has_attribute(owner, name)
     if isinstance(owner, Obj) and owner.maker == _NAMESPACE.name and name not in owner.attrs:
-        return setting(m, (hasattr, owner, name))
+        return steady(m, (hasattr, owner, name))
     return m.data() if has is None or (m.here.loops and not has) else Const(has)
 
 
@@ -116,7 +116,7 @@ def _test(m: Machine, given: Value, classes: list[Value]) -> Value:
         answers = {_is_instance(value, cls) for cls in classes}
         if True in answers or None not in answers:
             return Const(True in answers)
-        return as_before(m, (isinstance, *classes), [value], m.data())
+        return remembered(m, (isinstance, *classes), [value], m.data())
 
     is_blurred = tells_tensors and _cuda_tensors(given) and not _is_told_apart(given)
     return decide(given) if is_blurred else on_each(m, given, decide)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...settings.launchers import Form, Launcher, Start
-from .library_launchers import LIBRARY_LAUNCHERS, LOADER_SIGNATURE
+from .library_launchers import DATA_LOADER, LIBRARY_LAUNCHERS
 
 _SPAWN = Launcher(
     "multiprocessing.spawn",
@@ -69,15 +69,6 @@ LAUNCHERS = (
     Launcher("accelerate.Accelerator", Form.GROUP),
     Launcher("accelerate.PartialState", Form.GROUP),
     Launcher("os.fork", Form.FORK, start=Start.FORK),
-    Launcher(
-        "torch.utils.data.DataLoader",
-        Form.LOADER,
-        LOADER_SIGNATURE,
-        target="dataset",
-        initializer="worker_init_fn",
-        workers="num_workers",
-        context="multiprocessing_context",
-        daemon=True,
-    ),
+    DATA_LOADER,
     *LIBRARY_LAUNCHERS,
 )

@@ -9,10 +9,20 @@ from ...settings.launchers import Form, Launcher, Pickler, Start
 _ONE_THREAD = "To keep fork against a hang, call `torch.set_num_threads(1)`"
 _RETURN_IT = "return the result from the task: {} sends copies, even of shared memory."
 _PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
-LOADER_SIGNATURE = (
+
+DATA_LOADER = Launcher(
+    "torch.utils.data.DataLoader",
+    Form.LOADER,
     "dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory,"
-    " drop_last, timeout, worker_init_fn, multiprocessing_context, generator, *, persistent_workers"
+    " drop_last, timeout, worker_init_fn, multiprocessing_context, generator, *,"
+    " persistent_workers",
+    target="dataset",
+    initializer="worker_init_fn",
+    workers="num_workers",
+    context="multiprocessing_context",
+    daemon=True,
 )
+"""torch's own, which the loaders of other libraries vary."""
 
 JOBLIB = Launcher(
     "joblib.Parallel",
@@ -185,27 +195,12 @@ HF_TRAINERS = tuple(
     """.split()
 )
 
-WEB_LOADER = Launcher(
-    "webdataset.WebLoader",
-    Form.LOADER,
-    "dataset, batch_size, *, num_workers, collate_fn, pin_memory, worker_init_fn,"
+WEB_LOADER = replace(
+    DATA_LOADER,
+    call="webdataset.WebLoader",
+    signature="dataset, batch_size, *, num_workers, collate_fn, pin_memory, worker_init_fn,"
     " multiprocessing_context, persistent_workers",
-    target="dataset",
     runs="the stages of the pipeline that it is given",
-    initializer="worker_init_fn",
-    workers="num_workers",
-    context="multiprocessing_context",
-    daemon=True,
-)
-_STATEFUL_LOADER = Launcher(
-    "torchdata.stateful_dataloader.StatefulDataLoader",
-    Form.LOADER,
-    LOADER_SIGNATURE,
-    target="dataset",
-    initializer="worker_init_fn",
-    workers="num_workers",
-    context="multiprocessing_context",
-    daemon=True,
 )
 
 _NOTEBOOK_LAUNCHER = Launcher(
@@ -470,7 +465,7 @@ LIBRARY_LAUNCHERS = (
     replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
     *HF_TRAINERS,
     WEB_LOADER,
-    _STATEFUL_LOADER,
+    replace(DATA_LOADER, call="torchdata.stateful_dataloader.StatefulDataLoader"),
     _NOTEBOOK_LAUNCHER,
     replace(
         _NOTEBOOK_LAUNCHER,
