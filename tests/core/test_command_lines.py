@@ -1,5 +1,6 @@
 """Options get their files and their worker counts from the project's own commands."""
 
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -305,3 +306,14 @@ def test_a_command_runs_the_namesake_beside_it(program, name, count):
     made = program(PARSED["argparse"], other_dir_main="print()")
     (made.folder / "other/run.sh").write_text(f"python {name} --num-workers 4")
     assert count_in(made) == count
+
+
+def test_a_command_is_not_for_a_copy_of_its_script_further_down(program):
+    made = program("")
+    for folder in ("train", "copy/train"):
+        (made.folder / folder).mkdir(parents=True)
+        (made.folder / folder / "run.py").write_text(
+            "from torch.utils.data import DataLoader\n" + textwrap.dedent(PARSED["argparse"])
+        )
+    (made.folder / "run.sh").write_text("python train/run.py --num-workers 4")
+    assert [each.location.path for each in made.findings()] == [made.folder / "train/run.py"]

@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+import torchmp_lint
+
 AUGMENTED = """
 import numpy as np, torchvision
 from torch.utils.data import ConcatDataset, Subset, get_worker_info, random_split
@@ -751,3 +753,13 @@ def test_a_class_is_found_by_a_name_that_is_worked_out(program, chosen, kept, fo
             list(DataLoader({chosen}(), num_workers=2))
     """
     assert [each.code for each in program(main, data=data).findings()] == found
+
+
+def test_a_notebooks_function_that_no_worker_can_load_has_one_finding(tmp_path):
+    code = (
+        "import multiprocessing\nscale = 2\ndef work(n):\n"
+        "    return (lambda: n * scale)()\nmultiprocessing.Pool(2).map(work, range(4))"
+    )
+    cell = {"cell_type": "code", "source": code}
+    (tmp_path / "main.ipynb").write_text(json.dumps({"cells": [cell], "nbformat": 4}))
+    assert [each.code for each in torchmp_lint.check(tmp_path, isolated=True)] == ["TMP202"]

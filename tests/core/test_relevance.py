@@ -354,3 +354,33 @@ def test_an_environment_may_draw_its_first_seed(program, method, codes):
     """)
     findings, near_misses = split(made)
     assert (findings, len(near_misses)) == (codes, int(not codes))
+
+
+MODULE = """
+import lightning
+
+class Net(lightning.LightningModule):
+    def {method}(self):
+        return DataLoader([1], num_workers=2, collate_fn=lambda rows: rows)
+
+if __name__ == "__main__":
+    lightning.Trainer().fit(Net())
+"""
+TESTS = "def score(trainer):\n    trainer.test()"
+
+
+@pytest.mark.parametrize(
+    ("method", "other", "is_used"),
+    [
+        ("test_dataloader", TESTS, False),
+        ("test_dataloader", f"import main\n{TESTS}", True),
+        ("train_dataloader_multi", "def train_dataloader_multi(): ...", False),
+        ("train_dataloader_multi", "def load(net):\n    net.train_dataloader_multi()", True),
+        ("train_dataloader_multi", "import fire, main\nrun = lambda: fire.Fire(main.Net)", True),
+        ("on_save_checkpoint", "", True),
+    ],
+)
+def test_a_method_of_a_class_in_use_may_itself_be_unused(program, method, other, is_used):
+    findings, near_misses = split(program(MODULE.format(method=method), other=other))
+    assert findings == ["TMP202"] * is_used
+    assert is_used or near_misses[0].endswith(f"(nothing uses `{method}`)")

@@ -763,3 +763,67 @@ def test_the_names_in_a_setting_keep_their_places(program, given, position, foun
     list(DataLoader(torch.utils.data.TensorDataset(rows), num_workers=2))
 """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(("first", "rows"), [("", [10]), ("if input(): ", [10, 11])])
+def test_a_daemon_does_not_get_past_its_first_launch(program, first, rows):
+    made = program(f"""
+        def work(_):
+            pass
+            {first}mp.Manager()
+            mp.Process(target=print).start()
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(work, range(2))
+    """)
+    assert [each.location.start.row - 1 for each in made.findings()] == rows
+
+
+@pytest.mark.parametrize(("use", "found"), [("get_rows([index])", []), ("head(1)", ["TMP501"])])
+def test_an_unknown_member_of_a_model_need_not_be_a_layer(program, use, found):
+    made = program(f"""
+        class Rows(Dataset):
+            def __init__(self, agent):
+                self.agent = agent
+
+            def __getitem__(self, index):
+                return self.agent.{use}
+
+        def train(agent):
+            agent.to("cuda")
+            list(DataLoader(Rows(agent), num_workers=2))
+    """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("place", "found"), [("except OSError", []), ("finally", ["TMP503"])])
+def test_a_task_may_draw_in_order_to_try_again(program, place, found):
+    made = program(f"""
+        import numpy as np
+
+        def fetch(number):
+            try:
+                return open(str(number)).read()
+            {place}:
+                return np.random.rand()
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(fetch, range(8))
+    """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("loop", "found"), [("while True:", []), ("if True:", ["TMP601"])])
+def test_other_ranks_may_serve_what_the_first_hands_to_a_library(job, loop, found):
+    made = job(f"""
+        import gradio
+
+        def answer():
+            dist.broadcast(torch.ones(1), 0)
+
+        if rank != 0:
+            {loop}
+                dist.broadcast(torch.ones(1), 0)
+        gradio.Interface(answer).launch()
+    """)
+    assert codes(made) == found

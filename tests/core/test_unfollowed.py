@@ -421,3 +421,24 @@ def test_a_server_of_an_unknown_framework_is_listed(program):
     made = program("import falcon\napp = falcon.App()")
     (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:app")
     assert [each.reason for each in report_of(made).unfollowed] == [TARGET]
+
+
+def test_a_launch_in_parentheses_is_one_launch(program):
+    made = program("loader = (\n    DataLoader([1], num_workers=2)  # (\n)\nlist(loader)\n")
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert (report.launches, report.unfollowed) == (1, ())
+
+
+def test_the_loaders_that_a_data_module_sets_up_are_started(program):
+    made = program("""
+        import lightning
+
+        class Data(lightning.LightningDataModule):
+            def setup(self, stage):
+                self.train = DataLoader([1], num_workers=2)
+
+            def train_dataloader(self):
+                return self.train
+    """)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert (report.launches, report.unfollowed) == (1, ())

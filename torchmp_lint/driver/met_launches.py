@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..index.modules import CodeId
+from ..index.modules import CodeId, Unit
 from ..settings.launchers import Form, Start
+from ..source.tokens import closing_bracket
 from ..syntax import nodes as ir
 from ..timeline.events import JoinGroup, Launch, Obstacle, PossibleLaunch, Process
 from ..timeline.frames import Site
@@ -24,9 +25,9 @@ def coverage_of(timeline: Timeline, sites: LaunchSites) -> Coverage:
         if not (ends := sites.by_end(frame.unit)):
             continue
         for node, callee, result in frame.calls:
-            if (site := ends.get(node.end)) is None:
+            if (site := ends.get(_end_of(frame.unit, node))) is None:
                 continue
-            evaluated.add((frame.unit.path, node.end))
+            evaluated.add((frame.unit.path, site.end))
             if site.is_method and objects(callee, *VAGUE) and objects(result, *VAGUE):
                 at = excerpt_between(frame.unit.source, node.start, node.end)
                 launches.add((at, Obstacle.UNKNOWN_START_METHOD))
@@ -36,6 +37,14 @@ def coverage_of(timeline: Timeline, sites: LaunchSites) -> Coverage:
         if each.form is Form.LOADER and each.obstacle is Obstacle.UNKNOWN_TARGET
     )
     return Coverage(frozenset(launches), frozenset(evaluated), tuple(without_dataset))
+
+
+def _end_of(unit: Unit, call: ir.Call) -> int:
+    """Short of any parentheses around it."""
+    if call.start == call.func.start:
+        return call.end
+    text = unit.outline.text
+    return closing_bracket(text, text.index("(", call.func.end))
 
 
 def unfinished(timeline: Timeline, sites: LaunchSites, coverage: Coverage) -> frozenset[CodeId]:

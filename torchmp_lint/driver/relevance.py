@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -26,8 +26,14 @@ _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
 _LOOKS_UP_OWN_NAMES = re.compile(r"(?<![\w.])(?:eval|exec|locals)\(|\bvars\(\)|\bsys\.modules\b")
 _EXPORTING_FILES = ("__init__.py", "hubconf.py")
 _LOADS_ANY_FILE = r"(?:import_module|__import__)\((?!['\"][\w.]+['\"][,)])|spec_from_file|runpy"
+_CALLS_ANY_METHOD = r"\bFire\(|getattr\(self, *[^\s'\"]|getattr\(self, *f"
+_HOOK = re.compile(
+    r"__\w+__|(?:on|before|after|configure|get|build|test)_\w+|\w+_(?:dataloader|step|end|loop|hook)"
+    r"|_?[a-z]+|prepare_data|_\w+"
+)
+"""The names of methods that Python or a library's base class may call."""
 _STAGES = {
-    f"{stage}_dataloader": rf"\.{stage}\b|CLI\b|(?<!def ){stage}_dataloader|getattr\(.*\)\("
+    f"{stage}_dataloader": rf"\.{stage}\b|CLI\b|(?<!def ){stage}_dataloader|getattr\(\S*[Tt]rainer"
     for stage in ("test", "predict")
 }
 """The hooks of Lightning's optional stages, each with what may lead to it."""
@@ -84,8 +90,8 @@ class Relevance:
         path, name = program.path, program.owner or program.function or ""
         if not self._is_application:
             return ""
-        if (stage := _STAGES.get(program.function or "")) and not self._others(None, stage):
-            return program.function or ""
+        if program.owner and program.function and self._is_unused_method(path, program):
+            return program.function
         own = self._index.modules.outline(path)
         if _is_registered(own, name) or self._index.commands.mentions(name):
             return ""
@@ -95,6 +101,27 @@ class Relevance:
         if len(re.findall(rf"(?<!super\()\b{re.escape(name)}\b|{looked_up}", own.text)) <= 1:
             return name
         return path.name if self._is_orphan(path) else ""
+
+    def _is_unused_method(self, path: Path, program: Program) -> bool:
+        """A hook of a stage that nothing starts, or a method that is no hook and is never named."""
+        name, own = program.function or "", self._index.modules.outline(path)
+        if stage := _STAGES.get(name):
+            is_private = self._is_standalone(path) and not self._is_named(program.owner or "", own)
+            files = self._index.graph.imported_by([path]) if is_private else None
+            return not self._others(None, stage, files)
+        is_named_here = len(re.findall(rf"\b{name}\b", own.text)) > 1
+        if _HOOK.fullmatch(name) or is_named_here or _is_registered(own, name):
+            return False
+        users = [path, *self._index.graph.importers(path)]
+        return not self._is_named(name, own) and not self._others(None, _CALLS_ANY_METHOD, users)
+
+    def _is_standalone(self, path: Path) -> bool:
+        return not self._index.graph.importers(path) and path.name != "__init__.py"
+
+    def _is_named(self, name: str, home: Outline) -> bool:
+        """By another file, other than in a definition of its own."""
+        use = rf"(?<!def )(?<!class )\b{name}\b"
+        return self._index.commands.mentions(name) or self._others(home, use)
 
     def _is_used_elsewhere(self, home: Path, name: str) -> bool:
         """A namesake is no use, nor is an import, unless it renames or the name is passed on."""
@@ -134,9 +161,11 @@ class Relevance:
             or any(_is_registered(own, each.name) for each in own.definitions if not each.parent)
         )
 
-    def _others(self, own: Outline | None, pattern: str) -> bool:
+    def _others(
+        self, own: Outline | None, pattern: str, files: Iterable[Path] | None = None
+    ) -> bool:
         """Whether another file has this in its code or its strings."""
-        outlines = map(self._index.modules.outline, self._index.workspace.files)
+        outlines = map(self._index.modules.outline, files or self._index.workspace.files)
         return any(True for each in outlines if each is not own for _ in _places(each, pattern))
 
     @cached_property
@@ -175,4 +204,5 @@ def _is_registered(outline: Outline, name: str) -> bool:
 
 
 def _is_test(program: Program) -> bool:
-    return bool(_TEST.match(program.function or "") and _TEST_FILE.search(program.path.stem))
+    name = program.function or ""
+    return name not in _STAGES and bool(_TEST.match(name) and _TEST_FILE.search(program.path.stem))

@@ -71,6 +71,9 @@ class Library(Protocol):
     def prepare(self, m: Machine, instance: Obj, method: str) -> None:
         """Do what a framework has done by the time that a method of its subclass is called."""
 
+    def follow_up(self, m: Machine, instance: Obj, method: str) -> list[Value]:
+        """What the framework asks the instance for after that method."""
+
     def finish(self, m: Machine) -> None:
         """The present process has run all its code."""
 

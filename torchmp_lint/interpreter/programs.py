@@ -149,6 +149,8 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
             m.library.prepare(m, each, name)
             _fill_placeholders(m, each)
         results = [m.invoke(m.attribute(holder, name), Invocation(open=True))]
+        for each in objects(holder) if owner is not None else ():
+            results += m.library.follow_up(m, each, name)
     # The caller is handed these in order to iterate over them.
     records = (each for each in leaves(m, results) if each.cls and each.cls.fields)
     fields = [value for record in records for value in record.attrs.values()]

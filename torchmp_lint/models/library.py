@@ -208,6 +208,9 @@ class Models:
     def prepare(self, m: Machine, instance: Obj, method: str) -> None:
         lightning_hooks.set_up(m, instance, method)
 
+    def follow_up(self, m: Machine, instance: Obj, method: str) -> list[Value]:
+        return lightning_hooks.loaders_after(m, instance, method)
+
     def finish(self, m: Machine) -> None:
         loaders.start_handed_over(m)
 

@@ -154,10 +154,16 @@ class Commands:
         return [each for each in found if not self._runs_namesake(each, script)]
 
     def _runs_namesake(self, command: Command, script: Path) -> bool:
-        """Whether it names no folder, and another file of the script's name is beside it."""
-        beside = command.path.with_name(script.name)
-        is_bare = re.search(rf"(?:^|[\s\"'`])(?:\./)?{re.escape(script.name)}", command.lines[0])
-        return bool(is_bare) and beside != script and self._workspace.disk.is_file(str(beside))
+        """Whether what it names is another file, in its own folder or the nearest one above."""
+        written = re.search(rf"[\w./-]*{re.escape(script.name)}", command.lines[0])
+        if written is None or ".." in written[0]:
+            return False
+        named = Path(written[0])
+        root, is_file = self._workspace.root, self._workspace.disk.is_file
+        folders = [each for each in command.path.parents if each.is_relative_to(root)]
+        # A bare name may be run from any folder, after a `cd`.
+        paths = (each / named for each in (folders if named.parent.name else folders[:1]))
+        return next((each for each in paths if is_file(str(each))), script) != script
 
     def mentioned(self, program: str) -> list[Command]:
         """Those in a README, or in Python's strings and comments."""

@@ -82,7 +82,13 @@ class Job:
         )
 
     def may_be_called_back(self, event: Event) -> bool:
-        """Whether it is in a function that some ranks hand to a library, which may run it too."""
+        """Whether it is in a function that some ranks hand to a library, which may run it too.
+
+        Or in an endless loop, as where the other ranks serve the handlers of rank 0's web app.
+        """
+        is_serving = any(each.endless for each in event.own_loops)
+        if is_serving and any(each.callbacks for each in self.all(Opaque)):
+            return True
         return any(each.frame.function in self._callbacks for each in event.site.stack())
 
     @cached_property

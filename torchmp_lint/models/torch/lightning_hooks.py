@@ -179,6 +179,13 @@ def set_up(m: Machine, module: Obj, method: str) -> None:
         _hook(m, module, "setup", m.data())
 
 
+def loaders_after(m: Machine, module: Obj, method: str) -> list[Value]:
+    """`setup` may make the loaders that the hooks only return."""
+    if module.maker not in _WITH_SETUP or method != "setup":
+        return []
+    return [_hook(m, module, f"{stage}_dataloader") for stage in ("train", "val", "test")]
+
+
 def _hook(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     """Call it if the project defines it."""
 

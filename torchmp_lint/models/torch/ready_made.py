@@ -130,11 +130,9 @@ def stays_on_device(method: str) -> bool:
 
 
 def is_helper(m: Machine, callee: Obj, call: Invocation) -> bool:
-    """A member of a whole model that is given nothing on CUDA, as a layer there would be."""
-    model, name = callee.member_of or (callee, "forward")
-    if name in _RUNNING_METHODS or _MAY_CONVERT.match(name) or not _is_foreign(model):
-        return False
-    if _LAYER.fullmatch(name):
+    """An unknown member of a model that is given nothing on CUDA, as a layer there would be."""
+    _, name = callee.member_of or (callee, "forward")
+    if name in _RUNNING_METHODS or _MAY_CONVERT.match(name) or _LAYER.fullmatch(name):
         return False
     return not any(State.DEVICE in each.state for each in leaves(m, call.values))
 

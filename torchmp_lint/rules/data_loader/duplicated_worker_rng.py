@@ -55,8 +55,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     work, as trials are. Workers shuffle a stream alike in order to split it.
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
-    `datasets.map` or `filter` only flips a coin for each row, if `__getitem__` draws only to
-    replace a sample that has failed, if a coin's probability is 0 or 1, or if `seed` draws a
+    `datasets.map` or `filter` only flips a coin for each row, if a task or `__getitem__` draws
+    only to try again after a failure, if a coin's probability is 0 or 1, or if `seed` draws a
     default for `__init__` or for a library.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
@@ -119,8 +119,9 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 def _excuse(draw: Draw) -> str:
     """Why equal numbers repeat nothing, if that is so."""
     launch, function = draw.process.launch, draw.site.frame.function
-    if function is not None and function.code.name == "__getitem__" and is_retry(draw.site):
-        return "only to replace a sample that has failed"
+    is_item = function is not None and function.code.name == "__getitem__"
+    if (is_item or (launch is not None and launch.form.takes_tasks)) and is_retry(draw.site):
+        return "only to try again after a failure"
     if is_foregone(draw.site):
         return "only for a choice whose probability is 0 or 1"
     callers = [each.frame.function for each in draw.site.stack()[-2:]]

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...settings.launchers import Form, Start
-from ...timeline.events import Launch
+from ...timeline.events import Launch, Workers
 from ...timeline.timeline import Timeline
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
@@ -37,11 +37,15 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
     or clears `current_process().daemon` first.
     """
     for child, outer in timeline.workers:
+        refused: list[Launch] = []
         for inner in child.all(Launch):
+            if any(_surely_precedes(each, inner) for each in refused):
+                continue
             refuses = inner.launcher.uses_multiprocessing and not inner.minds_daemon
             # A context of the program's own is most often there to make other processes.
             is_own = outer.form.takes_tasks and all(e is Start.UNKNOWN for _, e in outer.starts)
             if outer.daemon and not is_own and refuses and inner.form is not Form.FORK:
+                refused.append(inner)
                 yield Violation(
                     inner.handle.site,
                     "this starts processes from a daemon process, which may not have children",
@@ -57,3 +61,9 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
                     "or `num_workers=0` inside.",
                     launch=outer,
                 )
+
+
+def _surely_precedes(first: Launch, second: Launch) -> bool:
+    """It raises, so the second is not reached."""
+    is_same_call = first.site.frame is second.site.frame
+    return is_same_call and first.path <= second.path and first.workers is Workers.SOME

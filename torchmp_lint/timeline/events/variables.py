@@ -39,7 +39,10 @@ class GlobalRead(Event):
     def comes_along(self) -> bool:
         """Whether it is read by a function that can only be sent together with its globals."""
         function = self.site.frame.function
-        if function is None or function.site.frame.scope.process is self.process:
+        # One that the worker makes is a part of the function that makes it.
+        while function is not None and function.site.frame.scope.process is self.process:
+            function = function.site.frame.function
+        if function is None:
             return False
         is_own = isinstance(self.owner, Scope) and self.owner.unit is self.site.unit
         return self.site.unit.source.is_notebook or (function.travels_by_value and is_own)
