@@ -620,3 +620,49 @@ def test_unsafe_if_a_module_is_changed_through_the_table_of_modules(poisoned):
     top = "import sys\nthis = sys.modules[__name__]\ndef work():\n    gradient(this.scale)"
     made = poisoned("this.scale = 5\nmp.Process(target=work).start()", top)
     made.assert_unsafe("TMP101", "would not inherit")
+
+
+@pytest.mark.parametrize(
+    ("top", "main"),
+    [
+        ("RATE = float(sys.argv[1])", "sys.argv = sys.argv[:1]"),
+        ("args = argparse.ArgumentParser().parse_args()", "sys.argv += ['--log']"),
+        ("args, rest = argparse.ArgumentParser().parse_known_args()\nsys.argv[1:] = rest", ""),
+    ],
+)
+def test_unsafe_if_the_import_reads_arguments_that_are_then_changed(poisoned, top, main):
+    made = poisoned(f"{main}\n{PLAIN_START}", f"import argparse, sys\n{top}")
+    made.assert_unsafe("TMP101", "a worker's import would find")
+
+
+NOT_PLAIN = [
+    "{'rate': 1, 'pool': torch.nn.functional.max_pool2d}",
+    "{'rate': 1, 'reduce': numpy.mean}",
+    "[sys.stdout]",
+    "torch.distributions.Normal(5.0, 1.0)",
+    "torch.eye(3).to_sparse()",
+    "numpy.array([[1], [1, 2]], dtype=object)",
+    "{'a': 1}.keys()",
+]
+PLAIN_DATA = ["{'rate': 1, 'layer': torch.nn.ReLU, 'dtype': torch.half}", "[len, numpy.float32]"]
+
+
+@pytest.mark.parametrize("value", NOT_PLAIN + PLAIN_DATA)
+def test_the_fix_is_safe_only_for_a_global_that_the_runtime_carries(poisoned, value):
+    import numpy
+    import torch
+
+    from torchmp_runtime._plain_data import survey
+
+    is_plain = survey(eval(value, {"numpy": numpy, "torch": torch, "sys": sys})).is_plain
+    assert is_plain == (value in PLAIN_DATA)
+    top = "import numpy, sys\nVALUE = None\ndef work():\n    gradient(VALUE)"
+    made = poisoned(f"VALUE = {value}\nmp.Process(target=work).start()", top)
+    fix = next(each.fix for each in made.findings() if each.code == "TMP101")
+    assert (fix is not None and fix.applicability.value == "safe") == is_plain
+
+
+def test_unsafe_if_a_counter_has_an_attribute_that_pickle_drops(poisoned):
+    top = "import collections\nclass Words(collections.Counter): pass"
+    made = handing(poisoned, top, "x = Words('aab')\nx.unknown = 0", "x.unknown")
+    made.assert_unsafe("TMP101", "pickling may refuse or change")

@@ -474,3 +474,16 @@ class Norm(nn.Module):
 def test_layer_of_an_unknown_library_stops_the_proof(trainer):
     made = trainer("import remote", model="nn.Sequential(nn.Linear(2, 2), remote.Layer())")
     assert_stopped_at(made, "out = net(")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "for step in [net, torch.sigmoid]:\n    print(step(torch.ones(2)))",
+        "for part in (net if input() else torch.amp.GradScaler(), net):\n"
+        "    torch.save(part.state_dict(), 'a.pt')",
+    ],
+)
+def test_a_name_that_is_sometimes_a_librarys_function_or_object(updater, use):
+    made = updater("", f"net.bias.data.add_(1)\ntime.sleep(1)\n{use}")
+    made.assert_unsafe("TMP302", "not always known to hold tensors")

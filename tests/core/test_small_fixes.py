@@ -203,3 +203,15 @@ def test_a_callback_may_make_a_tuple_of_an_option(program, more, mark):
         if __name__ == "__main__":
             main()
         """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out.put(nn.GRU(1, 1)(batches[0]))",
+        "_, hidden = nn.LSTM(1, 1)(batches[0])\nout.put(hidden)",
+        "out.put(net(batches[0]).unbind())",
+    ],
+)
+def test_a_tuple_of_tensors_is_not_detached_as_one(sender, body):
+    sender(body).assert_withheld("TMP402", "may be a tuple")

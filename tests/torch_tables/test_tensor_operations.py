@@ -134,3 +134,14 @@ def test_what_a_distribution_computes_has_its_graph():
         arguments = [torch.tensor(0.5)] * (name in ("log_prob", "cdf", "icdf"))
         assert getattr(kinds[0], name)(*arguments).grad_fn, name
     assert not any(each.sample().grad_fn for each in kinds)
+
+
+@pytest.mark.parametrize("name", sorted(api.LAYERS_OF_TUPLES))
+def test_these_layers_give_tuples(name):
+    inputs = [torch.ones(1, 2)] * (3 if name == "MultiheadAttention" else 1)
+    assert isinstance(getattr(torch.nn, name)(2, 2)(*inputs), tuple)
+
+
+@pytest.mark.parametrize("name", sorted(api.METHODS_OF_TUPLES))
+def test_these_methods_give_tuples(name):
+    assert isinstance(getattr(torch.ones(2, 2), name)(1), tuple)

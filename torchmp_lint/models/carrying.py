@@ -5,6 +5,7 @@ A finding asks whether a global may be carried, and a fix whether it certainly i
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from math import prod
@@ -31,6 +32,7 @@ from ..timeline.values import (
     reached_from,
 )
 from .tables.call_effects import Product, behaviour_of, behaviour_of_method
+from .torch.devices import dtype_of
 
 _SMALL = 1_000_000
 """Elements. A few such values together are far below the runtime's limit."""
@@ -41,6 +43,9 @@ _MAKE_PLAIN_DATA = (
     *("builtins.", "math.", "os.", "pathlib.", "random.", "time.", "numpy.", "torch."),
     *("json.loads", "logging.getLogger", "re.compile", "collections.Counter", "itertools.count"),
 )
+_OWN_CLASSES = ("torch.distributions.", "torch.amp.", "torch.cuda.")
+_BY_NAME = re.compile(r"(?:builtins|math)\.\w+|[\w.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+")
+"""A library's classes and the like. Many of its functions are wrappers, which are not carried."""
 _PLAIN_BASES = (
     *("torch.nn.Module", "torch.utils.data.Dataset", "torch.utils.data.IterableDataset"),
     *("torch.optim.Optimizer", "multiprocessing.Process", "threading.Thread"),
@@ -156,7 +161,7 @@ class Carrying:
 
     def _may_be_known(self, value: Obj) -> bool:
         """Whether its type is plain, whatever its size."""
-        if value.kind is Kind.UNKNOWN or not self._may_be_plain(value):
+        if value.kind is Kind.UNKNOWN or not self._may_be_plain(value) or _is_special(value):
             return False
         if value.cls is not None:
             base = value.cls.library_base
@@ -208,6 +213,31 @@ class Carrying:
             and prod(max(abs(each), 1) for each in numbers) <= _SMALL
             and all(map(self._is_plain, reached_from(operands)))
         )
+
+
+def _is_special(value: Obj) -> bool:
+    """Whether it is, or holds, one of those things of torch, NumPy or Python that are not plain."""
+    inherited = (
+        each for cls in (value.cls.mro if value.cls else ()) for each in cls.attrs.values()
+    )
+    parts = (*value.attrs.values(), *value.items.values(), *inherited)
+    foreign = (each for part in parts for each in alternatives(part) if isinstance(each, External))
+    return (
+        State.REFUSED in value.state
+        or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
+        or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)
+        or any(_names_layout(each) for each in ir.walk(value.site.node, into_functions=False))
+    )
+
+
+def _names_layout(node: ir.Node) -> bool:
+    """As `to_sparse` and `dtype=object` do."""
+    match node:
+        case ir.Attribute(name=name):
+            return "sparse" in name
+        case ir.Argument(keyword="dtype", value=ir.Name(id="object")):
+            return True
+    return False
 
 
 def is_chain(value: Obj) -> bool:

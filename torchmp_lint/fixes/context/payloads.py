@@ -109,9 +109,13 @@ def _is_no_plain_table(made: Obj) -> bool:
     """It is a reader of chunks, or has been given attributes, which pandas does not pickle."""
     call = made.site.node
     keywords = {each.keyword for each in call.args} if isinstance(call, ir.Call) else set()
-    own = (each for name, each in made.attrs.items() if name not in ("columns", "index", "name"))
-    is_marked = any(not isinstance(each, Obj) or each.member_of is None for each in own)
+    is_marked = _has_own_attributes(made, but=("columns", "index", "name"))
     return is_marked or not keywords.isdisjoint(("chunksize", "iterator"))
+
+
+def _has_own_attributes(value: Obj, but: tuple[str, ...] = ()) -> bool:
+    own = (each for name, each in value.attrs.items() if name not in but)
+    return any(not isinstance(each, Obj) or each.member_of is None for each in own)
 
 
 def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
@@ -126,6 +130,8 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     base = cls.library_base.name if cls.library_base else ""
     if base.startswith(_CONTAINER_BASES):
         hooks += ["__setitem__", "append", "extend"]
+    if base in ("collections.Counter", "collections.defaultdict") and _has_own_attributes(value):
+        return False  # These pickle their entries alone.
     if base.startswith("collections.") or base.endswith(("Error", "Exception")):
         hooks.append("__init__")
     return not any(map(cls.find, hooks))

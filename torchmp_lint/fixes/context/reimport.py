@@ -31,6 +31,7 @@ from ..scoping import bound_in, top_level_at
 from .parent import Parent, is_assigned
 
 _TESTS_PRESENCE = re.compile(r"exists|is_?dir|is_?file|access|listdir|glob|walk|scandir|iterdir")
+_READ_ARGUMENTS = ("argv", "parse_args", "parse_known_args")
 _NOT_REPEATABLE = Effect.UNKNOWN | Effect.WRITE_FILE | Effect.PRINT | Effect.SYNCHRONISE
 
 
@@ -47,6 +48,7 @@ def check(plan: Plan, parent: Parent) -> None:
     _check_input(plan, parent)
     _check_files(plan, parent)
     _check_environment(plan, parent)
+    _check_arguments(plan, parent)
     _check_imported_globals(parent)
 
 
@@ -140,6 +142,23 @@ def _check_environment(plan: Plan, parent: Parent) -> None:
         text = store.site.unit.text(store.site.statement or store.site.node)
         is_new = not parent.repeats(store) or _branches_before(site, store.site)
         if is_new and re.search(rf"\b{re.escape(key)}\b", text):
+            plan.doubt(
+                f"at {where(site)} a worker's import would find what {where(store.site)} sets"
+            )
+
+
+def _check_arguments(plan: Plan, parent: Parent) -> None:
+    """It finds `sys.argv` as it is at the launch too."""
+    settings = (each for each in (*parent.repeated, *parent.skipped) if isinstance(each, Setting))
+    stores = [each for each in settings if each.name == "sys.argv"]
+    for store, site in product(stores, parent.repeated_nodes if stores else ()):
+        name = site.node.name if isinstance(site.node, ir.Attribute) else ""
+        is_set_first = (
+            parent.repeats(store)
+            and site.unit is store.site.unit
+            and (store.site.statement or store.site.node).start <= site.node.start
+        )
+        if name in _READ_ARGUMENTS and not is_set_first:
             plan.doubt(
                 f"at {where(site)} a worker's import would find what {where(store.site)} sets"
             )

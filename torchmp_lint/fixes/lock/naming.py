@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...interpreter.payloads import has_memory
+from ...models.tables.calls import Meaning, meaning_of
 from ...syntax import nodes as ir
 from ...timeline.events import Access, Step
+from ...timeline.facts import State
 from ...timeline.frames import Frame, Site
 from ...timeline.values import (
     CONTAINERS,
@@ -18,6 +20,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    not_none,
     objects,
     storages_of,
 )
@@ -31,6 +34,7 @@ from .regions import Region
 # The most natural way to name some storages comes first.
 _RANK = {Kind.MODEL: 0, **dict.fromkeys(CONTAINERS, 2), Kind.TENSOR: 3, Kind.OPTIMIZER: 4}
 _HELD = 1
+_MAKE_MODELS = (Meaning.LAYER, Meaning.MODULE_LIST, Meaning.READY_MODEL)
 
 
 @dataclass(frozen=True)
@@ -63,13 +67,24 @@ def _doubt(evidence: Evidence, region: Region, chosen: _Candidate) -> str:
     nodes = (node for each in region.span.statements for node in ir.walk(each))
     same = {node for node in nodes if isinstance(node, ir.Expr) and unit.text(node) == chosen.text}
     for run in evidence.runs_of(site.frame):
-        for value in (value for node, value in run.seen if node in same):
-            if objects(value, Kind.UNKNOWN) or not objects(value, *_RANK, Kind.INSTANCE):
+        values = [value for node, value in run.seen if node in same]
+        # A function is recorded only where it is called.
+        values += [callee for call, callee, _ in run.calls if call.func in same]
+        for value in values:
+            if not all(map(_may_be_locked, alternatives(not_none(value)))):
                 return f"`{chosen.text}` at {where(site)} is not always known to hold tensors"
     # An optimizer cannot be made without parameters.
     if chosen.rank == _RANK[Kind.OPTIMIZER]:
         return ""
     return other_caller(evidence, site, chosen.storages)
+
+
+def _may_be_locked(value: Value) -> bool:
+    """Any library's object counts as a model once it is asked for its `state_dict`."""
+    if isinstance(value, Obj) and value.kind is Kind.MODEL and value.cls is None and value.maker:
+        is_shared = any(State.SHARED in each.state for each in storages_of(value))
+        return is_shared or meaning_of(value.maker) in _MAKE_MODELS
+    return bool(objects(value, *_RANK, Kind.INSTANCE))
 
 
 def _cover(access: Access, candidates: list[_Candidate], chosen: dict[str, _Candidate]) -> bool:
