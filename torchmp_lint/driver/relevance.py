@@ -26,10 +26,10 @@ _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
 _LOOKS_UP_OWN_NAMES = re.compile(r"(?<![\w.])(?:eval|exec|locals)\(|\bvars\(\)|\bsys\.modules\b")
 _EXPORTING_FILES = ("__init__.py", "hubconf.py")
 _LOADS_ANY_FILE = r"(?:import_module|__import__)\((?!['\"][\w.]+['\"][,)])|spec_from_file|runpy"
-_CALLS_ANY_METHOD = r"\bFire\(|getattr\(self, *[^\s'\"]|getattr\(self, *f"
+_CALLS_ANY_METHOD = r"\bFire\(|getattr\(self, *[^\s'\"]"
 _HOOK = re.compile(
-    r"__\w+__|(?:on|before|after|configure|get|build|test)_\w+|\w+_(?:dataloader|step|end|loop|hook)"
-    r"|_?[a-z]+|prepare_data|_\w+"
+    r"(?:on|before|after|configure|get|build|test)_\w+|\w+_(?:dataloader|step|end|loop|hook)"
+    r"|[a-z]+|prepare_data|_\w+"
 )
 """The names of methods that Python or a library's base class may call."""
 _STAGES = {

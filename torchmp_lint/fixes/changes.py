@@ -66,18 +66,12 @@ def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
     """Globals, and also what class attributes, defaults and closures hold."""
     family = [each for worker in workers for each in worker.family()]
     frames = (frame for each in family for frame in timeline.frames_of(each))
-    seen = {_whole(each) for frame in frames for _, value in frame.seen for each in objects(value)}
-    seen -= {_whole(each) for send in timeline.all(Send) for each in send.payload.objects}
+    seen = {each.whole for frame in frames for _, value in frame.seen for each in objects(value)}
+    seen -= {each.whole for send in timeline.all(Send) for each in send.payload.objects}
     reads = [read for each in family for read in each.all(GlobalRead)]
     seen -= {each for read in reads if read.comes_along for each in read.payload.objects}
     seen |= {each for read in reads if not read.comes_along for each in read.payload.objects}
     return {each for each in seen if each.at_import and each.kind not in (Kind.MODULE, Kind.CLASS)}
-
-
-def _whole(value: Obj) -> Obj:
-    while value.member_of is not None and isinstance(value.member_of[0], Obj):
-        value = value.member_of[0]
-    return value
 
 
 def follows(site: Site, launch: Launch) -> bool:
@@ -118,7 +112,7 @@ class _Uses:
                             yield change
 
     def _use(self, frame: Frame, node: ir.Expr, value: Obj) -> Change | None:
-        whole = _whole(value)
+        whole = value.whole
         viewed = self._views.get(whole.site.node) if whole.kind in (*VAGUE, Kind.TENSOR) else None
         origin = whole if whole in self._inherited else viewed
         if origin is None or is_immutable(value):

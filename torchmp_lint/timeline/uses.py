@@ -237,9 +237,8 @@ def seeds_unknown(frames: Iterable[Frame]) -> bool:
 
 def _is_anything(member: Obj) -> bool:
     """False for a part of what another library has made, such as an environment's spaces."""
-    while member.member_of is not None and isinstance(member.member_of[0], Obj):
-        member = member.member_of[0]
-    return member.cls is not None or not member.maker
+    whole = member.whole
+    return whole.cls is not None or not whole.maker
 
 
 def is_retry(draw: Site) -> bool:

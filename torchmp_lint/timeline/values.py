@@ -293,6 +293,14 @@ class Obj(Subject, Value):
             found = found.owner
         return found
 
+    @property
+    def whole(self) -> Obj:
+        """The outermost object that it is an unknown member of."""
+        found = self
+        while found.member_of is not None and isinstance(found.member_of[0], Obj):
+            found = found.member_of[0]
+        return found
+
 
 class Scope(Obj):
     """The variables of a module, a class body or one call."""

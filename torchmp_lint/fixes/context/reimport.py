@@ -133,8 +133,7 @@ def _check_files(plan: Plan, parent: Parent) -> None:
 
 def _check_environment(plan: Plan, parent: Parent) -> None:
     """A worker's import finds the environment as it is at the launch."""
-    settings = (each for each in (*parent.repeated, *parent.skipped) if isinstance(each, Setting))
-    stores = [each for each in settings if "os.environ" in each.name]
+    stores = [each for each in _settings(parent) if "os.environ" in each.name]
     reads = [
         (e, key) for e in (parent.repeated_nodes if stores else ()) if (key := _variable_read(e))
     ]
@@ -142,15 +141,12 @@ def _check_environment(plan: Plan, parent: Parent) -> None:
         text = store.site.unit.text(store.site.statement or store.site.node)
         is_new = not parent.repeats(store) or _branches_before(site, store.site)
         if is_new and re.search(rf"\b{re.escape(key)}\b", text):
-            plan.doubt(
-                f"at {where(site)} a worker's import would find what {where(store.site)} sets"
-            )
+            plan.doubt(_would_find(site, store))
 
 
 def _check_arguments(plan: Plan, parent: Parent) -> None:
     """It finds `sys.argv` as it is at the launch too."""
-    settings = (each for each in (*parent.repeated, *parent.skipped) if isinstance(each, Setting))
-    stores = [each for each in settings if each.name == "sys.argv"]
+    stores = [each for each in _settings(parent) if each.name == "sys.argv"]
     for store, site in product(stores, parent.repeated_nodes if stores else ()):
         name = site.node.name if isinstance(site.node, ir.Attribute) else ""
         is_set_first = (
@@ -159,9 +155,15 @@ def _check_arguments(plan: Plan, parent: Parent) -> None:
             and (store.site.statement or store.site.node).start <= site.node.start
         )
         if name in _READ_ARGUMENTS and not is_set_first:
-            plan.doubt(
-                f"at {where(site)} a worker's import would find what {where(store.site)} sets"
-            )
+            plan.doubt(_would_find(site, store))
+
+
+def _settings(parent: Parent) -> list[Setting]:
+    return [each for each in (*parent.repeated, *parent.skipped) if isinstance(each, Setting)]
+
+
+def _would_find(read: Site, store: Setting) -> str:
+    return f"at {where(read)} a worker's import would find what {where(store.site)} sets"
 
 
 def _branches_before(read: Site, store: Site) -> bool:

@@ -82,10 +82,12 @@ def as_loaded(m: Machine, call: Invocation, made: Value) -> Value:
 
     Of several results, the first is taken for the model, and the others for what feeds it.
     """
+    if not _LOADS.fullmatch(call.last_name):
+        return made
     named = (e for e in call.args[1:] if any(known(v) == CUDA.value for v in alternatives(e)))
     device, statement = call.get(None, "device") or next(named, None), m.here.frame.statement
     is_kept = isinstance(statement, ir.Assign) and statement.value is m.here.node
-    if not (device and is_kept and isinstance(made, Obj) and _LOADS.fullmatch(call.last_name)):
+    if not (device and is_kept and isinstance(made, Obj)):
         return made
     place(m, device, lambda moved: m.set_state(made, State.DEVICE, moved))
     match statement:
