@@ -666,3 +666,19 @@ def test_unsafe_if_a_counter_has_an_attribute_that_pickle_drops(poisoned):
     top = "import collections\nclass Words(collections.Counter): pass"
     made = handing(poisoned, top, "x = Words('aab')\nx.unknown = 0", "x.unknown")
     made.assert_unsafe("TMP101", "pickling may refuse or change")
+
+
+READS_HDF5 = "import h5py\ndef work():\n    gradient(h5py.File('a.h5', 'r'))"
+
+
+@pytest.mark.parametrize(
+    "opening", ["out = h5py.File('a.h5', 'w')\n", "with h5py.File('a.h5', 'a') as out:\n    "]
+)
+def test_unsafe_if_a_worker_opens_an_hdf5_file_that_the_parent_has_locked(poisoned, opening):
+    made = poisoned(f"{opening}mp.Process(target=work).start()", READS_HDF5)
+    made.assert_unsafe("TMP101", "has locked")
+
+
+def test_an_hdf5_file_that_is_closed_again_is_no_obstacle(poisoned):
+    main = "with h5py.File('a.h5', 'w'):\n    pass\nmp.Process(target=work).start()"
+    assert CONTEXT in poisoned(main, READS_HDF5).fix()

@@ -187,6 +187,25 @@ def test_comma_is_unsafe_for_a_target_that_takes_any_number(program):
     """).assert_unsafe("TMP206", "elements")
 
 
+@pytest.mark.parametrize(
+    ("given", "is_safe"), [("'xy'", False), ("axes", False), ("'data.csv'", True), ("3", True)]
+)
+def test_comma_is_unsafe_for_a_string_that_may_fit_the_parameters(program, given, is_safe):
+    made = program(f"""
+        import fire
+
+        def work(first, second=None): ...
+
+        def main(axes="depth"):
+            mp.Process(target=work, args=({given})).start()
+
+        if __name__ == "__main__":
+            fire.Fire(main)
+    """)
+    (finding,) = made.findings()
+    assert (finding.fix.applicability.value == "safe") == is_safe
+
+
 @pytest.mark.parametrize(("more", "mark"), [("", "# expect: TMP206"), (", callback=parse", "")])
 def test_a_callback_may_make_a_tuple_of_an_option(program, more, mark):
     program(f"""
@@ -211,7 +230,23 @@ def test_a_callback_may_make_a_tuple_of_an_option(program, more, mark):
         "out.put(nn.GRU(1, 1)(batches[0]))",
         "_, hidden = nn.LSTM(1, 1)(batches[0])\nout.put(hidden)",
         "out.put(net(batches[0]).unbind())",
+        "out.put(torch.chunk(net(batches[0]), 2))",
+        "out.put(net(batches[0]).sort())",
     ],
 )
 def test_a_tuple_of_tensors_is_not_detached_as_one(sender, body):
-    sender(body).assert_withheld("TMP402", "may be a tuple")
+    sender(body).assert_withheld("TMP402", "inside another value")
+
+
+@pytest.mark.parametrize(
+    "taken",
+    [
+        "x, _ = nn.GRU(1, 1)(batches[0])",
+        "_, (x, _) = nn.LSTM(1, 1)(batches[0])",
+        "x = nn.LSTMCell(1, 1)(batches[0])[1]",
+        "x, _ = net(batches[0]).chunk(2)",
+        "x = net(batches[0]).unbind()[3]",
+    ],
+)
+def test_a_tensor_from_a_tuple_is_detached(sender, taken):
+    assert "out.put(x.detach())" in sender(f"{taken}\nout.put(x)").fix()

@@ -195,6 +195,20 @@ def test_cloudpickle_refuses_a_file_of_h5py():
     holds("h5py.File", code)
 
 
+def test_only_a_forked_child_can_open_an_hdf5_file_that_is_open_for_writing(tmp_path):
+    code = f"""
+import multiprocessing
+path = {str(tmp_path / "a.h5")!r}
+with it(path, "w"):
+    for method, status in (("fork", 0), ("spawn", 1)):
+        child = multiprocessing.get_context(method).Process(target=it, args=(path, "r"))
+        child.start()
+        child.join()
+        assert child.exitcode == status, method
+"""
+    holds("h5py.File", code)
+
+
 TINY_BERT = """
 import torch, transformers
 sizes = dict(hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4)

@@ -136,12 +136,15 @@ def test_what_a_distribution_computes_has_its_graph():
     assert not any(each.sample().grad_fn for each in kinds)
 
 
-@pytest.mark.parametrize("name", sorted(api.LAYERS_OF_TUPLES))
-def test_these_layers_give_tuples(name):
+@pytest.mark.parametrize("name", sorted(api.LAYERS_OF_PAIRS))
+def test_these_layers_give_pairs(name):
     inputs = [torch.ones(1, 2)] * (3 if name == "MultiheadAttention" else 1)
-    assert isinstance(getattr(torch.nn, name)(2, 2)(*inputs), tuple)
+    output, state = getattr(torch.nn, name)(2, 2)(*inputs)
+    assert isinstance(output, torch.Tensor)
+    assert len(state) == 2 if name == "LSTM" else isinstance(state, torch.Tensor)
 
 
-@pytest.mark.parametrize("name", sorted(api.METHODS_OF_TUPLES))
-def test_these_methods_give_tuples(name):
-    assert isinstance(getattr(torch.ones(2, 2), name)(1), tuple)
+@pytest.mark.parametrize("name", sorted(api.SPLITS))
+def test_these_give_tuples(name):
+    for owner in (torch, torch.Tensor):
+        assert isinstance(getattr(owner, name)(torch.ones(2, 2), 1), tuple)

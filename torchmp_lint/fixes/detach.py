@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ..models.tables import torch_api as api
 from ..rules.catalogue import Violation
 from ..syntax import nodes as ir
 from ..timeline.escape import may_outlast_sender
@@ -16,7 +15,6 @@ from ..timeline.values import (
     Flag,
     Kind,
     Method,
-    Obj,
     Value,
     alternatives,
     objects,
@@ -40,8 +38,6 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     carriers = [(node, value) for node, value, load in send.cargo if load.non_leaves]
     if not carriers or any(_may_hold_tensor(value) for _, value in carriers):
         raise Withheld(f"the tensor of {at} is inside another value; detach it where it goes in")
-    if any(_may_be_tuple(each) for _, value in carriers for each in objects(value)):
-        raise Withheld(f"the value at {at} may be a tuple; detach the tensors in it")
     runs = evidence.runs_of(violation.at.frame)
     if send.route is Route.RESULT and (call := next((r.call for r in runs if r.call), None)):
         raise Withheld(f"{where(call)} also calls the function directly, and may need the graph")
@@ -113,18 +109,6 @@ def _pickles(callee: Value) -> bool:
 def _may_hold_tensor(value: Value) -> bool:
     others = (each for each in alternatives(value) if not isinstance(each, Const | Flag))
     return not all(map(_is_tensor, others))
-
-
-def _may_be_tuple(value: Obj) -> bool:
-    """A part of a recurrent layer's result may itself be one."""
-    for made in (value, *(value.aliases or ())):
-        calls = (each for each in made.site.frame.calls if each[0] is made.site.node)
-        for call, callee, _ in calls:
-            layers = {each.maker.rpartition(".")[2] for each in objects(callee, Kind.MODEL)}
-            name = call.func.name if isinstance(call.func, ir.Attribute) and made is value else ""
-            if layers & api.LAYERS_OF_TUPLES or name in api.METHODS_OF_TUPLES | api.WITH_INDICES:
-                return True
-    return False
 
 
 def _is_tensor(value: Value) -> bool:

@@ -9,9 +9,13 @@ from ..timeline.frames import Frame
 from ..timeline.timeline import Timeline
 from ..timeline.values import (
     Bound,
+    Const,
+    Flag,
     Function,
     Kind,
     Obj,
+    Value,
+    known,
     objects,
     storages_of,
 )
@@ -31,19 +35,30 @@ def comma(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violati
         is_args = argument.keyword == "args" or (argument.keyword is None and position > 0)
         if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
             workers = (child for child, launch in timeline.workers if launch is violation.launch)
-            if any(map(_takes_several, workers)):
+            values = evidence.values_at(violation.at.frame, argument.value)
+            values += (
+                [Const(argument.value.value)] if isinstance(argument.value, ir.Constant) else []
+            )
+            if any(_takes_several(each, values) for each in workers):
                 plan.doubt("the target may be meant to get the value's elements")
             plan.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
             return
     raise Withheld("only a missing comma can be added; what else is meant is not known")
 
 
-def _takes_several(worker: Process) -> bool:
+def _takes_several(worker: Process, given: list[Value]) -> bool:
     target = worker.target.function if isinstance(worker.target, Bound) else worker.target
     parameters = target.code.parameters if isinstance(target, Function) else []
     kinds = [each.kind for each in parameters[isinstance(worker.target, Bound) :]]
+    room = kinds.count("positional")
     has_elements = any(e.kind in (Kind.TENSOR, Kind.MODEL) for e in worker.payload.objects)
-    return "*" in kinds or (has_elements and kinds.count("positional") > 1)
+    return "*" in kinds or (room > 1 and (has_elements or any(_may_fit(e, room) for e in given)))
+
+
+def _may_fit(value: Value, room: int) -> bool:
+    """A string is spread letter by letter, and fire makes a tuple of a flag such as `a,b`."""
+    text = known(value)
+    return isinstance(text, str) and (isinstance(value, Flag) or len(text) <= room)
 
 
 @one_by_one

@@ -11,12 +11,23 @@ from ...models.tables.calls import LOGGING_METHODS
 from ...models.tables.names import KNOW_THE_RANK
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
-from ...timeline.events import Event, Hashing, Import, LibraryCall, Process, Setting, Unfollowed
+from ...timeline.events import (
+    Event,
+    FileWrite,
+    Hashing,
+    Import,
+    LibraryCall,
+    Process,
+    Setting,
+    Unfollowed,
+)
 from ...timeline.facts import Reach
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ..plan import Plan, where
 from .parent import Parent
+
+_HDF5 = "h5py.File"
 
 
 def check(plan: Plan, parent: Parent) -> None:
@@ -40,6 +51,7 @@ def check(plan: Plan, parent: Parent) -> None:
         call = next((each for each, names in uses if usage.would_miss_any(names)), unfollowed[0])
         plan.doubt(f"the call of {where(call.site)} is not followed, and may set up the process")
     _check_group(plan, parent)
+    _check_file_locks(plan, parent)
     for worker in parent.workers:
         for hashing in (each for each in worker.all(Hashing) if not each.is_order):
             plan.doubt(f"each worker would compute other hashes at {where(hashing.site)}")
@@ -51,6 +63,26 @@ def _check_group(plan: Plan, parent: Parent) -> None:
     has_state = any(each.group for each in ancestors) or any(_stateful_uses(timeline, ancestors))
     for site in _stateful_uses(timeline, parent.workers) if has_state else ():
         plan.doubt(f"{where(site)} may need what the parent has set up, such as its process group")
+
+
+def _check_file_locks(plan: Plan, parent: Parent) -> None:
+    """HDF5 locks a file that is open for writing. A forked worker shares that lock."""
+    theirs = (frame for each in parent.workers for frame in parent.timeline.frames_of(each))
+    if not any(_HDF5 in frame.library_calls.values() for frame in theirs):
+        return
+    for site in (each.site for each in parent.skipped if isinstance(each, FileWrite)):
+        if site.library_name == _HDF5 and not _is_closed(site, parent):
+            plan.doubt(f"a spawned worker could not open the file that {where(site)} has locked")
+
+
+def _is_closed(opened: Site, parent: Parent) -> bool:
+    """By the end of its `with`, before any launch."""
+    block = opened.statement
+    return isinstance(block, ir.With) and not any(
+        site.unit is opened.unit and block.start <= site.node.start < block.end
+        for launch in parent.launches
+        for site in launch.site.stack()
+    )
 
 
 def _stateful_uses(timeline: Timeline, processes: list[Process]) -> Iterator[Site]:

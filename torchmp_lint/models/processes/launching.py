@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -62,8 +61,6 @@ from .start_methods import (
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
-_SPLITS = re.compile(r"\.(?:chunk|split|unbind)\(")
-"""The tuple that these give is modelled as one of its tensors."""
 
 Cargo = Sequence[tuple[ir.Expr, Value]]
 
@@ -316,6 +313,5 @@ def not_a_sequence(args: Value | None) -> bool:
     """Whether `args=` is certainly one value where a tuple was meant."""
     if isinstance(args, Obj):
         iterable = (*SEQUENCES, *VAGUE, Kind.ITERATOR, Kind.INSTANCE)
-        is_tuple = args.kind is Kind.TENSOR and _SPLITS.search(args.site.unit.text(args.site.node))
-        return not (args.kind in iterable or is_tuple) or args.tag is Tag.COUNTER
+        return args.kind not in iterable or args.tag is Tag.COUNTER
     return isinstance(args, Function | Bound) or known(args) is not None

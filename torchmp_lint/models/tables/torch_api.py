@@ -162,9 +162,10 @@ UNDIFFERENTIATED = _names(
     isclose isinf isneginf isposinf isreal isin logical_and logical_not logical_or logical_xor
     signbit histc hash_tensor searchsorted bucketize detach"""
 )
-LAYERS_OF_TUPLES = _names("RNN GRU LSTM LSTMCell MultiheadAttention")
-METHODS_OF_TUPLES = _names("chunk split tensor_split unbind")
-"""The analysis takes what these give for one tensor."""
+# These return two tensors, except that LSTM's second is itself a pair.
+LAYERS_OF_PAIRS = _names("RNN GRU LSTM LSTMCell MultiheadAttention")
+# These return a tuple of views.
+SPLITS = _names("chunk split tensor_split unbind hsplit vsplit")
 # These return `values` and `indices`, and the second group does so when it is given a dimension.
 WITH_INDICES = _names("sort topk kthvalue mode cummax cummin")
 WITH_INDICES_ALONG_DIM = _names("max min median nanmedian")

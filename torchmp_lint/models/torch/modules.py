@@ -55,6 +55,7 @@ from ..tables.names import may_make_layer, may_name_layer, names_setting
 from . import groups, lightning_ranks, memory, ready_made
 from .conversions import move_to
 from .devices import chosen_device, device_name, is_on_cuda
+from .operations import as_returned_by
 from .tensors import product, set_trainable
 
 _OF_TEXT = frozenset(dir(str)) - {"encode", "translate"}
@@ -281,7 +282,10 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
         output = dataflow.compute(m, [*call.values, *call.unpacked, *inputs], kind)
         if ready_made.gives_named_tensors(model):
             output.maker = ready_made.OUTPUT
-        return output
+        is_torch_layer = layer is not None and not is_opaque(model)
+        return (
+            as_returned_by(m, model.maker.rpartition(".")[2], output) if is_torch_layer else output
+        )
 
     if model.member_of is not None and not model.maker.startswith(("torch.", "torchvision.")):
         # It may be any method of the model, not just a layer.

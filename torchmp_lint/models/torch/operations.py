@@ -1,10 +1,10 @@
-"""Which results of an operation belong to autograd's graph."""
+"""What an operation returns: a tensor or a tuple, with or without autograd's graph."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...interpreter.heap import sequence
+from ...interpreter.heap import many, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import State
@@ -29,6 +29,21 @@ def with_its_graph(m: Machine, result: Obj, call: Invocation, given: Sequence[Va
     pair = sequence(m, [result, indices], Kind.TUPLE)
     pair.attrs.update({"values": result, "indices": indices})
     return pair
+
+
+def pieces(m: Machine, piece: Obj) -> Obj:
+    """The tuple that a tensor is split into."""
+    piece.size = None
+    made = many(m, piece)
+    made.kind = Kind.TUPLE
+    return made
+
+
+def as_returned_by(m: Machine, layer: str, output: Obj) -> Obj:
+    if layer not in api.LAYERS_OF_PAIRS:
+        return output
+    state = sequence(m, [output, output], Kind.TUPLE) if layer == "LSTM" else output
+    return sequence(m, [output, state], Kind.TUPLE)
 
 
 def _is_dim(value: Value) -> bool:

@@ -36,7 +36,7 @@ from ..tables.calls import PERMUTATIONS, Meaning
 from . import groups, memory
 from .devices import CUDA, chosen_device, device_name, device_of_class, is_dtype, is_on_cuda, place
 from .memory import view
-from .operations import with_its_graph
+from .operations import pieces, with_its_graph
 
 
 def placed(m: Machine, tensor: Obj, device: Value | None) -> Obj:
@@ -160,6 +160,8 @@ def _function(m: Machine, call: Invocation) -> Value:
     if call.last_name not in api.VIEW_METHODS:
         memory.parallel(m, "an operation", operands)
     result = placed(m, compute(m, call.values), call.get(None, "device"))
+    if call.last_name in api.SPLITS:
+        return pieces(m, result)
     return with_its_graph(m, result, call, call.args[1:])
 
 
@@ -374,6 +376,8 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
     name = call.name
     if name in api.METADATA:
         return m.data()
+    if name in api.SPLITS:
+        return pieces(m, view(m, tensor))
     if name in api.VIEW_METHODS:
         result = view(m, tensor, detached=name in ("detach", "numpy"))
         if name == "numpy" and not dataflow.tensor_storages(m, [tensor]):
