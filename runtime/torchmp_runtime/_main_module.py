@@ -62,7 +62,7 @@ def script() -> Script | None:
 def _read(path: str | None, module: str | None) -> Script | None:
     if path is None or (module or "").rpartition(".")[2] == "__main__":
         return None
-    path = os.path.join(getattr(process, "ORIGINAL_DIR", None) or "", path)
+    path = os.path.join(_first_folder(), path)
     if os.path.basename(path) == "ipython" or not (module or os.path.isfile(path)):
         return None
     try:
@@ -148,7 +148,8 @@ def import_again(main: Script | None) -> None:
     else:
         code = importlib.machinery.SourcelessFileLoader("main", main.path).get_code("main")
     logging.root.manager.loggerDict["__mp_main__"] = logging.getLogger("__main__")
-    exec(code, vars(module))
+    with _in_first_folder():
+        exec(code, vars(module))
     module.__name__ = "__main__"  # The other name has done its work of skipping the guard.
     for name, value in vars(module).items():
         if issubclass(type(value), type | types.FunctionType) and value.__module__ == "__mp_main__":
@@ -158,6 +159,24 @@ def import_again(main: Script | None) -> None:
             _placeholders[name] = value
         elif _is_constant(value):
             _on_loan[name] = value
+
+
+@contextlib.contextmanager
+def _in_first_folder() -> Iterator[None]:
+    """Where the parent's import ran. It may have left since, as Hydra does."""
+    current, first = os.getcwd(), _first_folder()
+    if first == current or not os.path.isdir(first):
+        yield
+        return
+    os.chdir(first)
+    try:
+        yield
+    finally:
+        os.chdir(current)
+
+
+def _first_folder() -> str:
+    return getattr(process, "ORIGINAL_DIR", None) or ""
 
 
 def _is_constant(value: object) -> bool:

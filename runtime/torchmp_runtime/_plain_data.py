@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from . import _by_value, _cpython_private, _main_module, _program
+from . import _by_value, _cpython_private, _generators, _main_module, _program
 
 LIMIT = 128 << 20
 # Walking and pickling each of these takes about as long as sending so many bytes.
@@ -157,9 +157,7 @@ def _is_container(kind: type) -> bool:
 
 
 def _is_a_librarys(generator: Any) -> bool:
-    """A copy of a global generator would no longer follow `seed`."""
-    owners = (("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("torch", "default_generator"))
-    if any(getattr(sys.modules.get(module), name, None) is generator for module, name in owners):
+    if _generators.by_name(generator):
         return True
     return isinstance(generator, torch.Generator) and generator.device.type != "cpu"
 

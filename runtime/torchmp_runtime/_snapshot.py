@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.nn.utils import parametrize
 
-from . import _arrays, _by_value, _cpython_private, _cuda, _torch_private
+from . import _arrays, _by_value, _cpython_private, _cuda, _generators, _torch_private
 from ._call import Call, Reduction, same
 from ._main_module import Replace
 
@@ -43,6 +43,9 @@ class Pickler(_by_value.Pickler):
             return _reduce_optimizer(value)
         if issubclass(kind, torch.nn.Module) and parametrize.is_parametrized(value):
             return _new, (kind,), vars(value)  # Its __getstate__ only raises.
+        # A named task is pickled under fork too, with a copy of the generator.
+        if self.replace is not Replace.PLACEHOLDERS and (found := _generators.by_name(value)):
+            return found
         if kind is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):

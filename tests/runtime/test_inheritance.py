@@ -17,6 +17,15 @@ def test_workers_are_named_as_forked_ones(scenario):
     scenario("settings.process_names")
 
 
+def test_a_global_generator_among_the_arguments_is_the_workers_own(scenario):
+    scenario("inheritance.global_generators_as_arguments")
+
+
+@pytest.mark.parametrize("method", ["runtime", "fast"])
+def test_the_import_runs_in_the_folder_that_the_parent_has_left(scenario, method):
+    scenario("inheritance.import_runs_in_the_first_folder", method)
+
+
 def test_redirected_output_and_logging(scenario):
     assert "swallowed" not in scenario("settings.output")
 

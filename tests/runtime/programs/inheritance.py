@@ -1,5 +1,6 @@
 """The process-wide state that a worker starts with."""
 
+import io
 import multiprocessing
 import os
 import random
@@ -13,6 +14,7 @@ torch.manual_seed(1)
 numpy.random.seed(1)
 random.seed(1)
 os.environ["STAGE"] = "imported"
+IMPORTED_IN = io.StringIO(os.getcwd())  # Not plain data, so the worker keeps its own.
 
 
 def observe():
@@ -59,6 +61,28 @@ def threads_from_the_environment(method):
     assert in_worker(ctx, torch.get_num_threads) == wanted
     torch.set_num_threads(own + 2)
     assert in_worker(ctx, torch.get_num_threads) == own + 2
+
+
+def seed_and_draw(uniform, normal, generator):
+    random.seed(7)
+    numpy.random.seed(7)
+    torch.manual_seed(7)
+    return uniform(0, 1), normal(), torch.rand(1, generator=generator).item()
+
+
+def global_generators_as_arguments():
+    given = (random.uniform, numpy.random.normal, torch.default_generator)
+    assert in_worker(context("runtime"), seed_and_draw, *given) == seed_and_draw(*given)
+
+
+def folders():
+    return IMPORTED_IN.getvalue(), os.getcwd()
+
+
+def import_runs_in_the_first_folder(method):
+    os.mkdir("outputs")
+    os.chdir("outputs")
+    assert in_worker(context(method), folders) == folders()
 
 
 def default_start_method(*_):
