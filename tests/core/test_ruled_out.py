@@ -827,3 +827,45 @@ def test_other_ranks_may_serve_what_the_first_hands_to_a_library(job, loop, foun
         gradio.Interface(answer).launch()
     """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("option", "test", "found"),
+    [
+        ("'--x', type=int, default=3", "args.x is None", []),
+        ("'--x', required=True", "args.x is None", []),
+        ("'x'", "args.x is None", []),
+        ("'--x', action='store_true', default=True", "not args.x", []),
+        ("'--x', action='store_true'", "args.x", ["TMP202"]),
+        ("'--x', type=int", "args.x is None", ["TMP202"]),
+        ("'x', nargs='?'", "args.x is None", ["TMP202"]),
+        ("'--x', type=eval, default=3", "args.x is None", ["TMP202"]),
+        ("'--x', default=3", "vars(args).update(input()) or args.x is None", ["TMP202"]),
+    ],
+)
+def test_what_no_command_line_can_give(program, option, test, found):
+    made = program(f"""{SETTINGS}
+    parser.add_argument({option})
+    args = parser.parse_args()
+    if {test}:
+        list(DataLoader(Cropped(), num_workers=2))
+""")
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [
+        ("os.path.join(input(), 'a')", []),
+        ("f'{input()}.json'", []),
+        ("len(input()) + 1", []),
+        ("library.Sampler(input())", []),
+        ("library.find(input())", ["TMP202"]),
+    ],
+)
+def test_what_is_never_none(program, value, found):
+    made = program(f"""import library{SETTINGS}
+    if {value} is None:
+        list(DataLoader(Cropped(), num_workers=2))
+""")
+    assert codes(made) == found

@@ -49,6 +49,7 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
         return value
     own = m.new(Kind.DATA, value.maker, value.tag)
     own.least, own.drawn_from, own.spread = value.least, value.drawn_from, value.spread
+    own.never_none = value.never_none
     own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
     if value.batch is not None and not (value.member_of or value.index_of):
         own.batch = value.batch

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ..timeline.events import Assignment, DatasetChange, GlobalRead, Process, Share
-from ..timeline.facts import Assigned, Item, State, Whole
+from ..timeline.facts import Assigned, Item, State, Tag, Whole
 from ..timeline.values import (
     Class,
     Const,
@@ -82,9 +82,13 @@ def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> Non
 def forget_choices(m: Machine, owner: Obj, table: Table) -> None:
     """Entries of unknown names are being set, and argparse does not check what they are set to."""
     for key, value in list(table.items()):
-        if isinstance(value, Flag) and value.choices:
+        if isinstance(value, Flag) and (value.choices or value.never_none):
             m.store.set(owner, table, key, Flag(value.default, m.tick(), lines=value.lines))
-        elif isinstance(value, Obj) and value.choices:
+        elif (
+            isinstance(value, Obj)
+            and value.tag is Tag.SETTING
+            and (value.choices or value.never_none)
+        ):
             m.store.set(owner, table, key, m.new(Kind.DATA, tag=value.tag))
 
 

@@ -49,7 +49,7 @@ from .tables.calls import (
     ONLY_OBSERVE,
     Meaning,
 )
-from .tables.names import is_wrapper, makes_preprocessor, may_name_layer
+from .tables.names import gives_a_value, is_wrapper, makes_preprocessor, may_name_layer
 from .torch import (
     batches,
     devices,
@@ -88,7 +88,7 @@ def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
             # It may be another library's collective, which works in place.
             local = [each for v in call.args for each in objects(v) if each.spread is Spread.LOCAL]
             groups.set_spread(m, local, Spread.VARYING)
-    result.maker = call.name
+    result.maker, result.never_none = call.name, gives_a_value(call.name)
     result.tag = Tag.PREPROCESSOR if makes_preprocessor(call.name) else None
     if not plain or call.last_name[:1].isupper() or call.last_name == "fromkeys":
         is_table = call.name.startswith("pandas.")

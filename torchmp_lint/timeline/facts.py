@@ -34,7 +34,6 @@ class Tag(_Key):
     """What a loader gives to `__getitem__`."""
     BOUNDED = auto()
     """A `deque` with a `maxlen`."""
-    NEVER_NONE = auto()
     STEADY = auto()
     """It stays as it is in one process, as `sys.argv[1]` does. Other ranks may have another."""
     PREPROCESSOR = auto()

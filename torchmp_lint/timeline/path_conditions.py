@@ -16,13 +16,13 @@ ByRank = tuple[Any, Any]
 class Subject:
     """Something that the program can test. Two tests of one subject agree."""
 
-    __slots__ = ("born", "by_rank", "choices", "compared", "excludes", "spread")
+    __slots__ = ("born", "by_rank", "choices", "compared", "excludes", "never_none", "spread")
 
     def __init__(
         self, born: int = 0, by_rank: ByRank | None = None, spread: Spread = Spread.UNKNOWN
     ) -> None:
         self.born, self.by_rank, self.spread = born, by_rank, spread
-        self.compared = False
+        self.compared = self.never_none = False
         self.choices: tuple[object, ...] = ()
         """If there are any, it is one of these, as argparse sees to."""
         self.excludes: dict[Predicate, Condition] | None = None

@@ -262,6 +262,7 @@ class Obj(Subject, Value):
     batch: Batch | None = None
     shrinks_in: tuple[Loop, ...] = ()
     """The loops in which a container is emptied or replaced."""
+    never_none = False
     is_carried = False
     """Whether it stands for a constant that an earlier pass of a loop may have replaced."""
     in_hash_order = False
@@ -544,6 +545,12 @@ def without(value: Value, drop: Callable[[Value], bool]) -> Value:
     if len(kept) in (0, len(value.options)):
         return value
     return kept[0][1] if len(kept) == 1 else Choice(kept, value.subject)
+
+
+def surely_set(made: Obj) -> Obj:
+    """Note of a new value that it is not None."""
+    made.never_none = True
+    return made
 
 
 def not_none(value: Value) -> Value:

@@ -44,6 +44,7 @@ from ...timeline.values import (
     known,
     objects,
     options,
+    surely_set,
 )
 from .. import dataflow, heap, ranking, spreads
 from ..branching import on_each
@@ -75,7 +76,7 @@ _NORMAL = {
     "not in": ("in", True),
 }
 _ALWAYS_TRUE = (Tag.PREPROCESSOR, Tag.WORKER_INFO)
-_NEVER_NONE = (Tag.NEVER_NONE, Tag.COUNTER, *_ALWAYS_TRUE)
+_NEVER_NONE = (Tag.COUNTER, *_ALWAYS_TRUE)
 _OLDEST_PYTHON = (3, 10)
 _LARGE = 2**40
 
@@ -161,7 +162,7 @@ def _truth(m: Machine, value: Value) -> Split:
             else _either(subject_for(value.name))
         )
     if _is_subject(value):
-        return _either(value)
+        return _certain(value.choices[0]) if len(value.choices) == 1 else _either(value)
     if isinstance(value, Obj):
         if value.kind is Kind.TUPLE and value.exact:
             return _certain(value.items)
@@ -283,7 +284,7 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return _certain(COMPARISONS[op](value.value, operand))
         except TypeError:
             return _either(Subject(m.tick()))
-    if operand is None and isinstance(value, Obj) and value.tag in _NEVER_NONE and op == "==":
+    if operand is None and op == "==" and _is_never_none(value):
         return _certain(False)
     choices = value.choices if isinstance(value, Subject) and op in ("==", "in") else ()
     with suppress(TypeError):
@@ -303,6 +304,12 @@ def _decide(m: Machine, op: str, value: Value, operand: object) -> Split:
             return truth_of(value, operand), truth_of(value, not operand)
         return _either(value, op, operand)
     return _certain(False) if operand is None else _either(Subject(m.tick()))
+
+
+def _is_never_none(value: Value) -> bool:
+    if isinstance(value, Obj) and (value.tag in _NEVER_NONE or value.text is not None):
+        return True
+    return isinstance(value, Subject) and value.never_none
 
 
 def _is_old(version: object) -> bool:
@@ -353,7 +360,7 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return on_each(m, left, lambda each: arithmetic(m, op, [each, right]))
     if len(operands) == 2 and _has_known_options(right) and known(left) is not None:
         return on_each(m, right, lambda each: arithmetic(m, op, [left, each]))
-    result = dataflow.compute(m, operands, Kind.DATA)
+    result = surely_set(dataflow.compute(m, operands, Kind.DATA))
     if op in ("+", "/") and len(operands) == 2:
         result.text = (left, right) if op == "+" else (left, Const("/"), right)
     return result

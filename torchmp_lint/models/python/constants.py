@@ -18,8 +18,7 @@ from ...interpreter.symbols import (
     steady,
     text_from,
 )
-from ...timeline.facts import Tag
-from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known
+from ...timeline.values import SEQUENCES, Const, Flag, Kind, Obj, Value, computed, known, surely_set
 from .. import refusals
 from . import files
 
@@ -57,7 +56,7 @@ def _of_file(m: Machine, path: Const | Flag, call: Invocation) -> Value | None:
     """A flag's default may be text of which the parser makes a path."""
     handle = files.path_method(m, path, call)
     if call.name in ("read_text", "read_bytes"):
-        return files.named(m.new(Kind.DATA, tag=Tag.NEVER_NONE), path)
+        return files.named(surely_set(m.new(Kind.DATA)), path)
     return handle and files.named(handle, path)
 
 

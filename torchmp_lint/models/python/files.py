@@ -126,8 +126,8 @@ def use_file(m: Machine, handle: Obj, call: Invocation) -> Value:
         m.emit(FileWrite())
     elif call.name not in _QUIET_FILE_METHODS:
         m.emit(FileRead(handle))
-    is_text = call.name.startswith(("read", "__next__"))
-    result = m.new(Kind.DATA, tag=Tag.NEVER_NONE if is_text else None)
+    result = m.new(Kind.DATA)
+    result.never_none = call.name.startswith(("read", "__next__"))
     is_whole = call.name == "read" and not call.args
     return named(result, handle.state.get(State.FILE_NAME)) if is_whole else result
 

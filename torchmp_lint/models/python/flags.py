@@ -15,6 +15,7 @@ from ...timeline.ranks import RANK
 from ...timeline.values import (
     NONE,
     SEQUENCES,
+    TRUE,
     Const,
     External,
     Flag,
@@ -34,6 +35,10 @@ from ..tables.torch_api import THREAD_VARIABLES
 from . import files
 
 _SWITCHES = {"store_true": False, "store_false": True}
+_PLAIN_TYPES = (
+    None,
+    *map(External, "builtins.int builtins.float builtins.str pathlib.Path".split()),
+)
 _FILE_TYPES = ("argparse.FileType", "click.File")
 
 
@@ -82,14 +87,30 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
         # Another subcommand or option may give it other values.
         if isinstance(value, Subject) and not is_rank and name not in parser.items:
             value.choices = _choices(m, call, default)
+            value.never_none = parser.exact and _is_always_set(call, default)
         m.store.set(parser, parser.items, name, value)
     changed(m, parser, Whole.CONTENTS)
     return m.data()
 
 
+def _is_always_set(option: Invocation, default: Value | None) -> bool:
+    """Whether no command line leaves it None. The program's own `type` or `action` might."""
+    is_positional = not str(known(option.get(0))).startswith("-")
+    is_given = option.get(None, "required") == TRUE or (is_positional and known(option.get(0)))
+    return (
+        not option.open
+        and bool(is_given or (isinstance(default, Const) and default != NONE))
+        and option.get(None, "type") in _PLAIN_TYPES
+        and option.get(None, "nargs") in (None, Const("+"))
+        and (known(option.get(None, "action")) in _SWITCHES or "action" not in option.kwargs)
+    )
+
+
 def _choices(m: Machine, option: Invocation, default: Value | None) -> tuple[object, ...]:
     """If they are all written out. argparse does not hold the default to them."""
-    listed = option.get(None, "choices")
+    listed, action = option.get(None, "choices"), known(option.get(None, "action"))
+    if action in _SWITCHES and default == Const(not _SWITCHES[action]):
+        return (known(default),)  # The switch sets what it already is.
     is_single = not option.open and option.kwargs.keys().isdisjoint(("nargs", "action"))
     if not (is_single and isinstance(listed, Obj) and listed.kind in SEQUENCES and listed.exact):
         return ()
@@ -133,6 +154,12 @@ def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
 @method(Kind.PARSER, "error")
 def _refuse(m: Machine, parser: Obj, call: Invocation) -> Value:
     return m.call(External("sys.exit"), Const(2))
+
+
+@method(Kind.PARSER, "add_subparsers")
+def _add_subparsers(m: Machine, parser: Obj, call: Invocation) -> Value:
+    m.store.update(parser, exact=False)  # A run lacks the options of the other subcommands.
+    return parser
 
 
 @method(Kind.PARSER, ANY_METHOD)

@@ -25,6 +25,7 @@ from ...timeline.values import (
     Value,
     has_method,
     objects,
+    surely_set,
 )
 from ..registry import function, method
 from ..tables.calls import Meaning
@@ -61,7 +62,7 @@ def _len(m: Machine, call: Invocation) -> Value:
         return Flag(given.length, m.tick())
     elif is_setting(given):
         return remembered(m, len, [given], m.data())
-    return steady(m, given) if given == External("sys.argv") else m.data()
+    return steady(m, given) if given == External("sys.argv") else surely_set(m.data())
 
 
 @function(Meaning.ITER, Meaning.FILTER)

@@ -38,6 +38,7 @@ from ...timeline.values import (
     is_section,
     known,
     objects,
+    surely_set,
 )
 from .. import refusals, unknown
 from ..registry import function, method
@@ -217,9 +218,7 @@ def _number(m: Machine, call: Invocation) -> Value:
     if call.last_name == "int" and len(call.args) == 1 and isinstance(call.args[0], Choice):
         return on_each(m, call.args[0], lambda each: _number(m, call.with_args([each])))
     is_converted = call.last_name not in ("abs", "min", "max")
-    number = dataflow.compute(m, call.args, Kind.DATA, differentiable=not is_converted)
-    number.tag = Tag.NEVER_NONE
-    return number
+    return surely_set(dataflow.compute(m, call.args, Kind.DATA, differentiable=not is_converted))
 
 
 def _bounds(m: Machine, call: Invocation) -> list[Value]:

@@ -125,7 +125,7 @@ def _test(m: Machine, given: Value, classes: list[Value]) -> Value:
 def _is_instance(value: Value, cls: Value) -> bool | None:
     if isinstance(value, Const) and isinstance(cls, External) and cls.name.startswith("builtins."):
         return any(f"builtins.{base.__name__}" == cls.name for base in type(value.value).__mro__)
-    if value == NONE:
+    if value == NONE or (isinstance(value, Function | Bound | Class) and cls in _SOLID):
         return False
     if isinstance(value, Flag) and value.lines and cls in _COLLECTIONS:
         return False  # The command line may change a configured value, but hardly its shape.
@@ -145,8 +145,8 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return True
     if value.kind is Kind.FILE and cls == External(value.maker):
         return True
-    if value.kind is Kind.LIST and cls == External("builtins.list") and _is_written_out(value):
-        return True
+    if value.kind is Kind.LIST and cls in _SOLID and _is_written_out(value):
+        return cls == External("builtins.list")
     if isinstance(cls, External) and cls.name in _OWN_KINDS:
         is_wrapper = value.kind is Kind.REPLICA
         if value.kind is _OWN_KINDS[cls.name]:

@@ -175,6 +175,11 @@ _PREPROCESSOR = re.compile(
     r"|transformers\.\w*(?:Tokenizer|Processor|Extractor)(?:Fast)?\.from_pretrained"
 )
 
+_MAKES_A_VALUE = re.compile(
+    r"(?:\w+\.)+(?:[A-Z]+[a-z]\w*|from_pretrained)"
+    r"|numpy\.(?:array|asarray|zeros|ones|empty|full|arange|linspace|stack|concatenate)"
+)
+
 _FOR_SAMPLES = re.compile(r"(?i)tokeni[sz]|process(?:or|_|$)|transforms?(?:_|$)|collat")
 
 KNOW_THE_RANK = ("torch.distributed.", "accelerate.")
@@ -224,6 +229,11 @@ def may_name_layer(attribute: str) -> bool:
 def names_setting(attribute: str) -> bool:
     """Whether a member of a library's model is a number, a name or a table, and no layer."""
     return bool(_SETTING.search(attribute))
+
+
+def gives_a_value(name: str) -> bool:
+    """Whether calling it never returns None."""
+    return bool(_MAKES_A_VALUE.fullmatch(name))
 
 
 def makes_preprocessor(name: str) -> bool:
