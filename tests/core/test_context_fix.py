@@ -230,6 +230,7 @@ def test_loader_whose_count_is_in_a_dictionary(poisoned):
         ("N = 0\ndef work():\n    global N\n    N += 1\n    gradient()", "work()"),
         ("import random\nROWS = [1, 2]\ndef work():\n    gradient(ROWS)", "random.shuffle(ROWS)"),
         ("import sys\nwork = gradient", "sys.stdout = sys.stderr"),
+        ("from random import uniform", "work = lambda: gradient(uniform(0, 1))"),
         ("import logging as log\ndef work():\n    log.info(gradient())", "log.basicConfig()"),
     ],
 )
@@ -682,3 +683,67 @@ def test_unsafe_if_a_worker_opens_an_hdf5_file_that_the_parent_has_locked(poison
 def test_an_hdf5_file_that_is_closed_again_is_no_obstacle(poisoned):
     main = "with h5py.File('a.h5', 'w'):\n    pass\nmp.Process(target=work).start()"
     assert CONTEXT in poisoned(main, READS_HDF5).fix()
+
+
+STAMP = "import logging, os\nSTAMP = time.strftime('%X')\n"
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        f"{STAMP}RUN = os.path.join('runs', STAMP)\nos.makedirs(RUN, exist_ok=True)",
+        f"{STAMP}logging.basicConfig(filename=f'{{STAMP}}.log')",
+        "import conf, os\nos.makedirs(conf.STAMP, exist_ok=True)",
+    ],
+)
+def test_unsafe_if_the_import_makes_a_path_that_is_named_after_the_time(poisoned, top):
+    poisoned(PLAIN_START, top, conf=f"import time\n{STAMP}").assert_unsafe("TMP101", "a new path")
+
+
+def test_a_folder_of_a_fixed_name_may_be_made_beside_a_clock(poisoned):
+    assert CONTEXT in poisoned(PLAIN_START, f"{STAMP}os.makedirs('runs', exist_ok=True)").fix()
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work", "why"),
+    [
+        ("", "x = [float('nan')]", "x[0] is numpy.nan", "the `is`"),
+        ("", "x = 'train'", "x is not 'train'", "the `is`"),
+        ("@torch.jit.script\ndef half(y):\n    return y / 2", "x = half", "x(1)", "is made into"),
+        ("@torch.jit.script\ndef half(y): ...", "x = lambda: half(1)", "x()", "is made into"),
+        (
+            "import collections",
+            "x = collections.defaultdict()\nx.default_factory = x.__len__",
+            "x['a']",
+            "pickling may refuse",
+        ),
+    ],
+)
+def test_unsafe_if_pickling_loses_an_identity_or_a_definition(poisoned, top, main, work, why):
+    handing(poisoned, top, main, work).assert_unsafe("TMP101", why)
+
+
+@pytest.mark.parametrize(("seed", "is_fixed"), [("", False), (", random_state=0", True)])
+def test_a_table_that_the_import_samples_has_to_be_seeded(poisoned, seed, is_fixed):
+    top = f"import pandas\nROWS = pandas.read_csv('a').sample(frac=0.8{seed})\n"
+    made = poisoned("mp.Process(target=work).start()", f"{top}def work():\n    gradient(ROWS)")
+    assert (made.findings()[0].fix is not None) == is_fixed
+
+
+def test_a_hydra_app_that_reads_at_import_needs_a_runtime_that_knows_the_folder(program):
+    made = program(
+        """
+        import hydra
+        LABELS = open("labels.txt").read()
+
+        @hydra.main(version_base="1.1")
+        def main(cfg):
+            size = 2
+            list(DataLoader(range(4), num_workers=1, collate_fn=lambda rows: rows * size))
+
+        if __name__ == "__main__":
+            main()
+        """,
+        torchmp_runtime_dir___init__="",
+    )
+    made.assert_unsafe("TMP202", "too old to carry the folder")

@@ -325,7 +325,7 @@ def test_definitions_move_above_a_check_that_exits(program):
     [
         ("data = numpy.ones(4)\npart = data[:2]", "print(part)", "data /= 2\nX = data"),
         ("data = {'a': [1]}\npart = data['a']", "print(part)", "data['a'][0] = 2\nX = data"),
-        ("data = list(input())", "print(data.pop(0))", "X = list(data)\ndel data"),
+        ("data = list(letters())", "print(data.pop(0))", "X = list(data)\ndel data"),
         ("data = [{'a': 1}]", "for each in data:\n    each['b'] = 2", "X = data[0]['b']"),
         ("data = numpy.random.default_rng(0)", "print(data.random())", "X = data.random()"),
         ("data = collections.defaultdict(int)", "print(data['a'])", "X = len(data)"),
@@ -342,7 +342,7 @@ def test_parent_and_worker_get_what_they_got(program, setup, work, later):
 
     def run(text, name):
         printed = []
-        variables = {"__name__": name, "input": lambda: "abc"}
+        variables = {"__name__": name, "letters": lambda: "abc"}
         variables["print"] = lambda each: printed.append(repr(each))
         exec(text.replace("num_workers=2", "sampler=[]"), variables)
         return repr(variables["X"]), printed
@@ -457,7 +457,7 @@ def test_withheld_if_a_command_imports_it(program, name, text):
 
 
 def test_what_sets_a_modules_variables_by_computed_names_stays(program):
-    setting = "for key in input().split():\n    setattr(config, key.upper(), 2)\n"
+    setting = "for key in open('keys').read().split():\n    setattr(config, key.upper(), 2)\n"
     made = program(f"import config\n{setting}{rows('config.SIZE')}{LOOP}", config="SIZE = 6")
     assert f"\n{setting}" in made.fix()
 
@@ -465,3 +465,57 @@ def test_what_sets_a_modules_variables_by_computed_names_stays(program):
 def test_unsafe_if_executed_text_may_set_what_workers_read(program):
     made = program(f"size = 4\nexec(open('settings.py').read())\n{rows('size')}{LOOP}")
     made.assert_unsafe("TMP201", "may change a global that workers read")
+
+
+@pytest.mark.parametrize(
+    ("top", "why"),
+    [
+        ("import pandas\nX = pandas.read_csv('a').sample(frac=1)", "a different value"),
+        ("import datasets\nX = datasets.load_dataset('a').train_test_split()", "a different value"),
+        ("import pandas\nX = pandas.Timestamp.now()", "a different value"),
+        (
+            "import numpy, pandas\nnumpy.random.seed(0)\nshown = pandas.read_csv('a').sample()\n"
+            "X = numpy.random.rand()",
+            "a different value",
+        ),
+        ("X = float(input())", "ask for input"),
+        ("import codec\ncodec.register_format('x')\nX = codec.read('a')", "without main.py:10"),
+    ],
+)
+def test_unsafe_if_a_workers_import_would_give_another_global(program, top, why):
+    program(f"{top}\n{rows('X')}{LOOP}").assert_unsafe("TMP201", why)
+
+
+@pytest.mark.parametrize(
+    "set_up", ["tqdm.tqdm.pandas()", "yaml.SafeLoader.add_constructor('!x', print)"]
+)
+def test_what_extends_a_library_stays_at_module_level(program, set_up):
+    top = f"import tqdm, yaml\n{set_up}\nX = yaml.safe_load(open('a'))\n"
+    assert f"\n{set_up}\n" in program(f"{top}{rows('X')}{LOOP}").fix()
+
+
+@pytest.mark.parametrize(
+    "app",
+    ["app: fastapi.FastAPI = fastapi.FastAPI()", "def make():\n    return flask.Flask('a')"],
+)
+def test_unsafe_however_the_script_makes_its_web_app(program, app):
+    made = program(f"import fastapi, flask\n{app}\n{rows(1)}{LOOP}")
+    made.assert_unsafe("TMP201", "a server may import")
+
+
+def test_unsafe_if_a_command_names_a_global_of_the_script(program):
+    made = program(f"from elsewhere import create\n{rows(1)}{LOOP}app = create()\n")
+    (made.folder / "Dockerfile").write_text('CMD ["hypercorn", "main:app"]\n')
+    made.assert_unsafe("TMP201", "for its `app`")
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        "class LoaderCase(unittest.TestCase):\n    def test_it(self):\n        print(first)",
+        "@pytest.fixture\ndef batch():\n    return first",
+    ],
+)
+def test_what_a_test_runner_calls_keeps_its_globals(program, user):
+    top = f"import pytest, unittest\n{rows(1)}first = list(DataLoader(Rows(), num_workers=2))\n"
+    program(f"{top}{user}\n").assert_withheld("TMP201", "importers or definitions use")

@@ -143,3 +143,18 @@ def test_a_lambda_stays_if_the_parent_may_set_what_it_reads(program):
         config="SIZE = 6",
     )
     assert "lambda rows" in made.fix()
+
+
+@pytest.mark.parametrize(
+    ("top", "main"),
+    [
+        ("from absl.flags import FLAGS as C", "pass"),
+        (
+            "from omegaconf import OmegaConf\nC = OmegaConf.create({'scale': 1})",
+            "C.merge_with_dotlist(['scale=3'])",
+        ),
+    ],
+)
+def test_lambda_stays_if_only_the_parent_has_its_settings(sending, top, main):
+    made = sending(f"{main}\nsend(lambda x: x * C.scale)", top)
+    made.assert_withheld("TMP202", "needs torch")

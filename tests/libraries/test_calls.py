@@ -502,3 +502,27 @@ def test_wandb_watch_only_adds_hooks():
 def test_where_a_stage_takes_its_data_module(stage, position):
     names = "list(inspect.signature(it).parameters)[1:]"
     holds(f"lightning.Trainer.{stage}", f"assert {names}[{position}] == 'datamodule'")
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [
+        ("pandas.DataFrame", "it({'n': range(99)}).sample(frac=1).n"),
+        ("datasets.Dataset", "it.from_dict({'n': range(99)}).shuffle()['n']"),
+        ("datasets.Dataset", "it.from_dict({'n': range(99)}).train_test_split()['train']['n']"),
+    ],
+)
+def test_these_methods_draw_from_numpys_generator(name, draw):
+    code = f"""
+import numpy
+def rows(seed):
+    numpy.random.seed(seed)
+    return list({draw})
+assert rows(0) == rows(0) != rows(1)
+"""
+    holds(name, code)
+
+
+def test_tqdm_adds_methods_to_pandas():
+    has = "hasattr(it, 'progress_apply')"
+    holds("pandas.Series", f"import tqdm\nassert not {has}\ntqdm.tqdm.pandas()\nassert {has}")

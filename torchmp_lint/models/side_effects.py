@@ -12,12 +12,13 @@ from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Hashing, LibraryCall, Setting
 from ..timeline.facts import GlobalGenerator, LastSeed, ProcessState, Reach, Tag, Whole
-from ..timeline.values import CONTAINERS, VAGUE, Const, External, Kind, Obj, Value, objects
+from ..timeline.values import CONTAINERS, NONE, VAGUE, Const, External, Kind, Obj, Value, objects
 from .registry import special
 from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
 
 _IMMUTABLE = frozenset(f"builtins.{name}" for name in "str int float bool len".split())
+_SEEDS = ("random_state", "generator", "seed")
 _CHANGEABLE = (*CONTAINERS, *VAGUE, Kind.INSTANCE)
 
 
@@ -84,7 +85,7 @@ def note_store(m: Machine, name: str, value: Value) -> None:
 
 def _record(m: Machine, name: str, behaviour: Behaviour, call: Invocation) -> None:
     effect = behaviour.effect
-    is_seeded = effect is Effect.DRAW and call.get(None, "random_state", "generator") is not None
+    is_seeded = effect is Effect.DRAW and call.get(None, *_SEEDS) not in (None, NONE)
     if effect is Effect.CONFIGURE:
         m.emit(Setting(name, _reach(behaviour, call.values)))
     elif effect and not is_seeded and (m.at_import or effect is not Effect.PRINT):

@@ -73,6 +73,7 @@ class Lambdas:
             and free_names(code).isdisjoint(_not_importable(function))
             and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
             and not _is_in_f_string(unit, code)
+            and not _reads_flags(function)
             and not telling.uses_attributes(function)
             and not telling.tries_pickling
             and not telling.is_hyperparameter(function)
@@ -122,6 +123,12 @@ class Lambdas:
                 if each not in taken and not re.search(rf"\b{each}\b", unit.source.code)
             )
         return self._names[key]
+
+
+def _reads_flags(function: Function) -> bool:
+    """absl's, which a spawned worker has not parsed."""
+    values = (function.scope.module.attrs.get(name) for name in free_names(function.code))
+    return any(isinstance(each, External) and each.name.startswith("absl") for each in values)
 
 
 def _is_in_f_string(unit: Unit, code: ir.Code) -> bool:

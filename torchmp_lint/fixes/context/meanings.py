@@ -25,6 +25,8 @@ from .parent import Parent, is_assigned
 
 _WRAP_AN_ARRAY = ("torch.from_numpy", "torch.as_tensor", "torch.asarray")
 _KEEPS_ORDER = re.compile(r"\.append\(|\] *= *len\(")
+_IS = ("is", "is not")
+_COPIED_BY_PICKLE = re.compile(r"""(?:\w+\.)?(?:nan|NaN|inf)|b?(["']).{2,}\1""")
 _HISTORY = (".__traceback__", ".__cause__", ".__context__")
 _TAKES_A_DESCRIPTOR = re.compile(r"(os|fcntl|select|mmap|termios)\.|(builtins|io)\.open$")
 
@@ -41,6 +43,10 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
             plan.doubt(f"workers would not inherit the file descriptor of {where(site)}")
     for site in filter(_changes_definition, ours):
         plan.doubt(f"workers would not inherit what {where(site)} does to a definition")
+    for site in (site for frame in theirs for site in _tests_of_identity(frame)):
+        plan.doubt(f"the `is` at {where(site)} would be false of a value that has been pickled")
+    for site in (site for frame in theirs for site in _held_draws(frame)):
+        plan.carried = plan.carried or f"the generator of {where(site)}"
     _check_function_attributes(plan, ours, theirs)
     _check_subclasses(plan, parent, theirs)
     _check_orders(plan, parent)
@@ -68,6 +74,24 @@ def _takes_id(site: Site) -> bool:
 def _use_of_id(frame: Frame) -> Site | None:
     sites = (Site(frame, None, call) for call in frame.library_calls)
     return next(filter(_takes_id, sites), None)
+
+
+def _tests_of_identity(frame: Frame) -> Iterator[Site]:
+    """Those against a string or a float, as in `text is np.nan`."""
+    for node in ir.walk(frame.function.code.body) if frame.function else ():
+        operands = node.operands if isinstance(node, ir.Operation) and node.op in _IS else []
+        texts = (frame.unit.text(each) for each in operands)
+        if any(map(_COPIED_BY_PICKLE.fullmatch, texts)):
+            yield Site(frame, None, node)
+
+
+def _held_draws(frame: Frame) -> Iterator[Site]:
+    """`random.uniform` takes its generator along, if it is sent and not looked up."""
+    for call, name in frame.library_calls.items():
+        if name.startswith(("random.", "numpy.random.")) and "random." not in frame.unit.text(
+            call.func
+        ):
+            yield Site(frame, None, call)
 
 
 def _keeps_descriptor(site: Site) -> bool:

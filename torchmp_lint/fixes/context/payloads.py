@@ -9,13 +9,14 @@ from ...models.carrying import is_chain
 from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
 from ...syntax import nodes as ir
 from ...timeline.events import Choose, GlobalRead, Launch, LeftBehind, Payload, Send
-from ...timeline.facts import State, Tag
+from ...timeline.facts import State, Tag, Trait
 from ...timeline.timeline import Timeline
 from ...timeline.values import (
     Class,
     External,
     Function,
     Kind,
+    Method,
     Obj,
     Refused,
     Scope,
@@ -26,6 +27,8 @@ from ...timeline.values import (
 from ..plan import Plan, Withheld, named, where
 
 _DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE)
+_REPLACED = {Trait.COMPILED, Trait.OTHER_SIGNATURE}
+"""A library has made an object of its own of the function."""
 _OF_PROCESS = ("sys.std", "os.environ")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
 _HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
@@ -48,6 +51,11 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
         return
     for unknown in load.unknown[:1]:
         plan.doubt(f"{named(unknown)} would have to be pickled, and is not known")
+    for each in (each for each in load.definitions if isinstance(each, Function)):
+        if each.traits & _REPLACED and each.owner is None:
+            plan.doubt(
+                f"pickling may refuse what `{each.code.name}` is made into ({where(each.site)})"
+            )
     for each in load.objects:
         if not _arrives_as_it_is(each):
             plan.doubt(f"pickling may refuse or change {named(each)}")
@@ -84,6 +92,8 @@ def _arrives_as_it_is(value: Obj) -> bool:
     parts = (e for v in (*value.attrs.values(), *value.items.values()) for e in alternatives(v))
     if any(isinstance(e, External) and e.name.startswith(_OF_PROCESS) for e in parts):
         return False
+    if any(isinstance(e, Method) and e.receiver is value for e in value.attrs.values()):
+        return False  # As a `defaultdict` whose factory is its own `__len__`.
     if State.REFUSED in value.state or is_chain(value) or value.tag in _DOUBTFUL:
         return False
     if any(_HYDRAS_RESOLVER.search(str(known(each))) for each in value.state.values()):

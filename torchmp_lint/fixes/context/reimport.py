@@ -26,11 +26,13 @@ from ...timeline.events import (
 )
 from ...timeline.frames import Site
 from ...timeline.values import External
+from ..guard.wrapping import is_guard
 from ..plan import Plan, Withheld, where
-from ..scoping import bound_in, top_level_at
+from ..scoping import bound_in, root_name, targets_in, top_level_at, top_level_of
 from .parent import Parent, is_assigned
 
 _TESTS_PRESENCE = re.compile(r"exists|is_?dir|is_?file|access|listdir|glob|walk|scandir|iterdir")
+_WORD = re.compile(r"\w+")
 _READ_ARGUMENTS = ("argv", "parse_args", "parse_known_args")
 _NOT_REPEATABLE = Effect.UNKNOWN | Effect.WRITE_FILE | Effect.PRINT | Effect.SYNCHRONISE
 
@@ -47,6 +49,8 @@ def check(plan: Plan, parent: Parent) -> None:
             plan.doubt(f"each worker's import would make the call of {where(event.site)} again")
     _check_input(plan, parent)
     _check_files(plan, parent)
+    _check_new_paths(plan, parent)
+    _note_folder(plan, parent)
     _check_environment(plan, parent)
     _check_arguments(plan, parent)
     _check_imported_globals(parent)
@@ -129,6 +133,43 @@ def _check_files(plan: Plan, parent: Parent) -> None:
                     "has written"
                 )
                 return
+
+
+def _check_new_paths(plan: Plan, parent: Parent) -> None:
+    """A folder or a log that is named after the time, or the like, is a new one each time."""
+    making = {_top(each): each for each in parent.repeated if _makes_path(each)}
+    varying = {_top(each) for each in parent.repeated if each.effect & (Effect.VARY | Effect.DRAW)}
+    names: set[str] = set()
+    modules = [each.unit for each in parent.timeline.frames if each.function is None]
+    for unit in reversed(modules) if making and varying else ():
+        for top in (each for each in unit.module.body.statements if not is_guard(unit, each)):
+            if top in varying or (names and not names.isdisjoint(_WORD.findall(unit.text(top)))):
+                names |= bound_in(top) | {root_name(each) or "" for each in targets_in(top)}
+                if top in making:
+                    plan.doubt(
+                        f"each worker's import would make a new path at {where(making[top].site)}"
+                    )
+
+
+def _top(event: Event) -> ir.Stmt | None:
+    """The statement of the innermost module whose import it is part of."""
+    tops = (each.statement for each in reversed(event.site.stack()) if each.frame.function is None)
+    return (statement := next(tops, None)) and top_level_of(statement)
+
+
+def _makes_path(event: Event) -> bool:
+    if isinstance(event, Setting):
+        return event.name == "logging.basicConfig" and "filename" in event.site.unit.text(
+            event.site.node
+        )
+    return event.effect is Effect.WRITE_FILE
+
+
+def _note_folder(plan: Plan, parent: Parent) -> None:
+    """Hydra may leave the folder that the import ran in. The runtime goes back there for it."""
+    if any(each.name == "hydra.main" for each in _settings(parent)):
+        for read in (each for each in parent.repeated if each.effect is Effect.READ_FILE):
+            plan.carried = plan.carried or f"the folder in which {where(read.site)} reads"
 
 
 def _check_environment(plan: Plan, parent: Parent) -> None:

@@ -60,5 +60,7 @@ def all_work(evidence: Evidence, plan: Plan, script: TopLevel) -> list[wrapping.
     work = set(script.statements) - script.kept - inert - script.guards
     runs = ordering.arranged(script, work, inert)
     importers.check_dependence(plan, users, script, runs)
-    plan.doubt(hazards.set_up_under_guard(script, ordering.guarded_by(runs) | script.guards))
+    guarded = ordering.guarded_by(runs) | script.guards
+    plan.doubt(hazards.set_up_under_guard(script, guarded))
+    plan.doubt(hazards.registered_under_guard(script, guarded))
     return runs

@@ -5,10 +5,13 @@ Each function gives the reason, or "" if the hazard is absent.
 
 from __future__ import annotations
 
+import re
+
+from ...models.tables.call_effects import behaviour_of
 from ...models.tables.names import needs_setting_up
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
-from ...timeline.events import Assignment, Draw, Event, Launch, LibraryCall, Seed, Unfollowed
+from ...timeline.events import Assignment, Draw, Event, Launch, LibraryCall, Seed, Unfollowed, Wait
 from ...timeline.facts import GlobalGenerator, State
 from ...timeline.frames import Site
 from ...timeline.values import Obj
@@ -18,6 +21,8 @@ from .dependents import global_reads
 from .top_level import VITAL, TopLevel
 
 _VARYING = Effect.DRAW | Effect.VARY
+_ASK = ("builtins.input", "sys.stdin.")
+_REGISTERS = re.compile(r"\.(?:register|add_|set_|enable|patch|install)\w*$")
 
 
 def lost_connection(script: TopLevel) -> str:
@@ -51,19 +56,24 @@ def unrepeatable(script: TopLevel) -> str:
         for event in script.events[statement]:
             if isinstance(event, Seed) and is_kept and event.is_constant:
                 seeded.add(event.source)
-            elif isinstance(event, Draw) and not is_kept:
-                seeded.discard(event.source)
+            elif event.effect is Effect.DRAW and not is_kept:
+                seeded.discard(_generator_of(event))
             elif is_kept and event.effect & _VARYING and not _is_seeded(event, seeded):
                 place = where(event.site.stack()[0])
                 return f"each worker would compute a different value at {place}"
+            elif is_kept and isinstance(event, Wait) and event.site.library_name.startswith(_ASK):
+                return f"each worker would ask for input at {where(event.site)}"
     return ""
 
 
-def _is_seeded(event: Event, seeded: set[object]) -> bool:
+def _generator_of(event: Event) -> GlobalGenerator | Obj | None:
     if isinstance(event, LibraryCall) and event.effect is Effect.DRAW:
-        is_torch = event.name.startswith("torch.")
-        return (GlobalGenerator.TORCH if is_torch else GlobalGenerator.NUMPY) in seeded
-    source = event.source if isinstance(event, Draw) else None
+        return GlobalGenerator.TORCH if event.name.startswith("torch.") else GlobalGenerator.NUMPY
+    return event.source if isinstance(event, Draw) else None
+
+
+def _is_seeded(event: Event, seeded: set[object]) -> bool:
+    source = _generator_of(event)
     return source in seeded or (isinstance(source, Obj) and State.SEEDED in source.state)
 
 
@@ -119,4 +129,18 @@ def set_up_under_guard(script: TopLevel, guarded: set[ir.Stmt]) -> str:
                 first.setdefault(library, site)
             elif library in first:
                 return f"each worker would run {where(site)} without {where(first[library])}"
+    return ""
+
+
+def registered_under_guard(script: TopLevel, guarded: set[ir.Stmt]) -> str:
+    """An unknown call that is named for changing its library, which a worker's import then uses."""
+    changes: dict[str, Site] = {}
+    for statement in script.statements:
+        for site, name in script.encounters.library_calls[statement]:
+            package = name.partition(".")[0]
+            if statement not in guarded and package in changes:
+                return f"each worker would run {where(site)} without {where(changes[package])}"
+            is_unknown = behaviour_of(name).effect is Effect.UNKNOWN
+            if statement in guarded and is_unknown and _REGISTERS.search(name):
+                changes.setdefault(package, site)
     return ""

@@ -26,7 +26,10 @@ _LOADERS = re.compile(
 )
 _LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
 _IMPORTS_MAIN = re.compile(r"^[ \t]*(?:from|import) +__main__\b", re.MULTILINE)
-_WEB_APP = re.compile(r"^\w+ *= *(?:\w+\.)?(?:Flask|FastAPI|Starlette|Celery)\(", re.MULTILINE)
+_WEB_APP = re.compile(
+    r"\b(?:Flask|FastAPI|Starlette|Celery|Quart|Sanic|Litestar|Bottle|Dash)\(|_[aw]sgi_application\("
+)
+_FOR_TEST_RUNNER = re.compile(r"test_|Test|(?i:(?:setup|teardown)_?(?:module|function))$")
 # Nothing outside the script can tell whether code with only these has run.
 _PRIVATE = (
     Effect.INTERPROCESS
@@ -61,6 +64,8 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
     if app := _WEB_APP.search(script.outline.text):
         place = place_in(script.path, script.source.code, app.start())
         plan.doubt(f"a server may import this script for the app of {place}")
+    for name in _served(index, script):
+        plan.doubt(f"a command imports this script for its `{name}`")
     for each in script.module.body.statements if script.path.name != "__main__.py" else ():
         if isinstance(each, ir.ImportFrom) and each.level:
             place = place_in(script.path, script.source.code, each.start)
@@ -76,6 +81,13 @@ def find(evidence: Evidence, plan: Plan, script: Unit) -> list[Importer]:
             found.append(importer)
     named = (Importer(place, {name}) for place, name in mentions.of_definitions(evidence, script))
     return [*found, *(_through_others(index, script) if found else ()), *named]
+
+
+def _served(index: Index, script: Unit) -> list[str]:
+    """The globals that a command names, as in `gunicorn serve:app`."""
+    prefix, is_named = f"{script.path.stem}:", index.commands.mentions
+    bound = sorted(script.module.names.bound) if is_named(prefix) else []
+    return [name for name in bound if is_named(prefix + name)]
 
 
 def _is_smoke_test(script: Unit) -> bool:
@@ -108,12 +120,19 @@ def _check_readers_of_main(index: Index, script: Unit) -> None:
 
 def names(importers: list[Importer], script: Unit) -> set[str]:
     found: set[str] = set().union(*(each.names for each in importers))
-    if is_test_file(script.path):
-        # A test runner imports it.
-        for each in script.module.body.statements:
-            if isinstance(each, DEFINITIONS):
-                found.update(n for n in bound_in(each) if n.startswith(("test_", "Test")))
-    return found
+    definitions = (each for each in script.module.body.statements if isinstance(each, DEFINITIONS))
+    return found.union(*(bound_in(each) for each in definitions if _is_for_runner(script, each)))
+
+
+def _is_for_runner(script: Unit, definition: ir.Stmt) -> bool:
+    """Whether a test runner that imports the script would call it."""
+    bases = definition.bases if isinstance(definition, ir.ClassDef) else []
+    if any(script.text(each.value).endswith("TestCase") for each in bases):
+        return True
+    decorators = getattr(definition, "decorators", ())
+    return any("fixture" in script.text(each) for each in decorators) or (
+        is_test_file(script.path) and any(map(_FOR_TEST_RUNNER.match, bound_in(definition)))
+    )
 
 
 def check_dependence(

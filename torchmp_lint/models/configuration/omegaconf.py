@@ -114,6 +114,11 @@ def _merge_with(m: Machine, target: Obj, call: Invocation) -> None:
     resolve_around(m, target)
 
 
+@method(Kind.DICT, "merge_with_dotlist merge_with_cli")
+def _merge_with_overrides(m: Machine, target: Obj, call: Invocation) -> None:
+    _merge_with(m, target, Invocation([_overrides(m, call)]))
+
+
 def _note_changes(m: Machine, target: Obj, source: Obj) -> None:
     for key, value in entries(m, source):
         if is_section(old := target.items.get(key)) and is_section(value):

@@ -237,7 +237,12 @@ _REPEATED = (
     + _in("cv2", "setNumThreads ocl.setUseOpenCL")
     + _in("gym", "register envs.register envs.registration.register logger.*")
     + _in("gymnasium", "register register_envs envs.register envs.registration.register logger.*")
-    + "absl.flags.* signal.signal faulthandler.enable copyreg.pickle "
+    + "absl.flags.* signal.signal faulthandler.enable copyreg.pickle tqdm.tqdm.pandas "
+    + _in("omegaconf.OmegaConf", "register_new_resolver register_resolver")
+    + "".join(
+        _in(f"yaml{owner}", "add_constructor add_multi_constructor add_implicit_resolver")
+        for owner in ("", ".Loader", ".SafeLoader", ".FullLoader")
+    )
 )
 _PRIVATE = (
     _in("logging", "config.* addLevelName captureWarnings setLoggerClass root.*")
@@ -269,6 +274,8 @@ _ROWS = {
     "sklearn.model_selection.* sklearn.utils.shuffle torch.utils.data.random_split": Behaviour(
         Effect.DRAW
     ),
+    # Those of a table or a dataset draw from NumPy's generator. Another receiver's may do more.
+    ".sample .shuffle .train_test_split": Behaviour(Effect.DRAW, may_wait=True),
     "timeit.default_timer time.process_time time.gmtime os.getppid": Behaviour(Effect.VARY),
     "builtins.eval builtins.exec builtins.globals": Behaviour(Effect.READ_GLOBAL, may_wait=True),
     "signal.alarm signal.setitimer threading.Timer os.kill": Behaviour(Effect.SYNCHRONISE),

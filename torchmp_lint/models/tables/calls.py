@@ -220,6 +220,7 @@ class Meaning(Enum):
     CLOCK = (
         _in("time", "time time_ns perf_counter monotonic strftime localtime ctime")
         + _in("datetime", "datetime.now datetime.utcnow datetime.today date.today")
+        + _in("pandas.Timestamp", "now utcnow today")
         + "os.getpid os.urandom uuid.* secrets.* tempfile.*"
     )
     OPEN = (
