@@ -438,6 +438,21 @@ def load():
     assert codes(program, top, "list(load())") == ["TMP502"]
 
 
+@pytest.mark.parametrize(("method", "expected"), [("reset", ["TMP503"]), ("set_random_state", [])])
+def test_monais_loader_seeds_what_can_be_seeded(program, method, expected):
+    top = f"""
+import monai, numpy
+
+class Crops(Dataset):
+    rng = numpy.random.default_rng(0)
+    def {method}(self, seed):
+        self.rng = numpy.random.default_rng(seed)
+    def __getitem__(self, index):
+        return self.rng.random()
+"""
+    assert codes(program, top, "list(monai.data.DataLoader(Crops(), num_workers=2))") == expected
+
+
 @pytest.mark.parametrize(
     "arguments",
     ['Arguments("out")', 'transformers.TrainingArguments("out").set_dataloader(num_workers=2)'],

@@ -452,3 +452,74 @@ def test_a_sample_that_comes_from_a_layer(program, layer, item, marker):
         if __name__ == "__main__":
             list(DataLoader(Rows(), num_workers=2))  {marker}
         """).assert_as_marked()
+
+
+SAMPLES = """
+    import random
+
+    class Stream(torch.utils.data.IterableDataset):
+        rows = list(range(900))
+        def __iter__(self):
+            <body>
+
+    if __name__ == "__main__":
+        data = Stream()
+        list(DataLoader(data, num_workers=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("for _ in range(100): yield random.choice(self.rows)", NEAR_MISS),
+        ("for step in range(100): yield torch.randn(4)", NEAR_MISS),
+        ("for i in range(900): yield self.rows[i] + random.random()", ERROR),
+        ("for row in self.rows:\n    for _ in range(2): yield row + random.random()", ERROR),
+        ("for _ in range(2):\n    random.shuffle(self.rows)\n    yield from self.rows", ERROR),
+    ],
+)
+def test_a_fixed_number_of_random_samples_repeats_none(program, body, expected):
+    assert verdict(program, SAMPLES, "TMP502", body=body) == expected
+
+
+@pytest.mark.parametrize(
+    "test", ["hasattr(data, '__len__')", "isinstance(data, collections.abc.Sized)"]
+)
+@pytest.mark.parametrize(
+    ("length", "expected"), [("", SILENT), ("def __len__(self): return 9", ERROR)]
+)
+def test_workers_only_for_a_dataset_with_a_length(program, test, length, expected):
+    text = SAMPLES.replace("num_workers=2", f"num_workers=2 if {test} else 0")
+    text = text.replace("random", "collections.abc").replace("rows = list(range(900))", length)
+    assert verdict(program, text, "TMP502", body="yield 1") == expected
+
+
+@pytest.mark.parametrize(
+    ("warm_up", "expected"),
+    [
+        ("list(ThreadPool(4).imap(self.load, range(9)))", SILENT),
+        ("self.load(0)", ERROR),
+    ],
+)
+def test_a_cache_that_the_parents_threads_fill(program, warm_up, expected):
+    text = """
+        from multiprocessing.pool import ThreadPool
+
+        class Images(Dataset):
+            def __init__(self):
+                self.cache = {}
+                <warm_up>
+            def load(self, i):
+                if i not in self.cache:
+                    self.cache[i] = torch.load(f"{i}.pt")
+                return self.cache[i]
+            def __getitem__(self, i):
+                return self.load(i)
+
+        if __name__ == "__main__":
+            loader = DataLoader(Images(), num_workers=2)
+            for epoch in range(3):
+                for batch in loader:
+                    print(batch)
+    """
+    assert verdict(program, text, "TMP507", warm_up=warm_up) == expected

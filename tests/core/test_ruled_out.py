@@ -869,3 +869,116 @@ def test_what_is_never_none(program, value, found):
         list(DataLoader(Cropped(), num_workers=2))
 """)
     assert codes(made) == found
+
+
+SIMULATES = """
+    import numpy
+
+    class Simulation:
+        def __init__(self):
+            self.rng = numpy.random.default_rng(0)
+
+        def run(self, seed):
+            if seed is not None:
+                self.rng = numpy.random.default_rng(seed)
+            return self.rng.random()
+
+    if __name__ == "__main__":
+        rng = numpy.random.default_rng()
+        mp.Pool(2).map(Simulation().run, {seeds})
+"""
+
+
+@pytest.mark.parametrize(
+    ("seeds", "near_misses"),
+    [
+        ("rng.integers(99, size=4)", []),
+        ("numpy.random.randint(99, size=4).tolist()", []),
+        ("numpy.random.SeedSequence(0).spawn(4)", []),
+        ("rng.permutation(eval(input()))", [True]),
+        ("[None] * 4", [False]),
+    ],
+)
+def test_a_seed_that_is_drawn_is_not_none(program, seeds, near_misses):
+    found = program(SIMULATES.format(seeds=seeds)).findings(strict=True)
+    assert [each.near_miss for each in found if each.code == "TMP503"] == near_misses
+
+
+@pytest.mark.parametrize(
+    ("call", "found"),
+    [("set_random_seed(i)", []), ("set_determinism(i)", []), ("get_seed(i)", ["TMP503"])],
+)
+def test_a_librarys_helper_seeds_the_worker(program, call, found):
+    made = program(f"""
+        import library, numpy
+
+        def draw(i):
+            library.utils.{call}
+            return numpy.random.rand()
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(draw, range(4))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("parent", "found"),
+    [
+        ("pass", ["TMP203"]),
+        ("os.environ['RATE'] = '3'", []),
+        ("os.environ['OTHER'] = '3'", ["TMP203"]),
+    ],
+)
+def test_a_global_reaches_the_worker_through_the_environment(program, parent, found):
+    made = program(f"""
+        import os
+        RATE = int(os.getenv("RATE", "3"))
+
+        def work(rank):
+            print(RATE)
+
+        if __name__ == "__main__":
+            RATE = 3
+            {parent}
+            mp.spawn(work, nprocs=2)
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("owner", "found"), [("Config", []), ("Other", ["TMP203"])])
+def test_a_worker_sets_a_classs_attributes_by_computed_names(program, owner, found):
+    made = program(f"""
+        class Config:
+            rate = 1
+
+        class Other: ...
+
+        def work(rank, given):
+            for key, value in given.items():
+                setattr({owner}, key, value)
+            print(Config.rate)
+
+        if __name__ == "__main__":
+            Config.rate = 3
+            mp.spawn(work, (eval(input()),), nprocs=2)
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("reduced", "found"),
+    [("loss.view(1)", []), ("loss.unsqueeze(0).data", []), ("x.view(4)", ["TMP603"])],
+)
+def test_a_collective_writes_through_a_view_of_a_view(job, reduced, found):
+    made = job(f"""
+        model = DDP(nn.Linear(4, 1))
+        for x in torch.rand(9, 4) + rank:
+            output = model(x).sum()
+            output.backward()
+            loss = output.detach()
+            dist.all_reduce({reduced})
+            if loss < 0.1:
+                break
+        """)
+    assert codes(made) == found

@@ -526,3 +526,19 @@ assert rows(0) == rows(0) != rows(1)
 def test_tqdm_adds_methods_to_pandas():
     has = "hasattr(it, 'progress_apply')"
     holds("pandas.Series", f"import tqdm\nassert not {has}\ntqdm.tqdm.pandas()\nassert {has}")
+
+
+def test_monais_workers_seed_what_has_a_method_for_it():
+    code = """
+import numpy
+class Crops:
+    rng = numpy.random.default_rng(0)
+    def __len__(self): return 2
+    def __getitem__(self, index): return self.rng.random()
+def distinct():
+    return len(set(map(float, it(Crops(), 2, multiprocessing_context="fork"))))
+assert distinct() == 1
+Crops.set_random_state = lambda self, seed: setattr(self, "rng", numpy.random.default_rng(seed))
+assert distinct() == 2
+"""
+    holds("monai.data.DataLoader", code)

@@ -214,6 +214,7 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA)
         if name in ("keys", "nelement"):
             result.spread = of_metadata(result.spread)
+        result.tag = Tag.DRAWN if receiver.tag is Tag.DRAWN else None
         result.maker = name if name in ("exists", "is_dir") else ""
         refusals.note_method(m, receiver, call, result)
         return result
@@ -339,6 +340,7 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         keeps = name not in api.PLAIN_RESULT_METHODS | api.METADATA and name != "numpy"
         result = dataflow.compute(m, [receiver, *call.values], Kind.DATA, differentiable=keeps)
         result.view_of = receiver if name in api.VIEW_METHODS else None
+        result.tag = Tag.DRAWN if receiver.tag is Tag.DRAWN else None
         if name in api.METADATA:
             result.spread = of_metadata(result.spread)
         if keeps and State.DEVICE in receiver.state:

@@ -14,6 +14,7 @@ from .uses import parent
 from .values import CONTAINERS, NONE, Const, Kind, Obj, Value, alternatives, known, objects
 
 _PRIVATE_ARRAYS = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full", "collections.Counter")
+_MAPS = ("map", "imap", "imap_unordered", "starmap", "thread_map")
 _HANDLES = (Kind.FILE, Kind.GENERATOR)
 
 
@@ -62,9 +63,17 @@ def _parent_fills_it(timeline: Timeline, change: DatasetChange) -> bool:
     """Whether the parent runs the same code in a loop of its own, as it does to warm a cache."""
     assert change.process.parent is not None
     return any(
-        frame.code_id == change.site.frame.code_id and frame.scope.loops
+        frame.code_id == change.site.frame.code_id
+        and (frame.scope.loops or (frame.call and any(map(_calls_for_each, frame.call.stack()))))
         for frame in timeline.frames_of(change.process.parent)
     )
+
+
+def _calls_for_each(site: Site) -> bool:
+    match site.node:
+        case ir.Call(func=ir.Attribute(name=name) | ir.Name(id=name)):
+            return name in _MAPS
+    return False
 
 
 def _values_before(change: DatasetChange) -> list[Value]:

@@ -30,6 +30,8 @@ class Tag(_Key):
     """An iterator over a DataLoader."""
     COUNTER = auto()
     """An integer that counts passes or workers."""
+    DRAWN = auto()
+    """What a random generator gives. Neither it nor any part of it is None."""
     SAMPLE_INDEX = auto()
     """What a loader gives to `__getitem__`."""
     BOUNDED = auto()

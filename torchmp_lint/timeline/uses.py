@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ..syntax import nodes as ir
@@ -18,6 +19,8 @@ _LOG = ("debug", "info", "warning", "warn", "error", "exception", "critical")
 _PARAMETER = "torch.nn.Parameter"
 _FILLING = (ir.Yield, ir.Constant, ir.Display, ir.DictDisplay)
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
+_SEEDS = re.compile(r"(?:\w+\.)+(?!get_|initial_|make_|generate_)[a-z_]*(?:seed|determinism)\w*")
+_MODELLED = ("torch.", "numpy.", "random.")
 _ASK_WHICH_PROCESS = (
     "os.getpid",
     "multiprocessing.current_process",
@@ -235,6 +238,12 @@ def seeds_unknown(frames: Iterable[Frame]) -> bool:
     )
 
 
+def seeds_by_helper(frames: Iterable[Frame]) -> bool:
+    """Whether they call a library's function that is named for seeding, and has no model."""
+    names = (name for frame in frames for name in frame.library_calls.values())
+    return any(_SEEDS.fullmatch(each) and not each.startswith(_MODELLED) for each in names)
+
+
 def _is_anything(member: Obj) -> bool:
     """False for a part of what another library has made, such as an environment's spaces."""
     whole = member.whole
@@ -270,3 +279,12 @@ def may_stop_early(loop: Loop) -> bool:
         or frame.library_name(node) in _SHORTEN
         for node in ir.walk(statement, into_functions=False)
     )
+
+
+def only_counts(loop: Loop) -> bool:
+    """Whether it goes through a `range`, and has no use for the numbers."""
+    match loop.site.statement:
+        case ir.For(target=ir.Name(id=name), iterable=source, body=body):
+            is_used = any(isinstance(each, ir.Name) and each.id == name for each in ir.walk(body))
+            return loop.site.frame.library_name(source) == "builtins.range" and not is_used
+    return False

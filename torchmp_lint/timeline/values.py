@@ -250,7 +250,7 @@ class Obj(Subject, Value):
     aliases: frozenset[Obj] | None = None
     """The storages that it is a view of. None if it is a storage itself."""
     view_of: Obj | None = None
-    """For a value that is not known to be a tensor, the one whose contents it would share."""
+    """The value whose contents it shares, or would share if they were tensors."""
     part: Hashable = None
     """Which slice of them: an index, or the loop that chose it."""
     gradient_of: frozenset[Obj] = NOTHING

@@ -97,8 +97,8 @@ def trainer(call, when, target, workers):
     list(real(call)(model, settings, train_dataset=Rows(target)).get_train_dataloader())
 
 
-@launches("torchdata.stateful_dataloader.StatefulDataLoader")
-def stateful_loader(call, when, target, workers):
+@launches("torchdata.stateful_dataloader.StatefulDataLoader", "monai.data.DataLoader")
+def loader(call, when, target, workers):
     list(real(call)(Rows(target), num_workers=workers))
 
 

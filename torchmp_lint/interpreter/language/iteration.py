@@ -122,7 +122,7 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     source = Loop(m.tick(), m.site, over_data=True)
     element = dataflow.derived(m, [value], value.kind)
     element.loops, element.process = (*value.loops, source), value.process
-    element.never_none = value.drawn_from is not None
+    element.never_none = value.drawn_from is not None or value.tag is Tag.DRAWN
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]
     listed = heap.many(m, element, None, [source])

@@ -9,7 +9,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Start
 from ...timeline.events import Draw, Seed
-from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State
+from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State, Tag
 from ...timeline.frames import Loop
 from ...timeline.values import FALSE, NOTHING, Const, Kind, Mark, Obj, Value, known, objects
 from ..registry import ANY_METHOD, function, method
@@ -98,14 +98,19 @@ def _drawn(
 def _draw_from(m: Machine, generator: Obj, call: Invocation) -> Value:
     if call.name not in _QUIET_GENERATOR_METHODS:
         m.emit(_drawn(m, generator, call))
-    return m.data()
+    return m.new(Kind.DATA, tag=_tag_of(call))
+
+
+def _tag_of(call: Invocation) -> Tag | None:
+    """What is picked from the program's own values may be None."""
+    return None if call.last_name in (*SELECTIONS, *PERMUTATIONS, "sample") else Tag.DRAWN
 
 
 @function(Meaning.DRAW)
 def _draw(m: Machine, call: Invocation) -> Value:
     library = _GLOBAL[call.name.partition(".")[0]]
     if call.last_name[:1].isupper() or call.last_name in _QUIET_GENERATOR_METHODS:
-        return m.new(Kind.DATA, call.name)
+        return m.new(Kind.DATA, call.name, Tag.DRAWN)
     if call.last_name in ("set_state", "setstate"):
         m.emit(Seed(library, is_constant=False))
         m.configure(LastSeed(library), m.data())
@@ -122,6 +127,7 @@ def _draw(m: Machine, call: Invocation) -> Value:
         return m.any_of([element(m, lists[0]), m.data()])
     kind = Kind.TENSOR if library is GlobalGenerator.TORCH else Kind.DATA
     drawn = dataflow.compute(m, call.values, kind, differentiable=call.last_name != "multinomial")
+    drawn.tag = _tag_of(call) if kind is Kind.DATA else None
     drawn.drawn_from = None if generators else library
     drawn.spread = max(drawn.spread, Spread.VARYING if generators else spread_of_draws(m, library))
     return drawn

@@ -154,7 +154,7 @@ def _setattr(m: Machine, call: Invocation) -> None:
     for each in objects(owner):
         m.store.update(each, exact=False)
         note_blind_store(m, each, each.attrs, value)
-        if each.kind is Kind.MODULE:
+        if each.kind is Kind.MODULE or (each.at_import and m.here.process is not m.main):
             changed(m, each, Whole.PERHAPS)
         forget_choices(m, each, each.attrs)
         # Any attribute may have been replaced, so none is certain any more.

@@ -52,6 +52,8 @@ _COLLECTIONS = [
 _NAMESPACE = External("argparse.Namespace")
 _SOLID = [External(f"builtins.{name}") for name in ("list", "tuple", "set", "dict", "str")]
 """No view, generator or `map` is one of these."""
+_UNSIZED = [External(f"torch.utils.data.{name}") for name in ("Dataset", "IterableDataset")]
+_SIZED = [External(f"{module}.Sized") for module in ("collections.abc", "typing")]
 _TENSOR = External("torch.Tensor")
 _NO_TENSORS = [
     External(name) for name in ("numpy.ndarray", "builtins.str", "builtins.float", "builtins.int")
@@ -73,8 +75,17 @@ def has_attribute(owner: Value, name: str) -> bool | None:
             if isinstance(found, Choice) or (isinstance(found, Obj) and found.member_of)
             else True
         )
+    if name == "__len__" and owner.cls is not None and _has_only_torchs_bases(owner.cls):
+        return False
     dynamic = owner.cls is None or owner.cls.find("__getattr__") is not None
     return False if owner.kind is Kind.INSTANCE and owner.exact and not dynamic else None
+
+
+def _has_only_torchs_bases(cls: Class) -> bool:
+    """A decorator, or a second base, might add a method."""
+    nodes = [each.node for each in cls.mro]
+    is_plain = all(each and len(each.bases) == 1 and not each.decorators for each in nodes)
+    return is_plain and cls.library_base in _UNSIZED
 
 
 @function(Meaning.HASATTR)
@@ -143,6 +154,8 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return None
     if value.cls is not None and cls == value.cls.library_base:
         return True
+    if value.cls is not None and cls in _SIZED:
+        return has_attribute(value, "__len__")
     if value.kind is Kind.FILE and cls == External(value.maker):
         return True
     if value.kind is Kind.LIST and cls in _SOLID and _is_written_out(value):

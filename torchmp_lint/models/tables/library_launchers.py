@@ -466,6 +466,12 @@ LIBRARY_LAUNCHERS = (
     *HF_TRAINERS,
     WEB_LOADER,
     replace(DATA_LOADER, call="torchdata.stateful_dataloader.StatefulDataLoader"),
+    replace(
+        DATA_LOADER,
+        call="monai.data.DataLoader",
+        signature="dataset, num_workers=0, *, batch_size, shuffle, sampler, batch_sampler,"
+        " collate_fn, pin_memory, worker_init_fn, multiprocessing_context, persistent_workers",
+    ),
     _NOTEBOOK_LAUNCHER,
     replace(
         _NOTEBOOK_LAUNCHER,

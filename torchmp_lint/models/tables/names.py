@@ -43,8 +43,7 @@ CONSTANTS = {
     "gymnasium.VectorizeMode.ASYNC": "async",
 }
 
-# They start their workers as torch's does, and take the same keywords for them. MONAI's is left
-# out: it also seeds the dataset's own generators in each worker.
+# They start their workers as torch's does, and take the same keywords for them.
 LOADER_SUBCLASSES = (
     "torch_geometric.data.DataLoader",
     "torch_geometric.loader.DataLoader",
@@ -141,6 +140,7 @@ _SPELLINGS = {
     "gymnasium.vector.async_vector_env": "gymnasium.vector",
     "stable_baselines3.common.vec_env.subproc_vec_env": "stable_baselines3.common.vec_env",
     "tianshou.env.venvs": "tianshou.env",
+    "monai.data.dataloader": "monai.data",
     "webdataset.compat": "webdataset",
     "webdataset.pipeline": "webdataset",
     "omegaconf.omegaconf": "omegaconf",

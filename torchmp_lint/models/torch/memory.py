@@ -50,7 +50,7 @@ def _size_here(m: Machine, tensor: Obj) -> int:
 
 def view(m: Machine, base: Obj, *, detached: bool = False) -> Obj:
     result = m.new(Kind.TENSOR)
-    result.aliases = parts(m, base)
+    result.aliases, result.view_of = parts(m, base), base
     result.origin, result.size, result.part = base.origin, base.size, base.part
     result.gradient_of, result.spread = base.gradient_of, base.spread
     if not detached:

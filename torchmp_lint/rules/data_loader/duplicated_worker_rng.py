@@ -17,9 +17,10 @@ from ...timeline.uses import (
     is_only_measured,
     is_retry,
     makes_parameter,
+    seeds_by_helper,
     seeds_unknown,
 )
-from ...timeline.values import Bound, Kind, Obj, objects
+from ...timeline.values import Bound, Kind, Obj, has_method, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
 
@@ -50,14 +51,15 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it, or the parent does so
-    before each start. DataLoader seeds the global generators of its own workers. The numbers only
-    probe a shape, or are a model's first weights. Workers that share a seed are given different
-    work, as trials are. Workers shuffle a stream alike in order to split it.
+    before each start. A library's function that is named for seeding counts. DataLoader seeds the
+    global generators of its own workers, and MONAI's also calls `set_random_state`. The numbers
+    only probe a shape, or are a model's first weights. Workers that share a seed are given
+    different work, as trials are. Workers shuffle a stream alike in order to split it.
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
     `datasets.map` or `filter` only flips a coin for each row, if a task or `__getitem__` draws
-    only to try again after a failure, if a coin's probability is 0 or 1, or if `seed` draws a
-    default for `__init__` or for a library.
+    only to try again after a failure, if a coin's probability is 0 or 1, if `seed` draws a
+    default for `__init__` or for a library, or if the worker may first replace the generator.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -122,6 +124,8 @@ def _excuse(draw: Draw) -> str:
     is_item = function is not None and function.code.name == "__getitem__"
     if (is_item or (launch is not None and launch.form.takes_tasks)) and is_retry(draw.site):
         return "only to try again after a failure"
+    if isinstance(draw.source, Obj) and _may_be_replaced(draw):
+        return "only if the worker has not made one of its own"
     if is_foregone(draw.site):
         return "only for a choice whose probability is 0 or 1"
     callers = [each.frame.function for each in draw.site.stack()[-2:]]
@@ -164,11 +168,17 @@ def _is_remade(timeline: Timeline, draw: Draw) -> bool:
     is_inherited = isinstance(draw.source, Obj) and draw.source.process is not worker
     if not is_inherited or not asks_which_process(frames := timeline.frames_of(worker)):
         return False
-    return seeds_unknown(frames) or any(
+    return seeds_unknown(frames) or _may_be_replaced(draw)
+
+
+def _may_be_replaced(draw: Draw) -> bool:
+    """Whether, on another path, the same call draws from a generator that the worker has made."""
+    return any(
         each.site.node is draw.site.node
         and isinstance(each.source, Obj)
-        and each.source.process is worker
-        for each in worker.all(Draw)
+        and each.source is not draw.source
+        and each.source.process is draw.process
+        for each in draw.process.all(Draw)
     )
 
 
@@ -201,7 +211,16 @@ def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
     if _is_seeded_for_each(draw, launch):
         return False
     if isinstance(draw.source, Obj):
+        if launch.launcher.package == "monai" and _may_be_seeded_by_monai(draw):
+            return False
         is_inherited = timeline.inherits(launch) or not _is_made_anew(draw.source, draw.process)
         return draw.source.process is not draw.process and is_inherited
     is_direct = draw.source.survives_fork and not draw.indirect
-    return is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)
+    is_forked = is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)
+    return is_forked and not seeds_by_helper(timeline.frames_of(draw.process))
+
+
+def _may_be_seeded_by_monai(draw: Draw) -> bool:
+    """Its loader's workers call the `set_random_state` of what they find in the dataset."""
+    owners = (owner for each in draw.site.stack() for owner in objects(each.frame.receiver))
+    return any(has_method(e, "set_random_state") or e.maker.startswith("monai.") for e in owners)

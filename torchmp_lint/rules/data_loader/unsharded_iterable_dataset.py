@@ -6,7 +6,7 @@ from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Draw, Wait, WorkerInfo
 from ...timeline.timeline import Timeline
-from ...timeline.uses import is_endless_filler
+from ...timeline.uses import is_endless_filler, only_counts
 from ...timeline.values import NONE, Bound
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, started
@@ -41,6 +41,8 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
     The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
     and random or constant, or it comes from a queue or from another library's iterable, which may
     shard it. Using such a library to build each sample does not count.
+
+    A fixed number of random samples is a near miss: none repeats, but the epoch is longer.
     """
     for child, launch in timeline.workers:
         target = child.target
@@ -63,15 +65,18 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
         if not (initialised or random_stream or coordinated):
             workers = f"{launch.count} workers" if launch.count else "workers"
             site = target.function.site
+            is_sampled = any(map(_is_repeated_by_count, child.all(Draw)))
             yield Violation(
                 launch.handle.site,
-                f"each of this loader's {workers} yields the whole dataset",
+                f"each of this loader's {workers} yields the whole dataset"
+                + " (but its samples are random, so the epoch is only longer)" * is_sampled,
                 [
                     started(launch),
                     TracePoint(child, site, "never asks which worker it is", path=launch.several),
                 ],
                 f"{EVERYWHERE}, silently",
                 "split the data in `__iter__` by `torch.utils.data.get_worker_info()`.",
+                near_miss=is_sampled,
             )
 
 
@@ -82,6 +87,11 @@ def _is_repeated_at_will(draw: Draw) -> bool:
     return is_in_next or any(
         loop.is_while or loop.site.library_name == "itertools.count" for loop in draw.own_loops
     )
+
+
+def _is_repeated_by_count(draw: Draw) -> bool:
+    loops = [each for each in draw.own_loops if each is not draw.process.worker_loop]
+    return bool(loops) and not draw.permutes and all(map(only_counts, loops))
 
 
 def _never_stops(code: ir.Code) -> bool:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from ...models.carrying import Carrying
@@ -8,16 +9,17 @@ from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
 from ...timeline import uses
 from ...timeline.by_value import not_sent_by_value
-from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed
+from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed, Setting
 from ...timeline.facts import Whole
 from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
-from ...timeline.values import NONE, External, Kind, Obj, alternatives, objects, options
+from ...timeline.values import NONE, External, Kind, Obj, Scope, alternatives, objects, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import did, started, where_spawned
 
 _LOGGER = "logging.getLogger"
+_ENVIRONMENT = re.compile(r"\b(?:environ|getenv)\b")
 
 
 @rule("TMP203", "parent-only-state")
@@ -52,8 +54,9 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker or a pool's initializer sets the value itself, if only on finding it missing, or the
-    runtime's context carries it. A seed is reported only if it is plainly meant for the worker: not
-    if the parent draws from it, nor for DataLoader workers.
+    runtime's context carries it. The import reads it from an environment variable that the parent
+    sets too. A seed is reported only if it is plainly meant for the worker: not if the parent draws
+    from it, nor for DataLoader workers.
 
     A logger is a near miss if importing the module gives the worker one too.
     """
@@ -85,6 +88,8 @@ def _lost_global(
         if any(own.site.node is assignment.site.node for own in read.process.all(Assignment)):
             return
         if uses.guards_set_up(read.site, assignment.site) or _is_reloaded(read):
+            return
+        if _comes_by_environment(read, launch):
             return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
         cause = did(assignment, "sets it, in code that a spawned worker skips")
@@ -118,6 +123,26 @@ def _is_reloaded(read: GlobalRead) -> bool:
         for each in read.process.all(Assignment)
         if read.owner.kind is not Kind.MODEL
     )
+
+
+def _comes_by_environment(read: GlobalRead, launch: Launch) -> bool:
+    """Whether the import takes it from an environment variable that the parent has set as well."""
+    if not isinstance(read.owner, Scope):
+        return False
+    stores = (e for e in launch.process.all(Setting) if e.name == "os.environ" and not e.at_import)
+    given = {name for each in stores for name in _strings_in(each.site.statement)}
+    return any(
+        isinstance(top, ir.Assign)
+        and any(isinstance(each, ir.Name) and each.id == read.key for each in top.targets)
+        and _ENVIRONMENT.search(read.owner.unit.text(top))
+        and not given.isdisjoint(_strings_in(top)[:1])
+        for top in read.owner.unit.module.body.statements
+    )
+
+
+def _strings_in(statement: ir.Stmt | None) -> list[str]:
+    constants = (e for e in (ir.walk(statement) if statement else ()) if isinstance(e, ir.Constant))
+    return [e.value for e in sorted(constants, key=lambda e: e.start) if isinstance(e.value, str)]
 
 
 def _only_logs_otherwise(read: GlobalRead) -> bool:
