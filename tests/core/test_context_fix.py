@@ -747,3 +747,66 @@ def test_a_hydra_app_that_reads_at_import_needs_a_runtime_that_knows_the_folder(
         torchmp_runtime_dir___init__="",
     )
     made.assert_unsafe("TMP202", "too old to carry the folder")
+
+
+@pytest.mark.parametrize(
+    ("workers", "between", "is_safe"),
+    [
+        (2, "print(net)", True),
+        (1, "net.weight.data.add_(1)", True),
+        (2, "net.weight.data.add_(1)", False),
+        (2, "SCALE = step", False),
+        (2, "seen.append(step)", False),
+    ],
+)
+def test_an_executor_spawns_a_worker_only_when_a_task_needs_one(
+    poisoned, workers, between, is_safe
+):
+    made = poisoned(
+        f"""
+        net, seen = nn.Linear(1, 1), []
+        pool = ProcessPoolExecutor({workers}, initializer=gradient, initargs=(net, seen))
+        for step in range(3):
+            pool.submit(work)
+            {between}
+        """,
+        "from concurrent.futures import ProcessPoolExecutor\nSCALE = 1\n"
+        "def work():\n    gradient(SCALE)",
+    )
+    if is_safe:
+        assert CONTEXT in made.fix()
+    else:
+        made.assert_unsafe("TMP101", "spawned for a later task")
+
+
+NODE = "import dataclasses\n@dataclasses.dataclass({})\nclass Node:\n    name: str\n    {}"
+HASHED = "class Node:\n    def __hash__(self):\n        return hash(self.name)"
+
+
+@pytest.mark.parametrize(
+    ("top", "main"),
+    [
+        (NODE.format("frozen=True", "__slots__ = ('name',)"), "x = Node('a')"),
+        (NODE.format("frozen=True", "near: set"), "x = Node('a', set())\nx.near.add(x)"),
+        (
+            f"{HASHED}\nclass Tree: ...",
+            "x = Node()\nx.name, x.tree = 1, Tree()\nx.tree.depths = {x: 0}",
+        ),
+        ("class Marked(numpy.ndarray): ...", "x = numpy.ones(2).view(Marked)\nx.unit = 'm'"),
+        ("import ctypes\nclass Point(ctypes.Structure): ...", "x = mp.RawArray(Point, 2)[0]"),
+        ("import ctypes", "x = mp.RawArray(ctypes.c_float * 2, 2)[0]"),
+    ],
+)
+def test_unsafe_if_an_object_would_not_be_rebuilt_as_it_was(poisoned, top, main):
+    handing(poisoned, top, main, "x").assert_unsafe("TMP101", "pickl")
+
+
+@pytest.mark.parametrize(
+    ("top", "main"),
+    [
+        (NODE.format("frozen=True", "size: int"), "x = Node('a', 1)"),
+        ("import ctypes", "x = mp.RawArray(ctypes.c_float, 2)[0]"),
+    ],
+)
+def test_a_plain_record_or_element_is_pickled(poisoned, top, main):
+    assert CONTEXT in handing(poisoned, top, main, "x").fix()

@@ -487,3 +487,28 @@ def test_layer_of_an_unknown_library_stops_the_proof(trainer):
 def test_a_name_that_is_sometimes_a_librarys_function_or_object(updater, use):
     made = updater("", f"net.bias.data.add_(1)\ntime.sleep(1)\n{use}")
     made.assert_unsafe("TMP302", "not always known to hold tensors")
+
+
+def test_a_stopped_process_would_keep_the_lock(trainer):
+    made = trainer(top="def pause(pid):\n    os.kill(pid, signal.SIGSTOP)")
+    assert_stopped_at(made, "SIGSTOP")
+
+
+@pytest.mark.parametrize(
+    ("empty", "is_safe"), [("{}", True), ("{'head': None}", False), ("{'scale': 0.1}", False)]
+)
+def test_a_container_may_be_left_without_tensors(program, empty, is_safe):
+    made = program(f"""
+        def work(rank, net):
+            heads = {empty}
+            if rank:
+                heads["head"] = net
+            net.weight.data.add_(1)
+            time.sleep(5)
+            print([each(torch.ones(1)).item() for each in heads.values() if callable(each)])
+
+        if __name__ == "__main__":
+            mp.spawn(work, args=(nn.Linear(1, 1).share_memory(),), nprocs=2)
+    """)
+    (finding,) = made.findings(select=["TMP302"])
+    assert bool(finding.fix and finding.fix.applicability.value == "safe") == is_safe

@@ -250,3 +250,18 @@ def test_a_tuple_of_tensors_is_not_detached_as_one(sender, body):
 )
 def test_a_tensor_from_a_tuple_is_detached(sender, taken):
     assert "out.put(x.detach())" in sender(f"{taken}\nout.put(x)").fix()
+
+
+def test_comma_is_unsafe_for_a_dict_whose_keys_are_spread(program):
+    program("""
+        def work(name): ...
+
+        if __name__ == "__main__":
+            mp.Process(target=work, args=({"only": 1})).start()
+    """).assert_unsafe("TMP206", "elements")
+
+
+def test_a_queue_may_be_what_keeps_the_default_start_method(program):
+    late = 'try:\n            set_start_method("spawn")\n        except RuntimeError: ...'
+    text = MIXED.format(before=SPAWN, after=late).replace("import ", "import set_start_method, ")
+    program(text, raw=True).assert_unsafe("TMP205", "would then change the start method")

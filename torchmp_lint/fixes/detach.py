@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..rules.catalogue import Violation
 from ..syntax import nodes as ir
 from ..timeline.escape import may_outlast_sender
-from ..timeline.events import Autograd, Route, Send
+from ..timeline.events import Autograd, Choose, Route, Send
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import (
@@ -47,6 +47,8 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     for node, _ in carriers:
         if may_be_leaf(runs, node):
             plan.doubt(f"the tensor at {at} may also be a leaf, which arrives with `requires_grad`")
+    for choice in timeline.all(Choose)[:1]:
+        plan.doubt(f"what {at} sends may be no tensor if {where(choice.site)} chooses otherwise")
     if may_outlast_sender(send):
         plan.doubt(f"{at} would then send, and `get()` raise if its sender has exited")
     for node, _ in carriers:

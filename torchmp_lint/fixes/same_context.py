@@ -8,6 +8,7 @@ from ..rules.catalogue import Violation
 from ..settings.launchers import Start
 from ..settings.schema import RUNTIME
 from ..syntax import nodes as ir
+from ..timeline.events import MakePrimitive
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import (
@@ -15,6 +16,7 @@ from ..timeline.values import (
     External,
     Value,
 )
+from . import default_method
 from .evidence import Evidence
 from .imports import runtime_context
 from .lookup import variable
@@ -26,10 +28,13 @@ from .scoping import targets_in
 def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
     assert violation.launch is not None
     plan.message = "make it from the launch's context"
-    site, name = violation.at, evidence.library_name(violation.at)
-    if name is None or not isinstance(site.node, ir.Call):
+    site = violation.at
+    made = next(e.primitive for e in timeline.all(MakePrimitive) if e.site.node is site.node)
+    member = evidence.class_called(site, made)
+    if member is None or not isinstance(site.node, ir.Call):
         raise Withheld(f"{where(site)} does not always make the same kind of object")
-    func, member = site.node.func, name.rpartition(".")[2]
+    default_method.check(evidence, plan, site)
+    func = site.node.func
     methods = {start for _, start in violation.launch.starts}
     # What spawn makes works under every start method.
     method = "forkserver" if methods == {Start.FORKSERVER} else "spawn"

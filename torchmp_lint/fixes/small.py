@@ -36,10 +36,11 @@ def comma(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violati
         if is_args and ir.is_parenthesised(argument.value, text) and "#" not in text:
             workers = (child for child, launch in timeline.workers if launch is violation.launch)
             values = evidence.values_at(violation.at.frame, argument.value)
-            values += (
-                [Const(argument.value.value)] if isinstance(argument.value, ir.Constant) else []
-            )
-            if any(_takes_several(each, values) for each in workers):
+            if isinstance(argument.value, ir.Constant):
+                values = [Const(argument.value.value)]
+            is_dict = isinstance(argument.value, ir.DictDisplay)
+            is_dict |= any(objects(each, Kind.DICT) for each in values)
+            if is_dict or any(_takes_several(each, values) for each in workers):
                 plan.doubt("the target may be meant to get the value's elements")
             plan.insert(unit, argument.value.start + len(text[:-1].rstrip()), ",")
             return

@@ -82,7 +82,9 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
     ):
         found = narrow(container.items[key], m.here.path)
         if found is not None and isinstance(index, Flag):
-            found = or_other_entry(m, container, chosen_by(m, index, found))
+            found = or_other_entry(
+                m, container, chosen_by(m, index, found, container.items.values())
+            )
     elif key == -1 and _has_just_grown(m, container):
         found = container.items[len(container.items) - 1]
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 
 from ..source.configuration import is_configuration
@@ -12,10 +12,10 @@ from ..timeline.facts import Tag
 from ..timeline.path_conditions import IN_MAIN
 from ..timeline.values import (
     NONE,
+    Bound,
     Const,
     External,
     Flag,
-    Function,
     Kind,
     Obj,
     Value,
@@ -68,7 +68,7 @@ def steady(m: Machine, operation: Hashable, *operands: Value) -> Value:
     return remembered(m, operation, operands, m.new(Kind.DATA, tag=Tag.STEADY))
 
 
-def chosen_by(m: Machine, name: Value | None, found: Value) -> Value:
+def chosen_by(m: Machine, name: Value | None, found: Value, rivals: Iterable[Value] = ()) -> Value:
     """What was looked up under a name. Fixes have to know if that name is only a default."""
     if not isinstance(name, Flag):
         return found
@@ -76,9 +76,15 @@ def chosen_by(m: Machine, name: Value | None, found: Value) -> Value:
         is_data = isinstance(each, Obj) and (
             each.kind is Kind.DATA or each.tag is Tag.CONFIGURATION
         )
-        if isinstance(each, Obj | Function) and not is_data:
-            m.emit(Choose(each, name))
+        is_alike = _is_torchs(each) and all(map(_is_torchs, rivals))
+        if not (is_data or is_alike or isinstance(each, Const | Flag)):
+            m.emit(Choose(each.function if isinstance(each, Bound) else each, name))
     return found
+
+
+def _is_torchs(value: Value) -> bool:
+    """One of torch's layers or optimizers is as good as another."""
+    return isinstance(value, External) and value.name.startswith(("torch.", "torchvision."))
 
 
 def by_main(m: Machine, in_main: Value, on_import: Value) -> Value:

@@ -66,6 +66,8 @@ class Tag(_Key):
     """It lives in a manager's process."""
     BARRIER = auto()
     FILE_LOCK = auto()
+    OF_RECORDS = auto()
+    """A shared array of structures or rows, each of which is a view of its memory."""
     REPEATED = auto()
     """A list that `[item] * n` has made."""
     SETTING = auto()

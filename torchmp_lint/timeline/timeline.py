@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from ..settings.hosts import Hosts, Platform
 from ..settings.launchers import Start
 from ..settings.schema import Settings
 from ..syntax import nodes as ir
-from .events import Choose, E, Event, Launch, Parallel, Process, Starts
+from .events import E, Event, Launch, Parallel, Process, Starts
 from .facts import Item, Tag, Whole
 from .frames import Frame, Site
 from .happens_before import may_precede
@@ -116,11 +116,6 @@ class Timeline:
         """Whether the script's own top level leads to the event, outside any main guard."""
         tops = [site for site in event.site.stack() if site.frame.function is None]
         return event.at_import and len(tops) == 1 and self.function is None
-
-    def choice_among(self, frames: Iterable[Frame]) -> Choose | None:
-        """Where a setting names the function of one of these calls."""
-        functions = {each.function for each in frames}
-        return next((each for each in self.all(Choose) if each.code in functions), None)
 
     def frames_of(self, process: Process) -> list[Frame]:
         return self._frames_by_process.get(process, [])

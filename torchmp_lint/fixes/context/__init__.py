@@ -13,12 +13,13 @@ from ...settings.launchers import Form, Start
 from ...syntax import nodes as ir
 from ...timeline.events import Launch, Process, Send
 from ...timeline.timeline import Timeline
+from ..choices import choice_of_calls
 from ..evidence import Evidence, FixRequest
 from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, named, one_by_one, where
-from . import meanings, payloads, reimport, settings, timing, variables
+from . import late_workers, meanings, payloads, reimport, settings, timing, variables
 from .lambdas import Lambdas
 from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
@@ -83,7 +84,7 @@ def _bring_along(
             payloads.check_choices(plan, timeline, load)
         switch_primitives(evidence, plan, timeline, load)
     calls = (frame for each in workers for frame in timeline.frames_of(each))
-    if not was_pickled and (choice := timeline.choice_among(calls)):
+    if not was_pickled and (choice := choice_of_calls(timeline, calls)):
         plan.doubt(f"a setting chooses what the worker runs ({where(choice.site)})")
     for send in sends:
         payloads.check_siblings(send)
@@ -95,6 +96,7 @@ def _bring_along(
             timing.check_restarts(plan, launch)
         if not was_pickled:
             payloads.check_later_passes(plan, timeline, launch, loads, reads)
+            late_workers.check(plan, timeline, launch, loads, reads)
         if launch.is_assumed:
             plan.doubt(f"when the workers of {where(launch.handle.site)} start is not known")
         if not all(each.resolved for each in workers if each.launch is launch):

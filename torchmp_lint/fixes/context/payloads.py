@@ -23,6 +23,7 @@ from ...timeline.values import (
     alternatives,
     known,
     objects,
+    reached_from,
 )
 from ..plan import Plan, Withheld, named, where
 
@@ -30,6 +31,7 @@ _DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE)
 _REPLACED = {Trait.COMPILED, Trait.OTHER_SIGNATURE}
 """A library has made an object of its own of the function."""
 _OF_PROCESS = ("sys.std", "os.environ")
+_PICKLE_ENTRIES_ALONE = ("collections.Counter", "collections.defaultdict", "numpy.ndarray")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
 _HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
 """Hydra registers these as it starts, and OmegaConf asks them on each access."""
@@ -106,6 +108,8 @@ def _arrives_as_it_is(value: Obj) -> bool:
         return not (pickles_itself(value) or is_tied) and _is_rebuilt_quietly(value, value.cls)
     if value.kind is Kind.DATA and value.maker.startswith("pandas.") and _is_no_plain_table(value):
         return False
+    if value.kind is Kind.DATA and _is_marked_array(value):
+        return False
     if value.kind is Kind.DATA and value.maker:
         return behaviour_of(value.maker).product is not Product.HANDLE
     call = value.site.node
@@ -123,6 +127,14 @@ def _is_no_plain_table(made: Obj) -> bool:
     return is_marked or not keywords.isdisjoint(("chunksize", "iterator"))
 
 
+def _is_marked_array(value: Obj) -> bool:
+    """An array that is viewed as a subclass pickles without the attributes that it is given."""
+    match value.site.node:
+        case ir.Call(func=ir.Attribute(name="view")):
+            return _has_own_attributes(value, but=("shape", "dtype"))
+    return False
+
+
 def _has_own_attributes(value: Obj, but: tuple[str, ...] = ()) -> bool:
     own = (each for name, each in value.attrs.items() if name not in but)
     return any(not isinstance(each, Obj) or each.member_of is None for each in own)
@@ -131,17 +143,17 @@ def _has_own_attributes(value: Obj, but: tuple[str, ...] = ()) -> bool:
 def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     """Unpickling runs these methods on an object that has no attributes yet."""
     hooks = ["__new__", "__getattribute__", "__setstate__"]
-    if cls.find("__slots__"):
-        hooks.append("__setattr__")
-    if _holds_its_kind(value):
-        hooks.append("__hash__")
+    needs_state = {"__setattr__": bool(cls.find("__slots__")), "__hash__": _holds_its_kind(value)}
+    hooks += [name for name, is_called in needs_state.items() if is_called]
+    if any(needs_state.values()) and _is_frozen_dataclass(cls):
+        return False  # Its `__hash__` and `__setattr__` are generated.
     if value.kind is not Kind.MODEL:
         hooks.append("__getattr__")
     base = cls.library_base.name if cls.library_base else ""
     if base.startswith(_CONTAINER_BASES):
         hooks += ["__setitem__", "append", "extend"]
-    if base in ("collections.Counter", "collections.defaultdict") and _has_own_attributes(value):
-        return False  # These pickle their entries alone.
+    if base in _PICKLE_ENTRIES_ALONE and _has_own_attributes(value):
+        return False
     if base.startswith("collections.") or base.endswith(("Error", "Exception")):
         hooks.append("__init__")
     return not any(map(cls.find, hooks))
@@ -149,9 +161,16 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
 
 def _holds_its_kind(value: Obj) -> bool:
     """In a cycle, a set or a dict is filled with objects that are not complete yet."""
-    tables = (e for v in value.attrs.values() for e in objects(v) if e.cls is None)
-    parts = (part for each in tables for part in (*each.items.values(), *each.held))
-    return any(each.cls is value.cls for part in parts for each in objects(part))
+    reached = reached_from(value.attrs.values())
+    # Keys that are objects are not tracked.
+    may_be_key = value.cls is not None and value.cls.find("__hash__") is not None
+    tables = (each for each in reached if each.kind is Kind.DICT and not each.exact)
+    return any(each.cls is value.cls for each in reached) or (may_be_key and any(tables))
+
+
+def _is_frozen_dataclass(cls: Class) -> bool:
+    texts = (e.site.unit.text(d) for e in cls.mro if e.node for d in e.node.decorators)
+    return any("frozen" in each or "unsafe_hash" in each for each in texts)
 
 
 def check_siblings(send: Send) -> None:

@@ -11,7 +11,8 @@ from ...timeline.events import Launch, MakePrimitive, Payload
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.values import Obj
-from .. import layout
+from .. import default_method, layout
+from ..choices import choice_of_name
 from ..evidence import Evidence
 from ..imports import runtime_context
 from ..plan import Need, Plan, Withheld, where
@@ -37,18 +38,22 @@ def _use_context(
     plan.needs.append(Need(site.unit, node.start, RUNTIME))
 
 
-def _plain_call(evidence: Evidence, site: Site) -> tuple[ir.Call, str]:
-    name = evidence.library_name(site)
+def _plain_call(evidence: Evidence, plan: Plan, site: Site, made: Obj) -> tuple[ir.Call, str]:
+    name = evidence.class_called(site, made)
     if name is None or not isinstance(site.node, ir.Call):
         raise Withheld(f"what {where(site)} calls is not always the same library class")
-    return site.node, name.rpartition(".")[2]
+    default_method.check(evidence, plan, site)
+    return site.node, name
 
 
 def switch(evidence: Evidence, plan: Plan, launch: Launch, anchor: Site) -> None:
     if anchor is not launch.handle.site:
+        for timeline in evidence.timelines_running(anchor.frame.code_id):
+            if choice := choice_of_name(timeline, launch.handle.maker):
+                raise Withheld(f"a setting may choose the base class ({where(choice.site)})")
         _use_context(evidence, plan, anchor, anchor.node, "Process")
         return
-    call, name = _plain_call(evidence, anchor)
+    call, name = _plain_call(evidence, plan, anchor, launch.handle)
     if launch.form is Form.LOADER:
         _switch_loader(evidence, plan, launch.handle, call)
         return
@@ -121,5 +126,5 @@ def switch_primitives(evidence: Evidence, plan: Plan, timeline: Timeline, load: 
             start in (Start.SPAWN, Start.FORKSERVER, Start.RUNTIME) for _, start in making.starts
         )
         if making.primitive in load.objects and not spawning:
-            call, name = _plain_call(evidence, making.site)
+            call, name = _plain_call(evidence, plan, making.site, making.primitive)
             _use_context(evidence, plan, making.site, call.func, name)

@@ -84,7 +84,18 @@ def _may_be_locked(value: Value) -> bool:
     if isinstance(value, Obj) and value.kind is Kind.MODEL and value.cls is None and value.maker:
         is_shared = any(State.SHARED in each.state for each in storages_of(value))
         return is_shared or meaning_of(value.maker) in _MAKE_MODELS
+    if isinstance(value, Obj) and value.kind in CONTAINERS:
+        return _has_tensors_or_nothing(value)
     return bool(objects(value, *_RANK, Kind.INSTANCE))
+
+
+def _has_tensors_or_nothing(container: Obj) -> bool:
+    """The runtime takes an empty one, but not one that is left with None or a name."""
+    entries = container.items.values()
+    is_sure = container.exact or container.kind is Kind.DICT
+    return all(isinstance(each, Obj) for value in entries for each in alternatives(value)) or any(
+        is_sure and isinstance(each, Obj) and storages_of(each) for each in entries
+    )
 
 
 def _cover(access: Access, candidates: list[_Candidate], chosen: dict[str, _Candidate]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -21,13 +22,17 @@ from ...timeline.events import (
     WaitFor,
 )
 from ...timeline.frames import Frame
+from ...timeline.timeline import Timeline
 from ...timeline.values import Kind, objects
+from ..choices import choice_of, choice_of_calls
 from ..evidence import Evidence
-from ..plan import where
+from ..plan import place_in, where
 from .callbacks import Callback, in_place
 from .inspection import HARMLESS, Inspection, Unproven
 from .pauses import is_part_of_access
 from .spans import Span, is_in_model
+
+_STOPS = re.compile(r"\.SIG(?:STOP|TSTP)\b|\.suspend\(\)")
 
 
 @dataclass
@@ -43,6 +48,9 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
     runs = evidence.runs_of_code(span.code_id)
     callees = evidence.calls_during(span.code_id, span.nested)
     events = span.events(evidence)
+    nodes = {node for statement in span.statements for node in ir.walk(statement)}
+    called = [callee for run in runs for call, callee, _ in run.calls if call in nodes]
+    called += [callee for frame in callees for _, callee, _ in frame.calls]
     inspection = Inspection(span, callees)
     try:
         _check_rollouts(span, events, callees)
@@ -50,8 +58,9 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
             if not (may_sleep and isinstance(event, Sleep)):
                 _check_event(span, event, events)
         for timeline in evidence.timelines_running(span.code_id):
-            if choice := timeline.choice_among(callees):
+            if choice := choice_of_calls(timeline, callees) or choice_of(timeline, called):
                 raise Unproven(f"a function runs that a setting chooses ({where(choice.site)})")
+            _check_pauses(timeline)
         inspection.check_span(runs)
         processes = {each for run in runs for each in _ancestry(run.scope.process)}
         # A hook may print, so what handles output is judged last.
@@ -62,6 +71,13 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
     except Unproven as gap:
         return Proof(f"the lock would be held while {gap}", inspection.skipped, inspection.writes)
     return Proof("", inspection.skipped, inspection.writes)
+
+
+def _check_pauses(timeline: Timeline) -> None:
+    for unit in dict.fromkeys(each.unit for each in timeline.frames):
+        if found := _STOPS.search(unit.outline.text):
+            place = place_in(unit.path, unit.source.code, found.start())
+            raise Unproven(f"{place} may have stopped the process that has it")
 
 
 def _check_event(span: Span, event: Event, events: list[Event]) -> None:

@@ -71,6 +71,8 @@ def _primitive(m: Machine, call: Invocation) -> Value:
     made = m.new(KIND_OF[call.last_name], call.name, _TAGS.get(call.last_name))
     if call.last_name.endswith("Semaphore") and known(call.get(0, "value") or Const(1)) != 1:
         made.kind = Kind.SIGNAL
+    if made.kind is Kind.SHARED_VALUE and objects(call.get(0, "typecode_or_type")):
+        made.tag = Tag.OF_RECORDS
     if not call.last_name.startswith("Raw") and known(call.get(None, "lock")) is not False:
         m.emit(MakePrimitive(made, starts(m, call.context)))
     if not call.last_name.startswith("Raw") and call.context is None:
@@ -230,8 +232,9 @@ def _release_value(m: Machine, value: Obj, call: Invocation) -> None:
 
 
 @special(Kind.SHARED_VALUE, "__iter__ __getitem__ __setitem__")
-def _use_elements(m: Machine, array: Obj, call: Invocation) -> None:
+def _use_elements(m: Machine, array: Obj, call: Invocation) -> Value | None:
     m.emit(Peek(array))
+    return m.unknown() if array.tag is Tag.OF_RECORDS and len(call.args) == 1 else None
 
 
 @special(Kind.SHARED_VALUE, "__setattr__")

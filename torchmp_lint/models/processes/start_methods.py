@@ -126,7 +126,7 @@ def _set_start_method(m: Machine, call: Invocation) -> None:
         forced or m.here.catching or m.setting(ProcessState.START_METHOD_CHECKED) is not None
     )
     fixed_by = next(marks(m.setting(ProcessState.START_METHOD_FIXED), m.here.path), None)
-    event = m.emit(SetStartMethod(tolerated, fixed_by))
+    event = m.emit(SetStartMethod(tolerated, fixed_by, forced))
     # A second call that is caught changes nothing.
     if (
         forced

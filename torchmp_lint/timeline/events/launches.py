@@ -78,6 +78,7 @@ class SetStartMethod(Event):
     tolerated: bool
     """Whether it is forced, caught or checked first."""
     fixed_by: Event | None
+    is_forced: bool
 
 
 class FixStartMethod(Event):
