@@ -46,6 +46,7 @@ class Script:
     guarded: frozenset[str] = frozenset()
     modules: frozenset[str] = frozenset()  # Those that it imports outside the guard.
     wanted: frozenset[str] = frozenset()  # Globals that its functions use, but for guarded imports.
+    moves_early: bool = False  # Whether a guard changes the folder ahead of code that is imported.
 
 
 def namespace() -> dict[str, Any]:
@@ -86,7 +87,9 @@ def _read(path: str | None, module: str | None) -> Script | None:
         if inside and isinstance(node, ast.alias)
     }
     wanted = frozenset(used_globals(code) - kept_out)
-    return Script(path, module, marshal.dumps(code), imported, guarded, modules, wanted)
+    return Script(
+        path, module, marshal.dumps(code), imported, guarded, modules, wanted, _moves(nodes)
+    )
 
 
 def _top_level(node: ast.AST, guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
@@ -97,6 +100,12 @@ def _top_level(node: ast.AST, guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
             guarded |= any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))
         for child in ast.iter_child_nodes(node):
             yield from _top_level(child, guarded)
+
+
+def _moves(nodes: list[tuple[ast.AST, bool]]) -> bool:
+    calls = [(node.func, inside) for node, inside in nodes if isinstance(node, ast.Call)]
+    last = max((index for index, (_, inside) in enumerate(calls) if not inside), default=0)
+    return any(inside and ast.unparse(func).endswith("chdir") for func, inside in calls[:last])
 
 
 def _bound_by(node: ast.AST) -> list[str]:
@@ -148,7 +157,7 @@ def import_again(main: Script | None) -> None:
     else:
         code = importlib.machinery.SourcelessFileLoader("main", main.path).get_code("main")
     logging.root.manager.loggerDict["__mp_main__"] = logging.getLogger("__main__")
-    with _in_first_folder():
+    with contextlib.nullcontext() if main.moves_early else _in_first_folder():
         exec(code, vars(module))
     module.__name__ = "__main__"  # The other name has done its work of skipping the guard.
     for name, value in vars(module).items():

@@ -473,6 +473,11 @@ SAMPLES = """
     [
         ("for _ in range(100): yield random.choice(self.rows)", NEAR_MISS),
         ("for step in range(100): yield torch.randn(4)", NEAR_MISS),
+        ("rng = random.Random()\nfor _ in range(9): yield rng.random()", NEAR_MISS),
+        ("rng = random.Random(0)\nfor _ in range(9): yield rng.random()", ERROR),
+        ("random.seed(0)\nfor _ in range(9): yield random.random()", ERROR),
+        ("it = iter(self.rows)\nfor _ in range(9): yield next(it) + random.random()", ERROR),
+        ("yield from self.rows\nfor _ in range(9): yield random.random()", ERROR),
         ("for i in range(900): yield self.rows[i] + random.random()", ERROR),
         ("for row in self.rows:\n    for _ in range(2): yield row + random.random()", ERROR),
         ("for _ in range(2):\n    random.shuffle(self.rows)\n    yield from self.rows", ERROR),

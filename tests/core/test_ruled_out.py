@@ -841,6 +841,11 @@ def test_other_ranks_may_serve_what_the_first_hands_to_a_library(job, loop, foun
         ("'x', nargs='?'", "args.x is None", ["TMP202"]),
         ("'--x', type=eval, default=3", "args.x is None", ["TMP202"]),
         ("'--x', default=3", "vars(args).update(input()) or args.x is None", ["TMP202"]),
+        ("'--x', default=3", "dict(vars(args))['x'] is None", []),
+        ("'--x', default=3", "{**vars(args), **eval(input())}['x'] is None", ["TMP202"]),
+        ("'--x', default=3", "(d := {**vars(args)}).update(input()) or d['x'] is None", ["TMP202"]),
+        ("'--x', default=3", "parser.parse_args(namespace=eval(input())).x is None", ["TMP202"]),
+        ("'--x', default=3); parser.add_argument('--y', action=eval", "args.x is None", ["TMP202"]),
     ],
 )
 def test_what_no_command_line_can_give(program, option, test, found):
@@ -920,6 +925,23 @@ def test_a_librarys_helper_seeds_the_worker(program, call, found):
             mp.Pool(2).map(draw, range(4))
         """)
     assert codes(made) == found
+    assert [each.code for each in made.findings(strict=True)] == ["TMP503"]
+
+
+def test_one_helper_may_draw_from_two_generators(program):
+    program("""
+        import numpy
+        SHARED = numpy.random.default_rng(0)
+
+        def noise(rng):
+            return rng.random()  # expect: TMP503
+
+        def work(rank):
+            return noise(numpy.random.default_rng(rank)) + noise(SHARED)
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(work, range(4))
+        """).assert_as_marked()
 
 
 @pytest.mark.parametrize(
@@ -927,7 +949,7 @@ def test_a_librarys_helper_seeds_the_worker(program, call, found):
     [
         ("pass", ["TMP203"]),
         ("os.environ['RATE'] = '3'", []),
-        ("os.environ['OTHER'] = '3'", ["TMP203"]),
+        ("os.environ['OTHER'] = os.getenv('RATE')", ["TMP203"]),
     ],
 )
 def test_a_global_reaches_the_worker_through_the_environment(program, parent, found):
@@ -942,6 +964,7 @@ def test_a_global_reaches_the_worker_through_the_environment(program, parent, fo
             RATE = 3
             {parent}
             mp.spawn(work, nprocs=2)
+            os.environ["RATE"] = "3"
         """)
     assert codes(made) == found
 
@@ -982,3 +1005,19 @@ def test_a_collective_writes_through_a_view_of_a_view(job, reduced, found):
                 break
         """)
     assert codes(made) == found
+
+
+def test_an_option_stays_one_value_when_a_rank_adds_to_the_namespace(job):
+    job("""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--every", type=int, default=3)
+        parser.add_argument("--mode", default="a", choices=["a", "b"])
+        args = parser.parse_args()
+        if rank == 0:
+            vars(args)["notes"] = "none"
+        if args.every > 0:
+            dist.barrier()
+        if args.mode == "a":
+            dist.barrier()
+        """).assert_as_marked()

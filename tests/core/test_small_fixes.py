@@ -244,9 +244,20 @@ def test_a_tuple_of_tensors_is_not_detached_as_one(sender, body):
         "x, _ = nn.GRU(1, 1)(batches[0])",
         "_, (x, _) = nn.LSTM(1, 1)(batches[0])",
         "x = nn.LSTMCell(1, 1)(batches[0])[1]",
-        "x, _ = net(batches[0]).chunk(2)",
-        "x = net(batches[0]).unbind()[3]",
+        "_, x = nn.MultiheadAttention(1, 1)(*batches, need_weights=input())",
     ],
+)
+def test_a_part_of_a_layers_pair_may_be_no_tensor(sender, taken):
+    assert "x.detach() if torch.is_tensor(x) else x" in sender(f"{taken}\nout.put(x)").fix()
+
+
+def test_attention_without_weights_gives_none(sender):
+    body = "_, x = nn.MultiheadAttention(1, 1)(*batches, need_weights=False)\nout.put(x)"
+    assert not sender(body).findings()
+
+
+@pytest.mark.parametrize(
+    "taken", ["x, _ = net(batches[0]).chunk(2)", "x = net(batches[0]).unbind()[3]"]
 )
 def test_a_tensor_from_a_tuple_is_detached(sender, taken):
     assert "out.put(x.detach())" in sender(f"{taken}\nout.put(x)").fix()

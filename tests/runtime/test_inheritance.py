@@ -108,3 +108,27 @@ def test_a_module_that_only_the_guarded_code_imports_stays_out(python, tmp_path)
     (tmp_path / "plotting.py").write_text("class Style: pass\nstyle = Style()\nprint('imported')")
     (tmp_path / "train.py").write_text(GUARDED_IMPORT)
     assert python("train.py") == "imported\n1\n"
+
+
+MOVES_EARLY = """
+import os
+import torchmp_runtime
+
+if __name__ == "__main__":
+    os.chdir("data")
+
+with open("words.txt") as file:
+    print("read", file.read(), flush=True)
+
+if __name__ == "__main__":
+    worker = torchmp_runtime.get_context().Process(target=int)
+    worker.start()
+    worker.join()
+"""
+
+
+def test_the_import_stays_in_the_folder_that_a_guard_has_chosen_for_it(python, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/words.txt").write_text("these")
+    (tmp_path / "main.py").write_text(MOVES_EARLY)
+    assert python("main.py").count("read these") == 2

@@ -6,6 +6,7 @@ from ..rules.catalogue import Violation
 from ..syntax import nodes as ir
 from ..timeline.escape import may_outlast_sender
 from ..timeline.events import Autograd, Choose, Route, Send
+from ..timeline.facts import Tag
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import (
@@ -117,6 +118,10 @@ def _is_tensor(value: Value) -> bool:
     return len(objects(value, Kind.TENSOR)) == len(alternatives(value))
 
 
+def _is_sure_tensor(value: Value) -> bool:
+    return _is_tensor(value) and all(each.tag is not Tag.OF_PAIR for each in objects(value))
+
+
 def _is_always_tensor(evidence: Evidence, site: Site, node: ir.Expr) -> bool:
     """A sum that starts from zero is a number if there was nothing to add."""
     if isinstance(node, ir.Operation):
@@ -125,9 +130,9 @@ def _is_always_tensor(evidence: Evidence, site: Site, node: ir.Expr) -> bool:
         return all(_is_always_tensor(evidence, site, each) for each in (node.body, node.orelse))
     if isinstance(node, ir.Call):
         results = Lookup(evidence.runs_of(site.frame)).values(node)
-        return all(map(_is_tensor, results)) and not _may_be_number(site, node)
+        return all(map(_is_sure_tensor, results)) and not _may_be_number(site, node)
     seen = evidence.values_at(site.frame, node)
-    if not isinstance(node, ir.Name) or not seen or not all(map(_is_tensor, seen)):
+    if not isinstance(node, ir.Name) or not seen or not all(map(_is_sure_tensor, seen)):
         return False
     body = site.frame.function.code if site.frame.function else site.unit.module.body
     stores = (

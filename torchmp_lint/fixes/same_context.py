@@ -27,10 +27,10 @@ from .scoping import targets_in
 @one_by_one
 def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Violation) -> None:
     assert violation.launch is not None
+    assert isinstance(violation.event, MakePrimitive)
     plan.message = "make it from the launch's context"
     site = violation.at
-    made = next(e.primitive for e in timeline.all(MakePrimitive) if e.site.node is site.node)
-    member = evidence.class_called(site, made)
+    member = evidence.class_called(site, violation.event.primitive)
     if member is None or not isinstance(site.node, ir.Call):
         raise Withheld(f"{where(site)} does not always make the same kind of object")
     default_method.check(evidence, plan, site)

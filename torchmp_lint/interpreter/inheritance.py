@@ -6,12 +6,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ..timeline.events import Assignment, DatasetChange, GlobalRead, Process, Share
-from ..timeline.facts import Assigned, Item, State, Tag, Whole
+from ..timeline.facts import Assigned, Item, State, Whole
 from ..timeline.values import (
     Class,
     Const,
     External,
-    Flag,
     Function,
     Kind,
     Mark,
@@ -75,21 +74,8 @@ def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> Non
     elif isinstance(name, str):
         assign(m, owner, owner.attrs, name, None)
     else:
-        forget_choices(m, owner, owner.attrs)
+        m.store.forget_choices(owner.attrs)
         changed(m, owner, Whole.PERHAPS)
-
-
-def forget_choices(m: Machine, owner: Obj, table: Table) -> None:
-    """Entries of unknown names are being set, and argparse does not check what they are set to."""
-    for key, value in list(table.items()):
-        if isinstance(value, Flag) and (value.choices or value.never_none):
-            m.store.set(owner, table, key, Flag(value.default, m.tick(), lines=value.lines))
-        elif (
-            isinstance(value, Obj)
-            and value.tag is Tag.SETTING
-            and (value.choices or value.never_none)
-        ):
-            m.store.set(owner, table, key, m.new(Kind.DATA, tag=value.tag))
 
 
 def observe(m: Machine, owner: Obj, key: Hashable, value: Value) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from ..timeline.facts import State
 from ..timeline.frames import Loop
-from ..timeline.values import NONE, Function, Obj, Table, storages_of
+from ..timeline.values import NONE, Flag, Function, Obj, Table, storages_of
 
 
 class Journal:
@@ -14,7 +14,7 @@ class Journal:
 
     def __init__(self) -> None:
         self._tables: dict[int, tuple[Table, Table]] = {}
-        self._fields: dict[tuple[Obj | Function | Loop, str], object] = {}
+        self._fields: dict[tuple[Obj | Flag | Function | Loop, str], object] = {}
         self.assigned: dict[tuple[int, Hashable], tuple[Obj, Table, Hashable]] = {}
         """The entries that the run's own code has set."""
 
@@ -22,7 +22,7 @@ class Journal:
         if id(table) not in self._tables:
             self._tables[id(table)] = table, dict(table)
 
-    def save_field(self, owner: Obj | Function | Loop, name: str) -> None:
+    def save_field(self, owner: Obj | Flag | Function | Loop, name: str) -> None:
         self._fields.setdefault((owner, name), getattr(owner, name))
 
     def swap(self) -> None:

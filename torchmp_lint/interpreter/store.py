@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from ..timeline.facts import Tag
 from ..timeline.frames import Loop
-from ..timeline.values import Function, Obj, Table, Value
+from ..timeline.values import Flag, Function, Obj, Table, Value
 from .journal import Journal
 
 
@@ -59,6 +60,16 @@ class Store:
             if owner.process.is_shared:
                 self.journal.save_field(owner, name)
             setattr(owner, name, value)
+
+    def forget_choices(self, table: Table) -> None:
+        """Entries of unknown names are being set, and argparse does not check the new values."""
+        for each in table.values():
+            if isinstance(each, Obj) and each.tag is not Tag.SETTING:
+                continue
+            if isinstance(each, Flag | Obj) and (each.choices or each.never_none):
+                self.journal.save_field(each, "choices")
+                self.journal.save_field(each, "never_none")
+                each.choices, each.never_none = (), False
 
     def checkpoint(self, now: int) -> None:
         self._checkpoints.append((len(self._trail), self._horizon))

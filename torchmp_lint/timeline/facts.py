@@ -66,6 +66,8 @@ class Tag(_Key):
     """It lives in a manager's process."""
     BARRIER = auto()
     FILE_LOCK = auto()
+    OF_PAIR = auto()
+    """Part of what a recurrent or attention layer gives. It may be packed, a pair, or None."""
     OF_RECORDS = auto()
     """A shared array of structures or rows, each of which is a view of its memory."""
     REPEATED = auto()

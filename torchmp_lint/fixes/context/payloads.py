@@ -143,10 +143,12 @@ def _has_own_attributes(value: Obj, but: tuple[str, ...] = ()) -> bool:
 def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     """Unpickling runs these methods on an object that has no attributes yet."""
     hooks = ["__new__", "__getattribute__", "__setstate__"]
-    needs_state = {"__setattr__": bool(cls.find("__slots__")), "__hash__": _holds_its_kind(value)}
-    hooks += [name for name, is_called in needs_state.items() if is_called]
-    if any(needs_state.values()) and _is_frozen_dataclass(cls):
-        return False  # Its `__hash__` and `__setattr__` are generated.
+    if cls.find("__slots__"):
+        hooks.append("__setattr__")
+    if _may_be_hashed_early(value):
+        hooks.append("__hash__")
+    if ("__setattr__" in hooks or "__hash__" in hooks) and _is_frozen_dataclass(cls):
+        return False  # Both are generated for it.
     if value.kind is not Kind.MODEL:
         hooks.append("__getattr__")
     base = cls.library_base.name if cls.library_base else ""
@@ -159,7 +161,7 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     return not any(map(cls.find, hooks))
 
 
-def _holds_its_kind(value: Obj) -> bool:
+def _may_be_hashed_early(value: Obj) -> bool:
     """In a cycle, a set or a dict is filled with objects that are not complete yet."""
     reached = reached_from(value.attrs.values())
     # Keys that are objects are not tracked.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...interpreter.heap import contents, entries, leaves, sequence
-from ...interpreter.inheritance import changed, forget_choices, observe
+from ...interpreter.inheritance import changed, observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
@@ -79,6 +79,9 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
     default, action = call.get(None, "default"), known(call.get(None, "action"))
     if default is None and action in _SWITCHES:
         default = Const(_SWITCHES[action])
+    if action is None and "action" in call.kwargs and not _is_argparses(call.kwargs["action"]):
+        m.store.update(parser, exact=False)  # The program's own action may set any option.
+        m.store.forget_choices(parser.items)
     if (name := _destination(call)) is not None:
         is_rank = not RANK_FLAGS.isdisjoint(map(known, call.args))
         value = known_by_rank(m, RANK) if is_rank else _value(m, call, default)
@@ -91,6 +94,10 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
         m.store.set(parser, parser.items, name, value)
     changed(m, parser, Whole.CONTENTS)
     return m.data()
+
+
+def _is_argparses(action: Value) -> bool:
+    return isinstance(action, External) and action.name.startswith("argparse.")
 
 
 def _is_always_set(option: Invocation, default: Value | None) -> bool:
@@ -125,7 +132,7 @@ def _choices(m: Machine, option: Invocation, default: Value | None) -> tuple[obj
 @method(Kind.PARSER, "set_defaults")
 def _set_defaults(m: Machine, parser: Obj, call: Invocation) -> None:
     if call.open:
-        forget_choices(m, parser, parser.items)
+        m.store.forget_choices(parser.items)
     for name, value in call.kwargs.items():
         if isinstance(value, Const | Flag):
             value = flag(m, value)
@@ -143,6 +150,8 @@ def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
     namespace.attrs.update(entries(m, parser))
     observe(m, parser, Whole.CONTENTS, namespace)
     for given in objects(call.get(1, "namespace")):
+        if given.cls is None:
+            m.store.forget_choices(namespace.attrs)  # What it has already takes no default.
         for name, value in namespace.attrs.items():
             m.set_attribute(given, str(name), value)
         namespace = given

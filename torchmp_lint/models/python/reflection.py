@@ -9,7 +9,7 @@ from typing import Any
 from ...interpreter import dataflow, ranking
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, leaves, mapping
-from ...interpreter.inheritance import changed, forget_choices
+from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import classes, variables
 from ...interpreter.machine import Machine
@@ -156,7 +156,7 @@ def _setattr(m: Machine, call: Invocation) -> None:
         note_blind_store(m, each, each.attrs, value)
         if each.kind is Kind.MODULE or (each.at_import and m.here.process is not m.main):
             changed(m, each, Whole.PERHAPS)
-        forget_choices(m, each, each.attrs)
+        m.store.forget_choices(each.attrs)
         # Any attribute may have been replaced, so none is certain any more.
         is_configured = any(isinstance(v, Flag) and v.lines for v in alternatives(value))
         for key, old in list(each.attrs.items()):

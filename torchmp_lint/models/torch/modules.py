@@ -282,10 +282,9 @@ def _forward(m: Machine, model: Obj, call: Invocation) -> Value:
         output = dataflow.compute(m, [*call.values, *call.unpacked, *inputs], kind)
         if ready_made.gives_named_tensors(model):
             output.maker = ready_made.OUTPUT
-        is_torch_layer = layer is not None and not is_opaque(model)
-        return (
-            as_returned_by(m, model.maker.rpartition(".")[2], output) if is_torch_layer else output
-        )
+        if layer is None or is_opaque(model):
+            return output
+        return as_returned_by(m, model.maker.rpartition(".")[2], call, output)
 
     if model.member_of is not None and not model.maker.startswith(("torch.", "torchvision.")):
         # It may be any method of the model, not just a layer.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from ...interpreter.heap import many, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.facts import State
-from ...timeline.values import NOTHING, External, Kind, Obj, Value, alternatives, known
+from ...timeline.facts import State, Tag
+from ...timeline.values import NONE, NOTHING, External, Kind, Obj, Value, alternatives, known
 from ..tables import torch_api as api
 
 
@@ -39,9 +39,12 @@ def pieces(m: Machine, piece: Obj) -> Obj:
     return made
 
 
-def as_returned_by(m: Machine, layer: str, output: Obj) -> Obj:
+def as_returned_by(m: Machine, layer: str, call: Invocation, output: Obj) -> Obj:
     if layer not in api.LAYERS_OF_PAIRS:
         return output
+    output.tag = Tag.OF_PAIR
+    if layer == "MultiheadAttention" and known(call.get(4, "need_weights")) is False:
+        return sequence(m, [output, NONE], Kind.TUPLE)
     state = sequence(m, [output, output], Kind.TUPLE) if layer == "LSTM" else output
     return sequence(m, [output, state], Kind.TUPLE)
 

@@ -51,15 +51,16 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The worker seeds the generator, other than with a number drawn from it, or the parent does so
-    before each start. A library's function that is named for seeding counts. DataLoader seeds the
-    global generators of its own workers, and MONAI's also calls `set_random_state`. The numbers
-    only probe a shape, or are a model's first weights. Workers that share a seed are given
-    different work, as trials are. Workers shuffle a stream alike in order to split it.
+    before each start. DataLoader seeds the global generators of its own workers, and MONAI's also
+    calls `set_random_state`. The numbers only probe a shape, or are a model's first weights.
+    Workers that share a seed are given different work, as trials are. Workers shuffle a stream
+    alike in order to split it.
 
     It is a near miss if each task of a pool only shuffles or picks from data of its own, if
     `datasets.map` or `filter` only flips a coin for each row, if a task or `__getitem__` draws
     only to try again after a failure, if a coin's probability is 0 or 1, if `seed` draws a
-    default for `__init__` or for a library, or if the worker may first replace the generator.
+    default for `__init__` or for a library, or if the worker may first replace the generator, or
+    calls a library's function that is named for seeding.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -103,6 +104,8 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
         elif are_several(alike, generator):
             is_copy = generator is not None and not _is_made_anew(generator, child)
             excuse = _excuse(draw)
+            if generator is None and seeds_by_helper(timeline.frames_of(child)):
+                excuse = "only if the library's function does not seed it"
             yield Violation(
                 draw.site,
                 "several workers draw the same random numbers here, from copies of one generator"
@@ -173,8 +176,10 @@ def _is_remade(timeline: Timeline, draw: Draw) -> bool:
 
 def _may_be_replaced(draw: Draw) -> bool:
     """Whether, on another path, the same call draws from a generator that the worker has made."""
+    calls = [each.node for each in draw.site.stack()]
     return any(
         each.site.node is draw.site.node
+        and [site.node for site in each.site.stack()] == calls
         and isinstance(each.source, Obj)
         and each.source is not draw.source
         and each.source.process is draw.process
@@ -216,8 +221,7 @@ def _is_copied(timeline: Timeline, draw: Draw, launch: Launch) -> bool:
         is_inherited = timeline.inherits(launch) or not _is_made_anew(draw.source, draw.process)
         return draw.source.process is not draw.process and is_inherited
     is_direct = draw.source.survives_fork and not draw.indirect
-    is_forked = is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)
-    return is_forked and not seeds_by_helper(timeline.frames_of(draw.process))
+    return is_direct and launch.form is not Form.LOADER and timeline.inherits(launch)
 
 
 def _may_be_seeded_by_monai(draw: Draw) -> bool:

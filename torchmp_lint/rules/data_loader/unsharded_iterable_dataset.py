@@ -1,15 +1,19 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
-from ...timeline.events import Draw, Wait, WorkerInfo
+from ...timeline.events import Draw, Seed, Wait, WorkerInfo
+from ...timeline.facts import State
 from ...timeline.timeline import Timeline
 from ...timeline.uses import is_endless_filler, only_counts
-from ...timeline.values import NONE, Bound
+from ...timeline.values import NONE, Bound, Obj
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, started
+
+_TAKES_NEXT = re.compile(r"\b(?:next|read\w*|pop\w*)$")
 
 
 @rule("TMP502", "unsharded-iterable-dataset")
@@ -42,7 +46,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
     and random or constant, or it comes from a queue or from another library's iterable, which may
     shard it. Using such a library to build each sample does not count.
 
-    A fixed number of random samples is a near miss: none repeats, but the epoch is longer.
+    A fixed number of samples from each worker's own generator is a near miss: the epoch is longer.
     """
     for child, launch in timeline.workers:
         target = child.target
@@ -65,7 +69,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
         if not (initialised or random_stream or coordinated):
             workers = f"{launch.count} workers" if launch.count else "workers"
             site = target.function.site
-            is_sampled = any(map(_is_repeated_by_count, child.all(Draw)))
+            is_sampled = any(_only_samples(each, target.function.code) for each in child.all(Draw))
             yield Violation(
                 launch.handle.site,
                 f"each of this loader's {workers} yields the whole dataset"
@@ -89,9 +93,24 @@ def _is_repeated_at_will(draw: Draw) -> bool:
     )
 
 
-def _is_repeated_by_count(draw: Draw) -> bool:
+def _only_samples(draw: Draw, stream: ir.Code) -> bool:
+    """Whether each item comes from a loop that only counts, and draws numbers of its own."""
     loops = [each for each in draw.own_loops if each is not draw.process.worker_loop]
-    return bool(loops) and not draw.permutes and all(map(only_counts, loops))
+    if not loops or draw.permutes or not all(map(only_counts, loops)) or _is_alike(draw):
+        return False
+    inside = set(ir.walk(loops[0].site.statement or stream))
+    called = (each.func for each in inside if isinstance(each, ir.Call))
+    takes_next = any(_TAKES_NEXT.search(loops[0].site.unit.text(each)) for each in called)
+    yields = (each for each in ir.walk(stream) if isinstance(each, ir.Yield))
+    return inside.issuperset(yields) and not takes_next
+
+
+def _is_alike(draw: Draw) -> bool:
+    """Whether all workers may get the same numbers."""
+    source, worker = draw.source, draw.process
+    if isinstance(source, Obj) and (source.process is not worker or State.SEEDED in source.state):
+        return True
+    return any(each.source == source and each.is_constant for each in worker.all(Seed))
 
 
 def _never_stops(code: ir.Code) -> bool:

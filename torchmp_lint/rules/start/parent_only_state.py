@@ -130,7 +130,8 @@ def _comes_by_environment(read: GlobalRead, launch: Launch) -> bool:
     if not isinstance(read.owner, Scope):
         return False
     stores = (e for e in launch.process.all(Setting) if e.name == "os.environ" and not e.at_import)
-    given = {name for each in stores for name in _strings_in(each.site.statement)}
+    earlier = (each for each in stores if may_precede(each, launch))
+    given = {name for each in earlier for name in _names_set_by(each.site.statement)}
     return any(
         isinstance(top, ir.Assign)
         and any(isinstance(each, ir.Name) and each.id == read.key for each in top.targets)
@@ -138,6 +139,10 @@ def _comes_by_environment(read: GlobalRead, launch: Launch) -> bool:
         and not given.isdisjoint(_strings_in(top)[:1])
         for top in read.owner.unit.module.body.statements
     )
+
+
+def _names_set_by(statement: ir.Stmt | None) -> list[str]:
+    return _strings_in(statement)[: 1 if isinstance(statement, ir.Assign) else None]
 
 
 def _strings_in(statement: ir.Stmt | None) -> list[str]:
