@@ -468,3 +468,33 @@ class Arguments(transformers.TrainingArguments):
 """
     made = f"SFTTrainer(args={arguments}, train_dataset=[1], data_collator=lambda rows: rows)"
     assert codes(program, top, f"{made}.train()") == ["TMP202"]
+
+
+@pytest.mark.parametrize(
+    "part", ["[:8]", ".shuffle()[8:]", "[torch.arange(8)]", ".index_select([1])"]
+)
+@pytest.mark.parametrize(("changed", "found"), [("whole", ["TMP202"]), ("whole[:2]", [])])
+def test_a_part_of_a_dataset_of_graphs_is_a_copy_of_it(program, part, changed, found):
+    made = program(f"""
+        import torch_geometric
+
+        class Graphs(torch_geometric.data.InMemoryDataset):
+            def get(self, index): ...
+
+        if __name__ == "__main__":
+            whole = Graphs()
+            {changed}.scale = lambda x: x
+            list(torch_geometric.loader.DataLoader(whole{part}, num_workers=2))
+    """)
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert ([each.code for each in report], report.unfollowed, report.guessed) == (found, (), ())
+
+
+def test_a_ready_made_dataset_of_graphs_pickles_its_transform(program):
+    program("""
+        from torch_geometric.datasets import TUDataset
+
+        if __name__ == "__main__":
+            graphs = TUDataset("data", "MUTAG", transform=lambda graph: graph).shuffle()
+            list(DataLoader(graphs[:8], num_workers=2))  # expect: TMP202
+    """).assert_as_marked()

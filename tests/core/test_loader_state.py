@@ -528,3 +528,26 @@ def test_a_cache_that_the_parents_threads_fill(program, warm_up, expected):
                     print(batch)
     """
     assert verdict(program, text, "TMP507", warm_up=warm_up) == expected
+
+
+@pytest.mark.parametrize(
+    ("cache", "look", "is_found"),
+    [("[None] * 9", "len", False), ("[None] * 9", "any", True), ("{}", "len", True)],
+)
+def test_a_store_at_an_index_leaves_the_length_that_the_parent_reads(
+    program, cache, look, is_found
+):
+    made = program(f"""
+        class Texts(Dataset):
+            def __init__(self):
+                self.cache = {cache}
+            def __getitem__(self, i):
+                self.cache[i] = torch.load(f"{{i}}.pt")
+                return i
+
+        if __name__ == "__main__":
+            data = Texts()
+            list(DataLoader(data, num_workers=2))
+            print({look}(data.cache))
+    """)
+    assert [each.code for each in made.findings()] == ["TMP507"] * is_found

@@ -393,6 +393,24 @@ def test_a_dataset_of_graphs_is_indexed_through_get():
     holds("torch_geometric.data.Dataset", code)
 
 
+def test_a_part_of_a_dataset_of_graphs_is_a_shallow_copy():
+    code = """
+whole = type('Rows', (it,), dict(len=lambda _: 9, get=lambda _, n: n))()
+whole.mark = []
+for part in whole[:2], whole[[1, 2]], whole.shuffle(), whole.index_select([1]):
+    assert type(part) is type(whole) and part is not whole and part.mark is whole.mark"""
+    holds("torch_geometric.data.Dataset", code)
+
+
+def test_no_dataset_of_graphs_pickles_in_a_way_of_its_own():
+    code = """
+classes = [each for each in vars(it.datasets).values() if isinstance(each, type)]
+hooks = {"__getstate__", "__reduce__", "__reduce_ex__"}
+assert classes and all(issubclass(each, it.data.Dataset) for each in classes)
+assert all(hooks.isdisjoint(vars(base)) for each in classes for base in each.__mro__[:-1])"""
+    holds("torch_geometric", code)
+
+
 def test_lightning_knows_the_epoch_hooks_of_its_first_version():
     hooks = "('training_epoch_end', 'validation_epoch_end')"
     code = f"assert all(each in inspect.getsource(it) for each in {hooks})"

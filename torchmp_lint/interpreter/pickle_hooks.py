@@ -15,9 +15,9 @@ _HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 def pickles_itself(value: Obj) -> bool:
     if value.maker == "logging.getLogger":
         return True  # By its name.
-    if value.cls is None:
-        return value.kind is Kind.UNKNOWN and value.tag is not Tag.TRANSPARENT
-    return value.kind is Kind.UNKNOWN or any(value.cls.find(hook) for hook in _HOOKS)
+    if value.kind is Kind.UNKNOWN and value.tag is not Tag.TRANSPARENT:
+        return True
+    return value.cls is not None and any(value.cls.find(hook) for hook in _HOOKS)
 
 
 def left_out(value: Obj) -> Iterator[Value]:

@@ -137,6 +137,12 @@ def _call_member(m: Machine, receiver: Obj, name: str, call: Invocation) -> Valu
     return None if handler is None else handler(m, receiver, call)
 
 
+@special(Kind.UNKNOWN, "__getitem__")
+def _get_item(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
+    handler = MEMBERS.get((receiver.maker, "__getitem__"))
+    return None if handler is None else handler(m, receiver, call)
+
+
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
     if (result := _call_member(m, callee, "__call__", call)) is not None:
         return result

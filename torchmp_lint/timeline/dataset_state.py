@@ -204,6 +204,14 @@ def parents_look(timeline: Timeline, launch: Launch, change: DatasetChange) -> S
             else frame.scope.born > launch.index
         )
         is_reset = isinstance(holder, ir.Attribute) and holder.name in ("clear", "zero_", "fill_")
-        if is_later and not is_reset and frame.code_id not in workers_code:
+        # Only a store into a dictionary can change a length.
+        keeps_length = change.entry is not None and change.owner.kind is not Kind.DICT
+        is_blind = keeps_length and _is_length(look, holder)
+        if is_later and not (is_reset or is_blind) and frame.code_id not in workers_code:
             return look
     return None
+
+
+def _is_length(look: Site, holder: ir.Node | None) -> bool:
+    call = parent(look.at(holder)) if isinstance(holder, ir.Argument) else None
+    return isinstance(call, ir.Call) and look.frame.library_name(call) == "builtins.len"

@@ -92,6 +92,8 @@ class State(_Key):
     FROZEN = auto()
     TRAINING = auto()
     """The argument of the last `train()`."""
+    AS_DATASET = auto()
+    """What it is if it is a dataset, and not one sample."""
     HANDED_OVER = auto()
     """`share_cuda` has seen it."""
     WRAPPED = auto()

@@ -13,7 +13,7 @@ from ...timeline.frames import Loop
 from ...timeline.values import NONE, TRUE, Const, External, Flag, Kind, Method, Obj, Value, known
 from ..processes import launching, pools
 from ..processes.arguments import Arguments
-from ..registry import ANY_MAKER, function, member, special
+from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 
 _DATASET = "datasets.Dataset"
@@ -55,11 +55,11 @@ def _rearrange(m: Machine, dataset: Obj, call: Invocation) -> Value:
     return _rows(m, dataset)
 
 
-@special(Kind.UNKNOWN, "__getitem__")
+@member(_DATASET, "__getitem__")
 def _split(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
     """This only makes the split. Looking it up is left to the usual way."""
     name = known(call.get(0))
-    if dataset.maker != _DATASET or not isinstance(name, str):
+    if not isinstance(name, str):
         return None
     split = m.store.remember(dataset, dataset.items, Item(name), _rows(m, dataset))
     return None if call.args[0] == Const(name) else split

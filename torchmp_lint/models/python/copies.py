@@ -40,12 +40,16 @@ def _shallow_copy(m: Machine, call: Invocation) -> Value:
     def copied(value: Value) -> Value:
         if not isinstance(value, Obj) or value.kind not in (*CONTAINERS, Kind.INSTANCE):
             return value
-        clone = _blank_copy(m, value)
-        clone.attrs.update(value.attrs)
-        clone.items.update(value.items)
-        return clone
+        return shallow_copy(m, value)
 
     return on_each(m, call.get(0) or m.data(), copied)
+
+
+def shallow_copy(m: Machine, value: Obj) -> Obj:
+    clone = _blank_copy(m, value)
+    clone.attrs.update(value.attrs)
+    clone.items.update(value.items)
+    return clone
 
 
 @function(Meaning.DEEP_COPY)

@@ -53,6 +53,7 @@ class Meaning(Enum):
     DELAYED = "joblib.delayed"
     DELAYED_CALL = "joblib.delayed.__call__"
     GATHER = "asyncio.gather"
+    GRAPH_DATASET = "torch_geometric.datasets.*"
     HF_DATASET = _in(
         "datasets",
         """load_dataset load_from_disk Dataset.from_dict Dataset.from_list Dataset.from_pandas

@@ -91,7 +91,7 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
         m.store.set(loader, loader.attrs, row.workers, flag(m, Const(0)))
     for name in (row.target, row.workers, row.initializer, row.context, *_OPTIONS):
         if (value := given.get(name)) is not None:
-            m.store.set(loader, loader.attrs, name, value)
+            m.store.set(loader, loader.attrs, name, _as_dataset(m, value))
     if call.open:
         m.store.update(loader, exact=False)
     if loader.attrs.get("shuffle") == TRUE:
@@ -104,6 +104,13 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
     if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
         copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
         m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
+
+
+def _as_dataset(m: Machine, value: Value) -> Value:
+    parts: dict[Value, Value] = {
+        e: e.state[State.AS_DATASET] for e in objects(value) if State.AS_DATASET in e.state
+    }
+    return on_each(m, value, lambda each: parts.get(each, each)) if parts else value
 
 
 def _ask_length(m: Machine, loader: Obj) -> None:
