@@ -810,3 +810,14 @@ def test_unsafe_if_an_object_would_not_be_rebuilt_as_it_was(poisoned, top, main)
 )
 def test_a_plain_record_or_element_is_pickled(poisoned, top, main):
     assert CONTEXT in handing(poisoned, top, main, "x").fix()
+
+
+@pytest.mark.parametrize(("kind", "is_safe"), [("Series", True), ("DataFrame", False)])
+def test_only_a_series_is_pickled_with_its_name(poisoned, kind, is_safe):
+    made = handing(poisoned, "import pandas", f"x = pandas.{kind}([1])\nx.name = 'a'", "x.name")
+    assert (made.findings()[0].fix.applicability.value == "safe") == is_safe
+
+
+def test_unsafe_if_the_parent_teaches_torch_to_collate_a_type(poisoned):
+    top = "from torch.utils.data._utils.collate import default_collate_fn_map as table"
+    poisoned(f"table.update({{str: list}})\n{PLAIN_START}", top).assert_unsafe("TMP101", "inherit")

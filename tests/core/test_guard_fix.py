@@ -519,3 +519,53 @@ def test_unsafe_if_a_command_names_a_global_of_the_script(program):
 def test_what_a_test_runner_calls_keeps_its_globals(program, user):
     top = f"import pytest, unittest\n{rows(1)}first = list(DataLoader(Rows(), num_workers=2))\n"
     program(f"{top}{user}\n").assert_withheld("TMP201", "importers or definitions use")
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        ("import gymnasium\n    gymnasium.register('Short-v0')", "sets up"),
+        ("from PIL import Image\n    Image.MAX_IMAGE_PIXELS = None", "sets up"),
+        ("import plugins", "without the import"),
+    ],
+)
+def test_unsafe_if_a_helper_sets_a_library_up(program, body, why):
+    made = program(f"def prepare():\n    {body}\n\nprepare()\n{rows(1)}{LOOP}", plugins="")
+    made.assert_unsafe("TMP201", why)
+
+
+def test_a_helper_may_set_up_what_no_worker_misses(program):
+    top = "def prepare():\n    torch.backends.cudnn.benchmark = True\n\nprepare()\n"
+    assert "    prepare()" in program(f"{top}{rows(1)}{LOOP}").fix()
+
+
+@pytest.mark.parametrize(
+    ("made", "loop"),
+    [
+        ("json.load(open('a'))", "for row in sorted(X, key=len):\n    row['y'] -= 1"),
+        ("json.load(open('a'))\nbig = [r for r in X if r]", "for row in big:\n    row['y'] = 0"),
+        ("nn.Sequential(nn.Dropout())", "for _, layer in X.named_modules():\n    layer.p = 0"),
+        ("nn.Sequential(nn.Dropout())", "for layer in list(X.children()):\n    layer.eval()"),
+    ],
+)
+def test_a_loop_that_changes_the_parts_of_a_workers_global_stays(program, made, loop):
+    text = program(f"import json\nX = {made}\n{loop}\n{rows('X')}{LOOP}").fix()
+    assert f"\n{loop}\n" in text
+
+
+def test_a_star_import_stays_below_work_whose_builtin_it_may_replace(program):
+    text = program(f"print(max(1, 2))\nfrom numpy import *\n{rows(1)}{LOOP}").fix()
+    assert text.index("max(1, 2)") < text.index("import *")
+
+
+def test_unsafe_if_guarded_work_draws_between_a_seed_and_an_import_that_draws(program):
+    top = "torch.manual_seed(0)\nnet = nn.Linear(2, 2)\nimport tables\n"
+    made = program(f"{top}{rows('tables.T')}{LOOP}", tables="import torch\nT = torch.randn(4)")
+    made.assert_unsafe("TMP201", "a different value")
+
+
+def test_unsafe_if_a_worker_looks_a_global_up_by_its_name(program):
+    item = "'{X}'.format(**globals())"
+    program(f"X = sum(range(3))\n{rows(item)}{LOOP}").assert_unsafe(
+        "TMP201", "may look up a global"
+    )

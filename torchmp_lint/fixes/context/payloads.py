@@ -123,7 +123,8 @@ def _is_no_plain_table(made: Obj) -> bool:
     """It is a reader of chunks, or has been given attributes, which pandas does not pickle."""
     call = made.site.node
     keywords = {each.keyword for each in call.args} if isinstance(call, ir.Call) else set()
-    is_marked = _has_own_attributes(made, but=("columns", "index", "name"))
+    label = "name" if made.maker == "pandas.Series" else "columns"
+    is_marked = _has_own_attributes(made, but=("index", label))
     return is_marked or not keywords.isdisjoint(("chunksize", "iterator"))
 
 

@@ -41,7 +41,10 @@ def _fill(evidence: Evidence, timeline: Timeline, plan: Plan) -> None:
             raise Withheld(f"another launch of this script is suppressed ({place})")
     script = TopLevel(timeline, timeline.main.children)
     runs = all_work(evidence, plan, script)
-    plan.doubt(hazards.changed_under_guard(script, ordering.guarded_by(runs)))
+    guarded = ordering.guarded_by(runs)
+    plan.doubt(hazards.changed_under_guard(script, guarded))
+    plan.doubt(hazards.configured_by_helper(script, guarded))
+    plan.doubt(hazards.globals_looked_up(script))
     wrapping.guard(plan, script.unit, runs)
 
 

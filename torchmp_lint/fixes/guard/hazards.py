@@ -11,16 +11,27 @@ from ...models.tables.call_effects import behaviour_of
 from ...models.tables.names import needs_setting_up
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
-from ...timeline.events import Assignment, Draw, Event, Launch, LibraryCall, Seed, Unfollowed, Wait
-from ...timeline.facts import GlobalGenerator, State
-from ...timeline.frames import Site
+from ...timeline.events import (
+    Assignment,
+    Draw,
+    Event,
+    Launch,
+    LibraryCall,
+    Seed,
+    Setting,
+    Unfollowed,
+    Wait,
+)
+from ...timeline.facts import GlobalGenerator, Reach, State
+from ...timeline.frames import Frame, Site
 from ...timeline.values import Obj
 from ..plan import where
 from ..scoping import bound_in, own_scope
-from .dependents import global_reads
+from .dependents import global_reads, top_at
 from .top_level import VITAL, TopLevel
 
 _VARYING = Effect.DRAW | Effect.VARY
+_OF_THE_PARENT = ("torch.backends.", "torch.cuda.", "signal.", "faulthandler.", "sys.")
 _ASK = ("builtins.input", "sys.stdin.")
 _REGISTERS = re.compile(r"\.(?:register|add_|set_|enable|patch|install)\w*$")
 
@@ -51,12 +62,18 @@ def set_only_in_guard(script: TopLevel, carried: set[str]) -> str:
 
 def unrepeatable(script: TopLevel) -> str:
     seeded: set[object] = set()
+    advanced: set[object] = set()
     for statement in script.statements:
-        is_kept = statement in script.kept and not isinstance(statement, ir.Import | ir.ImportFrom)
+        is_import = isinstance(statement, ir.Import | ir.ImportFrom)
         for event in script.events[statement]:
+            # Only a seeding of the script's makes a module's draws the script's concern.
+            is_kept = statement in script.kept and (
+                not is_import or _generator_of(event) in advanced
+            )
             if isinstance(event, Seed) and is_kept and event.is_constant:
                 seeded.add(event.source)
             elif event.effect is Effect.DRAW and not is_kept:
+                advanced |= seeded & {_generator_of(event)}
                 seeded.discard(_generator_of(event))
             elif is_kept and event.effect & _VARYING and not _is_seeded(event, seeded):
                 place = where(event.site.stack()[0])
@@ -143,4 +160,34 @@ def registered_under_guard(script: TopLevel, guarded: set[ir.Stmt]) -> str:
             is_unknown = behaviour_of(name).effect is Effect.UNKNOWN
             if statement in guarded and is_unknown and _REGISTERS.search(name):
                 changes.setdefault(package, site)
+    return ""
+
+
+def configured_by_helper(script: TopLevel, guarded: set[ir.Stmt]) -> str:
+    """Set-up stays at module level where it is written out, but a function may also do work."""
+    early = guarded.intersection(script.before(script.launches[-1]) if script.launches else ())
+    early -= {*script.launches, *script.guards}
+    events = (event for each in script.statements if each in early for event in script.events[each])
+    for each in (event for event in events if isinstance(event, Setting)):
+        if each.reach is Reach.IMPORT and not each.name.startswith(_OF_THE_PARENT):
+            return f"a spawned worker would go without what {where(each.site)} sets up"
+    for frame in script.timeline.frames_of(script.timeline.main):
+        if frame.call and top_at(frame.call) in early and (unused := _unused_import(frame)):
+            return f"a spawned worker would go without the import of {where(unused)}"
+    return ""
+
+
+def _unused_import(frame: Frame) -> Site | None:
+    """It is there for what the module does, such as filling a registry."""
+    nodes = list(ir.walk(frame.function.code.body)) if frame.function else []
+    used = {each.id for each in nodes if isinstance(each, ir.Name)}
+    imports = (each for each in nodes if isinstance(each, ir.Import | ir.ImportFrom))
+    return next((Site(frame, None, e) for e in imports if used.isdisjoint(bound_in(e))), None)
+
+
+def globals_looked_up(script: TopLevel) -> str:
+    calls = (each for worker in script.workers for each in worker.all(LibraryCall))
+    for call in calls:
+        if call.effect is Effect.READ_GLOBAL and call.site.unit is script.unit:
+            return f"{where(call.site)} may look up a global that only the guarded work sets"
     return ""

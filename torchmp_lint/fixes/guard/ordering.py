@@ -210,8 +210,8 @@ class _Passed:
 
     def _shares_names(self, statement: ir.Stmt) -> bool:
         names, uses = self._names, self._script.uses(statement)
-        if self._bound and any(map(_is_star_import, scoping.own_scope(statement))):
-            return True
+        if any(map(_is_star_import, scoping.own_scope(statement))):
+            return True  # It may bind any name, a builtin's too.
         for name in scoping.bound_in(statement):
             if name in self._named or name in self._bound:
                 return True

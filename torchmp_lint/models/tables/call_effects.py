@@ -238,6 +238,7 @@ _REPEATED = (
     + _in("gym", "register envs.register envs.registration.register logger.*")
     + _in("gymnasium", "register register_envs envs.register envs.registration.register logger.*")
     + "absl.flags.* signal.signal faulthandler.enable copyreg.pickle tqdm.tqdm.pandas "
+    + "torch.utils.data._utils.collate.default_collate_fn_map.* "
     + _in("omegaconf.OmegaConf", "register_new_resolver register_resolver")
     + "".join(
         _in(f"yaml{owner}", "add_constructor add_multi_constructor add_implicit_resolver")
