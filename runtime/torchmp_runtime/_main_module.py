@@ -103,6 +103,7 @@ def _top_level(node: ast.AST, guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
 
 
 def _moves(nodes: list[tuple[ast.AST, bool]]) -> bool:
+    """Whether a guard calls `chdir` ahead of the last call that an import makes."""
     calls = [(node.func, inside) for node, inside in nodes if isinstance(node, ast.Call)]
     last = max((index for index, (_, inside) in enumerate(calls) if not inside), default=0)
     return any(inside and ast.unparse(func).endswith("chdir") for func, inside in calls[:last])

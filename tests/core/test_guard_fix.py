@@ -534,8 +534,12 @@ def test_unsafe_if_a_helper_sets_a_library_up(program, body, why):
     made.assert_unsafe("TMP201", why)
 
 
-def test_a_helper_may_set_up_what_no_worker_misses(program):
-    top = "def prepare():\n    torch.backends.cudnn.benchmark = True\n\nprepare()\n"
+@pytest.mark.parametrize(
+    "body",
+    ["torch.backends.cudnn.benchmark = True", "logging.getLogger().addHandler(library.Handler())"],
+)
+def test_a_helper_may_set_up_what_no_worker_misses(program, body):
+    top = f"import library, logging\ndef prepare():\n    {body}\n\nprepare()\n"
     assert "    prepare()" in program(f"{top}{rows(1)}{LOOP}").fix()
 
 
@@ -569,3 +573,13 @@ def test_unsafe_if_a_worker_looks_a_global_up_by_its_name(program):
     program(f"X = sum(range(3))\n{rows(item)}{LOOP}").assert_unsafe(
         "TMP201", "may look up a global"
     )
+
+
+def test_a_loop_that_only_uses_the_items_is_work(program):
+    top = "from pathlib import Path\nX = [Path('a')]\nfor path in X:\n    path.symlink_to('b')\n"
+    assert "\n    for path in X:" in program(f"{top}{rows('X')}{LOOP}").fix()
+
+
+def test_withheld_if_what_stays_needs_a_name_of_a_guard(program):
+    top = "if __name__ == '__main__':\n    tag = 'run'\nX = [tag]\n"
+    program(f"{top}{rows('X')}{LOOP}").assert_withheld("TMP201", "without `tag`")

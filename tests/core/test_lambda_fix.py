@@ -158,3 +158,22 @@ def test_a_lambda_stays_if_the_parent_may_set_what_it_reads(program):
 def test_lambda_stays_if_only_the_parent_has_its_settings(sending, top, main):
     made = sending(f"{main}\nsend(lambda x: x * C.scale)", top)
     made.assert_withheld("TMP202", "needs torch")
+
+
+@pytest.mark.parametrize(
+    ("value", "is_lifted"), [("FIXED", True), ("SIZE", False), ("to_absolute_path('a')", False)]
+)
+def test_a_lambda_that_reads_the_parents_state_is_not_lifted(program, value, is_lifted):
+    made = program(f"""
+        from hydra.utils import to_absolute_path
+        FIXED = SIZE = 1
+
+        def grow():
+            global SIZE
+            SIZE += 1
+
+        if __name__ == "__main__":
+            list(DataLoader([1], num_workers=1, collate_fn=lambda rows: {value}))
+    """)
+    (finding,) = made.findings()
+    assert ("make the lambda a function" in finding.fix.message) == is_lifted

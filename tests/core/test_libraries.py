@@ -498,3 +498,38 @@ def test_a_ready_made_dataset_of_graphs_pickles_its_transform(program):
             graphs = TUDataset("data", "MUTAG", transform=lambda graph: graph).shuffle()
             list(DataLoader(graphs[:8], num_workers=2))  # expect: TMP202
     """).assert_as_marked()
+
+
+GRAPHS = """
+    import library, torch_geometric
+
+    class Graphs({bases}torch_geometric.data.InMemoryDataset):
+        def __init__(self, transform=None, source=None):
+            self.source = source
+            super().__init__("data", transform)
+
+        def process(self):
+            self.source = None
+
+    if __name__ == "__main__":
+        whole = Graphs({given})
+        bare = whole[:2]
+        bare.transform = None
+        for i in range(9):
+            list(DataLoader({loaded}, num_workers=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("bases", "given", "loaded", "found"),
+    [
+        ("", "lambda graph: graph", "whole", ["TMP202"]),
+        ("", "lambda graph: graph", "bare", []),
+        ("", "lambda graph: graph", "whole[i]", []),
+        ("", "source=open('a')", "whole", []),
+        ("library.Mixin, ", "lambda graph: graph", "whole", []),
+    ],
+)
+def test_what_a_dataset_of_graphs_still_holds(program, bases, given, loaded, found):
+    made = program(GRAPHS.format(bases=bases, given=given, loaded=loaded))
+    assert [each.code for each in made.findings()] == found

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import count
 
 from ...index.modules import Unit
+from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import GlobalRead, Launch, Send
 from ...timeline.timeline import Timeline
@@ -23,6 +24,7 @@ _SAVE_BY_VALUE = re.compile(r"\b(?:cloudpickle|dill)\.dump")
 _SEND_BY_VALUE = re.compile(
     r"\b(?:import|from) +(?:cloudpickle|datasets|dill|joblib|multiprocess|pathos|ray)\b"
 )
+_GLOBAL = re.compile(r"\bglobal +([\w, ]+)")
 _NAMED_FOR_CALLEE = {"Lambda": "transform", "Compose": "transform", "defaultdict": "default"}
 
 
@@ -42,7 +44,9 @@ class Lambdas:
         others = (each for load in loads for each in load.definitions if not each.is_local)
         if not refused or lambdas != refused or not all(each.at_import for each in others):
             return False
-        functions = (each for each in lambdas if isinstance(each, Function))
+        functions = [each for each in lambdas if isinstance(each, Function)]
+        if launch.form is Form.LOADER and any(map(_reads_moving_global, functions)):
+            return False
         for function in sorted(functions, key=lambda each: each.code.start):
             self._lift(plan, timeline, function)
         return True
@@ -73,7 +77,7 @@ class Lambdas:
             and free_names(code).isdisjoint(_not_importable(function))
             and not re.search(r"\b__\w|\bsuper\b|#", unit.text(code))
             and not _is_in_f_string(unit, code)
-            and not _reads_flags(function)
+            and not _reads_parents_state(function)
             and not telling.uses_attributes(function)
             and not telling.tries_pickling
             and not telling.is_hyperparameter(function)
@@ -125,10 +129,16 @@ class Lambdas:
         return self._names[key]
 
 
-def _reads_flags(function: Function) -> bool:
-    """absl's, which a spawned worker has not parsed."""
-    values = (function.scope.module.attrs.get(name) for name in free_names(function.code))
-    return any(isinstance(each, External) and each.name.startswith("absl") for each in values)
+def _reads_parents_state(function: Function) -> bool:
+    """absl's flags, or what Hydra knows of the run. A spawned worker has neither."""
+    values = map(function.scope.module.attrs.get, free_names(function.code))
+    return any(isinstance(e, External) and e.name.startswith(("absl", "hydra")) for e in values)
+
+
+def _reads_moving_global(function: Function) -> bool:
+    """A function may set it between two epochs, and only a fork would pass that on."""
+    declared = " ".join(_GLOBAL.findall(function.site.unit.outline.code))
+    return not free_names(function.code).isdisjoint(re.findall(r"\w+", declared))
 
 
 def _is_in_f_string(unit: Unit, code: ir.Code) -> bool:

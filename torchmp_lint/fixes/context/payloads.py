@@ -31,6 +31,7 @@ _DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE)
 _REPLACED = {Trait.COMPILED, Trait.OTHER_SIGNATURE}
 """A library has made an object of its own of the function."""
 _OF_PROCESS = ("sys.std", "os.environ")
+_GENERATES_HASH = re.compile(r"\b(?:frozen|unsafe_hash)\b(?! *= *False)")
 _PICKLE_ENTRIES_ALONE = ("collections.Counter", "collections.defaultdict", "numpy.ndarray")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
 _HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
@@ -173,7 +174,7 @@ def _may_be_hashed_early(value: Obj) -> bool:
 
 def _is_frozen_dataclass(cls: Class) -> bool:
     texts = (e.site.unit.text(d) for e in cls.mro if e.node for d in e.node.decorators)
-    return any("frozen" in each or "unsafe_hash" in each for each in texts)
+    return any(map(_GENERATES_HASH.search, texts))
 
 
 def check_siblings(send: Send) -> None:

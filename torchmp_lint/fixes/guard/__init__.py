@@ -56,7 +56,7 @@ def all_work(evidence: Evidence, plan: Plan, script: TopLevel) -> list[wrapping.
     users = importers.find(evidence, plan, script.unit)
     script.keep_changers(script.definitions.follow(importers.names(users, script.unit), set()))
     inert = script.keep_definitions_and_set_up()
-    if reason := hazards.launch_is_needed(script):
+    if reason := hazards.launch_is_needed(script) or hazards.needs_a_guard(script):
         raise Withheld(reason)
     for write in script.kept_events(FileWrite):
         plan.doubt(f"each worker would write the file of {where(write.site)} again")

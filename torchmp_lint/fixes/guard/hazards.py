@@ -26,12 +26,12 @@ from ...timeline.facts import GlobalGenerator, Reach, State
 from ...timeline.frames import Frame, Site
 from ...timeline.values import Obj
 from ..plan import where
-from ..scoping import bound_in, own_scope
+from ..scoping import bound_in, free_names, own_scope
 from .dependents import global_reads, top_at
 from .top_level import VITAL, TopLevel
 
 _VARYING = Effect.DRAW | Effect.VARY
-_OF_THE_PARENT = ("torch.backends.", "torch.cuda.", "signal.", "faulthandler.", "sys.")
+_OF_THE_PARENT = ("torch.backends.", "torch.cuda.", "signal.", "faulthandler.", "sys.", "logging.")
 _ASK = ("builtins.input", "sys.stdin.")
 _REGISTERS = re.compile(r"\.(?:register|add_|set_|enable|patch|install)\w*$")
 
@@ -48,15 +48,26 @@ def lost_connection(script: TopLevel) -> str:
 
 def set_only_in_guard(script: TopLevel, carried: set[str]) -> str:
     """It also covers paths of the worker that the analysis has not followed."""
-    inside = set().union(*map(bound_in, script.guards))
-    outside = set().union(*(bound_in(s) for s in script.statements if s not in script.guards))
     own = {each.key for worker in script.workers for each in worker.all(Assignment)}
-    lost = sorted(inside & script.names_for_workers(by_value=True) - outside - own - carried)
+    lost = sorted(_only_in_guards(script) & script.names_for_workers(by_value=True) - own - carried)
     for name in lost:
         binders = (each for guard in script.guards for each in own_scope(guard))
         binder = min((e for e in binders if name in bound_in(e)), key=lambda e: e.end - e.start)
         place = where(script.site(binder))
         return f"a spawned worker would lose `{name}` ({place}); pass it as an argument first"
+    return ""
+
+
+def _only_in_guards(script: TopLevel) -> set[str]:
+    outside = (bound_in(each) for each in script.statements if each not in script.guards)
+    return set().union(*map(bound_in, script.guards)).difference(*outside)
+
+
+def needs_a_guard(script: TopLevel) -> str:
+    unset = _only_in_guards(script)
+    for statement in (each for each in script.statements if unset and each in script.kept):
+        for name in sorted(unset & free_names(statement, into_functions=False)):
+            return f"a worker would run {where(script.site(statement))} without `{name}`"
     return ""
 
 

@@ -31,15 +31,12 @@ from ..unfollowed import Footprints
 from . import dependents
 from .encounters import Encounters
 from .holdings import Holdings
+from .items import changed_by_loops
 from .wrapping import is_guard
 
 # Without them, a worker would import or compute something else.
 VITAL = ("sys.path.", "torch.set_default_")
 _OF_DEVICES = ("torch.backends.cud", "torch.cuda.")
-_PASS_ITEMS_ON = [
-    f"builtins.{each}" for each in "sorted reversed filter list enumerate zip".split()
-]
-_WALKS = ("modules", "named_modules", "children", "named_children", "values", "items")
 _MAKE_FOLDERS = ("os.makedirs", "os.mkdir", "os.path.exists", "os.path.isdir")
 
 
@@ -148,9 +145,8 @@ class TopLevel:
         for each in () if statement in self._launching else scoping.own_scope(statement):
             if isinstance(each, ir.Evaluate) and isinstance(each.value, ir.Call):
                 roots |= self._worked_on(each.value)
-        for loop in () if statement in self._launching else scoping.own_scope(statement):
-            if isinstance(loop, ir.For) and self._changes_items(loop):
-                roots |= self._owners_of_items(loop.iterable, statement)
+        if statement not in self._launching:
+            roots |= changed_by_loops(self.timeline.frames[0], statement)
         assigned = {
             str(event.key)
             for event in self.events[statement]
@@ -159,30 +155,6 @@ class TopLevel:
         if changed := self._changed_in_place.get(statement):
             roots |= self.holdings.holders(changed)
         return set(filter(None, roots - self._modules)) | scoping.bound_in(statement) | assigned
-
-    def _changes_items(self, loop: ir.For) -> bool:
-        nodes = list(scoping.own_scope(loop.body))
-        stores = (each for each in nodes if isinstance(each, ir.Assign | ir.AugAssign))
-        parts = [e for store in stores for e in scoping.targets_in(store)]
-        parts += [e.value for e in nodes if isinstance(e, ir.Evaluate)]
-        items = {each.id for each in ir.walk(loop.target) if isinstance(each, ir.Name)}
-        return any(not isinstance(e, ir.Name) and scoping.root_name(e) in items for e in parts)
-
-    def _owners_of_items(self, items: ir.Expr, statement: ir.Stmt) -> set[str]:
-        """The names that hold them too, as `rows` does those of `sorted(rows)`."""
-        match items:
-            case ir.Call(args=args) if self.library_name(items) in _PASS_ITEMS_ON:
-                given = (each.value for each in args if each.keyword is None)
-                return set().union(*(self._owners_of_items(each, statement) for each in given))
-            case ir.Comprehension(element=ir.Name(), clauses=[clause, *_]):
-                return self._owners_of_items(clause.iterable, statement)
-            case ir.Call(func=ir.Attribute(value=owner, name=name)) if name in _WALKS:
-                return self._owners_of_items(owner, statement)
-            case ir.Name(id=name):
-                binders = (e for e in self.before(statement) if name in scoping.bound_in(e))
-                made = (e for e in binders if isinstance(e, ir.Assign))
-                return {name}.union(*(self._owners_of_items(e.value, e) for e in made))
-        return set()
 
     def _worked_on(self, call: ir.Call) -> set[str | None]:
         """A call whose result is dropped, such as `shuffle(rows)`, is made for what it changes."""

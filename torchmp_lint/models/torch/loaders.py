@@ -91,7 +91,8 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
         m.store.set(loader, loader.attrs, row.workers, flag(m, Const(0)))
     for name in (row.target, row.workers, row.initializer, row.context, *_OPTIONS):
         if (value := given.get(name)) is not None:
-            m.store.set(loader, loader.attrs, name, _as_dataset(m, value))
+            value = _as_dataset(m, value) if name == row.target else value
+            m.store.set(loader, loader.attrs, name, value)
     if call.open:
         m.store.update(loader, exact=False)
     if loader.attrs.get("shuffle") == TRUE:
@@ -245,9 +246,10 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
     """Get one sample."""
     if not isinstance(dataset, Obj) or depth > 4:
         return m.data()
+    is_of_graphs = dataset.maker.startswith("torch_geometric.data.")
     if dataset.cls is not None:
         hooks = ["__getitems__"] * (depth == 0) + ["__getitem__", "__iter__"]
-        hooks += ["get"] * dataset.maker.startswith("torch_geometric.data.")
+        hooks += ["get"] * is_of_graphs
         for hook in reversed(hooks) if dataset.maker.endswith("IterableDataset") else hooks:
             if dataset.cls.find(hook) is not None:
                 m.here.process.target = m.here.process.target or m.attribute(dataset, hook)
@@ -263,7 +265,7 @@ def fetch(m: Machine, dataset: Value, depth: int) -> Value:
         return dataflow.compute(m, [dataset])
     # A library's dataset: it reads the datasets and calls the transforms that it was given.
     samples: list[Value] = [m.data()]
-    for held in dataset.held:
+    for held in [dataset.attrs.get("transform", NONE)] if is_of_graphs else dataset.held:
         for part in [
             *leaves(m, [held]),
             *(v for v in alternatives(held) if isinstance(v, Function | Bound)),
