@@ -411,6 +411,16 @@ assert all(hooks.isdisjoint(vars(base)) for each in classes for base in each.__m
     holds("torch_geometric", code)
 
 
+def test_a_series_is_pickled_with_its_name_and_a_table_without():
+    code = """
+import pickle
+series, table = it.Series([1]), it.DataFrame([1])
+series.name = table.name = "train"
+series, table = pickle.loads(pickle.dumps((series, table)))
+assert series.name == "train" and not hasattr(table, "name")"""
+    holds("pandas", code)
+
+
 def test_lightning_knows_the_epoch_hooks_of_its_first_version():
     hooks = "('training_epoch_end', 'validation_epoch_end')"
     code = f"assert all(each in inspect.getsource(it) for each in {hooks})"
