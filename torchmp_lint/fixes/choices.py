@@ -30,12 +30,10 @@ def choice_of(timeline: Timeline, values: Iterable[Value | None]) -> Choose | No
 
 def choice_of_name(timeline: Timeline, name: str) -> Choose | None:
     """Where a setting names a library's class, or the module or context that it is in."""
-    named = (each for each in timeline.all(Choose) if isinstance(each.code, External))
-    return next((each for each in named if _is_within(name, each.code)), None)
-
-
-def _is_within(name: str, chosen: Value) -> bool:
-    return isinstance(chosen, External) and f"{name}.".startswith(f"{chosen.name}.")
+    for each in timeline.all(Choose):
+        if isinstance(each.code, External) and f"{name}.".startswith(f"{each.code.name}."):
+            return each
+    return None
 
 
 def _sources(value: Value) -> Iterator[Value | None]:

@@ -15,8 +15,7 @@ from ..syntax import nodes as ir
 from ..timeline.events import Event
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import Obj, Value
-from .choices import choice_of_name
+from ..timeline.values import Value
 
 _T = TypeVar("_T")
 
@@ -88,14 +87,6 @@ class Evidence:
         calls = (run.library_calls for run in self.runs_of(site.frame) or [site.frame])
         names = {each[site.node] for each in calls if site.node in each}
         return names.pop() if len(names) == 1 else None
-
-    def class_called(self, site: Site, made: Obj) -> str | None:
-        """The library's class that made an object, if the call there is always of just that."""
-        name, timelines = self.library_name(site), self.timelines_running(site.frame.code_id)
-        if name is None or name.rpartition(".")[2] != made.maker.rpartition(".")[2]:
-            return None  # It is given the class, as `defaultdict(Queue)` is.
-        is_chosen = any(choice_of_name(each, name) for each in timelines)
-        return None if is_chosen else name.rpartition(".")[2]
 
 
 def _frames_by_code(timeline: Timeline) -> dict[CodeId, list[Frame]]:

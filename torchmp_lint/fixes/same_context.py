@@ -16,7 +16,7 @@ from ..timeline.values import (
     External,
     Value,
 )
-from . import default_method
+from .constructors import plain_call
 from .evidence import Evidence
 from .imports import runtime_context
 from .lookup import variable
@@ -30,11 +30,9 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     assert isinstance(violation.event, MakePrimitive)
     plan.message = "make it from the launch's context"
     site = violation.at
-    member = evidence.class_called(site, violation.event.primitive)
-    if member is None or not isinstance(site.node, ir.Call):
+    if (found := plain_call(evidence, plan, site, violation.event.primitive)) is None:
         raise Withheld(f"{where(site)} does not always make the same kind of object")
-    default_method.check(evidence, plan, site)
-    func = site.node.func
+    func, member = found[0].func, found[1]
     methods = {start for _, start in violation.launch.starts}
     # What spawn makes works under every start method.
     method = "forkserver" if methods == {Start.FORKSERVER} else "spawn"

@@ -331,6 +331,11 @@ class Class(Obj):
     """Set for a dataclass or named tuple."""
     is_local = False
 
+    @property
+    def has_single_bases(self) -> bool:
+        """Whether it and its ancestors name one base each, so that no mixin adds to them."""
+        return all(each.node and len(each.node.bases) == 1 for each in self.mro)
+
     def find(self, name: str, after: Class | None = None) -> Value | None:
         mro = self.mro[self.mro.index(after) + 1 :] if after and after in self.mro else self.mro
         for cls in mro:

@@ -147,7 +147,7 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     hooks = ["__new__", "__getattribute__", "__setstate__"]
     if cls.find("__slots__"):
         hooks.append("__setattr__")
-    if _may_be_hashed_early(value):
+    if _may_be_hashed_early(value, cls):
         hooks.append("__hash__")
     if ("__setattr__" in hooks or "__hash__" in hooks) and _is_frozen_dataclass(cls):
         return False  # Both are generated for it.
@@ -163,13 +163,13 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
     return not any(map(cls.find, hooks))
 
 
-def _may_be_hashed_early(value: Obj) -> bool:
+def _may_be_hashed_early(value: Obj, cls: Class) -> bool:
     """In a cycle, a set or a dict is filled with objects that are not complete yet."""
     reached = reached_from(value.attrs.values())
     # Keys that are objects are not tracked.
-    may_be_key = value.cls is not None and value.cls.find("__hash__") is not None
+    may_be_key = cls.find("__hash__") is not None
     tables = (each for each in reached if each.kind is Kind.DICT and not each.exact)
-    return any(each.cls is value.cls for each in reached) or (may_be_key and any(tables))
+    return any(each.cls is cls for each in reached) or (may_be_key and any(tables))
 
 
 def _is_frozen_dataclass(cls: Class) -> bool:

@@ -11,8 +11,9 @@ from ...timeline.events import Launch, MakePrimitive, Payload
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.values import Obj
-from .. import default_method, layout
+from .. import layout
 from ..choices import choice_of_name
+from ..constructors import plain_call
 from ..evidence import Evidence
 from ..imports import runtime_context
 from ..plan import Need, Plan, Withheld, where
@@ -39,11 +40,9 @@ def _use_context(
 
 
 def _plain_call(evidence: Evidence, plan: Plan, site: Site, made: Obj) -> tuple[ir.Call, str]:
-    name = evidence.class_called(site, made)
-    if name is None or not isinstance(site.node, ir.Call):
+    if (found := plain_call(evidence, plan, site, made)) is None:
         raise Withheld(f"what {where(site)} calls is not always the same library class")
-    default_method.check(evidence, plan, site)
-    return site.node, name
+    return found
 
 
 def switch(evidence: Evidence, plan: Plan, launch: Launch, anchor: Site) -> None:

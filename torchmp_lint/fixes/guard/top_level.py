@@ -142,11 +142,11 @@ class TopLevel:
 
     def _changed_by(self, statement: ir.Stmt) -> set[str]:
         roots = {scoping.root_name(target) for target in scoping.targets_in(statement)}
-        for each in () if statement in self._launching else scoping.own_scope(statement):
-            if isinstance(each, ir.Evaluate) and isinstance(each.value, ir.Call):
-                roots |= self._worked_on(each.value)
         if statement not in self._launching:
             roots |= changed_by_loops(self.timeline.frames[0], statement)
+            for each in scoping.own_scope(statement):
+                if isinstance(each, ir.Evaluate) and isinstance(each.value, ir.Call):
+                    roots |= self._worked_on(each.value)
         assigned = {
             str(event.key)
             for event in self.events[statement]

@@ -60,7 +60,8 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
         for timeline in evidence.timelines_running(span.code_id):
             if choice := choice_of_calls(timeline, callees) or choice_of(timeline, called):
                 raise Unproven(f"a function runs that a setting chooses ({where(choice.site)})")
-            _check_pauses(timeline)
+            if place := evidence.once(_place_of_stop, timeline):
+                raise Unproven(f"{place} may have stopped the process that has it")
         inspection.check_span(runs)
         processes = {each for run in runs for each in _ancestry(run.scope.process)}
         # A hook may print, so what handles output is judged last.
@@ -73,11 +74,11 @@ def prove(evidence: Evidence, span: Span, *, may_sleep: bool = False) -> Proof:
     return Proof("", inspection.skipped, inspection.writes)
 
 
-def _check_pauses(timeline: Timeline) -> None:
+def _place_of_stop(timeline: Timeline) -> str:
     for unit in dict.fromkeys(each.unit for each in timeline.frames):
         if found := _STOPS.search(unit.outline.text):
-            place = place_in(unit.path, unit.source.code, found.start())
-            raise Unproven(f"{place} may have stopped the process that has it")
+            return place_in(unit.path, unit.source.code, found.start())
+    return ""
 
 
 def _check_event(span: Span, event: Event, events: list[Event]) -> None:

@@ -34,7 +34,7 @@ def _initialise(m: Machine, dataset: Obj, call: Invocation) -> None:
             m.store.set(dataset, dataset.attrs, target.name, m.unknown())
     _keep_transform(m, dataset, call.get(1, "transform"))
     # A second base may have a `__getstate__`.
-    if all(each.node and len(each.node.bases) == 1 for each in classes):
+    if dataset.cls is None or dataset.cls.has_single_bases:
         m.store.update(dataset, tag=Tag.TRANSPARENT)
 
 

@@ -83,9 +83,8 @@ def has_attribute(owner: Value, name: str) -> bool | None:
 
 def _has_only_torchs_bases(cls: Class) -> bool:
     """A decorator, or a second base, might add a method."""
-    nodes = [each.node for each in cls.mro]
-    is_plain = all(each and len(each.bases) == 1 and not each.decorators for each in nodes)
-    return is_plain and cls.library_base in _UNSIZED
+    is_decorated = any(each.node and each.node.decorators for each in cls.mro)
+    return cls.has_single_bases and not is_decorated and cls.library_base in _UNSIZED
 
 
 @function(Meaning.HASATTR)
