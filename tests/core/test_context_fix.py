@@ -519,6 +519,7 @@ def test_unsafe_if_a_value_means_something_else_in_the_worker(poisoned, top, mai
     [
         ("", "x = [1]\nn = id(x)", "x"),
         ("", "x = [1]", "id(x)"),
+        ("import enum\nclass Mode(enum.Enum):\n    ON = 'on'", "x = Mode.ON", "x is Mode.ON"),
         ("def f(): pass\nf.calls = 0", "x = 1\nf.calls += 1", "f()"),
         ("def f(): pass\nf.calls = 0", "x = 1", "f.calls"),
         ("import csv", "x = 1\ncsv.field_size_limit(9)", "x"),
@@ -628,11 +629,13 @@ def test_unsafe_if_a_module_is_changed_through_the_table_of_modules(poisoned):
     [
         ("RATE = float(sys.argv[1])", "sys.argv = sys.argv[:1]"),
         ("args = argparse.ArgumentParser().parse_args()", "sys.argv += ['--log']"),
+        ("args = argparse.ArgumentParser().parse_args()\ndel sys.argv[1:]", ""),
+        ("TOKEN = os.environ['TOKEN']", "del os.environ['TOKEN']"),
         ("args, rest = argparse.ArgumentParser().parse_known_args()\nsys.argv[1:] = rest", ""),
     ],
 )
 def test_unsafe_if_the_import_reads_arguments_that_are_then_changed(poisoned, top, main):
-    made = poisoned(f"{main}\n{PLAIN_START}", f"import argparse, sys\n{top}")
+    made = poisoned(f"{main}\n{PLAIN_START}", f"import argparse, os, sys\n{top}")
     made.assert_unsafe("TMP101", "a worker's import would find")
 
 
@@ -709,6 +712,8 @@ def test_a_folder_of_a_fixed_name_may_be_made_beside_a_clock(poisoned):
     [
         ("", "x = [float('nan')]", "x[0] is numpy.nan", "the `is`"),
         ("", "x = 'train'", "x is not 'train'", "the `is`"),
+        ("STOP = float('nan')", "x = [STOP]", "x[0] is STOP", "the `is`"),
+        ("STOP = 'no more'", "x = [STOP]", "x[0] is STOP", "the `is`"),
         ("@torch.jit.script\ndef half(y):\n    return y / 2", "x = half", "x(1)", "is made into"),
         ("@torch.jit.script\ndef half(y): ...", "x = lambda: half(1)", "x()", "is made into"),
         (
@@ -821,3 +826,23 @@ def test_only_a_series_is_pickled_with_its_name(poisoned, kind, is_safe):
 def test_unsafe_if_the_parent_teaches_torch_to_collate_a_type(poisoned):
     top = "from torch.utils.data._utils.collate import default_collate_fn_map as table"
     poisoned(f"table.update({{str: list}})\n{PLAIN_START}", top).assert_unsafe("TMP101", "inherit")
+
+
+BORG = "class Options:\n    state = {}\n    def __init__(self):\n        self.__dict__ = self.state"
+DEFAULT = """
+import argparse
+HOOKS = [lambda: 1]
+parser = argparse.ArgumentParser()
+parser.add_argument("--hooks", default=HOOKS)
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work"),
+    [
+        (BORG, "x = 1\nOptions().rate = 2", "Options().rate"),
+        (DEFAULT, "x = 1\nparser.parse_args().hooks.clear()", "HOOKS"),
+    ],
+)
+def test_unsafe_if_the_parent_changes_a_global_under_another_name(poisoned, top, main, work):
+    handing(poisoned, top, main, work).assert_unsafe("TMP101", "would not see what")

@@ -177,3 +177,16 @@ def test_a_lambda_that_reads_the_parents_state_is_not_lifted(program, value, is_
     """)
     (finding,) = made.findings()
     assert ("make the lambda a function" in finding.fix.message) == is_lifted
+
+
+@pytest.mark.parametrize(("place", "is_lifted"), [("top", True), ("main", False)])
+def test_a_lambda_stays_if_a_spawned_worker_would_have_another_dtype(program, place, is_lifted):
+    lines = {"top": "", "main": "", place: "torch.set_default_dtype(torch.float64)"}
+    made = program(f"""
+        {lines["top"]}
+        if __name__ == "__main__":
+            {lines["main"]}
+            list(DataLoader([1], num_workers=1, collate_fn=lambda rows: torch.ones(2)))
+    """)
+    (finding,) = made.findings()
+    assert ("make the lambda a function" in finding.fix.message) == is_lifted

@@ -114,7 +114,7 @@ class _Uses:
     def _use(self, frame: Frame, node: ir.Expr, value: Obj) -> Change | None:
         whole = value.whole
         viewed = self._views.get(whole.site.node) if whole.kind in (*VAGUE, Kind.TENSOR) else None
-        origin = whole if whole in self._inherited else viewed
+        origin = next((each for each in (whole, whole.view_of) if each in self._inherited), viewed)
         if origin is None or is_immutable(value):
             return None
         syntax = self._syntax(frame.function.code if frame.function else frame.unit.module.body)
@@ -196,6 +196,9 @@ def _as_operand(value: Obj, node: ir.Expr, parent: ir.Node | None, syntax: _Synt
         grows = value.kind is Kind.DICT and value.site.library_name == "collections.defaultdict"
         is_changed = parent in syntax.targets or (grows and isinstance(parent, ir.Subscript))
         return _Use.CHANGE if is_changed else _Use.VIEW
+    match parent:
+        case ir.Assign(targets=[ir.Attribute(name="__dict__")]):
+            return _Use.CHANGE  # Whatever is set on that object goes into it.
     if isinstance(parent, ir.For | ir.Clause | ir.Starred):
         return _Use.CHANGE if _is_spent(value) else _Use.VIEW
     return _Use.CHANGE if isinstance(parent, ir.AugAssign) and parent.target is node else _Use.READ

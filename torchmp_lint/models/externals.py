@@ -51,6 +51,11 @@ def _set_item(m: Machine, owner: External, index: Value, value: Value) -> Value:
     return NONE
 
 
+def _delete_item(m: Machine, owner: External) -> Value:
+    note_store(m, owner.name, NONE)
+    return NONE
+
+
 def _contains(m: Machine, owner: External, item: Value) -> Value | None:
     is_set_by_launcher = known(item) in ("RANK", "LOCAL_RANK", "WORLD_SIZE")
     if owner == _ENVIRON and is_set_by_launcher:
@@ -66,4 +71,5 @@ SPECIAL_METHODS: dict[str, Callable[..., Value | None]] = {
     "__setattr__": _set_attribute,
     "__getitem__": _item,
     "__setitem__": _set_item,
+    "__delitem__": _delete_item,
 }

@@ -9,7 +9,7 @@ from itertools import count
 from ...index.modules import Unit
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
-from ...timeline.events import GlobalRead, Launch, Send
+from ...timeline.events import GlobalRead, Launch, Send, Setting
 from ...timeline.timeline import Timeline
 from ...timeline.values import Class, External, Function, Value
 from .. import layout
@@ -24,6 +24,8 @@ _SAVE_BY_VALUE = re.compile(r"\b(?:cloudpickle|dill)\.dump")
 _SEND_BY_VALUE = re.compile(
     r"\b(?:import|from) +(?:cloudpickle|datasets|dill|joblib|multiprocess|pathos|ray)\b"
 )
+_SET_DEFAULTS = [f"torch.set_default_{each}" for each in ("dtype", "tensor_type", "device")]
+"""With a function that pickles, a spawned worker would silently make other tensors."""
 _GLOBAL = re.compile(r"\bglobal +([\w, ]+)")
 _NAMED_FOR_CALLEE = {"Lambda": "transform", "Compose": "transform", "defaultdict": "default"}
 
@@ -43,6 +45,8 @@ class Lambdas:
         lambdas = [each for each in refused if self._can_lift(timeline, each)]
         others = (each for load in loads for each in load.definitions if not each.is_local)
         if not refused or lambdas != refused or not all(each.at_import for each in others):
+            return False
+        if any(each.name in _SET_DEFAULTS and not each.at_import for each in timeline.all(Setting)):
             return False
         functions = [each for each in lambdas if isinstance(each, Function)]
         if launch.form is Form.LOADER and any(map(_reads_moving_global, functions)):

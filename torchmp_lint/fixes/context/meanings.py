@@ -17,6 +17,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    known,
     objects,
 )
 from ..lookup import Lookup
@@ -77,12 +78,24 @@ def _use_of_id(frame: Frame) -> Site | None:
 
 
 def _tests_of_identity(frame: Frame) -> Iterator[Site]:
-    """Those against a string or a float, as in `text is np.nan`."""
+    """Those against a string or a float, as in `text is np.nan` or `item is STOP`."""
     for node in ir.walk(frame.function.code.body) if frame.function else ():
         operands = node.operands if isinstance(node, ir.Operation) and node.op in _IS else []
         texts = (frame.unit.text(each) for each in operands)
-        if any(map(_COPIED_BY_PICKLE.fullmatch, texts)):
+        if any(map(_COPIED_BY_PICKLE.fullmatch, texts)) or (
+            operands and _is_plain_sentinel(frame, operands[-1])
+        ):
             yield Site(frame, None, node)
+
+
+def _is_plain_sentinel(frame: Frame, operand: ir.Expr) -> bool:
+    """Not an attribute, since the member of an enum stands for its value."""
+    return isinstance(operand, ir.Name) and any(
+        each.site.library_name == "builtins.float"
+        if isinstance(each, Obj)
+        else isinstance(known(each), str | bytes | float)
+        for each in Lookup([frame]).values(operand)
+    )
 
 
 def _held_draws(frame: Frame) -> Iterator[Site]:

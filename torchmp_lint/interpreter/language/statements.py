@@ -152,6 +152,8 @@ def _delete(m: Machine, node: ir.Delete) -> None:
 
 
 def _delete_items(m: Machine, index: ir.Expr, value: Value) -> None:
+    if isinstance(value, External):
+        m.library.special(m, value, "__delitem__", Invocation([]))
     for container in objects(value, Kind.LIST, Kind.DICT):
         match index:
             case ir.Constant(value=key) if container.kind is Kind.DICT:

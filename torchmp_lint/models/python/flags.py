@@ -87,6 +87,7 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
         value = known_by_rank(m, RANK) if is_rank else _value(m, call, default)
         if isinstance(value, Obj) and not is_rank:
             value.tag = Tag.SETTING
+            value.view_of = next(iter(objects(default, Kind.LIST, Kind.DICT)), None)
         # Another subcommand or option may give it other values.
         if isinstance(value, Subject) and not is_rank and name not in parser.items:
             value.choices = _choices(m, call, default)
