@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from ..interpreter import dataflow
+from ..interpreter.heap import many
 from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
-from ..timeline.facts import Refusal, State
-from ..timeline.values import FALSE, Obj, Refused, Value
+from ..timeline.facts import Refusal, State, Tag
+from ..timeline.values import FALSE, Const, Kind, Obj, Refused, Value, known
+from .registry import ANY_MAKER, member
 from .tables import unpicklable
 
 
@@ -31,6 +34,18 @@ def note_method(m: Machine, receiver: Value, call: Invocation, result: Obj) -> N
         mark(m, result, unpicklable.GENERATOR)
     elif call.name in unpicklable.VIEW_METHODS and _is_dictionary(receiver, call.name):
         mark(m, result, unpicklable.VIEW)
+
+
+@member(ANY_MAKER, "itertuples")
+def _rows(m: Machine, table: Obj, call: Invocation) -> Value | None:
+    """pandas makes a class for them, which no module has."""
+    if not isinstance(known(call.get(1, "name") or Const("Pandas")), str) or call.open:
+        return None
+    row = dataflow.compute(m, [table], Kind.DATA)
+    mark(m, row, unpicklable.ROW)
+    rows = many(m, row)
+    rows.tag = Tag.LAZY
+    return rows
 
 
 def _is_dictionary(value: Value, method: str) -> bool:

@@ -16,6 +16,11 @@ NAMED_TUPLE = Refusal(
     "assign the class to its own name, at the top level of a module.",
     goes_by_value=True,
 )
+ROW = Refusal(
+    "a row of `itertuples()`",
+    'pass it `name=None`, or use `to_dict("records")`.',
+    goes_by_value=True,
+)
 
 _MAKERS = {
     "glob.iglob os.walk": GENERATOR,
