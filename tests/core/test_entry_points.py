@@ -180,6 +180,23 @@ def test_an_inner_distribution_is_taken_to_be_installed(program, inner, packagin
     assert [each.code for each in made.findings()] == ["TMP202"] * (packaging != "notes.txt")
 
 
+@pytest.mark.parametrize("namesake", ["src/feeds", "tools/feeds", "tools/feeds/other"])
+def test_a_submodule_is_looked_for_in_the_root_that_has_it(program, namesake):
+    made = program("", raw=True)
+    texts = {
+        f"{namesake}.py": "",
+        "feeds/rows.py": "collate = lambda rows: rows",
+        "tools/train.py": "from torch.utils.data import DataLoader\n"
+        "from feeds.rows import collate\n"
+        "if __name__ == '__main__':\n"
+        "    list(DataLoader([1], num_workers=2, collate_fn=collate))\n",
+    }
+    for name, text in texts.items():
+        (made.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (made.folder / name).write_text(text)
+    assert [each.code for each in made.findings()] == ["TMP202"]
+
+
 def test_a_namespace_package_comes_before_an_inner_distribution(program):
     made = program(
         """

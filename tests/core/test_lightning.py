@@ -191,6 +191,27 @@ L.Trainer.from_argparse_args(parser.parse_args()).fit(Net())
     assert ([each.code for each in report.findings], report.unfollowed) == (found, ())
 
 
+def test_the_old_name_of_the_strategy_is_a_flag_too(program):
+    made = program(f"""{MODULE}
+import argparse
+args = L.Trainer.add_argparse_args(argparse.ArgumentParser()).parse_args()
+L.Trainer(distributed_backend=args.distributed_backend).fit(Net())
+""")
+    assert torchmp_lint.check(made.folder, isolated=True).unfollowed == ()
+
+
+def test_the_strategy_is_read_from_the_container_of_a_run_that_may_resume(program):
+    made = program(f"""{MODULE}
+import sys
+from omegaconf import OmegaConf
+cfg = OmegaConf.create(dict(trainer=dict(strategy="ddp_spawn", devices=2)))
+if sys.argv[1:]:
+    cfg = OmegaConf.load(sys.argv[1] + "/saved")
+L.Trainer(**OmegaConf.to_container(cfg.trainer)).fit(Net())  # expect: TMP201
+""")
+    made.assert_as_marked()
+
+
 def test_a_data_module_that_no_script_uses_is_set_up_before_its_loaders_are_made(program):
     text = CURRICULUM.replace("self.length = 1", "self.length = lambda: 1")
     assert codes(program, text) == ["TMP202"]

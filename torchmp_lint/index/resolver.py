@@ -84,6 +84,10 @@ class Resolver:
         if top is None:
             return []
         found = self.descend(top, parts)
+        if len(found) < len(parts) and not found[0].endswith(f"{os.sep}__init__.py"):
+            # A plain module has no submodules, and a namespace package may go on in another root.
+            others = (self.descend(root, parts) for root in roots)
+            found = next((each for each in others if len(each) == len(parts)), found)
         # A folder of data may have the name of an installed library.
         is_data = not found[0].endswith(".py") and len(found) == 1 < len(parts)
         return [] if is_data else found

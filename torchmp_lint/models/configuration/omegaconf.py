@@ -150,7 +150,9 @@ def _select(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.OMEGACONF_EXPORT)
 def _to_container(m: Machine, call: Invocation) -> Value:
-    given = call.get(0, "cfg")
-    if not is_section(given) or State.ROOT_SECTION not in given.state:
-        return not_understood(m, call)
-    return copied(m, given)
+    def export(given: Value) -> Value:
+        if not is_section(given) or State.ROOT_SECTION not in given.state:
+            return not_understood(m, call)
+        return copied(m, given)
+
+    return on_each(m, call.get(0, "cfg") or NONE, export)

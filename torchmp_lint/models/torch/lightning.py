@@ -70,7 +70,8 @@ def _trainer(m: Machine, call: Invocation) -> Value:
 def _add_flags(m: Machine, call: Invocation) -> Value:
     """Lightning 1 gives a parser a flag for each of the Trainer's parameters, and returns it."""
     parser = call.get(0, "parent_parser") or m.unknown()
-    m.invoke(m.attribute(parser, "add_argument"), Invocation([Const("--strategy")]))
+    for name in ("strategy", *_OLD_NAMES["strategy"]):
+        m.invoke(m.attribute(parser, "add_argument"), Invocation([Const(f"--{name}")]))
     return parser
 
 
