@@ -361,3 +361,101 @@ def test_fabric_returns_what_it_receives(program, code, marker):
         {code}  {marker}
         {sender}
         """).assert_as_marked(select=["TMP605"])
+
+
+EVALUATES = """
+import transformers
+from helpers import is_first
+
+trainer = transformers.Trainer(nn.Linear(1, 1))
+if {}:
+    trainer.evaluate()
+"""
+IS_FIRST = "import torch.distributed as dist\ndef is_first():\n    return dist.get_rank() == 0"
+
+
+@pytest.mark.parametrize(
+    ("test", "command", "has_ranks"),
+    [
+        ("is_first()", "torchrun --nproc_per_node 2 main.py", True),
+        ("is_first()", "accelerate launch \\\n  --num_processes $N \\\n  main.py", True),
+        ("is_first()", "deepspeed main.py", True),
+        ("is_first()", "torchrun --nproc_per_node=1 main.py", False),
+        ("is_first()", "torchrun other.py && python main.py", False),
+        ("is_first()", "python main.py --deepspeed zero.json", False),
+        ("is_first()", "conda activate deepspeed\npython main.py", False),
+        ("int(__import__('os').environ['RANK']) == 0 and is_first()", "", True),
+        ("is_first():  # As trainer.is_world_process_zero() would\n  if True", "", False),
+    ],
+)
+def test_the_trainer_has_ranks_if_the_project_expects_them(program, test, command, has_ranks):
+    made = program(EVALUATES.format(test), helpers=IS_FIRST)
+    (made.folder / "run.sh").write_text(command)
+    assert [each.code for each in made.findings()] == ["TMP601"] * has_ranks
+
+
+@pytest.mark.parametrize(
+    ("member", "before", "mark"),
+    [
+        ("MeanMetric()", "pass", "# expect: TMP601"),
+        ("MeanMetric(sync_on_compute=False)", "pass", ""),
+        ("MeanMetric()", "scores.compute()", ""),
+        ("MeanMetric()", "scores.compute(), others.update(1)", ""),
+        ("MeanMetric()", "others.compute()", "# expect: TMP601"),
+    ],
+)
+def test_a_collection_of_metrics_communicates_as_they_do(program, member, before, mark):
+    program(f"""
+        import torch.distributed as dist
+        from torchmetrics import MeanMetric, MetricCollection
+
+        dist.init_process_group("gloo")
+        others = MetricCollection(dict(mean={member}))
+        scores = others.clone(prefix="val")
+        {before}
+        if dist.get_rank() == 0:
+            print(scores.compute())  {mark}
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("given", "intervals"),
+    [("", ["batch"]), ("'epoch'", ["epoch"]), ("'batch_and_epoch'", ["batch", "epoch"])],
+)
+@pytest.mark.parametrize("interval", ["batch", "epoch"])
+def test_a_prediction_writer_writes_at_its_interval(program, given, intervals, interval):
+    made = program(f"""
+        import lightning as L
+        from lightning.pytorch.callbacks import BasePredictionWriter
+
+        class Writer(BasePredictionWriter):
+            def write_on_{interval}_end(self, trainer, module, predictions, *_):
+                torch.save(predictions, "predictions.pt")
+
+        class Module(L.LightningModule):
+            def predict_step(self, batch, index):
+                return batch * 2
+
+        L.Trainer(devices=2, callbacks=[Writer({given})]).predict(Module(), DataLoader([1]))
+    """)
+    assert [each.code for each in made.findings()] == ["TMP610"] * (interval in intervals)
+
+
+@pytest.mark.parametrize(
+    ("start", "barrier"),
+    [
+        ("torch.distributed.init_process_group('gloo')", "dist.barrier()"),
+        ("accelerate.Accelerator()", "accelerator.wait_for_everyone()"),
+        ("lightning.Fabric(devices=2).launch()", "fabric.barrier()"),
+    ],
+)
+def test_the_help_names_the_frameworks_own_barrier(program, start, barrier):
+    (finding,) = program(f"""
+        import accelerate, lightning
+
+        {start}
+        if torch.distributed.get_rank() == 0:
+            torch.save(1, "a.pt")
+        torch.load("a.pt")
+    """).findings()
+    assert barrier in finding.help

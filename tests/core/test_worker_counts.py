@@ -176,3 +176,88 @@ def test_an_outer_count_is_named_only_if_the_fault_needs_those_workers(program):
     """)
     provisos = {each.code: "when n_jobs is above 1" in each.message for each in made.findings()}
     assert provisos == {"TMP202": False, "TMP207": True}
+
+
+CURRICULUM = """
+import yaml
+
+class Rows(Dataset):
+    level = 0
+
+    def __getitem__(self, index):
+        return self.level
+
+if __name__ == "__main__":
+    settings = yaml.safe_load(open("run.yaml"))
+    rows, count, persists = Rows(), settings["count"], settings["persists"]
+    loader = DataLoader(rows, num_workers=count, persistent_workers={})
+    for epoch in range(3):
+        rows.level = epoch
+        list(loader)
+"""
+
+
+@pytest.mark.parametrize("persists", [True, False])
+@pytest.mark.parametrize(
+    "text", ["persists and count > 0", "count > 0 and persists", "persists if count else False"]
+)
+def test_workers_persist_as_they_are_configured_to(program, text, persists):
+    made = program(CURRICULUM.format(text))
+    (made.folder / "run.yaml").write_text(f"count: 2\npersists: {persists}")
+    assert [each.code for each in made.findings()] == ["TMP505"] * persists
+
+
+@pytest.mark.parametrize("test", ["count", "count > 0", "count != 0"])
+@pytest.mark.parametrize(("method", "found"), [("fork", []), ("spawn", ["TMP202"])])
+def test_a_context_that_goes_with_workers_is_the_one_they_get(program, test, method, found):
+    made = program(f"""
+        import os, sys
+
+        if __name__ == "__main__":
+            count = 0 if sys.platform != "linux" else int(os.getenv("WORKERS", 2))
+            context = {method!r} if {test} else None
+            options = dict(num_workers=count, multiprocessing_context=context)
+            list(DataLoader([1], collate_fn=lambda rows: rows, **options))
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("count", "launches"), [("4", 1), ("1", 0), ("None", 0)])
+def test_the_workers_that_read_a_datasets_files_are_a_launch(program, count, launches):
+    made = program(f"import datasets\ndatasets.load_dataset('rows', num_proc={count})")
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert (report.launches, report.unfollowed, report.findings) == (launches, (), ())
+
+
+@pytest.mark.parametrize(
+    ("source", "is_whole"),
+    [
+        ("load_dataset('rows')['train'].shuffle().map(str)", True),
+        ("Dataset.from_dict(dict(a=[1]))", True),
+        (
+            "concatenate_datasets([datasets.load_from_disk('a'), datasets.load_from_disk('b')])",
+            True,
+        ),
+        ("load_dataset('rows', streaming=True)", False),
+        ("load_dataset('rows', streaming=bool(input()))", False),
+        ("load_dataset('rows', **torch.load('options'))", False),
+        ("load_dataset('rows').to_iterable_dataset(num_shards=2)", False),
+        ("interleave_datasets([datasets.load_from_disk('a'), torch.load('b')])", False),
+    ],
+)
+def test_only_a_stream_of_hugging_faces_divides_itself_among_workers(program, source, is_whole):
+    made = program(f"""
+        import datasets
+
+        class Packed(torch.utils.data.IterableDataset):
+            def __init__(self, rows):
+                self.rows = rows
+
+            def __iter__(self):
+                for row in self.rows:
+                    yield row
+
+        if __name__ == "__main__":
+            list(DataLoader(Packed(datasets.{source}), num_workers=2))
+    """)
+    assert [each.code for each in made.findings()] == ["TMP502"] * is_whole

@@ -308,15 +308,18 @@ def test_freezing_a_module_of_lightning_ends_its_graphs():
     holds("lightning.LightningModule", code)
 
 
-def test_a_metric_keeps_its_result_until_it_is_updated():
-    code = """
+@pytest.mark.parametrize("used", ["inner", "torchmetrics.MetricCollection([inner])"])
+def test_a_metric_keeps_its_result_until_it_is_updated(used):
+    code = f"""
+import torchmetrics
 from unittest.mock import MagicMock
-metric = it()
-metric.sync = MagicMock()
+inner = it()
+metric = {used}
+inner.sync = MagicMock()
 for step in (lambda: metric.update(1), metric.compute, lambda: metric.update(1)):
     step()
     metric.compute()
-assert metric.sync.call_count == 2
+assert inner.sync.call_count == 2
 """
     holds("torchmetrics.MeanMetric", code)
 
@@ -570,3 +573,67 @@ Crops.set_random_state = lambda self, seed: setattr(self, "rng", numpy.random.de
 assert distinct() == 2
 """
     holds("monai.data.DataLoader", code)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [("", ["batch"]), ("'epoch'", ["epoch"]), ("'batch_and_epoch'", ["batch", "epoch"])],
+)
+def test_lightning_calls_a_prediction_writer_at_its_interval(given, expected):
+    code = f"""
+import torch
+seen = []
+class Writer(it.pytorch.callbacks.BasePredictionWriter):
+    def write_on_batch_end(self, trainer, module, outputs, indices, batch, index, loader):
+        seen.append("batch")
+    def write_on_epoch_end(self, trainer, module, outputs, indices):
+        seen.append("epoch")
+class Model(it.LightningModule):
+    def forward(self, batch):
+        return batch
+quiet = dict(logger=False, enable_progress_bar=False, accelerator="cpu")
+it.Trainer(callbacks=[Writer({given})], **quiet).predict(Model(), torch.utils.data.DataLoader([1]))
+assert seen == {expected}, seen
+"""
+    holds("lightning", code)
+
+
+def test_a_generator_with_no_list_to_divide_stays_in_its_process(tmp_path):
+    code = f"""
+import os
+def rows(count):
+    yield dict(pid=os.getpid())
+made = it(rows, gen_kwargs=dict(count=2), num_proc=2, cache_dir={str(tmp_path)!r})
+assert made["pid"] == [os.getpid()]
+"""
+    holds("datasets.Dataset.from_generator", code, HF_HUB_OFFLINE="1")
+
+
+@pytest.mark.parametrize(("made", "copies"), [("rows", 2), ("rows.to_iterable_dataset(2)", 1)])
+def test_only_a_stream_divides_itself_among_a_loaders_workers(made, copies):
+    code = f"""
+import torch
+rows = it.from_dict(dict(a=[1, 2]))
+class Packed(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield from {made}
+loader = torch.utils.data.DataLoader(Packed(), num_workers=2, multiprocessing_context="fork")
+assert len(list(loader)) == 2 * {copies}
+"""
+    holds("datasets.Dataset", code)
+
+
+@pytest.mark.parametrize("hook", ["observation", "action", "reward"])
+def test_a_wrapper_calls_its_hook_in_each_step_and_that_for_observations_in_a_reset(hook):
+    code = f"""
+seen = []
+class Wrapper(it.{hook.title()}Wrapper):
+    def {hook}(self, value):
+        return seen.append(value) or value
+env = Wrapper(it.make("CartPole-v1"))
+env.reset()
+assert len(seen) == {hook == "observation"}
+env.step(0)
+assert len(seen) == {hook == "observation"} + 1
+"""
+    holds("gymnasium", code)

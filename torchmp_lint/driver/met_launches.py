@@ -9,7 +9,7 @@ from ..index.modules import CodeId, Unit
 from ..settings.launchers import Form, Start
 from ..source.tokens import closing_bracket
 from ..syntax import nodes as ir
-from ..timeline.events import JoinGroup, Launch, Obstacle, PossibleLaunch, Process
+from ..timeline.events import Framework, JoinGroup, Launch, Obstacle, PossibleLaunch, Process
 from ..timeline.frames import Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import VAGUE, External, Function, Kind, Obj, objects
@@ -80,7 +80,7 @@ def _met(timeline: Timeline, sites: LaunchSites) -> Iterator[tuple[Site, Obstacl
     possible = {each.site.node for each in timeline.all(PossibleLaunch)}
     for join in timeline.all(JoinGroup):
         # Such a call may stand for a loader too, which has to be followed in its own right.
-        if not (join.is_assumed and join.site.node in possible):
+        if not (join.framework is Framework.TRANSFORMERS and join.site.node in possible):
             yield join.site, None
     for each in timeline.all(PossibleLaunch):
         if not _is_unused(each.site):

@@ -47,6 +47,8 @@ class Program:
     """The first that those commands give to each option."""
     overrides: tuple[Overrides, ...] = ()
     """Those of each of the first such commands, for a script that uses Hydra."""
+    is_run_as_ranks: bool = False
+    """Whether any of those commands starts it with torchrun or the like."""
     start_method: str = ""
     """For a function or an app: the one that all the scripts which import it have set."""
     guesses: tuple[Guess, ...] = ()
@@ -112,6 +114,7 @@ class EntryPoints:
             arguments=tuple(files),
             worker_counts=tuple(counts.values()),
             overrides=tuple(overrides[:_MAX_COMMANDS]),
+            is_run_as_ranks=any(each.starts_ranks for each in commands),
         )
 
     def _may_be_started(self, path: Path) -> bool:

@@ -154,7 +154,9 @@ def spread_keywords(m: Machine, call: Invocation, value: Value) -> None:
             if isinstance(key, str):
                 arms.setdefault(key, []).append((condition, item))
     for key, found in arms.items():
-        call.kwargs[key] = join(found, m.tick()) or m.unknown()
+        # A choice that is passed as it is agrees with earlier tests of it.
+        (condition, first), *others = found
+        call.kwargs[key] = (join(found, m.tick()) if condition or others else first) or m.unknown()
 
 
 def origin_of_unpacked(m: Machine, call: Invocation) -> frozenset[Read | Loop]:

@@ -81,6 +81,8 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
         m.configure(ProcessState.WORKER_COUNTS, Const(program.worker_counts))
     if program.overrides:
         m.configure(ProcessState.OVERRIDES, Const(program.overrides))
+    if program.is_run_as_ranks:
+        m.configure(ProcessState.RUN_AS_RANKS, Const(True))
     if program.start_method:
         m.configure(ProcessState.START_METHOD, Const(program.start_method))
     if program.guesses:

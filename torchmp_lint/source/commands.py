@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from ..diagnostics.finding import Excerpt, Location, Position
@@ -39,6 +39,10 @@ WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))|-
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
+_STARTS_RANKS = re.compile(
+    r"(?<![\w-])(?:torchrun|torch\.distributed\.(?:launch|run)|accelerate launch|deepspeed)\s"
+    r"(?!.*(?:nproc.per.node|num.processes|num.gpus)[ =]+1\b)"
+)
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
@@ -69,6 +73,8 @@ class Command:
     """Those after the program's name."""
     lines: tuple[str, ...] = ()
     """Its text, from its row on."""
+    starts_ranks: bool = False
+    """Whether torchrun or the like runs the program, and is not told to start only one."""
 
     def option(self, *names: str) -> str | None:
         """The last value that any spelling of an option is given."""
@@ -191,7 +197,8 @@ class Commands:
                             rest = f"{rest} {_default_arguments(lines, row)}"
                         words = _WORD.findall(_QUOTED_VALUE.sub(r"=\2", variables.expanded(rest)))
                         words = [each for each in words if each not in ("-", "\\")]
-                        yield Command(path, row, tuple(words), own)
+                        has_ranks = _STARTS_RANKS.search(_start(lines, row, match.start()))
+                        yield Command(path, row, tuple(words), own, bool(has_ranks))
 
     def _text(self, path: Path, word: str) -> str:
         try:
@@ -200,6 +207,13 @@ class Commands:
             return ""
         is_wanted = len(data) <= MAX_SIZE and word.encode() in data
         return normalised(data.decode("utf-8-sig", "replace")) if is_wanted else ""
+
+
+def _start(lines: list[str], row: int, end: int) -> str:
+    """From the beginning of a command to a column of one of its rows."""
+    above = reversed(lines[max(row - _MAX_LINES, 0) : row - 1])
+    continued = [*takewhile(lambda line: line.rstrip().endswith("\\"), above)]
+    return re.split(r"&&|;", " ".join([*reversed(continued), lines[row - 1][:end]]))[-1]
 
 
 def _rest(path: Path, lines: list[str], start: int) -> str:

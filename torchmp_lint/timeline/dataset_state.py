@@ -11,7 +11,20 @@ from .frames import Site
 from .happens_before import may_precede
 from .timeline import Timeline
 from .uses import parent
-from .values import CONTAINERS, NONE, Const, Kind, Obj, Value, alternatives, known, objects
+from .values import (
+    CONTAINERS,
+    FALSE,
+    NONE,
+    Const,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+    options,
+)
 
 _PRIVATE_ARRAYS = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full", "collections.Counter")
 _MAPS = ("map", "imap", "imap_unordered", "starmap", "thread_map")
@@ -170,11 +183,27 @@ def _is_index(value: Value) -> bool:
     return isinstance(value, Obj) and value.tag is Tag.SAMPLE_INDEX
 
 
+def persistence(loader: Obj, workers: str | int) -> set[object]:
+    """What `persistent_workers` may be where it has workers, and other flags have their default."""
+    counts = alternatives(loader.attrs.get(workers))
+    given = options(loader.attrs.get("persistent_workers", FALSE))
+    usual = [
+        value
+        for condition, value in given
+        if all(
+            each.subject.may_be_default(condition)
+            for each in condition
+            if isinstance(each.subject, Flag) and each.subject not in counts
+        )
+    ]
+    return {known(each) for each in usual or [value for _, value in given]}
+
+
 def restart_of(timeline: Timeline, change: DatasetChange) -> Launch | None:
     """A later start of the same loader's workers."""
     launch, loader = change.process.launch, change.loader
     assert launch is not None
-    if any(known(v) is not False for v in alternatives(loader.attrs.get("persistent_workers"))):
+    if persistence(loader, launch.launcher.workers) != {False}:
         return None
     for later in launch.process.all(Launch) if loader.exact else ():
         if later.handle is not loader or not may_precede(launch, later, beyond=change.owner.loops):

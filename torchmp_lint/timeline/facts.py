@@ -119,6 +119,8 @@ class State(_Key):
     """`fully_shard` has been applied to the model."""
     SHARDS = auto()
     """A framework has made the loader give each rank its own batches."""
+    INDEXED = auto()
+    """A library's dataset is no stream, so going through it gives every row in any worker."""
     SYNCS_SHUFFLE = auto()
     """Each pass over the loader begins with a broadcast of the generator's state."""
     COMPUTED = auto()
@@ -159,6 +161,8 @@ class ProcessState(_Key):
     """The list of what `os.register_at_fork` has a child call."""
     OVERRIDES = auto()
     """A Const of its `Program.overrides`."""
+    RUN_AS_RANKS = auto()
+    """Set if its `Program.is_run_as_ranks`."""
     GUESSES = auto()
     """Likewise of its `Program.guesses`."""
     THREADS = auto()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from .events import Collective, E, Epoch, Event, Forward, Opaque, Process
+from .events import Collective, E, Epoch, Event, Forward, Framework, JoinGroup, Opaque, Process
 from .facts import Spread, Trait
 from .frames import Loop, Site
 from .path_conditions import COMPARISONS, IN_MAIN, Condition, Predicate, compatible
@@ -30,6 +30,10 @@ class Job:
     def all(self, kind: type[E]) -> list[E]:
         """The events that happen in a distributed run."""
         return [each for each in self.process.all(kind) if self.ranks(each)]
+
+    @property
+    def framework(self) -> Framework:
+        return self.process.all(JoinGroup)[-1].framework
 
     @property
     def has_all_ranks(self) -> bool:

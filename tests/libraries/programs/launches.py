@@ -78,6 +78,24 @@ def dataset(call, when, target, workers):
     real(call)(rows, target, num_proc=workers)
 
 
+@launches("datasets.Dataset.from_generator")
+def generated(call, when, target, workers):
+    def rows(shards):
+        target()
+        yield {"number": 1}
+
+    real(call)(rows, gen_kwargs={"shards": [1, 2]}, num_proc=workers, cache_dir="cache")
+
+
+@launches("datasets.load_dataset")
+def loaded(call, when, target, workers):
+    files = ["a.csv", "b.csv"]
+    for each in files:
+        Path(each).write_text("number\n1\n")
+    options = {"converters": {"number": target}, "cache_dir": "cache"}
+    real(call)("csv", data_files=files, num_proc=workers, **options)
+
+
 class Rows:
     def __init__(self, target):
         self.target = target

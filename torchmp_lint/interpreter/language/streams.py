@@ -6,6 +6,7 @@ import re
 
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
+from ...timeline.facts import State
 from ...timeline.frames import Loop
 from ...timeline.values import VAGUE, Kind, Obj, objects
 from ..machine import Machine
@@ -40,7 +41,7 @@ def note_yield(m: Machine, node: ir.Yield) -> None:
 def _is_source(m: Machine, value: Obj) -> bool:
     """False for what is only indexed, or gone through in building one sample."""
     here, statement = m.here, m.here.frame.statement
-    if isinstance(here.node, ir.Subscript):
+    if isinstance(here.node, ir.Subscript) or State.INDEXED in value.state:
         return False
     loops = here.loops[len(here.process.loops) :]
     if not loops:

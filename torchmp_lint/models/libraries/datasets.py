@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import leaves, many
+from ...interpreter.heap import contents, leaves, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
-from ...timeline.facts import Item, Tag
+from ...timeline.facts import Item, State, Tag
 from ...timeline.frames import Loop
-from ...timeline.values import NONE, TRUE, Const, External, Flag, Kind, Method, Obj, Value, known
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    External,
+    Flag,
+    Kind,
+    Method,
+    Obj,
+    Value,
+    known,
+    objects,
+)
 from ..processes import launching, pools
 from ..processes.arguments import Arguments
 from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 
 _DATASET = "datasets.Dataset"
+_WRITE_ROWS = External(Meaning.WRITE_ROWS.value)
 _STREAMS = "is streamed"
 _KEEPING_ROWS = """
     shuffle select sort take skip train_test_split with_format cast cast_column flatten
@@ -28,10 +42,12 @@ _KEEPING_ROWS = """
 def _rows(m: Machine, *sources: Value) -> Obj:
     """A dataset, or a dictionary of them. It holds the functions that reading a row calls."""
     made = m.new(Kind.UNKNOWN, _DATASET, Tag.TRANSPARENT)
-    for source in leaves(m, sources):
-        if source.maker == _DATASET:
-            made.held = list(dict.fromkeys([*made.held, *source.held]))
-            made.attrs |= {key: source.attrs[key] for key in source.attrs.keys() & {_STREAMS}}
+    given = leaves(m, sources)
+    for source in (each for each in given if each.maker == _DATASET):
+        made.held = list(dict.fromkeys([*made.held, *source.held]))
+        made.attrs |= {key: source.attrs[key] for key in source.attrs.keys() & {_STREAMS}}
+    if given and all(State.INDEXED in each.state for each in given):
+        made.state[State.INDEXED] = TRUE
     return made
 
 
@@ -47,7 +63,46 @@ def _load(m: Machine, call: Invocation) -> Value:
     made = _rows(m, *call.values)
     if known(call.get(None, "streaming")) is True:
         made.attrs[_STREAMS] = TRUE
+    may_stream = call.open or call.get(None, "streaming") not in (None, FALSE)
+    if not (may_stream or call.last_name.endswith(("_datasets", "Dict"))):
+        made.state[State.INDEXED] = TRUE
+    if call.name in m.library.launchers:
+        _prepare(m, Arguments.of(m, call.name, call))
     return made
+
+
+def _prepare(m: Machine, given: Arguments) -> None:
+    """Workers divide the files, or the lists among a generator's arguments."""
+    row = given.launcher
+    kwargs = given.get(row.kwargs) or NONE
+    if row.target and not any(objects(each, Kind.LIST) for each in contents(m, kwargs, Kind.DICT)):
+        return
+    task = m.call(External("functools.partial"), _WRITE_ROWS, given.get(row.target) or NONE, kwargs)
+
+    def run(count: Value) -> None:
+        if not _is_off(m, count) and m.presumed(count) != 1:
+            _in_workers(m, given, count, task)
+
+    on_each(m, given.get(row.workers) or NONE, run)
+
+
+@function(Meaning.WRITE_ROWS)
+def _write_rows(m: Machine, call: Invocation) -> None:
+    generator, kwargs = call.args[:2]
+    if generator != NONE:
+        m.here.process.target = None
+        m.as_list(launching.call_target(m, generator, launching.arguments(m, None, kwargs)))
+
+
+def _in_workers(m: Machine, given: Arguments, count: Value, target: Value) -> Value:
+    chosen = Arguments(given.launcher, given.call, {**given.values, "num_proc": count})
+    task = Invocation([target, many(m, m.data(), chosen.count(m))], open=True)
+    return m.call_method(m.invoke(Method(pools.opened(m, chosen), "map"), task), "result")
+
+
+def _is_off(m: Machine, count: Value) -> bool:
+    is_null = isinstance(count, Flag) and bool(count.lines) and count.default is None
+    return count == NONE or is_null or m.presumed(count) == 0
 
 
 @member(_DATASET, _KEEPING_ROWS)
@@ -81,13 +136,10 @@ def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
 
     def run(count: Value) -> Value:
         # What follows the example depends on `with_indices`, `with_rank` and `input_columns`.
-        is_null = isinstance(count, Flag) and bool(count.lines) and count.default is None
-        if count == NONE or is_null or m.presumed(count) == 0:
+        if _is_off(m, count):
             with repeating(m, Loop(m.tick(), m.site)):
                 return m.invoke(target, Invocation([m.data()], open=True))
-        chosen = Arguments(given.launcher, call, {**given.values, "num_proc": count})
-        task = Invocation([target, many(m, m.data(), chosen.count(m))], open=True)
-        return m.call_method(m.invoke(Method(pools.opened(m, chosen), "map"), task), "result")
+        return _in_workers(m, given, count, target)
 
     on_each(m, jobs, run)
     return _rows(m, dataset)

@@ -1,16 +1,22 @@
-"""The environments that a project registers with gym or gymnasium, and makes by their ids."""
+"""The environments and wrappers that a project builds on gym or gymnasium."""
 
 from __future__ import annotations
 
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.facts import LibraryGlobal
-from ...timeline.values import NONE, Obj, Value, known
+from ...timeline.values import NONE, Obj, Value, has_method, known
 from .. import unknown
 from ..processes import launching
-from ..registry import function
+from ..registry import function, member
 from ..tables.calls import Meaning
 from .servers import imported
+
+_HOOKS = {
+    f"{package}.{hook.title()}Wrapper": hook
+    for package in ("gym", "gymnasium")
+    for hook in ("observation", "action", "reward")
+}
 
 
 def _key(env_id: object) -> LibraryGlobal:
@@ -42,3 +48,11 @@ def _make(m: Machine, call: Invocation) -> Value:
         given.open |= call.open
         made.held = [m.invoke(imported(m, known(point)) if known(point) else point, given)]
     return made
+
+
+@member(tuple(_HOOKS), "reset step")
+def _call_hook(m: Machine, wrapper: Obj, call: Invocation) -> None:
+    """In all else it is an unknown call."""
+    hook = _HOOKS[wrapper.maker]
+    if has_method(wrapper, hook) and (call.name == "step" or hook == "observation"):
+        m.call_method(wrapper, hook, m.data())

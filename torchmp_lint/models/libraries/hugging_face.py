@@ -11,8 +11,8 @@ from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.symbols import flag
-from ...timeline.events import Opaque
-from ...timeline.facts import State
+from ...timeline.events import Framework, Opaque
+from ...timeline.facts import ProcessState, State
 from ...timeline.frames import Loop
 from ...timeline.values import (
     FALSE,
@@ -41,8 +41,10 @@ _ARGUMENTS = (
     *(call.replace("Trainer", "Config") for call in _TRAINERS if call.startswith("trl.")),
 )
 _TRAINER_PARAMETERS = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
-_ASKS_FOR_RANK = re.compile(r"\.is_\w+_process_zero|\.(?:local_)?process_index|args\.should_save")
-"""A script that does so is meant to run as several ranks. Nothing else in its code says that."""
+_ASKS_FOR_RANK = re.compile(
+    r"\.is_\w+_process_zero|\.(?:local_)?process_index|args\.should_save|\.get_rank\(\)"
+    r"""|(?:environ|getenv)(?:\.get)?[(\[]["'](?:LOCAL_)?RANK["']"""
+)
 _WORKERS = "dataloader_num_workers"
 _CPU_SWITCHES = ("use_cpu", "no_cuda")
 _LOADER_OPTIONS = {
@@ -90,9 +92,17 @@ def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
             m.store.set(trainer, trainer.attrs, name, value)
     callbacks = sequence(m, [call.get(None, "callbacks") or NONE])
     m.store.set(trainer, trainer.attrs, "_callbacks", callbacks)
-    if m.here.process.group is None and _ASKS_FOR_RANK.search(m.here.frame.unit.outline.text):
-        groups.join(m, is_assumed=True)
+    if m.here.process.group is None and _expects_ranks(m):
+        groups.join(m, framework=Framework.TRANSFORMERS)
     return NONE
+
+
+def _expects_ranks(m: Machine) -> bool:
+    """The project's commands run it so, or the file asks for a rank outside its comments."""
+    outline = m.here.frame.unit.outline
+    places = (each.start() for each in _ASKS_FOR_RANK.finditer(outline.code))
+    is_asked = any(outline.text[at] == outline.code[at] for at in places)
+    return is_asked or m.setting(ProcessState.RUN_AS_RANKS) is not None
 
 
 @member(_TRAINERS, "is_world_process_zero is_local_process_zero")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ...interpreter.machine import Machine
 from ...timeline.events import Workers
 from ...timeline.path_conditions import ALWAYS, Condition, compared
-from ...timeline.values import VAGUE, Const, Flag, Obj, Value, known
+from ...timeline.values import VAGUE, Choice, Const, Flag, Obj, Value, known
 
 _POSITIVE = (("", None, True), (">", 0, True), (">=", 1, True), ("==", 0, False))
 _SEVERAL = ((">", 1, True), (">=", 2, True))
@@ -37,6 +37,8 @@ def number_of(m: Machine, value: Value | None) -> int | None:
 
 def is_positive(value: Value) -> Condition:
     """There are workers only where a test of their number says so too."""
+    if isinstance(value, Choice):
+        return frozenset(compared(value.subject, *test) for test in _POSITIVE)
     return _tested(value, _POSITIVE)
 
 

@@ -61,6 +61,8 @@ class Meaning(Enum):
         Dataset.from_generator Dataset.load_from_disk DatasetDict DatasetDict.load_from_disk
         concatenate_datasets interleave_datasets""",
     )
+    WRITE_ROWS = "datasets.DatasetBuilder.download_and_prepare.__call__"
+    """Stands for what each worker does while a dataset is built."""
     MAP_DATASET = "datasets.Dataset.map datasets.Dataset.filter"
     STRATEGY = (
         _in(

@@ -172,6 +172,25 @@ _DATASETS_MAP = Launcher(
         "TMP503": "pass `with_indices=True`, and seed from the index.",
     },
 )
+_FROM_GENERATOR = replace(
+    _DATASETS_MAP,
+    call="datasets.Dataset.from_generator",
+    signature="generator, *, gen_kwargs, num_proc",
+    when="with a list among its arguments",
+    target="generator",
+    kwargs="gen_kwargs",
+    serial=True,
+    help={**_DATASETS_MAP.help, "TMP503": "seed from the shard that the generator is given."},
+)
+_LOAD_DATASET = replace(
+    _FROM_GENERATOR,
+    call="datasets.load_dataset",
+    signature="path, *, num_proc",
+    when="",
+    target="",
+    kwargs="",
+    runs="the library's own readers",
+)
 _TRANSFORMERS_TRAINER = Launcher(
     "transformers.Trainer",
     Form.LOADER,
@@ -186,6 +205,7 @@ _TRANSFORMERS_TRAINER = Launcher(
         "TMP202": "define the dataset and `data_collator` at the top level of a module, "
         "with nothing open in them, or set `dataloader_num_workers=0`.",
         "TMP501": "keep the dataset and `data_collator` on the CPU; the Trainer moves each batch.",
+        "TMP505": "drop `dataloader_persistent_workers`, or keep the value in shared memory.",
     },
 )
 HF_TRAINERS = tuple(
@@ -463,6 +483,8 @@ LIBRARY_LAUNCHERS = (
     replace(_SUBMITIT, call="submitit.SlurmExecutor"),
     _DATASETS_MAP,
     replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
+    _FROM_GENERATOR,
+    _LOAD_DATASET,
     *HF_TRAINERS,
     WEB_LOADER,
     replace(DATA_LOADER, call="torchdata.stateful_dataloader.StatefulDataLoader"),

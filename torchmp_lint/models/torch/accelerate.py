@@ -12,7 +12,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.spreads import live
 from ...syntax import nodes as ir
-from ...timeline.events import Cuda, Loss, Opaque
+from ...timeline.events import Cuda, Framework, Loss, Opaque
 from ...timeline.facts import Spread, State
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
@@ -58,7 +58,7 @@ def build(m: Machine, call: Invocation) -> Obj:
     if is_forked_rank and wants_gpu:
         m.emit(Cuda("chooses its GPU", uses=True))
     if launch is not None or not m.entry.source.is_notebook:  # A kernel is one process.
-        groups.join(m)
+        groups.join(m, framework=Framework.ACCELERATE)
     accelerator = m.new(Kind.ACCELERATOR, call.name)
     accelerator.attrs["device"] = devices.best_device(m, wants_gpu)
     arms = [

@@ -183,19 +183,22 @@ def _metric(m: Machine, call: Invocation) -> Value:
     if not call.last_name[:1].isupper():
         return dataflow.compute(m, call.values, Kind.DATA)
     is_synced = not call.open and call.get(None, *_METRIC_OPTIONS) is None
-    is_one = call.last_name != "MetricCollection"
-    return m.new(Kind.METRIC, call.name) if is_synced and is_one else m.unknown()
+    if call.last_name == "MetricCollection":
+        is_synced = any(each.kind is Kind.METRIC for each in leaves(m, call.values))
+    return m.new(Kind.METRIC, call.name) if is_synced else m.unknown()
 
 
 @method(Kind.METRIC, ANY_METHOD)
 def _use_metric(m: Machine, metric: Obj, call: Invocation) -> Value:
+    if call.name == "clone":
+        return m.new(Kind.METRIC, metric.maker)
     is_cached = m.state(metric, State.COMPUTED) == TRUE
     m.set_state(metric, State.COMPUTED, TRUE if call.name == "compute" else None)
     if call.name == "compute" and m.here.process.group is not None:
         if not is_cached:
             groups.hidden_collective(m, "all_gather", "a metric's `compute`")
         return groups.agreed(m)
-    is_same = call.name in ("to", "cuda", "cpu", "clone")
+    is_same = call.name in ("to", "cuda", "cpu")
     return metric if is_same else dataflow.compute(m, call.values, Kind.DATA)
 
 

@@ -14,6 +14,7 @@ from ...timeline.events import (
     Change,
     Collective,
     Forward,
+    Framework,
     JoinGroup,
     Process,
     Reduction,
@@ -36,12 +37,12 @@ class HandedOver:
     """Where each was first given to a library."""
 
 
-def join(m: Machine, rank: Value | None = None, *, is_assumed: bool = False) -> None:
+def join(m: Machine, rank: Value | None = None, *, framework: Framework = Framework.TORCH) -> None:
     """Make this process one of several ranks."""
     process = m.here.process
     if process.group is None:
         process.group = Group(known_by_rank(m, RANK), m.new(Kind.SIGNAL, tag=Tag.BARRIER))
-    process.group.joins.append(m.emit(JoinGroup(is_assumed)))
+    process.group.joins.append(m.emit(JoinGroup(framework)))
     given = m.site.stack()[0].frame.arguments.values() if process.worker_loop else ()
     numbers = [v for v in given if isinstance(v, Obj) and v.index_of is process.worker_loop]
     for each in (*numbers, *alternatives(rank)):

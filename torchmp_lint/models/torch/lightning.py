@@ -12,7 +12,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Launcher, Start
-from ...timeline.events import Cuda, Export, Obstacle, Opaque, PossibleLaunch, WaitFor
+from ...timeline.events import Cuda, Export, Framework, Obstacle, Opaque, PossibleLaunch, WaitFor
 from ...timeline.facts import Tag
 from ...timeline.values import (
     NONE,
@@ -174,7 +174,9 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
 
     def join_group() -> None:
         if not _is_alone(m, owner):
-            groups.join(m)
+            groups.join(
+                m, framework=Framework.FABRIC if owner.maker == _FABRIC else Framework.LIGHTNING
+            )
 
     def under(strategy: Value) -> Value:
         m.emit(Opaque())

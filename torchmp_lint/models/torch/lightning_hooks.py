@@ -25,12 +25,16 @@ from ...timeline.values import (
     known,
     objects,
 )
+from ..registry import member
 from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
 OPTIONS = ("max_epochs", _RELOAD)
 DEVICE = "_root_device"
 """The attribute of a Trainer that is told to use a GPU."""
+_WRITERS = tuple(
+    f"lightning.callbacks.{each}BasePredictionWriter" for each in ("", "prediction_writer.")
+)
 _WITH_SETUP = (lightning_ranks.MODULE, "lightning.LightningDataModule")
 
 
@@ -45,11 +49,12 @@ class _Phase:
 
 _TRAIN = _Phase("train", "train", "training")
 _VALIDATE = _Phase("val", "validation", "validation")
+_PREDICT = _Phase("predict", "predict", "predict")
 STAGES = {
     "fit": (_TRAIN, _VALIDATE),
     "validate": (_VALIDATE,),
     "test": (_Phase("test", "test", "test"),),
-    "predict": (_Phase("predict", "predict", "predict"),),
+    "predict": (_PREDICT,),
 }
 _DATA_POSITIONS = {"fit": 3, "validate": 4, "test": 4, "predict": 2}
 
@@ -163,14 +168,32 @@ class Stage:
             if phase is _TRAIN and outputs != NONE:
                 tensors.backward(m, [outputs])
             self._announce(m, f"on_{phase.event}_batch_end", outputs, batch, index)
+            if phase is _PREDICT:
+                self._write(m, "batch", outputs, m.data(), batch, index, m.data())
+        if phase is _PREDICT:
+            self._write(m, "epoch", many(m, outputs), m.data())
         # Lightning 1 has this hook, and Lightning 2 refuses a module that defines it.
         _hook(m, self.module, f"{phase.step}_epoch_end", many(m, outputs))
+
+    def _write(self, m: Machine, interval: str, *args: Value) -> None:
+        """Call the prediction writers that ask for this interval."""
+        for writer in leaves(m, [self.trainer.attrs.get("_callbacks", NONE)]):
+            asked = known(writer.attrs.get("interval", Const("batch"))) or interval
+            if writer.maker in _WRITERS and interval in str(asked):
+                _hook(m, writer, f"write_on_{interval}_end", self.trainer, self.module, *args)
 
     def _announce(self, m: Machine, name: str, *args: Value) -> None:
         """Call a hook of the callbacks, and then of the module."""
         for callback in leaves(m, [self.trainer.attrs.get("_callbacks", NONE)]):
             _hook(m, callback, name, self.trainer, self.module, *args)
         _hook(m, self.module, name, *args)
+
+
+@member(_WRITERS, "__init__")
+def _keep_interval(m: Machine, writer: Obj, call: Invocation) -> Value:
+    interval = call.get(0, "write_interval") or (m.data() if call.open else None)
+    m.store.set(writer, writer.attrs, "interval", interval)
+    return NONE
 
 
 def set_up(m: Machine, module: Obj, method: str) -> None:

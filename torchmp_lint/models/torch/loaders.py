@@ -15,6 +15,7 @@ from ...interpreter.payloads import payload
 from ...interpreter.spreads import spread_of
 from ...interpreter.symbols import flag
 from ...settings.launchers import Form
+from ...timeline.dataset_state import persistence
 from ...timeline.events import (
     Batch,
     Cuda,
@@ -102,7 +103,7 @@ def _initialise(m: Machine, loader: Obj, call: Invocation) -> None:
         m.emit(PossibleLaunch(Obstacle.NOT_STARTED), loader.site)
     elif call.open and not asked:
         m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT), loader.site)
-    if any(known(each) is True for each in alternatives(loader.attrs.get("persistent_workers"))):
+    if True in persistence(loader, row.workers):
         copied = payload(m, [loader.attrs.get(row.target, NONE)]).objects
         m.notes(WorkerCopies).add(loader, copied, is_persistent=True)
 
@@ -164,11 +165,12 @@ def start_handed_over(m: Machine) -> None:
 
 def _start_workers(m: Machine, loader: Obj) -> None:
     m.notes(_Records).iterated.add(loader)
-    workers = m.library.launchers[loader.maker].workers
-    on_each(m, loader.attrs.get(workers, NONE), lambda count: _iterate(m, loader, count))
+    asked = loader.attrs.get(m.library.launchers[loader.maker].workers, NONE)
+    on_each(m, asked, lambda count: _iterate(m, loader, count, asked))
 
 
-def _iterate(m: Machine, loader: Obj, count: Value) -> None:
+def _iterate(m: Machine, loader: Obj, count: Value, asked: Value) -> None:
+    """`count` is one of the values that `asked` may have."""
     workers, path = counts.workers_of(count), m.here.path
     # Torch rejects `persistent_workers` without workers, so a program that runs has some.
     is_persistent = loader.attrs.get("persistent_workers") == TRUE
@@ -178,7 +180,8 @@ def _iterate(m: Machine, loader: Obj, count: Value) -> None:
         workers = Workers.UNKNOWN
     if workers is not Workers.SOME:
         m.emit(Opaque())  # The dataset's code may run in this process.
-    if workers is not Workers.NONE and compatible(predicates := counts.is_positive(count), path):
+    predicates = counts.is_positive(count) | counts.is_positive(asked)
+    if workers is not Workers.NONE and compatible(predicates, path):
         m.here.path = path | predicates
         number = known(count) if workers is Workers.SOME else None
         if _start(m, loader, workers, number).obstacle is Obstacle.UNKNOWN_TARGET:

@@ -44,7 +44,8 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
 
     The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
     and random or constant, or it comes from a queue or from another library's iterable, which may
-    shard it. Using such a library to build each sample does not count.
+    shard it. Using such a library to build each sample does not count, nor does a Hugging Face
+    dataset that is not streamed.
 
     A fixed number of samples from each worker's own generator is a near miss: the epoch is longer.
     """

@@ -131,7 +131,7 @@ def _too_early(job: Job, made: PathUse, use: PathUse) -> Violation:
             step(job, use, notes[1], makers.opposite),
         ],
         f"{_RACE}: {effect}",
-        "put a `dist.barrier()` between the two, on every rank.",
+        f"call `{job.framework.value}` between the two, on every rank.",
         event=made,
         near_miss=made.action is PathAction.MAKE_FOLDER and _has_head_start(job, made, use),
     )

@@ -2,12 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import Autograd, Epoch, Forward, Shard
+from ...timeline.events import Autograd, Epoch, Forward, Framework, Shard
 from ...timeline.facts import State
 from ...timeline.path_conditions import compatible
 from ...timeline.timeline import Timeline
 from ..catalogue import Violation, rule
 from .sides import SILENTLY, at, step
+
+_CURES = {
+    Framework.ACCELERATE: "pass it through `accelerator.prepare`.",
+    Framework.FABRIC: "pass it through `fabric.setup_dataloaders`.",
+}
 
 
 @rule("TMP609", "unsharded-data")
@@ -59,6 +64,6 @@ def unsharded_data(timeline: Timeline) -> Iterator[Violation]:
                             step(job, forward, "each trains on the same rows"),
                         ],
                         SILENTLY,
-                        "give it a `DistributedSampler`.",
+                        _CURES.get(job.framework, "give it a `DistributedSampler`."),
                     )
                     break

@@ -8,6 +8,9 @@ from ...timeline.timeline import Timeline
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
 
+_OTHER_PARENT = "a ProcessPoolExecutor"
+_NO_DAEMON = {Form.PROCESS: "`daemon=False`", Form.LOADER: "`num_workers=0`"}
+
 
 @rule("TMP207", "daemon-child")
 def daemon_child(timeline: Timeline) -> Iterator[Violation]:
@@ -57,7 +60,7 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
                         ),
                     ],
                     EVERYWHERE,
-                    "use a ProcessPoolExecutor or `daemon=False` outside, "
+                    f"use {_NO_DAEMON.get(outer.form, _OTHER_PARENT)} outside, "
                     "or `num_workers=0` inside.",
                     launch=outer,
                 )

@@ -15,13 +15,23 @@ from .tensors import Read
 _IN_STEP = Effect.SYNCHRONISE | Effect.COLLECTIVE
 
 
+class Framework(Enum):
+    """What makes the ranks. Each value is its barrier."""
+
+    TORCH = "dist.barrier()"
+    ACCELERATE = "accelerator.wait_for_everyone()"
+    LIGHTNING = "trainer.strategy.barrier()"
+    FABRIC = "fabric.barrier()"
+    TRANSFORMERS = "trainer.accelerator.wait_for_everyone()"
+    """Its program only shows that it expects ranks."""
+
+
 class JoinGroup(Event):
     """Makes the process one of several ranks."""
 
     EFFECT = _IN_STEP
 
-    is_assumed: bool = False
-    """Whether the program only shows that it expects ranks."""
+    framework: Framework = Framework.TORCH
 
 
 class Loss(Enum):
