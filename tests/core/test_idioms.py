@@ -763,3 +763,25 @@ def test_a_notebooks_function_that_no_worker_can_load_has_one_finding(tmp_path):
     cell = {"cell_type": "code", "source": code}
     (tmp_path / "main.ipynb").write_text(json.dumps({"cells": [cell], "nbformat": 4}))
     assert [each.code for each in torchmp_lint.check(tmp_path, isolated=True)] == ["TMP202"]
+
+
+@pytest.mark.parametrize(("fills", "mark"), [(True, ""), (False, "# expect: TMP501")])
+def test_a_worker_that_fills_a_cache_by_device_takes_its_own_entry(program, fills, mark):
+    program(f"""
+        WINDOWS = dict()
+
+        def spectrum(wave, fills=True):
+            if fills and str(wave.device) not in WINDOWS:
+                WINDOWS[str(wave.device)] = torch.hann_window(4).to(device=wave.device)
+            return torch.matmul(WINDOWS[str(wave.device)], wave)
+
+        class Waves(Dataset):
+            def __getitem__(self, index):
+                return spectrum(torch.ones(4), {fills})
+
+        if __name__ == "__main__":
+            spectrum(torch.ones(4))
+            spectrum(torch.zeros(4))
+            spectrum(torch.ones(4).cuda())
+            list(DataLoader(Waves(), num_workers=2))  {mark}
+    """).assert_as_marked()

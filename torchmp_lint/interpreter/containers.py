@@ -11,6 +11,7 @@ from ..timeline.frames import Loop
 from ..timeline.path_conditions import ALWAYS, compared
 from ..timeline.values import (
     ANY_KEY,
+    TRUE,
     VAGUE,
     Choice,
     Const,
@@ -123,7 +124,7 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
     candidates = entries(m, container)
     if isinstance(index, Const) and container.kind is Kind.DICT:
         candidates = [(key, value) for key, value in candidates if key is ANY_KEY]
-    if container.kind is Kind.DICT and container.process is not m.here.process:
+    if State.FILLED_BY_WORKER in container.state:
         candidates = [(key, _as_own_cache(m, value)) for key, value in candidates]
     filled = heap.filling_loops(container)
     choosers = [each for each in dataflow.derived(m, [index]).origin if isinstance(each, Loop)]
@@ -152,8 +153,6 @@ def _pick(m: Machine, container: Obj, index: Value) -> Value | None:
 
 def _as_own_cache(m: Machine, value: Value) -> Value:
     """A worker that fills a cache itself is taken not to ask for its parent's CUDA entries."""
-    if not any(each.process is m.here.process for each in objects(value)):
-        return value
     return without(
         value,
         lambda v: (
@@ -184,6 +183,8 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     _replace_in_turn(m, container, index, value)
     if container.kind is Kind.DICT:
         heap.any_entry(m, container, value)
+        if m.here.process not in (m.main, container.process) and not m.here.importing:
+            m.set_state(container, State.FILLED_BY_WORKER, TRUE)
     else:
         heap.append(m, container, value, ())
     note_kept(m, container, value)

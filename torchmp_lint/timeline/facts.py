@@ -119,6 +119,8 @@ class State(_Key):
     """`fully_shard` has been applied to the model."""
     SHARDS = auto()
     """A framework has made the loader give each rank its own batches."""
+    FILLED_BY_WORKER = auto()
+    """This worker has added to a dictionary that it inherited, under a key that is not known."""
     INDEXED = auto()
     """A library's dataset is no stream, so going through it gives every row in any worker."""
     SYNCS_SHUFFLE = auto()
