@@ -765,23 +765,66 @@ def test_a_notebooks_function_that_no_worker_can_load_has_one_finding(tmp_path):
     assert [each.code for each in torchmp_lint.check(tmp_path, isolated=True)] == ["TMP202"]
 
 
-@pytest.mark.parametrize(("fills", "mark"), [(True, ""), (False, "# expect: TMP501")])
-def test_a_worker_that_fills_a_cache_by_device_takes_its_own_entry(program, fills, mark):
+@pytest.mark.parametrize(
+    ("entry", "mark"),
+    [("torch.from_numpy(numpy.ones(4)).to(device=wave.device)", ""), ("None", "# expect: TMP501")],
+)
+def test_a_worker_that_fills_a_cache_by_device_takes_its_own_entry(program, entry, mark):
     program(f"""
-        WINDOWS = dict()
+        import numpy
 
-        def spectrum(wave, fills=True):
-            if fills and str(wave.device) not in WINDOWS:
-                WINDOWS[str(wave.device)] = torch.hann_window(4).to(device=wave.device)
-            return torch.matmul(WINDOWS[str(wave.device)], wave)
+        WINDOWS = {{}}
+
+        def spectrum(wave):
+            key = str(wave.dtype) + str(wave.device)
+            if key not in WINDOWS:
+                WINDOWS[key] = {entry}
+            return torch.matmul(WINDOWS[key], wave)
 
         class Waves(Dataset):
             def __getitem__(self, index):
-                return spectrum(torch.ones(4), {fills})
+                return spectrum(torch.ones(4))
 
         if __name__ == "__main__":
             spectrum(torch.ones(4))
             spectrum(torch.zeros(4))
-            spectrum(torch.ones(4).cuda())
+            WINDOWS[input()] = torch.ones(4).cuda()
             list(DataLoader(Waves(), num_workers=2))  {mark}
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("outer", "cure"),
+    [
+        ("mp.Pool().map(work, [1])", "use a ProcessPoolExecutor outside"),
+        ("mp.Process(target=work, daemon=True).start()", "use `daemon=False` outside"),
+    ],
+)
+def test_the_cure_for_a_daemon_is_one_that_its_launcher_has(program, outer, cure):
+    (finding,) = program(f"""
+        def work(*_):
+            list(DataLoader([1], num_workers=1))
+
+        if __name__ == "__main__":
+            {outer}
+    """).findings()
+    assert finding.help.startswith(cure)
+
+
+@pytest.mark.parametrize(("call", "found"), [("step(0)", ["TMP101"]), ("reset()", [])])
+def test_a_reward_wrapper_calls_its_hook_only_in_a_step(program, call, found):
+    made = program(f"""
+        import gymnasium
+
+        def gradient():
+            torch.ones(1, requires_grad=True).sum().backward()
+
+        class Shaped(gymnasium.RewardWrapper):
+            def reward(self, value):
+                gradient()
+
+        if __name__ == "__main__":
+            Shaped(gymnasium.make("CartPole-v1")).{call}
+            mp.Process(target=gradient).start()
+    """)
+    assert [each.code for each in made.findings()] == found

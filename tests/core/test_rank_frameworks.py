@@ -380,7 +380,16 @@ IS_FIRST = "import torch.distributed as dist\ndef is_first():\n    return dist.g
         ("is_first()", "torchrun --nproc_per_node 2 main.py", True),
         ("is_first()", "accelerate launch \\\n  --num_processes $N \\\n  main.py", True),
         ("is_first()", "deepspeed main.py", True),
+        ("is_first()", "torchrun --nnodes 4 --nproc_per_node 1 main.py", True),
+        ("is_first()", "python -m torch.distributed.launch --nproc_per_node=8 main.py", True),
+        ("is_first()", "deepspeed --include localhost:0,1 main.py", True),
+        ("is_first()", "deepspeed --include localhost:0 main.py", False),
+        ("is_first()", "CUDA_VISIBLE_DEVICES=3 accelerate launch main.py", False),
+        ("is_first()", "torchrun main.py", False),
+        ("is_first()", "GPUS=1\ntorchrun --nproc_per_node=$GPUS main.py", False),
+        ("is_first()", "conda run -n deepspeed python main.py", False),
         ("is_first()", "torchrun --nproc_per_node=1 main.py", False),
+        ("torch.distributed.get_rank() == 0", "", True),
         ("is_first()", "torchrun other.py && python main.py", False),
         ("is_first()", "python main.py --deepspeed zero.json", False),
         ("is_first()", "conda activate deepspeed\npython main.py", False),
@@ -401,7 +410,12 @@ def test_the_trainer_has_ranks_if_the_project_expects_them(program, test, comman
         ("MeanMetric(sync_on_compute=False)", "pass", ""),
         ("MeanMetric()", "scores.compute()", ""),
         ("MeanMetric()", "scores.compute(), others.update(1)", ""),
+        ("MeanMetric()", "scores.compute(), scores.keys()", ""),
+        ("MeanMetric()", "[each.compute() for each in scores.values()]", ""),
+        ("MeanMetric()", "scores['mean'].compute()", ""),
+        ("mean := MeanMetric()", "scores = others; mean.compute()", ""),
         ("MeanMetric()", "others.compute()", "# expect: TMP601"),
+        ("MeanMetric()", "scores.compute(), scores.reset()", "# expect: TMP601"),
     ],
 )
 def test_a_collection_of_metrics_communicates_as_they_do(program, member, before, mark):
@@ -410,7 +424,7 @@ def test_a_collection_of_metrics_communicates_as_they_do(program, member, before
         from torchmetrics import MeanMetric, MetricCollection
 
         dist.init_process_group("gloo")
-        others = MetricCollection(dict(mean={member}))
+        others = MetricCollection(dict(mean=({member})))
         scores = others.clone(prefix="val")
         {before}
         if dist.get_rank() == 0:
@@ -447,11 +461,13 @@ def test_a_prediction_writer_writes_at_its_interval(program, given, intervals, i
         ("torch.distributed.init_process_group('gloo')", "dist.barrier()"),
         ("accelerate.Accelerator()", "accelerator.wait_for_everyone()"),
         ("lightning.Fabric(devices=2).launch()", "fabric.barrier()"),
+        ("lightning.Trainer(devices=2).fit(nn.Linear(1, 1))", "trainer.strategy.barrier()"),
+        ("transformers.Trainer()", "trainer.accelerator.wait_for_everyone()"),
     ],
 )
 def test_the_help_names_the_frameworks_own_barrier(program, start, barrier):
     (finding,) = program(f"""
-        import accelerate, lightning
+        import accelerate, lightning, transformers
 
         {start}
         if torch.distributed.get_rank() == 0:
@@ -459,3 +475,42 @@ def test_the_help_names_the_frameworks_own_barrier(program, start, barrier):
         torch.load("a.pt")
     """).findings()
     assert barrier in finding.help
+
+
+@pytest.mark.parametrize("made", ["MeanMetric()", "MetricCollection([MeanMetric()])"])
+@pytest.mark.parametrize(("move", "found"), [("cuda()", ["TMP102"]), ("to('cpu')", [])])
+def test_moving_a_metric_uses_cuda(program, made, move, found):
+    findings = program(f"""
+        from torchmetrics import MeanMetric, MetricCollection
+
+        if __name__ == "__main__":
+            {made}.{move}
+            mp.get_context("fork").Process(target=lambda: torch.ones(1).cuda()).start()
+    """).findings()
+    assert [each.code for each in findings] == found
+
+
+def test_a_trainers_accelerator_lets_the_first_rank_go_first(program):
+    program("""
+        import os, transformers
+
+        trainer = transformers.Trainer()
+        print(trainer.is_world_process_zero())
+        with trainer.accelerator.main_process_first():
+            if not os.path.exists("a"):
+                os.mkdir("a")
+        if not os.path.exists("b"):
+            os.mkdir("b")  # expect: TMP610
+    """).assert_as_marked()
+
+
+def test_the_cure_for_a_loader_that_accelerate_has_not_prepared_is_to_prepare_it(program):
+    findings = program("""
+        import accelerate
+
+        accelerator = accelerate.Accelerator()
+        model = accelerator.prepare(nn.Linear(4, 1))
+        for batch in DataLoader(torch.ones(8, 4)):
+            accelerator.backward(model(batch).sum())
+    """).findings()
+    assert [each.help for each in findings] == ["pass it through `accelerator.prepare`."]

@@ -340,3 +340,23 @@ def test_what_numpy_loads_may_be_an_open_archive(program):
 
 def test_an_array_from_a_file_can_be_sent(program):
     assert "get_context" in holding(program, "np.load(input() + '.npy'), lambda: self").fix()
+
+
+@pytest.mark.parametrize(
+    ("conversion", "found"),
+    [
+        ("pass", ["TMP202"]),
+        ("for n in range(len(rows)): rows[n] = rows[n]._asdict()", []),
+        ("rows[:] = map(tuple, rows)", []),
+    ],
+)
+def test_rows_of_a_table_may_be_converted_in_place(program, conversion, found):
+    made = program(f"""
+        import pandas
+
+        if __name__ == "__main__":
+            rows = list(pandas.read_csv("a.csv").itertuples())
+            {conversion}
+            mp.Pool().map(len, rows)
+    """)
+    assert [each.code for each in made.findings()] == found

@@ -1,5 +1,7 @@
 """A DataLoader whose number of workers is not a plain constant."""
 
+import textwrap
+
 import pytest
 
 import torchmp_lint
@@ -207,6 +209,14 @@ def test_workers_persist_as_they_are_configured_to(program, text, persists):
     assert [each.code for each in made.findings()] == ["TMP505"] * persists
 
 
+def test_a_setting_that_chooses_the_count_too_is_not_held_to_its_value(program):
+    made = program(
+        CURRICULUM.replace("=count", "=4 if persists else 0").format("True if persists else False")
+    )
+    (made.folder / "run.yaml").write_text("count: 2\npersists: false")
+    assert [each.code for each in made.findings()] == ["TMP505"]
+
+
 @pytest.mark.parametrize("test", ["count", "count > 0", "count != 0"])
 @pytest.mark.parametrize(("method", "found"), [("fork", []), ("spawn", ["TMP202"])])
 def test_a_context_that_goes_with_workers_is_the_one_they_get(program, test, method, found):
@@ -222,7 +232,10 @@ def test_a_context_that_goes_with_workers_is_the_one_they_get(program, test, met
     assert [each.code for each in made.findings()] == found
 
 
-@pytest.mark.parametrize(("count", "launches"), [("4", 1), ("1", 0), ("None", 0)])
+@pytest.mark.parametrize(
+    ("count", "launches"),
+    [("4", 1), ("4, data_files='*.csv'", 1), ("4, data_files='a.csv'", 0), ("1", 0), ("None", 0)],
+)
 def test_the_workers_that_read_a_datasets_files_are_a_launch(program, count, launches):
     made = program(f"import datasets\ndatasets.load_dataset('rows', num_proc={count})")
     report = torchmp_lint.check(made.folder, isolated=True)
@@ -261,3 +274,21 @@ def test_only_a_stream_of_hugging_faces_divides_itself_among_workers(program, so
             list(DataLoader(Packed(datasets.{source}), num_workers=2))
     """)
     assert [each.code for each in made.findings()] == ["TMP502"] * is_whole
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for row in ROWS['train']:\n    yield from datasets.load_dataset(row, streaming=True)",
+        "for name in ROWS:\n    ROWS[name] = ROWS[name].to_iterable_dataset(2)\n"
+        "yield from ROWS['train']",
+    ],
+)
+def test_a_stream_that_is_made_from_an_indexed_dataset_divides_itself(program, body):
+    made = program(
+        "import datasets\nROWS = datasets.load_dataset('rows')\n"
+        "class Packed(torch.utils.data.IterableDataset):\n    def __iter__(self):\n"
+        f"{textwrap.indent(body, ' ' * 8)}\n"
+        "if __name__ == '__main__':\n    list(DataLoader(Packed(), num_workers=2))"
+    )
+    assert made.findings() == ()

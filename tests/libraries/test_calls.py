@@ -601,9 +601,9 @@ assert seen == {expected}, seen
 def test_a_generator_with_no_list_to_divide_stays_in_its_process(tmp_path):
     code = f"""
 import os
-def rows(count):
+def rows(count, labels):
     yield dict(pid=os.getpid())
-made = it(rows, gen_kwargs=dict(count=2), num_proc=2, cache_dir={str(tmp_path)!r})
+made = it(rows, gen_kwargs=dict(count=2, labels=["a"]), num_proc=2, cache_dir={str(tmp_path)!r})
 assert made["pid"] == [os.getpid()]
 """
     holds("datasets.Dataset.from_generator", code, HF_HUB_OFFLINE="1")

@@ -183,9 +183,11 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     _replace_in_turn(m, container, index, value)
     if container.kind is Kind.DICT:
         heap.any_entry(m, container, value)
-        if m.here.process not in (m.main, container.process) and not m.here.importing:
+        is_inherited = m.here.process not in (m.main, container.process) and not m.here.importing
+        if is_inherited and any(each.process is m.here.process for each in objects(value)):
             m.set_state(container, State.FILLED_BY_WORKER, TRUE)
     else:
+        _convert_refused(m, container, value)
         heap.append(m, container, value, ())
     note_kept(m, container, value)
     changed(m, container, Whole.CONTENTS, (index, value))
@@ -214,6 +216,13 @@ def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> 
         old = objects(container.items.get(key))
         if is_walked and any(each.graph or State.DEVICE in each.state for each in old):
             m.store.set(container, container.items, key, value)
+
+
+def _convert_refused(m: Machine, listed: Obj, value: Value) -> None:
+    """A store into a list of rows that pickle refuses is taken to be part of converting all."""
+    for key, old in list(listed.items.items()):
+        if isinstance(old, Obj) and old.kind is Kind.DATA and State.REFUSED in old.state:
+            m.store.set(listed, listed.items, key, value)
 
 
 def as_slice(index: Obj) -> slice | None:

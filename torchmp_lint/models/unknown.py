@@ -143,6 +143,12 @@ def _get_item(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
     return None if handler is None else handler(m, receiver, call)
 
 
+@special(Kind.UNKNOWN, "__setitem__")
+def _set_item(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
+    handler = MEMBERS.get((receiver.maker, "__setitem__"))
+    return None if handler is None else handler(m, receiver, call)
+
+
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:
     if (result := _call_member(m, callee, "__call__", call)) is not None:
         return result

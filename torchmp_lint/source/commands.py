@@ -39,9 +39,12 @@ WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))|-
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
-_STARTS_RANKS = re.compile(
-    r"(?<![\w-])(?:torchrun|torch\.distributed\.(?:launch|run)|accelerate launch|deepspeed)\s"
-    r"(?!.*(?:nproc.per.node|num.processes|num.gpus)[ =]+1\b)"
+_RANK_LAUNCHER = re.compile(
+    r"(?<![\w-])(torchrun|torch\.distributed\.(?:launch|run)|accelerate launch|deepspeed)\s"
+)
+_SEVERAL_RANKS = re.compile(r"(?:nproc.per.node|nnodes)[ =]+(?![\"']?1\b)")
+_ONE_RANK = re.compile(
+    r"num.(?:processes|gpus)[ =]+[\"']?1\b|(?:localhost:|CUDA_VISIBLE_DEVICES=)[\"']?\d+(?![\d,])"
 )
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
@@ -74,7 +77,7 @@ class Command:
     lines: tuple[str, ...] = ()
     """Its text, from its row on."""
     starts_ranks: bool = False
-    """Whether torchrun or the like runs the program, and is not told to start only one."""
+    """Whether torchrun or the like runs the program as several."""
 
     def option(self, *names: str) -> str | None:
         """The last value that any spelling of an option is given."""
@@ -197,8 +200,8 @@ class Commands:
                             rest = f"{rest} {_default_arguments(lines, row)}"
                         words = _WORD.findall(_QUOTED_VALUE.sub(r"=\2", variables.expanded(rest)))
                         words = [each for each in words if each not in ("-", "\\")]
-                        has_ranks = _STARTS_RANKS.search(_start(lines, row, match.start()))
-                        yield Command(path, row, tuple(words), own, bool(has_ranks))
+                        start = variables.expanded(_start(lines, row, match.start()))
+                        yield Command(path, row, tuple(words), own, _starts_ranks(start))
 
     def _text(self, path: Path, word: str) -> str:
         try:
@@ -213,7 +216,17 @@ def _start(lines: list[str], row: int, end: int) -> str:
     """From the beginning of a command to a column of one of its rows."""
     above = reversed(lines[max(row - _MAX_LINES, 0) : row - 1])
     continued = [*takewhile(lambda line: line.rstrip().endswith("\\"), above)]
-    return re.split(r"&&|;", " ".join([*reversed(continued), lines[row - 1][:end]]))[-1]
+    return re.split(r"&&|[;`]", " ".join([*reversed(continued), lines[row - 1][:end]]))[-1]
+
+
+def _starts_ranks(start: str) -> bool:
+    """torchrun starts one by default, and the others one for each GPU."""
+    launcher = _RANK_LAUNCHER.search(start)
+    if launcher is None or re.search(r"\bpython", start[launcher.end() :]):
+        return False
+    if launcher[1].startswith("torch"):
+        return bool(_SEVERAL_RANKS.search(start))
+    return not _ONE_RANK.search(start)
 
 
 def _rest(path: Path, lines: list[str], start: int) -> str:

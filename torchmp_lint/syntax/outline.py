@@ -204,6 +204,10 @@ class Outline:
         starts, ends = [start, *(f.end for f in inside)], [*(f.body for f in inside), end]
         return "".join(self.text[a:b] for a, b in zip(starts, ends, strict=True))
 
+    def is_code(self, offset: int) -> bool:
+        """Whether the character is in neither a comment nor a string."""
+        return self.text[offset] == self.code[offset]
+
     def mentions(self, word: str) -> bool:
         if word not in self._mentions:
             # Most files fail before their prose is masked.

@@ -184,19 +184,20 @@ def _is_index(value: Value) -> bool:
 
 
 def persistence(loader: Obj, workers: str | int) -> set[object]:
-    """What `persistent_workers` may be where it has workers, and other flags have their default."""
-    counts = alternatives(loader.attrs.get(workers))
+    """What `persistent_workers` may be, given the settings that do not also choose the count."""
+    counts = options(loader.attrs.get(workers))
+    of_count = {value for _, value in counts} | {e.subject for when, _ in counts for e in when}
     given = options(loader.attrs.get("persistent_workers", FALSE))
-    usual = [
+    configured = [
         value
         for condition, value in given
         if all(
-            each.subject.may_be_default(condition)
-            for each in condition
-            if isinstance(each.subject, Flag) and each.subject not in counts
+            flag.may_be_default(condition)
+            for flag in {each.subject for each in condition} - of_count
+            if isinstance(flag, Flag) and flag.lines
         )
     ]
-    return {known(each) for each in usual or [value for _, value in given]}
+    return {known(each) for each in configured or [value for _, value in given]}
 
 
 def restart_of(timeline: Timeline, change: DatasetChange) -> Launch | None:

@@ -121,6 +121,8 @@ class State(_Key):
     """A framework has made the loader give each rank its own batches."""
     FILLED_BY_WORKER = auto()
     """This worker has added to a dictionary that it inherited, under a key that is not known."""
+    STREAMED = auto()
+    """A library's dataset is a stream, which divides itself among a loader's workers."""
     INDEXED = auto()
     """A library's dataset is no stream, so going through it gives every row in any worker."""
     SYNCS_SHUFFLE = auto()
@@ -130,7 +132,7 @@ class State(_Key):
     OPENED = auto()
     """A Mark of the `PathUse` with which a rank opened the file."""
     ESCAPED = auto()
-    """The loader, sampler or wrapper has gone to a framework, or to code that is not known."""
+    """The loader, sampler, wrapper or metric has gone where the analysis does not follow it."""
     AWAITS_BACKWARD = auto()
     """A Mark of the DDP wrapper's forward pass that the next backward pass is to average."""
     FILE_NAME = auto()

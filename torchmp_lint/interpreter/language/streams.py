@@ -44,7 +44,7 @@ def _is_source(m: Machine, value: Obj) -> bool:
     if isinstance(here.node, ir.Subscript) or State.INDEXED in value.state:
         return False
     loops = here.loops[len(here.process.loops) :]
-    if not loops:
+    if not loops or State.STREAMED in value.state:
         return True
     if value.process is here.process and any(map(_is_over_data, set(loops) & set(value.loops))):
         return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import contents, leaves, many
+from ...interpreter.heap import contents, leaves, length, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
@@ -31,7 +31,6 @@ from ..tables.calls import Meaning
 
 _DATASET = "datasets.Dataset"
 _WRITE_ROWS = External(Meaning.WRITE_ROWS.value)
-_STREAMS = "is streamed"
 _KEEPING_ROWS = """
     shuffle select sort take skip train_test_split with_format cast cast_column flatten
     remove_columns rename_column rename_columns select_columns add_column
@@ -45,7 +44,8 @@ def _rows(m: Machine, *sources: Value) -> Obj:
     given = leaves(m, sources)
     for source in (each for each in given if each.maker == _DATASET):
         made.held = list(dict.fromkeys([*made.held, *source.held]))
-        made.attrs |= {key: source.attrs[key] for key in source.attrs.keys() & {_STREAMS}}
+        if State.STREAMED in source.state:
+            made.state[State.STREAMED] = TRUE
     if given and all(State.INDEXED in each.state for each in given):
         made.state[State.INDEXED] = TRUE
     return made
@@ -62,7 +62,7 @@ def _load(m: Machine, call: Invocation) -> Value:
     m.emit(Opaque())
     made = _rows(m, *call.values)
     if known(call.get(None, "streaming")) is True:
-        made.attrs[_STREAMS] = TRUE
+        made.state[State.STREAMED] = TRUE
     may_stream = call.open or call.get(None, "streaming") not in (None, FALSE)
     if not (may_stream or call.last_name.endswith(("_datasets", "Dict"))):
         made.state[State.INDEXED] = TRUE
@@ -75,7 +75,10 @@ def _prepare(m: Machine, given: Arguments) -> None:
     """Workers divide the files, or the lists among a generator's arguments."""
     row = given.launcher
     kwargs = given.get(row.kwargs) or NONE
-    if row.target and not any(objects(each, Kind.LIST) for each in contents(m, kwargs, Kind.DICT)):
+    lists = [each for value in contents(m, kwargs, Kind.DICT) for each in objects(value, Kind.LIST)]
+    files = known(given.call.get(None, "data_files"))
+    is_one_file = isinstance(files, str) and {*"*?["}.isdisjoint(files)
+    if is_one_file or (row.target and all(length(each) in (0, 1) for each in lists)):
         return
     task = m.call(External("functools.partial"), _WRITE_ROWS, given.get(row.target) or NONE, kwargs)
 
@@ -90,7 +93,7 @@ def _prepare(m: Machine, given: Arguments) -> None:
 def _write_rows(m: Machine, call: Invocation) -> None:
     generator, kwargs = call.args[:2]
     if generator != NONE:
-        m.here.process.target = None
+        m.here.process.target = None  # A trace names the generator, and not this stand-in.
         m.as_list(launching.call_target(m, generator, launching.arguments(m, None, kwargs)))
 
 
@@ -120,6 +123,12 @@ def _split(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
     return None if call.args[0] == Const(name) else split
 
 
+@member(_DATASET, "__setitem__")
+def _replace_split(m: Machine, dataset: Obj, call: Invocation) -> None:
+    if not any(State.INDEXED in each.state for each in objects(call.args[1])):
+        m.set_state(dataset, State.INDEXED, None)
+
+
 @member(ANY_MAKER, "map filter")
 def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
     """No other library's `map` or `filter` has the keyword `num_proc`."""
@@ -131,7 +140,7 @@ def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
     if (kwargs := given.get(given.launcher.kwargs)) is not None:
         bound = launching.arguments(m, None, kwargs).with_args([target])
         target = m.invoke(External("functools.partial"), bound)
-    if _STREAMS in dataset.attrs:
+    if State.STREAMED in dataset.state:
         return _lazily(m, dataset, target)
 
     def run(count: Value) -> Value:

@@ -100,8 +100,7 @@ def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
 def _expects_ranks(m: Machine) -> bool:
     """The project's commands run it so, or the file asks for a rank outside its comments."""
     outline = m.here.frame.unit.outline
-    places = (each.start() for each in _ASKS_FOR_RANK.finditer(outline.code))
-    is_asked = any(outline.text[at] == outline.code[at] for at in places)
+    is_asked = any(outline.is_code(each.start()) for each in _ASKS_FOR_RANK.finditer(outline.code))
     return is_asked or m.setting(ProcessState.RUN_AS_RANKS) is not None
 
 
@@ -118,11 +117,19 @@ def _communicate(m: Machine, call: Invocation) -> None:
 @member(ANY_MAKER, "prepare")
 def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value | None:
     """A subclass that makes its own loader passes it through the Trainer's accelerator."""
-    owner, _ = accelerator.member_of or (NONE, "")
-    if not (isinstance(owner, Obj) and owner.maker in _TRAINERS and len(call.args) == 1):
+    if not (_is_part_of_trainer(accelerator) and len(call.args) == 1):
         return None
     groups.note_escape(m, leaves(m, call.args))
     return call.args[0]
+
+
+@member(ANY_MAKER, "main_process_first local_main_process_first")
+def _main_first_of_accelerator(m: Machine, accelerator: Obj, call: Invocation) -> Value | None:
+    return _main_first(m, accelerator, call) if _is_part_of_trainer(accelerator) else None
+
+
+def _is_part_of_trainer(value: Obj) -> bool:
+    return value.member_of is not None and value.whole.maker in _TRAINERS
 
 
 @member(_TRAINERS, "_remove_unused_columns _get_collator_with_removed_columns")

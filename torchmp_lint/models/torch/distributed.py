@@ -12,7 +12,7 @@ from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Collective, Export, Loss, Wait, WaitFor
-from ...timeline.facts import ProcessState, Spread, State, Tag
+from ...timeline.facts import ProcessState, Spread, Tag
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
     FALSE,
@@ -27,7 +27,7 @@ from ...timeline.values import (
     objects,
 )
 from ..processes.arguments import Arguments
-from ..registry import ANY_METHOD, function, method
+from ..registry import function, method
 from ..side_effects import result_is_lost
 from ..tables.calls import Meaning
 from ..tables.collectives import FUNCTIONAL, IN_PLACE, Signature
@@ -173,33 +173,6 @@ def _checkpoint(m: Machine, call: Invocation) -> Value:
             m, call.last_name, f"a distributed checkpoint's `{call.last_name}`"
         )
     return _other(m, call)
-
-
-_METRIC_OPTIONS = ("sync_on_compute", "process_group", "distributed_available_fn")
-
-
-@function(Meaning.METRIC)
-def _metric(m: Machine, call: Invocation) -> Value:
-    if not call.last_name[:1].isupper():
-        return dataflow.compute(m, call.values, Kind.DATA)
-    is_synced = not call.open and call.get(None, *_METRIC_OPTIONS) is None
-    if call.last_name == "MetricCollection":
-        is_synced = any(each.kind is Kind.METRIC for each in leaves(m, call.values))
-    return m.new(Kind.METRIC, call.name) if is_synced else m.unknown()
-
-
-@method(Kind.METRIC, ANY_METHOD)
-def _use_metric(m: Machine, metric: Obj, call: Invocation) -> Value:
-    if call.name == "clone":
-        return m.new(Kind.METRIC, metric.maker)
-    is_cached = m.state(metric, State.COMPUTED) == TRUE
-    m.set_state(metric, State.COMPUTED, TRUE if call.name == "compute" else None)
-    if call.name == "compute" and m.here.process.group is not None:
-        if not is_cached:
-            groups.hidden_collective(m, "all_gather", "a metric's `compute`")
-        return groups.agreed(m)
-    is_same = call.name in ("to", "cuda", "cpu")
-    return metric if is_same else dataflow.compute(m, call.values, Kind.DATA)
 
 
 @function(Meaning.FIRST_RANK_ONLY)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...timeline.events import (
     Collective,
+    Framework,
     Opaque,
     PathAction,
     PathUse,
@@ -20,6 +21,14 @@ from ..catalogue import FixKind, Violation, rule
 from .sides import role, step, where_they_part
 
 _RACE = "some runs with more than one rank"
+
+_BARRIERS = {
+    Framework.TORCH: "dist.barrier()",
+    Framework.ACCELERATE: "accelerator.wait_for_everyone()",
+    Framework.LIGHTNING: "trainer.strategy.barrier()",
+    Framework.FABRIC: "fabric.barrier()",
+    Framework.TRANSFORMERS: "trainer.accelerator.wait_for_everyone()",
+}
 
 
 @rule("TMP610", "rank-file-race", fix=FixKind.ORDER_FILES)
@@ -131,7 +140,7 @@ def _too_early(job: Job, made: PathUse, use: PathUse) -> Violation:
             step(job, use, notes[1], makers.opposite),
         ],
         f"{_RACE}: {effect}",
-        f"call `{job.framework.value}` between the two, on every rank.",
+        f"call `{_BARRIERS[job.framework]}` between the two, on every rank.",
         event=made,
         near_miss=made.action is PathAction.MAKE_FOLDER and _has_head_start(job, made, use),
     )

@@ -16,14 +16,14 @@ _IN_STEP = Effect.SYNCHRONISE | Effect.COLLECTIVE
 
 
 class Framework(Enum):
-    """What makes the ranks. Each value is its barrier."""
+    """What makes the ranks."""
 
-    TORCH = "dist.barrier()"
-    ACCELERATE = "accelerator.wait_for_everyone()"
-    LIGHTNING = "trainer.strategy.barrier()"
-    FABRIC = "fabric.barrier()"
-    TRANSFORMERS = "trainer.accelerator.wait_for_everyone()"
-    """Its program only shows that it expects ranks."""
+    TORCH = auto()
+    ACCELERATE = auto()
+    LIGHTNING = auto()
+    FABRIC = auto()
+    TRANSFORMERS = auto()
+    """No call of its own starts them: the project only shows that it expects them."""
 
 
 class JoinGroup(Event):
