@@ -846,3 +846,77 @@ parser.add_argument("--hooks", default=HOOKS)
 )
 def test_unsafe_if_the_parent_changes_a_global_under_another_name(poisoned, top, main, work):
     handing(poisoned, top, main, work).assert_unsafe("TMP101", "would not see what")
+
+
+LATE_ROWS = """
+import torch, config
+
+class Rows(torch.utils.data.Dataset):
+    def __getitem__(self, index, size={}):
+        return size
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "default", "is_safe"),
+    [
+        ("config.SIZE = 5", "config.SIZE", False),
+        ("config.OPTIONS['size'] = 5", "config.OPTIONS['size']", False),
+        ("config.SIZE = 5", "config.size()", False),
+        ("config.OTHER = 5", "config.SIZE", True),
+    ],
+)
+def test_unsafe_if_a_late_import_reads_what_the_parent_has_set(program, change, default, is_safe):
+    made = program(
+        f"""
+        import config
+
+        def main(scale):
+            {change}
+            from rows import Rows
+            list(DataLoader(Rows(), num_workers=1, collate_fn=lambda rows: scale))
+
+        if __name__ == "__main__":
+            main(2)
+        """,
+        config="SIZE = 1\nOPTIONS = dict(size=1)\ndef size():\n    return SIZE",
+        rows=LATE_ROWS.format(default),
+    )
+    if is_safe:
+        assert CONTEXT in made.fix()
+    else:
+        made.assert_unsafe("TMP202", "import of")
+
+
+FEED = """
+from torch.utils.data import DataLoader
+
+def feed(scale):
+    return DataLoader([1], num_workers=1, collate_fn=lambda rows: scale)
+"""
+FEEDS = "from feeds.rows import feed\nif __name__ == '__main__':\n    list(feed(2))"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_safe"),
+    [
+        ("torch.optim.swa_utils.update_bn(rows.feed(1), torch.nn.Flatten())", False),
+        ("list(getattr(rows, input())(1))", False),
+        ("list(torch.load('rows.pt', weights_only=False).feed(rows))", False),
+        ("list(importlib.import_module('feeds.' + input()).make(1))", False),
+        ("print(rows.feed)", True),
+    ],
+)
+def test_unsafe_if_a_script_with_no_guard_may_come_to_the_launch_unseen(program, line, is_safe):
+    other = f"import importlib, torch\nfrom feeds import rows\n{line}"
+    made = program(FEEDS, raw=True, feeds_dir_rows=FEED, evaluate=other)
+    if is_safe:
+        made.assert_fixed_to(f"multiprocessing_context={CONTEXT},", name="feeds/rows")
+    else:
+        made.assert_unsafe("TMP202", "has no main guard")
+
+
+def test_a_script_that_looks_a_loader_up_in_a_modules_dictionary_gets_its_guard(program):
+    other = "from feeds import rows\nlist(rows.__dict__[input()](1))"
+    made = program(FEEDS, raw=True, feeds_dir_rows=FEED, evaluate=other)
+    assert "TMP201" in [each.code for each in made.findings()]

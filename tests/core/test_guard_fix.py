@@ -583,3 +583,35 @@ def test_a_loop_that_only_uses_the_items_is_work(program):
 def test_withheld_if_what_stays_needs_a_name_of_a_guard(program):
     top = "if __name__ == '__main__':\n    tag = 'run'\nX = [tag]\n"
     program(f"{top}{rows('X')}{LOOP}").assert_withheld("TMP201", "without `tag`")
+
+
+@pytest.mark.parametrize(
+    ("default", "legacy", "moves"),
+    [
+        ("1", "import sys\nsys.argv = ['']", False),
+        ("1", "import argparse\nargparse.ArgumentParser().parse_known_args()", False),
+        ("os.getenv('CACHE')", "import os\nos.environ['CACHE'] = 'a'", False),
+        ("os.getenv('CACHE')", "import dotenv\ndotenv.load_dotenv()", False),
+        ("1", "import os\nos.environ['CACHE'] = 'a'", True),
+    ],
+)
+def test_an_import_that_could_change_the_flags_stays_below_them(program, default, legacy, moves):
+    text = program(
+        "import argparse, os\nparser = argparse.ArgumentParser()\n"
+        f"parser.add_argument('--cache', default={default})\nargs = parser.parse_args()\n"
+        f"import legacy\n{rows('index')}{LOOP}",
+        legacy=legacy,
+    ).fix()
+    assert (text.index("import legacy") < text.index("parse_args")) == moves
+
+
+@pytest.mark.parametrize(
+    "change", ["config.SIZE = len(sys.argv)", "setattr(config, sys.argv[1], 5)"]
+)
+def test_what_sets_a_global_that_a_later_import_reads_stays_at_module_level(program, change):
+    text = program(
+        f"import sys, config\n{change}\nfrom data import Rows\n{LOOP}",
+        config="SIZE = 1",
+        data=f"from torch.utils.data import Dataset\nfrom config import SIZE\n{rows('SIZE')}",
+    ).fix()
+    assert f"\n{change}\n" in text

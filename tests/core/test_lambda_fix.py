@@ -190,3 +190,43 @@ def test_a_lambda_stays_if_a_spawned_worker_would_have_another_dtype(program, pl
     """)
     (finding,) = made.findings()
     assert ("make the lambda a function" in finding.fix.message) == is_lifted
+
+
+SAVING = """
+import lightning
+
+class Module(lightning.LightningModule):
+    def __init__(self, collate=None):
+        super().__init__()
+        self.save_hyperparameters()
+
+def collator():
+    return lambda rows: rows
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "other", "is_lifted"),
+    [
+        ("pass", "lightning.Trainer().fit(parts.Module(parts.collator()))", False),
+        ("getattr(parts, input())(collate)", "pass", False),
+        ("pass", "lightning.Trainer().fit(parts.Module(), parts.collator())", True),
+    ],
+)
+def test_a_lambda_stays_if_any_script_may_save_it_as_a_hyperparameter(
+    program, line, other, is_lifted
+):
+    made = program(
+        f"""
+        import parts
+
+        if __name__ == "__main__":
+            collate = parts.collator()
+            {line}
+            list(DataLoader([1], num_workers=1, collate_fn=collate))
+        """,
+        parts=SAVING,
+        train=f"import lightning, parts\nif __name__ == '__main__':\n    {other}",
+    )
+    (finding,) = made.findings()
+    assert ("make the lambda a function" in finding.fix.message) == is_lifted

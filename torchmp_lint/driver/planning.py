@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 from ..diagnostics.finding import Applicability, Edit, Fix
 from ..fixes import PLANNERS, optional_torch
 from ..fixes.evidence import Evidence, FixRequest
 from ..fixes.imports import import_splices, may_load_torch_early
 from ..fixes.plan import Plan, Planner, Splice, Withheld
-from ..index.modules import CodeId
+from ..index.modules import TOP_LEVEL, CodeId
 from ..index.project import Index
 from ..interpreter import budget
 from ..rules.catalogue import FixKind, Violation
@@ -21,6 +22,7 @@ from ..timeline.timeline import Timeline
 from .analyser import blaming
 from .findings import Merged
 from .pins import Pins
+from .results import Result
 from .scheduling import Survey
 
 
@@ -42,7 +44,8 @@ def planned_fixes(survey: Survey, found: list[Merged]) -> list[PlannedFix]:
     ]
     requests = {FixRequest(each.rule.code, occurrences(survey, each)): each for each in fixable}
     suppressed = [request for request, each in requests.items() if not each.is_wanted]
-    evidence = Evidence(survey.index, partial(_timelines_running, survey), suppressed)
+    running = partial(_timelines_running, survey), partial(_scripts_running, survey)
+    evidence = Evidence(survey.index, *running, suppressed)
     planned, pins = [], Pins(survey.index)
     for kind, planner in PLANNERS.items():
         own = [key for key, each in requests.items() if each.is_wanted and each.rule.fix == kind]
@@ -74,7 +77,17 @@ def occurrences(survey: Survey, merged: Merged) -> list[tuple[Timeline, Violatio
 
 
 def _timelines_running(survey: Survey, code: CodeId) -> list[Timeline]:
-    running = [e for e in survey.results if code in e.reached and (e.launches or e.findings)]
+    return _timelines(
+        survey, [e for e in survey.results if code in e.reached and (e.launches or e.findings)]
+    )
+
+
+def _scripts_running(survey: Survey, code: CodeId, among: Set[Path]) -> list[Timeline]:
+    scripts = (e for e in survey.results if e.program.offset == TOP_LEVEL and code in e.reached)
+    return _timelines(survey, [each for each in scripts if each.program.path in among])
+
+
+def _timelines(survey: Survey, running: list[Result]) -> list[Timeline]:
     if sum(each.steps for each in running) > budget.FIX_STEPS:
         raise Withheld(f"{len(running)} programs run this code, too many to prove an edit for")
     return [survey.analysis(each.program).timeline for each in running]

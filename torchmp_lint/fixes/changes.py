@@ -12,10 +12,10 @@ from ..models.tables.call_effects import behaviour_of
 from ..models.tables.calls import LOGGING_METHODS
 from ..syntax import nodes as ir
 from ..timeline.effects import Effect
-from ..timeline.events import GlobalRead, Launch, Opaque, Process, Send
+from ..timeline.events import Assignment, GlobalRead, Launch, Opaque, Process, Send
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import VAGUE, Kind, Obj, has_method, objects
+from ..timeline.values import VAGUE, Kind, Obj, Scope, has_method, objects
 from .scoping import targets_in, top_level_at, top_level_of
 
 _ADVANCED_BY_USE = (Kind.GENERATOR, Kind.ITERATOR, Kind.FILE)
@@ -74,6 +74,15 @@ def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
     return {each for each in seen if each.at_import and each.kind not in (Kind.MODULE, Kind.CLASS)}
 
 
+def may_read(frame: Frame, change: Assignment) -> bool:
+    """Whether code that an import runs may read what was changed, as a default's value may."""
+    owner, outline = change.owner, frame.unit.outline
+    if not isinstance(owner, Scope):
+        return any(owner in objects(value) for _, value in frame.seen)
+    word = change.key if isinstance(change.key, str) else owner.unit.path.stem
+    return (frame.unit is not owner.unit or frame.function is not None) and outline.mentions(word)
+
+
 def follows(site: Site, launch: Launch) -> bool:
     """Whether the code runs only once the launch, and any loop around it, is over."""
     last = launch.own_loops[0].site if launch.own_loops else launch.site
@@ -93,18 +102,13 @@ class _Uses:
         self._views: dict[ir.Node, Obj] = {}
         """The expressions that may give a view, each with what it is a view of."""
         self._syntax = cache(_Syntax)
-        main = timeline.main
-        # The frames of a module's summary belong to the process that recorded it.
-        self._frames = [
-            f for f in timeline.frames if f.scope.process is main or f.scope.process.is_shared
-        ]
-        self._unseen = {each.site.node for each in main.all(Opaque)}
+        self._unseen = {each.site.node for each in timeline.main.all(Opaque)}
         self._launchers = {launch.handle.maker for launch in timeline.main.all(Launch)}
 
     def changes(self) -> Iterator[Change]:
         # The first pass finds the views that calls hand back to earlier frames.
         for is_last in (False, True):
-            for frame in self._frames:
+            for frame in self._timeline.frames_of_main:
                 for node, value in frame.seen:
                     for each in objects(value):
                         change = self._use(frame, node, each)

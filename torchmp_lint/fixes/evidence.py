@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import TypeVar, cast
 
 from ..index.modules import TOP_LEVEL, CodeId, Unit
@@ -35,10 +36,14 @@ class Evidence:
         self,
         index: Index,
         timelines_running: Callable[[CodeId], list[Timeline]],
+        scripts_running: Callable[[CodeId, Set[Path]], list[Timeline]],
         suppressed: list[FixRequest],
     ) -> None:
         self.index, self.suppressed = index, suppressed
         self.timelines_running = cache(timelines_running)
+        """The programs that run some code, and have a launch or a finding."""
+        self.scripts_running = scripts_running
+        """Those among some scripts that run it, whatever else they do."""
         self._answers: dict[Hashable, object] = {}
 
     def once(self, function: Callable[..., _T], *arguments: Hashable) -> _T:

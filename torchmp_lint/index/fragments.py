@@ -59,7 +59,7 @@ class Fragment:
             return frozenset()
         return frozenset(
             last or first
-            for first, last in _UNCALLED.findall(self._code)
+            for first, last in _UNCALLED.findall(self._code.replace(".__dict__", ""))
             if self._imported is None or first in self._imported
         )
 

@@ -121,6 +121,12 @@ class Timeline:
         return self._frames_by_process.get(process, [])
 
     @cached_property
+    def frames_of_main(self) -> list[Frame]:
+        """With those of the modules' summaries, which belong to the process that recorded them."""
+        own = ((each, each.scope.process) for each in self.frames)
+        return [frame for frame, process in own if process is self.main or process.is_shared]
+
+    @cached_property
     def _frames_by_process(self) -> dict[Process, list[Frame]]:
         found: dict[Process, list[Frame]] = {}
         for frame in self.frames:

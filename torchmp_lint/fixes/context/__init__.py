@@ -19,7 +19,7 @@ from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, named, one_by_one, where
-from . import late_workers, meanings, payloads, reimport, settings, timing, variables
+from . import late_workers, meanings, payloads, reimport, settings, timing, unguarded, variables
 from .lambdas import Lambdas
 from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
@@ -57,6 +57,7 @@ def _fill(
     if anchor.node in plan.examined:
         return
     plan.examined.add(anchor.node)
+    unguarded.check(evidence, plan, anchor)
     # Every launch that the edited line makes is switched, whether it has a finding or not.
     for program in evidence.timelines_running(anchor.frame.code_id):
         launches = [each for each in program.all(Launch) if anchor_of(each).node is anchor.node]
@@ -135,14 +136,14 @@ def _guard(
         )
     if timeline.function is not None or timeline.entry.source.is_notebook:
         return set()
-    unguarded = [each for each in timeline.main.all(Launch) if each.at_import]
-    for launch in unguarded:
+    at_import = [each for each in timeline.main.all(Launch) if each.at_import]
+    for launch in at_import:
         if not timeline.runs_on_reimport(launch):
             raise Withheld(f"importing a module starts processes ({where(launch.site)})")
-    script = TopLevel(timeline, timeline.main.children if unguarded else workers)
+    script = TopLevel(timeline, timeline.main.children if at_import else workers)
     carried = {str(each.key) for each in global_reads(workers) if carrying.may_carry(each)}
     if reason := hazards.unrepeatable(script) or hazards.set_only_in_guard(script, carried):
         raise Withheld(reason)
-    runs = all_work(evidence, plan, script) if unguarded else []
+    runs = all_work(evidence, plan, script) if at_import else []
     wrapping.guard(plan, script.unit, runs)
     return ordering.guarded_by(runs) | script.guards

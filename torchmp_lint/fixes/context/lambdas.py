@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from functools import cache
 from itertools import count
+from pathlib import Path
 
 from ...index.modules import Unit
+from ...index.project import Index
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import GlobalRead, Launch, Send, Setting
@@ -18,7 +20,7 @@ from ..guard.dependents import top_of
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Splice
 from ..scoping import bound_in, free_names, top_level_at
-from .telling import Telling
+from .telling import SAVES_HYPERPARAMETERS, Telling
 
 _SAVE_BY_VALUE = re.compile(r"\b(?:cloudpickle|dill)\.dump")
 _SEND_BY_VALUE = re.compile(
@@ -34,7 +36,7 @@ class Lambdas:
     """Gives the same name to the same lambda, whichever finding it is lifted for."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self._index = evidence.index
+        self._evidence, self._index = evidence, evidence.index
         self._names: dict[tuple[ir.Stmt, str | ir.Code], str] = {}
         self._telling = cache(Telling)
 
@@ -84,10 +86,16 @@ class Lambdas:
             and not _reads_parents_state(function)
             and not telling.uses_attributes(function)
             and not telling.tries_pickling
-            and not telling.is_hyperparameter(function)
+            and not self._is_hyperparameter(timeline, function)
             and not (unit is not timeline.entry and self._needs_to_go_by_value(function))
             and not any(e.parent_only_assignment or e.connection or e.inner_changes for e in reads)
         )
+
+    def _is_hyperparameter(self, timeline: Timeline, function: Function) -> bool:
+        """In any script that makes it, even one that starts no process."""
+        savers = self._evidence.once(_saving_hyperparameters, self._index)
+        others = self._evidence.scripts_running(function.site.frame.code_id, savers)
+        return any(self._telling(each).is_hyperparameter(function) for each in {timeline, *others})
 
     def _needs_to_go_by_value(self, function: Function) -> bool:
         """cloudpickle and dill send a lambda with its globals, and a module's `def` by its name."""
@@ -131,6 +139,12 @@ class Lambdas:
                 if each not in taken and not re.search(rf"\b{each}\b", unit.source.code)
             )
         return self._names[key]
+
+
+def _saving_hyperparameters(index: Index) -> set[Path]:
+    outline = index.modules.outline
+    files = [e for e in index.workspace.files if outline(e).mentions(SAVES_HYPERPARAMETERS)]
+    return set(index.graph.reaching(files))
 
 
 def _reads_parents_state(function: Function) -> bool:

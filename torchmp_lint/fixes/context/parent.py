@@ -70,11 +70,9 @@ class Parent:
 
     @cached_property
     def _nodes(self) -> list[Site]:
-        main = self.timeline.main
         runs = {
             (frame.code_id, frame.call and frame.call.stack()[0].node): frame
-            for frame in self.timeline.frames
-            if frame.scope.process is main or frame.scope.process.is_shared
+            for frame in self.timeline.frames_of_main
         }
         return [
             Site(frame, None, node)

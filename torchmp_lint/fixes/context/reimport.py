@@ -13,19 +13,22 @@ from ...models.tables.call_effects import behaviour_of
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import (
+    Assignment,
     Clock,
     Draw,
     Event,
     FileWrite,
     GlobalRead,
+    Import,
     LibraryCall,
     Setting,
     Sleep,
     Unfollowed,
     Wait,
 )
-from ...timeline.frames import Site
+from ...timeline.frames import Frame, Site
 from ...timeline.values import External
+from ..changes import may_read
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Withheld, where
 from ..scoping import bound_in, root_name, targets_in, top_level_at, top_level_of
@@ -54,6 +57,7 @@ def check(plan: Plan, parent: Parent) -> None:
     _check_environment(plan, parent)
     _check_arguments(plan, parent)
     _check_imported_globals(parent)
+    _check_late_imports(plan, parent)
 
 
 def _is_repeatable(parent: Parent, event: Event) -> bool:
@@ -262,3 +266,27 @@ def _check_imported_globals(parent: Parent) -> None:
                     raise Withheld(
                         f"each worker would compute a different `{name}` at {where(top)}"
                     )
+
+
+def _check_late_imports(plan: Plan, parent: Parent) -> None:
+    """A worker imports what it needs before it gets the globals that the parent had set by then."""
+    timeline, changes = parent.timeline, []
+    theirs = {frame.unit.path for each in parent.workers for frame in timeline.frames_of(each)}
+    theirs |= {e.site.unit.path for each in parent.workers for e in each.payload.definitions}
+    for event in parent.skipped:
+        if isinstance(event, Assignment) and event.owner is not timeline.frames[0].scope:
+            changes.append(event)
+        elif isinstance(event, Import) and changes and not theirs.isdisjoint(event.files):
+            frames = (each for each in timeline.frames if _is_part_of(each, event))
+            for frame, change in product(frames, changes):
+                if may_read(frame, change):
+                    plan.doubt(
+                        f"a worker's import of {frame.unit.path.name} would not find what "
+                        f"{where(change.site)} sets"
+                    )
+                    return
+
+
+def _is_part_of(frame: Frame, late: Import) -> bool:
+    frames = [frame, *(each.frame for each in (frame.call.stack() if frame.call else ()))]
+    return any(each.function is None and each.unit.path in late.files for each in frames)

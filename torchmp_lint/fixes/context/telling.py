@@ -10,9 +10,19 @@ from ...index.modules import Unit
 from ...syntax import nodes as ir
 from ...timeline.frames import Frame
 from ...timeline.timeline import Timeline
-from ...timeline.values import VAGUE, Function, Scope, Value, alternatives, objects, reached_from
+from ...timeline.values import (
+    VAGUE,
+    Function,
+    Kind,
+    Scope,
+    Value,
+    alternatives,
+    objects,
+    reached_from,
+)
 from ..lookup import Lookup
 
+SAVES_HYPERPARAMETERS = "save_hyperparameters"
 _NAMES = ("__name__", "__qualname__")
 _LIST_NAMES = ("globals", "locals", "vars", "dir", "getmembers")
 _COMPARE = ("id", "hash", "set", "frozenset", "Counter", "add", "index", "count", "remove")
@@ -50,12 +60,18 @@ class Telling:
 
     def is_hyperparameter(self, function: Function) -> bool:
         """Lightning leaves one out of its checkpoints only while it does not pickle."""
-        owners = (each for frame in self._timeline.frames for each in objects(frame.receiver))
-        held = reached_from({each.attrs["hparams"] for each in owners if "hparams" in each.attrs})
+        frames = self._timeline.frames
+        owners = (each for frame in frames for each in objects(frame.receiver))
+        holders = {each.attrs["hparams"] for each in owners if "hparams" in each.attrs}
+        if any(frame.unit.outline.mentions(SAVES_HYPERPARAMETERS) for frame in frames):
+            calls = (each for frame in frames for each in frame.calls)
+            holders |= {result for _, callee, result in calls if _may_be_own_class(callee)}
         parts = (
-            v for each in held for v in (*each.attrs.values(), *each.items.values(), *each.held)
+            value
+            for each in reached_from(holders)
+            for value in (*each.attrs.values(), *each.items.values(), *each.held)
         )
-        return any(function in alternatives(each) for each in parts)
+        return _has([each for part in parts for each in alternatives(part)], function)
 
     def compares(self, function: Function) -> bool:
         """Whether it may be a key, a member of a set or one side of a comparison."""
@@ -99,6 +115,11 @@ class Telling:
             for body, frames in runs.items()
             for node in ir.walk(body, into_functions=False)
         ]
+
+
+def _may_be_own_class(callee: Value) -> bool:
+    """One that is looked up under a name that is not known."""
+    return any(not (each.maker or each.member_of) for each in objects(callee, Kind.UNKNOWN))
 
 
 def _callee(call: ir.Call) -> str:

@@ -9,6 +9,7 @@ from ...timeline.events import Assignment
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
 from ...timeline.values import Kind, Obj, objects
+from ..changes import may_read
 from ..scoping import top_level_at
 from .dependents import top_at, top_of
 
@@ -18,11 +19,18 @@ class Encounters:
         self.library_calls: dict[ir.Stmt | None, list[tuple[Site, str]]] = defaultdict(list)
         self._tables: dict[ir.Stmt | None, set[Obj]] = defaultdict(set)
         self._changers: dict[Obj, set[ir.Stmt]] = defaultdict(set)
+        self._setters: dict[ir.Stmt | None, set[ir.Stmt]] = defaultdict(set)
+        variables = []
         for each in timeline.main.all(Assignment):
-            if each.at_import and each.owner.kind is Kind.DICT and (top := top_of(each)):
-                self._changers[each.owner].add(top)
+            if each.at_import and (top := top_of(each)):
+                if each.owner.kind is Kind.DICT:
+                    self._changers[each.owner].add(top)
+                elif each.owner.kind is Kind.MODULE and each.owner is not timeline.frames[0].scope:
+                    variables.append((top, each))
         for frame in timeline.frames_of(timeline.main):
             caller = frame.call and top_at(frame.call)
+            if isinstance(caller, ir.Import | ir.ImportFrom):
+                self._setters[caller] |= {top for top, each in variables if may_read(frame, each)}
             for node, name in frame.library_calls.items():
                 top = caller or top_level_at(frame.unit, node.start)
                 self.library_calls[top].append((Site(frame, None, node), name))
@@ -31,6 +39,7 @@ class Encounters:
                     self._tables[caller or top_level_at(frame.unit, each_node.start)] |= tables
 
     def changers_before(self, statement: ir.Stmt) -> list[ir.Stmt]:
-        """Of the dictionaries that it meets, though it names none: an import may read one."""
+        """Of what it meets without naming it: an import may read a table or a module's global."""
         changers = {each for table in self._tables[statement] for each in self._changers[table]}
+        changers |= self._setters[statement]
         return sorted((e for e in changers if e.start < statement.start), key=lambda e: e.start)

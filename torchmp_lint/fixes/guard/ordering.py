@@ -11,7 +11,7 @@ from collections.abc import Collection
 from ...models.tables.call_effects import Product, behaviour_of
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
-from ...timeline.events import Assignment, Event, Opaque, Unfollowed
+from ...timeline.events import Assignment, Event, Opaque, Setting, Unfollowed
 from ...timeline.values import Class, Const, External, Function, Scope, alternatives
 from .. import scoping
 from .dependents import top_at
@@ -24,6 +24,7 @@ _LISTS_NAMES = re.compile(r"(dir|vars|locals)\(\s*\)")
 # Their attributes are the state of the process.
 _STATEFUL = ("sys", "os")
 _READ_FLAGS = ("add_argument", "add_argument_group", "set_defaults", "parse_args")
+_BEHIND_FLAGS = ("sys.argv", "os.chdir", "argparse.ArgumentParser")
 # With these, defining a class does more than bind its name.
 _CLASS_HOOKS = re.compile(r"__subclasses__|__init_subclass__|metaclass")
 _PLAIN_DECORATORS = re.compile(
@@ -206,7 +207,20 @@ class _Passed:
         if not effect and not imports:
             return not self._effect & (Effect.CONFIGURE | Effect.UNKNOWN)
         is_quiet = self._only_reads_flags and not self._effect & ~Effect.PRINT
-        return is_quiet and not effect & (Effect.PRINT | Effect.WRITE_FILE)
+        is_loud = bool(effect & (Effect.PRINT | Effect.WRITE_FILE))
+        return is_quiet and not is_loud and not self._could_change_flags(statement, effect)
+
+    def _could_change_flags(self, statement: ir.Stmt, effect: Effect) -> bool:
+        """They come from the arguments, and their defaults from the environment or the folder."""
+        script = self._script
+        used = [each.name for each in script.events[statement] if isinstance(each, Setting)]
+        if not all(map(self._names.is_library, scoping.bound_in(statement))):
+            modules = (each for each in script.timeline.frames[1:] if each.function is None)
+            used += [name for each in modules for name in each.library_calls.values()]
+        reads_state = any(map(self._names.is_stateful, self._reached))
+        return any(each.startswith(_BEHIND_FLAGS) for each in used) or (
+            reads_state and bool(effect & (Effect.CONFIGURE | Effect.UNKNOWN))
+        )
 
     def _shares_names(self, statement: ir.Stmt) -> bool:
         names, uses = self._names, self._script.uses(statement)
