@@ -67,6 +67,24 @@ def test_a_dataset_is_built_in_full_however_late(program, monkeypatch):
     program(f'{rows}{kept}if __name__ == "__main__":\n{loader}').assert_as_marked()
 
 
+@pytest.mark.parametrize(("given", "mark"), [("", ""), (", True", "# expect: TMP202")])
+def test_a_data_module_is_built_in_full_however_late(program, monkeypatch, given, mark):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    program(f"""
+class Data:
+    def __init__(self, total, scales=False):
+{textwrap.indent(PADDING, "    ")}
+        self.scales = scales
+
+    def train_dataloader(self):
+        collate = (lambda rows: rows) if self.scales else None
+        return DataLoader([1], num_workers=2, collate_fn=collate)  {mark}
+
+if __name__ == "__main__":
+    list(Data(0{given}).train_dataloader())
+""").assert_as_marked()
+
+
 def test_a_call_that_is_handed_a_launch_is_followed_however_late(program, monkeypatch):
     monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
     helper = f"def timed(action, total):\n{PADDING}    action()\n"

@@ -326,3 +326,29 @@ def test_the_projects_own_builder_is_followed_for_each_class(program, monkeypatc
     sections = [f"{each}: {{target: other.Part{each}}}" for each in parts]
     (made.folder / "main.yaml").write_text("\n".join([*sections, "data: {target: feeds.Stream}"]))
     assert [each.code for each in made.findings()] == ["TMP502"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "folder = str(rootutils.setup_root(__file__) / 'configs')",
+        "folder = os.environ['FOLDER'] if 'FOLDER' in os.environ else '../configs'",
+    ],
+)
+def test_hydras_folder_is_the_one_that_is_written_and_has_the_primary_file(program, line):
+    script = f"""
+        import os, hydra, rootutils, torch
+
+        {line}
+
+        @hydra.main(config_path=folder, config_name="train", version_base=None)
+        def main(cfg):
+            list(torch.utils.data.DataLoader([1], num_workers=cfg.workers))
+
+        main()
+    """
+    made = program("", raw=True, app_dir_train=script, app_dir_configs_dir___init__="")
+    (made.folder / "configs").mkdir()
+    (made.folder / "configs/train.yaml").write_text("workers: 2")
+    (finding,) = made.findings()
+    assert finding.trace[0].calls[0].text == "workers: 2"

@@ -828,3 +828,29 @@ def test_a_reward_wrapper_calls_its_hook_only_in_a_step(program, call, found):
             mp.Process(target=gradient).start()
     """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("test", "mark"), [("!=", ""), ("==", "# expect: TMP202")])
+def test_a_setting_is_the_same_in_lower_case(program, test, mark):
+    program(f"""
+        import os
+
+        def collator(name):
+            return (lambda rows: rows) if name.strip().lower() == "radar" else None
+
+        if __name__ == "__main__":
+            name = os.getenv("DATA", "radar")
+            collate = collator(name)
+            if name {test} "radar":
+                list(DataLoader([1], num_workers=2, collate_fn=collate))  {mark}
+    """).assert_as_marked()
+
+
+def test_a_trace_does_not_claim_that_a_library_starts_the_workers_where_it_gets_the_loader(program):
+    (finding,) = program("""
+        import elsewhere
+
+        if __name__ == "__main__":
+            elsewhere.Trainer(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
+    """).findings()
+    assert finding.trace[-1].note == "gets the loader, whose first pass pickles it, and fails"

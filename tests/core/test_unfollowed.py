@@ -68,6 +68,13 @@ def test_a_launch_is_listed_with_its_reason(program, code, reason):
         ("subprocess.run([sys.executable, '-m', 'pip', 'list'])", 0),
         ("subprocess.Popen([sys.executable, '-u', 'tools/other.py'])", 0),
         ("subprocess.run([sys.executable, str(elsewhere.ROOT / 'other.py')])", 0),
+        ("import os; subprocess.run([sys.executable, os.path.join(input(), 'other.py')])", 0),
+        ("import monai; monai.data.CacheDataset([1], num_workers=2)", 0),
+        (
+            "import monai; monai.data.ThreadDataLoader([], num_workers=2, use_thread_workers=True)",
+            0,
+        ),
+        ("import dask; dask.compute([], scheduler='threads', num_workers=2)", 0),
         ("later = lambda: elsewhere.ScalingConfig(num_workers=2)", 0),
         ("later = lambda: elsewhere.config.set(num_workers=2)", 0),
         ("import joblib; later = lambda: joblib.Parallel(2, backend='threading')", 0),

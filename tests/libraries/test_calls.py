@@ -16,6 +16,7 @@ from torchmp_lint.models.python.paths import SUMMARY_WRITER, WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
 from torchmp_lint.models.tables.names import LOADER_SUBCLASSES, canonical
 from torchmp_lint.models.tables.torch_api import OUTPUT_TENSORS
+from torchmp_lint.models.tables.unmodelled import COUNT_THREADS
 from torchmp_lint.models.torch.lightning_hooks import _DATA_POSITIONS
 
 pytestmark = [pytest.mark.executes, pytest.mark.libraries]
@@ -637,3 +638,26 @@ env.step(0)
 assert len(seen) == {hook == "observation"} + 1
 """
     holds("gymnasium", code)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        *((each, "[0, 1, 2, 3], Rows().__getitem__") for each in COUNT_THREADS),
+        ("monai.data.ThreadDataLoader", "Rows(), use_thread_workers=True"),
+    ],
+)
+def test_these_workers_of_monais_are_threads(name, arguments):
+    code = f"""
+import os, threading
+seen = set()
+class Rows(list):
+    def __init__(self):
+        super().__init__(range(4))
+    def __getitem__(self, index):
+        seen.add(threading.current_thread())
+        return index
+list(it({arguments}, num_workers=2))
+assert seen - {{threading.main_thread()}}
+"""
+    holds(name, code)

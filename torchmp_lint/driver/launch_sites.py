@@ -20,9 +20,14 @@ _NO_CALL = re.compile(r"(?:[\w.]|def |class )\Z")
 _DOTTED = re.compile(r"[\w.]+")
 _CONTEXT_FORMS = (Form.PROCESS, Form.POOL)
 _OTHER_INTERPRETER = re.compile(r"\bsys\.executable\b")
-_NAMED_PROGRAM = re.compile(r"""executable,\s*(?:.-u.,\s*)?(?:.-m.,\s*["']|[^,]*\.py["'])""")
+_NAMED_PROGRAM = re.compile(
+    r"""executable,\s*(?:.-u.,\s*)?(?:.-m.,\s*["']|(?:[^,]*|os\.path\.[^\]]*)\.py["'])"""
+)
 """A module or script that is named shares nothing with its caller, and is a program of its own."""
-_THREADS = re.compile(r"backend *= *.threading|prefer *= *.threads|require *= *.sharedmem")
+_THREADS = re.compile(
+    r"backend *= *.threading|(?:prefer|scheduler) *= *.threads|require *= *.sharedmem"
+    r"|use_thread_workers *= *True"
+)
 _NO_LAUNCH = (_NAMED_PROGRAM, _THREADS)
 _TRAINER_WORKERS = re.compile(r"\bdataloader_num_workers *=(?!=| *0\b)")
 """Many libraries build on the Trainer of transformers, whose count is in another call."""
@@ -171,6 +176,7 @@ def _is_unmodelled(name: str, arguments: str) -> bool:
         package not in sys.stdlib_module_names
         and any(_is_given(each, arguments, off="0") for each in unmodelled.WORKER_KEYWORDS)
         and not is_listed(name)
+        and name not in unmodelled.COUNT_THREADS
         and not name.endswith(("Config", "Arguments", ".config.set"))
     )
 

@@ -87,6 +87,12 @@ def generated(call, when, target, workers):
     real(call)(rows, gen_kwargs={"shards": [1, 2]}, num_proc=workers, cache_dir="cache")
 
 
+@launches("lightning.LightningDataModule.from_datasets")
+def data_module(call, when, target, workers):
+    rows = real("torch.utils.data.Subset")(Rows(target), [0])
+    list(real(call)(val_dataset=rows, num_workers=workers).val_dataloader())
+
+
 @launches("datasets.load_dataset")
 def loaded(call, when, target, workers):
     files = ["a.csv", "b.csv"]

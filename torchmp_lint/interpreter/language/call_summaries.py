@@ -40,6 +40,7 @@ _LINKS = frozenset(
     | {Kind.REPLICA, Kind.SAMPLER, Kind.ACCELERATOR, Kind.METRIC}
 )
 _CLASS_PATH = re.compile(r"(?:\w+\.)+[A-Z]\w*")
+_LOADER_HOOK = re.compile(r"_(?:data)?loader$")
 _RETURNED = re.compile(r"\breturn ([\w, ]+)$", re.MULTILINE)
 _LOOK_DEPTH = 2
 _SHORT_BODY = 300
@@ -67,7 +68,7 @@ def may_summarise(
         and not _is_essential(m, (function, receiver.cls if isinstance(receiver, Obj) else None))
         and (_is_left_to_package(m, function) or not _holds_means(m, values, _called(function)))
         and not _keeps_model(m, function, values)
-        and not _builds_dataset(m, function, receiver)
+        and not _builds_for_workers(m, function, receiver)
         and (receiver is not None or not classes_named(values))
         and not _returns_configuration(function, definition, values)
     )
@@ -106,10 +107,18 @@ def _keeps_model(m: Machine, function: Function, values: Sequence[Value]) -> boo
     return is_trainer and not m.is_large(function.scope.unit)
 
 
-def _builds_dataset(m: Machine, function: Function, receiver: Value | None) -> bool:
-    """What its constructor keeps is what the workers get, however late it comes after the model."""
-    is_dataset = function.code.name == "__init__" and bool(objects(receiver, Kind.DATASET))
-    return is_dataset and not m.is_large(function.scope.unit)
+def _builds_for_workers(m: Machine, function: Function, receiver: Value | None) -> bool:
+    """What a dataset or a data module keeps is what workers get, however late it is made."""
+    if function.code.name != "__init__" or m.is_large(function.scope.unit):
+        return False
+    return any(
+        each.kind is Kind.DATASET or any(map(_LOADER_HOOK.search, _member_names(each)))
+        for each in objects(receiver)
+    )
+
+
+def _member_names(instance: Obj) -> Iterator[str]:
+    return (str(name) for each in (instance.cls.mro if instance.cls else ()) for name in each.attrs)
 
 
 def _returns_configuration(

@@ -13,21 +13,28 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...timeline.events import Setting
 from ...timeline.facts import ProcessState, Reach, StoredConfiguration
-from ...timeline.values import NONE, Const, Flag, Kind, Obj, Value, known
+from ...timeline.values import NONE, Const, Flag, Kind, Obj, Value, alternatives, known
 from ..registry import function, method
 from ..tables.calls import Meaning
 from . import hydra_runs
-from .reading import places_of, portable
+from .reading import look_for, places_of, portable
 
 
-def _folder(m: Machine, given: Value | None) -> Value:
+def _written(given: Value | None) -> Value | None:
+    """The one that the program spells out, where the environment or a caller may give another."""
+    found = [each for each in alternatives(given) if known(each) is not None]
+    return found[0] if len(found) == 1 else given
+
+
+def _folder(m: Machine, given: Value | None, primary: object = None) -> Value:
     """It is relative to the file that names it."""
     name = "." if given in (None, NONE) else known(given)
     if not isinstance(name, str | PurePath):
-        return _folder_ending(m, _known_end(given))
+        return _folder_ending(m, _known_end(given), primary)
     folder = os.path.normpath(m.here.frame.unit.path.parent / portable(name))
     if isinstance(given, Flag) and not m.index.workspace.disk.is_folder(folder):
-        return _folder_ending(m, portable(name))  # It may start from the working folder.
+        # It may start from the working folder.
+        return _folder_ending(m, portable(name), primary)
     return Const(Path(folder))
 
 
@@ -42,18 +49,21 @@ def _known_end(path: Value | None) -> str | None:
     return portable(end).partition("/")[2] or None
 
 
-def _folder_ending(m: Machine, end: str | None) -> Value:
-    """The one such folder beside the program or above it."""
+def _folder_ending(m: Machine, end: str | None, primary: object) -> Value:
+    """The one such folder beside the program or above it, or the one that has the primary file."""
     places = places_of(m, end) if end else []
     found = [each for each in places if m.index.workspace.disk.is_folder(str(each))]
+    if len(found) > 1 and isinstance(primary, str):
+        found = [e for e in found if look_for(m, e / f"{primary.removesuffix('.yaml')}.yaml")]
     return Const(found[0]) if len(found) == 1 else m.data()
 
 
 @function(Meaning.HYDRA_MAIN)
 def _main(m: Machine, call: Invocation) -> Value:
     decorator = m.new(Kind.HYDRA_MAIN, call.name)
-    decorator.attrs["folder"] = m.data() if call.open else _folder(m, call.get(0, "config_path"))
-    decorator.attrs["name"] = call.get(1, "config_name") or NONE
+    path, name = _written(call.get(0, "config_path")), _written(call.get(1, "config_name"))
+    decorator.attrs["folder"] = m.data() if call.open else _folder(m, path, known(name))
+    decorator.attrs["name"] = name or NONE
     return decorator
 
 

@@ -23,6 +23,7 @@ from .. import refusals
 from . import files
 
 _RESPELLINGS = ("lower", "upper", "strip", "title", "capitalize")
+_NORMALISE = ("lower", "strip")
 _SPLITS = ("split", "rsplit", "partition", "rpartition")
 _TEXT_METHODS = frozenset(
     {*_SPLITS, *"strip lstrip rstrip removeprefix removesuffix startswith endswith replace".split()}
@@ -79,6 +80,8 @@ def _of_text(m: Machine, text: Const | Flag, call: Invocation) -> Value | None:
     operands = [text, *call.values]
     if found is None or len(str(found)) > MAX_TEXT:
         return None
+    if is_respelling and isinstance(text, Flag) and _is_normal(text, call.name):
+        return text  # Tests of a setting agree, whether or not they allow for sloppy spelling.
     if all(isinstance(each, Const) for each in operands):
         return sequence(m, map(Const, found)) if isinstance(found, list | tuple) else Const(found)
     if isinstance(found, list | tuple):
@@ -86,6 +89,12 @@ def _of_text(m: Machine, text: Const | Flag, call: Invocation) -> Value | None:
     if isinstance(found, str) and (is_respelling or is_name(found)):
         return remembered(m, call.name, operands, computed(found, operands, m.tick()))
     return None
+
+
+def _is_normal(text: Flag, method: str) -> bool:
+    """Whether the method leaves its default and its choices as they are."""
+    values = map(str, (text.default, *text.choices))
+    return method in _NORMALISE and all(getattr(each, method)() == each for each in values)
 
 
 def _result(receiver: Const | Flag, call: Invocation) -> object:

@@ -63,6 +63,7 @@ class Meaning(Enum):
     )
     WRITE_ROWS = "datasets.DatasetBuilder.download_and_prepare.__call__"
     """Stands for what each worker does while a dataset is built."""
+    READY_DATA_MODULE = "lightning.LightningDataModule.from_datasets"
     MAP_DATASET = "datasets.Dataset.map datasets.Dataset.filter"
     STRATEGY = (
         _in(

@@ -223,6 +223,16 @@ WEB_LOADER = replace(
     runs="the stages of the pipeline that it is given",
 )
 
+FROM_DATASETS = Launcher(
+    "lightning.LightningDataModule.from_datasets",
+    Form.LOADER,
+    "train_dataset, val_dataset, test_dataset, predict_dataset, batch_size, num_workers",
+    target="train_dataset",
+    runs="the dataset of each stage",
+    workers="num_workers",
+    daemon=True,
+)
+
 _NOTEBOOK_LAUNCHER = Launcher(
     "accelerate.notebook_launcher",
     Form.CALL,
@@ -502,6 +512,7 @@ LIBRARY_LAUNCHERS = (
         serial=False,
     ),
     *STRATEGIES,
+    FROM_DATASETS,
     *(replace(each, call="lightning.Fabric", runs="what `launch` is given") for each in STRATEGIES),
     ASYNC_VECTOR_ENV,
     _MAKE_VEC,

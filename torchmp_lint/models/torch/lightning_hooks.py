@@ -15,7 +15,6 @@ from ...timeline.frames import Loop
 from ...timeline.values import (
     NONE,
     Bound,
-    Class,
     Const,
     Function,
     Kind,
@@ -26,6 +25,7 @@ from ...timeline.values import (
     objects,
 )
 from ..registry import member
+from ..tables.library_launchers import FROM_DATASETS
 from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
@@ -79,7 +79,7 @@ class Stage:
             # Lightning 1 has these keywords in the singular.
             names = ("dataloaders", f"{phase.loader}_dataloaders", f"{phase.loader}_dataloader")
             given = call.get(position, *names) or NONE
-            if any(each.cls and each.kind is not Kind.LOADER for each in objects(given)):
+            if any(map(_is_data_module, objects(given))):
                 data = given
             elif given != NONE:
                 loaders[phase] = given
@@ -213,14 +213,20 @@ def _hook(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     """Call it if the project defines it."""
 
     def call(each: Value) -> Value | None:
-        is_defined = isinstance(each, Obj) and each.cls and _has_hook(each, each.cls, name)
+        is_defined = isinstance(each, Obj) and _has_hook(each, name)
         return m.call_method(each, name, *args) if is_defined else None
 
     return on_each(m, owner, call)
 
 
-def _has_hook(owner: Obj, cls: Class, name: str) -> bool:
+def _is_data_module(value: Obj) -> bool:
+    return value.kind is not Kind.LOADER and bool(value.cls or value.maker == FROM_DATASETS.call)
+
+
+def _has_hook(owner: Obj, name: str) -> bool:
     """An instance may choose its hooks, as in `self.val_dataloader = self._val_dataloader`."""
+    if owner.cls is None:
+        return owner.maker == FROM_DATASETS.call and name.endswith("_dataloader")
     own = owner.attrs.get(name)
     is_code = any(isinstance(each, Bound | Function) for each in alternatives(own))
-    return cls.find(name) is not None or is_code or bool(objects(own, Kind.PARTIAL))
+    return owner.cls.find(name) is not None or is_code or bool(objects(own, Kind.PARTIAL))

@@ -56,11 +56,11 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     Workers that share a seed are given different work, as trials are. Workers shuffle a stream
     alike in order to split it.
 
-    It is a near miss if each task of a pool only shuffles or picks from data of its own, if
-    `datasets.map` or `filter` only flips a coin for each row, if a task or `__getitem__` draws
-    only to try again after a failure, if a coin's probability is 0 or 1, if `seed` draws a
-    default for `__init__` or for a library, or if the worker may first replace the generator, or
-    calls a library's function that is named for seeding.
+    It is a near miss if each task of a pool only shuffles or picks from data of its own, if the
+    draw is in a `datasets.filter` or is a coin flip in a `map`, if a task or `__getitem__` draws
+    only to try again after a failure, if a coin's probability is 0 or 1, if `seed` draws a default
+    for `__init__` or for a library, or if the worker may first replace the generator, or calls a
+    library's function that is named for seeding.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -135,7 +135,8 @@ def _excuse(draw: Draw) -> str:
     if [each.code.name for each in callers if each] in (["__init__", "seed"], ["seed"]):
         return "only for a default seed, which a call of `seed` may replace"
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
-    if (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
+    only_keeps_rows = launch is not None and launch.launcher.call == "datasets.Dataset.filter"
+    if only_keeps_rows or (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
         return "each applies them to data of its own"
     return ""
 

@@ -103,7 +103,10 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
                         f"{verb} {what.removesuffix(',')}",
                         path=culprit.path,
                     ),
-                    did(send, note),
+                    did(
+                        send,
+                        f"gets the loader, whose first pass {note}" if launch.is_assumed else note,
+                    ),
                 ],
                 EVERYWHERE if always else where_spawned(launch),
                 _NAME_IT if is_method else _cure(culprit, is_refused=bool(refused)),
