@@ -864,6 +864,7 @@ class Rows(torch.utils.data.Dataset):
         ("config.OPTIONS['size'] = 5", "config.OPTIONS['size']", False),
         ("config.SIZE = 5", "config.size()", False),
         ("config.OTHER = 5", "config.SIZE", True),
+        ("config.size = 5", "1", True),
     ],
 )
 def test_unsafe_if_a_late_import_reads_what_the_parent_has_set(program, change, default, is_safe):
@@ -905,6 +906,7 @@ FEEDS = "from feeds.rows import feed\nif __name__ == '__main__':\n    list(feed(
         ("list(torch.load('rows.pt', weights_only=False).feed(rows))", False),
         ("list(importlib.import_module('feeds.' + input()).make(1))", False),
         ("print(rows.feed)", True),
+        ("print(rows.feed, getattr(torch.nn, input())())", True),
     ],
 )
 def test_unsafe_if_a_script_with_no_guard_may_come_to_the_launch_unseen(program, line, is_safe):

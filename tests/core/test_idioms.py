@@ -767,13 +767,17 @@ def test_a_notebooks_function_that_no_worker_can_load_has_one_finding(tmp_path):
 
 @pytest.mark.parametrize(
     ("entry", "mark"),
-    [("torch.from_numpy(numpy.ones(4)).to(device=wave.device)", ""), ("None", "# expect: TMP501")],
+    [
+        ("torch.from_numpy(numpy.ones(4)).to(device=wave.device)", ""),
+        ("SHARED.to(wave.device)", ""),
+        ("None", "# expect: TMP501"),
+    ],
 )
 def test_a_worker_that_fills_a_cache_by_device_takes_its_own_entry(program, entry, mark):
     program(f"""
         import numpy
 
-        WINDOWS = {{}}
+        WINDOWS, SHARED = {{}}, torch.ones(4)
 
         def spectrum(wave):
             key = str(wave.dtype) + str(wave.device)

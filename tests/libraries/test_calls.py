@@ -643,13 +643,14 @@ assert len(seen) == {hook == "observation"} + 1
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
-        *((each, "[0, 1, 2, 3], Rows().__getitem__") for each in COUNT_THREADS),
+        *((each, "[0, 1, 2, 3], Lambda(Rows().__getitem__)") for each in COUNT_THREADS),
         ("monai.data.ThreadDataLoader", "Rows(), use_thread_workers=True"),
     ],
 )
 def test_these_workers_of_monais_are_threads(name, arguments):
     code = f"""
-import os, threading
+import threading
+from monai.transforms import Lambda
 seen = set()
 class Rows(list):
     def __init__(self):

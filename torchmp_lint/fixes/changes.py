@@ -77,10 +77,17 @@ def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
 def may_read(frame: Frame, change: Assignment) -> bool:
     """Whether code that an import runs may read what was changed, as a default's value may."""
     owner, outline = change.owner, frame.unit.outline
+    has_owner = any(owner in objects(value) for _, value in frame.seen)
     if not isinstance(owner, Scope):
-        return any(owner in objects(value) for _, value in frame.seen)
-    word = change.key if isinstance(change.key, str) else owner.unit.path.stem
-    return (frame.unit is not owner.unit or frame.function is not None) and outline.mentions(word)
+        return has_owner
+    path, name = owner.unit.path, change.key if isinstance(change.key, str) else None
+    module = path.parent.name if path.stem == "__init__" else path.stem
+    taken = [e.names for e in outline.imports if e.module.rpartition(".")[2] == module and e.names]
+    return (name is None or outline.mentions(name)) and (
+        has_owner
+        or (frame.function is not None and frame.unit is owner.unit)
+        or any(name is None or name in each or "*" in each for each in taken)
+    )
 
 
 def follows(site: Site, launch: Launch) -> bool:

@@ -43,7 +43,7 @@ class Evidence:
         self.timelines_running = cache(timelines_running)
         """The programs that run some code, and have a launch or a finding."""
         self.scripts_running = scripts_running
-        """Those among some scripts that run it, whatever else they do."""
+        """Those among some scripts that run it, with or without a launch."""
         self._answers: dict[Hashable, object] = {}
 
     def once(self, function: Callable[..., _T], *arguments: Hashable) -> _T:

@@ -184,7 +184,7 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     if container.kind is Kind.DICT:
         heap.any_entry(m, container, value)
         is_inherited = m.here.process not in (m.main, container.process) and not m.here.importing
-        if is_inherited and any(each.process is m.here.process for each in objects(value)):
+        if is_inherited and any(State.DEVICE not in each.state for each in objects(value)):
             m.set_state(container, State.FILLED_BY_WORKER, TRUE)
     else:
         _convert_refused(m, container, value)

@@ -42,10 +42,9 @@ _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
 _RANK_LAUNCHER = re.compile(
     r"(?<![\w-])(torchrun|torch\.distributed\.(?:launch|run)|accelerate launch|deepspeed)\s"
 )
-_SEVERAL_RANKS = re.compile(r"(?:nproc.per.node|nnodes)[ =]+(?![\"']?1\b)")
-_ONE_RANK = re.compile(
-    r"num.(?:processes|gpus)[ =]+[\"']?1\b|(?:localhost:|CUDA_VISIBLE_DEVICES=)[\"']?\d+(?![\d,])"
-)
+_RANK_COUNT = re.compile(r"(?:nproc.per.node|nnodes|num.(?:processes|gpus))[ =]+[\"']?([^\s\"']+)")
+_ONE_GPU = re.compile(r"(?:localhost:|CUDA_VISIBLE_DEVICES=)[\"']?\d+(?![\d,])")
+_SUBSTITUTION = re.compile(r"`[^`]*`|\$\(.*\)")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
@@ -216,17 +215,19 @@ def _start(lines: list[str], row: int, end: int) -> str:
     """From the beginning of a command to a column of one of its rows."""
     above = reversed(lines[max(row - _MAX_LINES, 0) : row - 1])
     continued = [*takewhile(lambda line: line.rstrip().endswith("\\"), above)]
-    return re.split(r"&&|[;`]", " ".join([*reversed(continued), lines[row - 1][:end]]))[-1]
+    return " ".join([*reversed(continued), lines[row - 1][:end]])
 
 
 def _starts_ranks(start: str) -> bool:
     """torchrun starts one by default, and the others one for each GPU."""
-    launcher = _RANK_LAUNCHER.search(start)
-    if launcher is None or re.search(r"\bpython", start[launcher.end() :]):
+    own = re.split(r"&&|[;`]", _SUBSTITUTION.sub("$N", start))[-1]
+    launcher = _RANK_LAUNCHER.search(own)
+    if launcher is None or re.search(r"\bpython", options := own[launcher.end() :]):
         return False
-    if launcher[1].startswith("torch"):
-        return bool(_SEVERAL_RANKS.search(start))
-    return not _ONE_RANK.search(start)
+    if counts := _RANK_COUNT.findall(options):
+        return any(each != "1" for each in counts)
+    # A variable that is not known may hold the options.
+    return "$" in options if launcher[1].startswith("torch") else not _ONE_GPU.search(own)
 
 
 def _rest(path: Path, lines: list[str], start: int) -> str:

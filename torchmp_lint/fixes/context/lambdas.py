@@ -92,7 +92,7 @@ class Lambdas:
         )
 
     def _is_hyperparameter(self, timeline: Timeline, function: Function) -> bool:
-        """In any script that makes it, even one that starts no process."""
+        """In the other scripts that make it too, but for those that were shown to be idle."""
         savers = self._evidence.once(_saving_hyperparameters, self._index)
         others = self._evidence.scripts_running(function.site.frame.code_id, savers)
         return any(self._telling(each).is_hyperparameter(function) for each in {timeline, *others})

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 from pathlib import Path
 
 from ...index.entry_points import has_main_guard
-from ...index.modules import TOP_LEVEL, CodeId
+from ...index.modules import TOP_LEVEL, CodeId, is_test_file
 from ...index.project import Index
 from ...syntax import nodes as ir
 from ...timeline.events import Launch, LibraryCall, PossibleLaunch
-from ...timeline.frames import Site
+from ...timeline.frames import Frame, Site
 from ...timeline.timeline import Timeline
-from ...timeline.values import VAGUE, objects
+from ...timeline.values import VAGUE, Kind, objects
 from ..evidence import Evidence
 from ..plan import Plan, place_in, where
 from .switching import anchor_of
 
 _COMPUTED_IMPORT = re.compile(r"""(?:import_module|__import__)\((?!["'][\w.]+["'][,)])""")
+_MEMBER = re.compile(r"\.(?!__dict__)")
+_NO_SCRIPTS = ("__init__.py", "conf.py", "conftest.py", "setup.py")
 
 
 def check(evidence: Evidence, plan: Plan, anchor: Site) -> None:
@@ -28,7 +31,7 @@ def check(evidence: Evidence, plan: Plan, anchor: Site) -> None:
         if not is_seen and (site := _way_to(timeline, anchor)):
             plan.doubt(f"{where(site.stack()[0])} may start these workers, and has no main guard")
     named = re.compile(rf"""["'.]{re.escape(home.parent.name)}[."']""")
-    for path in sorted(scripts):
+    for path in sorted(scripts) if home.parent != index.workspace.root else ():
         code = index.modules.outline(path).code
         if (found := _COMPUTED_IMPORT.search(code)) and named.search(code):
             place = place_in(path, code, found.start())
@@ -36,25 +39,39 @@ def check(evidence: Evidence, plan: Plan, anchor: Site) -> None:
 
 
 def _unguarded_scripts(index: Index) -> set[Path]:
-    files = (each for each in index.workspace.files if each.suffix == ".py")
     return {
         path
-        for path in files
-        if not has_main_guard(index.modules.outline(path).code)
-        and path.name != "__init__.py"
-        and not index.graph.importers(path)
+        for path in index.workspace.files
+        if path.suffix == ".py" and path.name not in _NO_SCRIPTS and not is_test_file(path)
+        if not has_main_guard(index.modules.outline(path).code) and not index.graph.importers(path)
     }
 
 
 def _way_to(timeline: Timeline, anchor: Site) -> Site | None:
-    """Where it makes the launcher, or calls something unknown that may."""
-    main = timeline.main
-    for made in (each for each in main.all(PossibleLaunch) if each.site.node is anchor.node):
-        return made.site
+    """Where it makes the launcher, or may call a function that does."""
+    made = [
+        each.site for each in timeline.main.all(PossibleLaunch) if each.site.node is anchor.node
+    ]
     callers = {each.frame.function.code.name for each in anchor.stack() if each.frame.function}
-    for frame in timeline.frames_of(main) if callers else ():
-        for call, callee, _ in frame.calls:
-            is_namesake = isinstance(call.func, ir.Attribute) and call.func.name in callers
-            if is_namesake and objects(callee, *VAGUE):
-                return Site(frame, None, call)
-    return next((each.site for each in main.all(LibraryCall) if callers and not each.name), None)
+    if made or not callers:
+        return next(iter(made), None)
+    frames = timeline.frames_of(timeline.main)
+    namesakes = (
+        Site(frame, None, call)
+        for frame in frames
+        for call, callee, _ in frame.calls
+        if isinstance(call.func, ir.Attribute) and call.func.name in callers
+        if objects(callee, *VAGUE)
+    )
+    nameless = (each.site for each in timeline.main.all(LibraryCall) if not each.name)
+    return next(chain(namesakes, nameless if any(map(_looks_up_names, frames)) else ()), None)
+
+
+def _looks_up_names(frame: Frame) -> bool:
+    """Whether it has one of the project's modules in hand, as `getattr` needs, or its globals."""
+    return not {"builtins.globals", "builtins.eval"}.isdisjoint(
+        frame.library_calls.values()
+    ) or any(
+        objects(value, Kind.MODULE) and not _MEMBER.match(frame.unit.source.code, node.end)
+        for node, value in frame.seen
+    )

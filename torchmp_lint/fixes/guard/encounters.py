@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ...syntax import nodes as ir
 from ...timeline.events import Assignment
-from ...timeline.frames import Site
+from ...timeline.frames import Frame, Site
 from ...timeline.timeline import Timeline
 from ...timeline.values import Kind, Obj, objects
 from ..changes import may_read
@@ -25,7 +25,7 @@ class Encounters:
             if each.at_import and (top := top_of(each)):
                 if each.owner.kind is Kind.DICT:
                     self._changers[each.owner].add(top)
-                elif each.owner.kind is Kind.MODULE and each.owner is not timeline.frames[0].scope:
+                elif each.owner.kind is Kind.MODULE and _is_written_out(each, timeline.frames[0]):
                     variables.append((top, each))
         for frame in timeline.frames_of(timeline.main):
             caller = frame.call and top_at(frame.call)
@@ -43,3 +43,8 @@ class Encounters:
         changers = {each for table in self._tables[statement] for each in self._changers[table]}
         changers |= self._setters[statement]
         return sorted((e for e in changers if e.start < statement.start), key=lambda e: e.start)
+
+
+def _is_written_out(store: Assignment, script: Frame) -> bool:
+    """As `config.SIZE = 5` is. A function that sets another module's global may do work as well."""
+    return store.site.frame is script and store.owner is not script.scope
