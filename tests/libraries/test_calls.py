@@ -599,6 +599,10 @@ assert seen == {expected}, seen
     holds("lightning", code)
 
 
+def test_torchrun_starts_one_rank_by_default():
+    holds("torch.distributed.run", "assert it.parse_args(['main.py']).nproc_per_node == '1'")
+
+
 def test_a_generator_with_no_list_to_divide_stays_in_its_process(tmp_path):
     code = f"""
 import os

@@ -13,6 +13,7 @@ from ..settings.schema import Settings
 from .configuration import is_configuration
 from .discovery import files_named
 from .errors import UnreadableError
+from .ranks import starts_ranks
 from .text import normalised
 from .variables import Variables
 from .workspace import Workspace
@@ -39,12 +40,6 @@ WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))|-
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
-_RANK_LAUNCHER = re.compile(
-    r"(?<![\w-])(torchrun|torch\.distributed\.(?:launch|run)|accelerate launch|deepspeed)\s"
-)
-_RANK_COUNT = re.compile(r"(?:nproc.per.node|nnodes|num.(?:processes|gpus))[ =]+[\"']?([^\s\"']+)")
-_ONE_GPU = re.compile(r"(?:localhost:|CUDA_VISIBLE_DEVICES=)[\"']?\d+(?![\d,])")
-_SUBSTITUTION = re.compile(r"`[^`]*`|\$\(.*\)")
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
@@ -200,7 +195,7 @@ class Commands:
                         words = _WORD.findall(_QUOTED_VALUE.sub(r"=\2", variables.expanded(rest)))
                         words = [each for each in words if each not in ("-", "\\")]
                         start = variables.expanded(_start(lines, row, match.start()))
-                        yield Command(path, row, tuple(words), own, _starts_ranks(start))
+                        yield Command(path, row, tuple(words), own, starts_ranks(start))
 
     def _text(self, path: Path, word: str) -> str:
         try:
@@ -216,18 +211,6 @@ def _start(lines: list[str], row: int, end: int) -> str:
     above = reversed(lines[max(row - _MAX_LINES, 0) : row - 1])
     continued = [*takewhile(lambda line: line.rstrip().endswith("\\"), above)]
     return " ".join([*reversed(continued), lines[row - 1][:end]])
-
-
-def _starts_ranks(start: str) -> bool:
-    """torchrun starts one by default, and the others one for each GPU."""
-    own = re.split(r"&&|[;`]", _SUBSTITUTION.sub("$N", start))[-1]
-    launcher = _RANK_LAUNCHER.search(own)
-    if launcher is None or re.search(r"\bpython", options := own[launcher.end() :]):
-        return False
-    if counts := _RANK_COUNT.findall(options):
-        return any(each != "1" for each in counts)
-    # A variable that is not known may hold the options.
-    return "$" in options if launcher[1].startswith("torch") else not _ONE_GPU.search(own)
 
 
 def _rest(path: Path, lines: list[str], start: int) -> str:
