@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..diagnostics.finding import Finding, Severity
 from ..index.entry_points import Program, has_main_guard
+from ..index.import_graph import COMPUTED_IMPORT
 from ..index.modules import TOP_LEVEL
 from ..index.project import Index
 from ..syntax.outline import Outline
@@ -25,7 +26,7 @@ _DECORATED = re.compile(r"^[ \t]*[@)].*\n[ \t]*(?:async +)?(?:def|class) +\Z", r
 _EXPOSES_ALL = re.compile(r"\bFire\(\s*\)|\bglobals\(|\bTestCase\b")
 _LOOKS_UP_OWN_NAMES = re.compile(r"(?<![\w.])(?:eval|exec|locals)\(|\bvars\(\)|\bsys\.modules\b")
 _EXPORTING_FILES = ("__init__.py", "hubconf.py")
-_LOADS_ANY_FILE = r"(?:import_module|__import__)\((?!['\"][\w.]+['\"][,)])|spec_from_file|runpy"
+_LOADS_ANY_FILE = rf"{COMPUTED_IMPORT}|spec_from_file|runpy"
 _CALLS_ANY_METHOD = r"\bFire\(|getattr\(self, *[^\s'\"]"
 _HOOK = re.compile(
     r"(?:on|before|after|configure|get|build|test)_\w+|\w+_(?:dataloader|step|end|loop|hook)"

@@ -13,6 +13,9 @@ from ..syntax.outline import Import
 from .modules import Modules
 from .resolver import Resolver, package_folder
 
+COMPUTED_IMPORT = r"""(?:import_module|__import__)\((?!['"][\w.]+['"][,)])"""
+"""The pattern of an import that the graph cannot show."""
+
 
 class ImportGraph:
     def __init__(self, modules: Modules, resolver: Resolver) -> None:

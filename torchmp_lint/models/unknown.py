@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..interpreter import dataflow
 from ..interpreter.heap import (
     contents,
@@ -137,16 +139,13 @@ def _call_member(m: Machine, receiver: Obj, name: str, call: Invocation) -> Valu
     return None if handler is None else handler(m, receiver, call)
 
 
-@special(Kind.UNKNOWN, "__getitem__")
-def _get_item(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
-    handler = MEMBERS.get((receiver.maker, "__getitem__"))
+def _subscript(name: str, m: Machine, receiver: Obj, call: Invocation) -> Value | None:
+    handler = MEMBERS.get((receiver.maker, name))
     return None if handler is None else handler(m, receiver, call)
 
 
-@special(Kind.UNKNOWN, "__setitem__")
-def _set_item(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
-    handler = MEMBERS.get((receiver.maker, "__setitem__"))
-    return None if handler is None else handler(m, receiver, call)
+for _name in ("__getitem__", "__setitem__"):
+    special(Kind.UNKNOWN, _name)(partial(_subscript, _name))
 
 
 def call_vague(m: Machine, callee: Obj, call: Invocation) -> Value:

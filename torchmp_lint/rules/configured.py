@@ -10,7 +10,15 @@ from ..timeline.events import Choose
 from ..timeline.frames import Frame, Site
 from ..timeline.path_conditions import ALWAYS, Condition
 from ..timeline.timeline import Timeline
-from ..timeline.values import Class, Flag, Function, Value, alternatives, objects
+from ..timeline.values import (
+    Class,
+    Flag,
+    Function,
+    Value,
+    alternatives,
+    configured_against,
+    objects,
+)
 from .catalogue import TracePoint, Violation
 from .provisos import launches_behind
 
@@ -28,10 +36,7 @@ def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
 
 def lines_against(path: Condition) -> Iterator[Excerpt]:
     """Those whose values keep a run off the path."""
-    flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
-    for flag in flags:
-        if not flag.may_be_default(path):
-            yield from flag.lines
+    return (line for flag in configured_against(path) for line in flag.lines)
 
 
 def needs_other_choice(timeline: Timeline, violation: Violation) -> bool:

@@ -16,11 +16,11 @@ from .values import (
     FALSE,
     NONE,
     Const,
-    Flag,
     Kind,
     Obj,
     Value,
     alternatives,
+    configured_against,
     known,
     objects,
     options,
@@ -188,15 +188,7 @@ def persistence(loader: Obj, workers: str | int) -> set[object]:
     counts = options(loader.attrs.get(workers))
     of_count = {value for _, value in counts} | {e.subject for when, _ in counts for e in when}
     given = options(loader.attrs.get("persistent_workers", FALSE))
-    configured = [
-        value
-        for condition, value in given
-        if all(
-            flag.may_be_default(condition)
-            for flag in {each.subject for each in condition} - of_count
-            if isinstance(flag, Flag) and flag.lines
-        )
-    ]
+    configured = [value for when, value in given if configured_against(when) <= of_count]
     return {known(each) for each in configured or [value for _, value in given]}
 
 

@@ -81,6 +81,12 @@ def configured_at(values: Iterable[Value | None]) -> tuple[Excerpt, ...]:
     return tuple(dict.fromkeys(line for each in flags for line in each.lines))
 
 
+def configured_against(path: Condition) -> set[Flag]:
+    """The configured settings whose values keep a run off the path."""
+    flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
+    return {each for each in flags if not each.may_be_default(path)}
+
+
 def computed(result: Any, operands: Sequence[Value], born: int) -> Const | Flag:
     """What comes of constants is a constant, and what comes of any flag is a flag."""
     flags = [each for each in operands if isinstance(each, Flag)]

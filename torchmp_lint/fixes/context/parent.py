@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 from functools import cached_property
+from pathlib import Path
 
 from ...syntax import nodes as ir
 from ...timeline.events import Event, Import, Launch, Process
-from ...timeline.frames import Site
+from ...timeline.frames import Frame, Site
 from ...timeline.timeline import Timeline
 from ..changes import follows
 from ..guard.dependents import top_of
@@ -54,8 +56,7 @@ class Parent:
 
     def is_late(self, site: Site) -> bool:
         """Whether it is part of the import of a module that only the guarded code asks for."""
-        tops = (each for each in site.stack() if each.frame.function is None)
-        return any(each.unit.path in self.imported_late for each in tops)
+        return is_during_import(site.frame, self.imported_late)
 
     @cached_property
     def skipped_nodes(self) -> list[Site]:
@@ -96,6 +97,12 @@ class Parent:
 
     def _precedes(self, site: Site) -> bool:
         return not all(follows(site, launch) for launch in self.launches)
+
+
+def is_during_import(frame: Frame, files: Set[Path]) -> bool:
+    """Whether it is the top level of one of these, or is called from there."""
+    frames = [frame, *(each.frame for each in (frame.call.stack() if frame.call else ()))]
+    return any(each.function is None and each.unit.path in files for each in frames)
 
 
 def is_assigned(site: Site) -> bool:

@@ -26,13 +26,13 @@ from ...timeline.events import (
     Unfollowed,
     Wait,
 )
-from ...timeline.frames import Frame, Site
+from ...timeline.frames import Site
 from ...timeline.values import External
 from ..changes import may_read
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Withheld, where
 from ..scoping import bound_in, root_name, targets_in, top_level_at, top_level_of
-from .parent import Parent, is_assigned
+from .parent import Parent, is_assigned, is_during_import
 
 _TESTS_PRESENCE = re.compile(r"exists|is_?dir|is_?file|access|listdir|glob|walk|scandir|iterdir")
 _WORD = re.compile(r"\w+")
@@ -277,7 +277,7 @@ def _check_late_imports(plan: Plan, parent: Parent) -> None:
         if isinstance(event, Assignment) and event.owner is not timeline.frames[0].scope:
             changes.append(event)
         elif isinstance(event, Import) and changes and not theirs.isdisjoint(event.files):
-            frames = (each for each in timeline.frames if _is_part_of(each, event))
+            frames = (each for each in timeline.frames if is_during_import(each, event.files))
             for frame, change in product(frames, changes):
                 if may_read(frame, change):
                     plan.doubt(
@@ -285,8 +285,3 @@ def _check_late_imports(plan: Plan, parent: Parent) -> None:
                         f"{where(change.site)} sets"
                     )
                     return
-
-
-def _is_part_of(frame: Frame, late: Import) -> bool:
-    frames = [frame, *(each.frame for each in (frame.call.stack() if frame.call else ()))]
-    return any(each.function is None and each.unit.path in late.files for each in frames)

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from ...index.entry_points import has_main_guard
+from ...index.import_graph import COMPUTED_IMPORT
 from ...index.modules import TOP_LEVEL, CodeId, is_test_file
 from ...index.project import Index
 from ...syntax import nodes as ir
@@ -18,7 +19,6 @@ from ..evidence import Evidence
 from ..plan import Plan, place_in, where
 from .switching import anchor_of
 
-_COMPUTED_IMPORT = re.compile(r"""(?:import_module|__import__)\((?!["'][\w.]+["'][,)])""")
 _MEMBER = re.compile(r"\.(?!__dict__)")
 _NO_SCRIPTS = ("__init__.py", "conf.py", "conftest.py", "setup.py")
 
@@ -31,11 +31,21 @@ def check(evidence: Evidence, plan: Plan, anchor: Site) -> None:
         if not is_seen and (site := _way_to(timeline, anchor)):
             plan.doubt(f"{where(site.stack()[0])} may start these workers, and has no main guard")
     named = re.compile(rf"""["'.]{re.escape(home.parent.name)}[."']""")
-    for path in sorted(scripts) if home.parent != index.workspace.root else ():
+    for path, start in evidence.once(_computed_imports, evidence):
         code = index.modules.outline(path).code
-        if (found := _COMPUTED_IMPORT.search(code)) and named.search(code):
-            place = place_in(path, code, found.start())
+        if home.parent != index.workspace.root and named.search(code):
+            place = place_in(path, code, start)
             plan.doubt(f"{place} may import {home.name}, and has no main guard")
+
+
+def _computed_imports(evidence: Evidence) -> list[tuple[Path, int]]:
+    """The first in each unguarded script that has one."""
+    index = evidence.index
+    return [
+        (path, found.start())
+        for path in sorted(evidence.once(_unguarded_scripts, index))
+        if (found := re.search(COMPUTED_IMPORT, index.modules.outline(path).code))
+    ]
 
 
 def _unguarded_scripts(index: Index) -> set[Path]:
@@ -69,9 +79,8 @@ def _way_to(timeline: Timeline, anchor: Site) -> Site | None:
 
 def _looks_up_names(frame: Frame) -> bool:
     """Whether it has one of the project's modules in hand, as `getattr` needs, or its globals."""
-    return not {"builtins.globals", "builtins.eval"}.isdisjoint(
-        frame.library_calls.values()
-    ) or any(
+    calls = frame.library_calls.values()
+    return any(name in ("builtins.globals", "builtins.eval") for name in calls) or any(
         objects(value, Kind.MODULE) and not _MEMBER.match(frame.unit.source.code, node.end)
         for node, value in frame.seen
     )

@@ -13,7 +13,7 @@ from ...timeline.values import NONE, VAGUE, Const, Kind, Mark, Obj, Value, known
 from ..registry import method
 from ..tables import torch_api as api
 from . import memory
-from .devices import CUDA, dtype_of, place
+from .devices import destination, dtype_of, place
 
 
 @method(Kind.MODEL, "to cuda cpu type to_empty " + " ".join(api.CASTS))
@@ -28,7 +28,7 @@ def _convert(m: Machine, model: Obj, call: Invocation) -> Value:
                 m.set_state(each, State.DTYPE, Const(dtype))
     if call.name == "to_empty":
         memory.replace_storage(m, storages, "`to_empty`", sets_values=False)
-    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
+    device = destination(call)
     if device is not None and call.name != "type" and not dtype_of(device):
         move_to(m, model, device)
         if objects(device, *VAGUE):

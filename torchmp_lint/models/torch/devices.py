@@ -65,6 +65,11 @@ def device_of_class(tensor_class: Value) -> Value | None:
     return CUDA if name.startswith("torch.cuda.") else CPU if name.endswith("Tensor") else None
 
 
+def destination(move: Invocation) -> Value | None:
+    """What a call of `to`, `cuda` or `cpu` asks for. That of `to` may be a dtype."""
+    return {"cuda": CUDA, "cpu": CPU}.get(move.name) or move.get(0, "device")
+
+
 def place(m: Machine, device: Value, settle: Callable[[Mark | None], Value | None]) -> Value:
     """Call `settle` for each device that is meant, with the record of the move if it is CUDA."""
 

@@ -37,7 +37,7 @@ def _clone(m: Machine, metric: Obj, call: Invocation) -> Value:
 
 @method(Kind.METRIC, "to cuda cpu")
 def _move(m: Machine, metric: Obj, call: Invocation) -> Value:
-    device = {"cuda": devices.CUDA, "cpu": devices.CPU}.get(call.name) or call.get(0, "device")
+    device = devices.destination(call)
     if device is not None and not devices.is_dtype(device):
         devices.place(m, device, lambda moved: m.set_state(metric, State.DEVICE, moved))
     return metric

@@ -34,7 +34,15 @@ from ..registry import ANY_METHOD, attributes, context, function, method, specia
 from ..tables import torch_api as api
 from ..tables.calls import PERMUTATIONS, Meaning
 from . import groups, memory
-from .devices import CUDA, chosen_device, device_name, device_of_class, is_dtype, is_on_cuda, place
+from .devices import (
+    chosen_device,
+    destination,
+    device_name,
+    device_of_class,
+    is_dtype,
+    is_on_cuda,
+    place,
+)
 from .memory import view
 from .operations import pieces, with_its_graph
 
@@ -332,7 +340,7 @@ def _detach_in_place(m: Machine, tensor: Obj, call: Invocation) -> Value:
 
 @method(Kind.TENSOR, "to cuda cpu")
 def move(m: Machine, tensor: Obj, call: Invocation) -> Value:
-    device = {"cuda": CUDA, "cpu": Const("cpu")}.get(call.name) or call.get(0, "device")
+    device = destination(call)
     if device is None or is_dtype(device):
         return with_its_graph(m, compute(m, [tensor], tensor.kind), call, ())
     if any(map(is_dtype, call.values)) or call.get(None, "copy") == TRUE:
