@@ -312,3 +312,23 @@ def test_a_large_package_takes_no_start_method_from_its_scripts(program, monkeyp
         jobs=library.replace("def launch(*_):\n", "def launch(*_):\n    gradient()\n"),
     )
     assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize(("count", "found"), [(0, []), (2, ["TMP201"])])
+def test_a_script_builds_a_large_packages_data_module_in_full(program, monkeypatch, count, found):
+    monkeypatch.setattr(callers, "LARGE_PACKAGE", 100)
+    library = f"""
+import lightning, torch
+
+class Data(lightning.LightningDataModule):
+    def __init__(self, total, num_workers=0):
+{textwrap.indent(PADDING, "    ")}
+        self.save_hyperparameters()
+
+    def train_dataloader(self):
+        return torch.utils.data.DataLoader([1, 2], num_workers=self.hparams.num_workers)
+"""
+    main = "import big, lightning\n" + "nn.Linear(1, 1)\n" * 200
+    main += f"lightning.Trainer().fit(nn.Linear(1, 1), datamodule=big.Data(0, {count}))\n"
+    findings = program(main, big_dir___init__=library).findings()
+    assert [each.code for each in findings] == found

@@ -310,3 +310,19 @@ def test_a_process_whose_constructor_raises_is_never_started(program, keyword, m
             for camera in cameras(input().split(), lambda frame: frame):
                 camera.start()
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("keyword", "mark"), [("size", "# expect: TMP202"), ("preset", "")])
+def test_a_partial_function_refuses_a_keyword_as_its_function_does(program, keyword, mark):
+    program(f"""
+        from functools import partial
+
+        def build(task, size=1):
+            return nn.Linear(size, 1)
+
+        build_forecast = partial(build, task="forecast")
+
+        if __name__ == "__main__":
+            build_forecast({keyword}=2)
+            mp.spawn(lambda rank: rank)  {mark}
+    """).assert_as_marked()

@@ -1021,3 +1021,116 @@ def test_an_option_stays_one_value_when_a_rank_adds_to_the_namespace(job):
         if args.mode == "a":
             dist.barrier()
         """).assert_as_marked()
+
+
+TIMED = """
+import timing
+
+class Evaluator:
+    def __init__(self, config=None):
+        self.config = {config}
+        if self.config["timed"] and not self.config["{key}"]:
+            timing.IS_ON = True
+
+    def evaluate(self):
+        if self.config["parallel"]:
+            mp.Pool(2).map(timing.work, [1, 2])
+"""
+TIMING = "IS_ON = False\ndef work(job):\n    return IS_ON\n"
+
+
+@pytest.mark.parametrize(("key", "found"), [("parallel", []), ("quiet", ["TMP203"])])
+@pytest.mark.parametrize(
+    "config",
+    [
+        "dict(timed=True, parallel=False, quiet=False) if config is None else config",
+        "{name: [1] if input() else input() == 'y' for name in input().split()}",
+    ],
+)
+def test_two_tests_of_one_key_agree(program, config, key, found):
+    assert codes(program(TIMED.format(config=config, key=key), timing=TIMING)) == found
+
+
+@pytest.mark.parametrize(("between", "found"), [("pass", []), ("c[input()] = True", ["TMP203"])])
+def test_two_tests_of_one_key_may_differ_once_the_table_has_changed(program, between, found):
+    main = f"""
+        import timing
+
+        if __name__ == "__main__":
+            c = {{name: input() == "y" if input() else 0 for name in input().split()}}
+            if not c["parallel"]:
+                timing.IS_ON = True
+            {between}
+            if c["parallel"]:
+                mp.Pool(2).map(timing.work, [1, 2])
+        """
+    assert codes(program(main, timing=TIMING)) == found
+
+
+@pytest.mark.parametrize(("test", "found"), [("not parallel", []), ("parallel", ["TMP203"])])
+def test_a_test_that_begins_with_a_list_keeps_its_other_part(program, test, found):
+    main = f"""
+        import timing
+
+        if __name__ == "__main__":
+            parallel, jobs = input(), [int(each) for each in input().split()]
+            if jobs and {test}:
+                timing.IS_ON = True
+            if parallel:
+                mp.Pool(2).map(timing.work, jobs)
+        """
+    assert codes(program(main, timing=TIMING)) == found
+
+
+@pytest.mark.parametrize(("ending", "found"), [("self.close()", []), ("pass", ["TMP202"])])
+@pytest.mark.parametrize("opened", ["sqlite3.connect('rows.db')", "open('rows.txt')"])
+def test_a_handle_that_is_dropped_if_it_is_there_is_gone(program, opened, ending, found):
+    made = program(f"""
+        import sqlite3
+
+        class Rows(Dataset):
+            def __init__(self, names):
+                self.source = None
+                for name in names:
+                    if name.endswith("x"):
+                        self.source = {opened}
+                    elif name.endswith("y"):
+                        self.source = {opened}
+                {ending}
+
+            def close(self):
+                if self.source is not None:
+                    self.source = None
+
+            def __getitem__(self, index):
+                return index
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(input().split()), num_workers=2))
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("base", "wanted", "found"),
+    [
+        ("", "str", []),
+        ("", "(dict, pathlib.Path)", []),
+        ("(Dataset)", "list", []),
+        ("(dict)", "dict", ["TMP202"]),
+        ("(other.Base)", "str", ["TMP202"]),
+        ("", "collections.abc.Callable", ["TMP202"]),
+    ],
+)
+def test_an_instance_is_of_no_concrete_class_that_it_does_not_inherit(program, base, wanted, found):
+    made = program(f"""
+        import collections.abc, pathlib, other
+
+        class Options{base}:
+            def __call__(self): ...
+
+        if __name__ == "__main__":
+            if isinstance(Options(), {wanted}):
+                mp.spawn(lambda rank: rank)
+        """)
+    assert codes(made) == found

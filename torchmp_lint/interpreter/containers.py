@@ -35,7 +35,7 @@ from .inheritance import assign, changed, observe
 from .machine import Machine
 from .payloads import payload
 from .spreads import note_blind_store
-from .symbols import chosen_by
+from .symbols import as_before, chosen_by
 
 
 def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
@@ -75,6 +75,7 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
     )
     if container.kind is not Kind.DICT and type(key) is int and container.exact:
         key = key + len(container.items) if key < 0 else key
+    by_key = container.kind is Kind.DICT and key is not ANY_KEY
     found: Value | None
     if (
         key is not ANY_KEY
@@ -90,8 +91,9 @@ def lookup(m: Machine, container: Obj, index: Value) -> Value | None:
         found = container.items[len(container.items) - 1]
     else:
         found = _pick(m, container, index)
+        if by_key and found is not None:
+            found = as_before(m, found, container, Item(key), container.items.get(ANY_KEY))
     if found is not None:
-        by_key = container.kind is Kind.DICT and key is not ANY_KEY
         observe(m, container, Item(key) if by_key else Whole.CONTENTS, found)
     return found
 

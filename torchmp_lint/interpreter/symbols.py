@@ -13,6 +13,7 @@ from ..timeline.path_conditions import IN_MAIN
 from ..timeline.values import (
     NONE,
     Bound,
+    Choice,
     Const,
     External,
     Flag,
@@ -61,6 +62,15 @@ def remembered(m: Machine, operation: Hashable, operands: Sequence[Value], resul
     if isinstance(result, Const) or not all(map(is_setting, operands)):
         return result
     return m.singleton((operation, *operands), result)
+
+
+def as_before(m: Machine, found: Value, *source: Hashable) -> Value:
+    """A choice that is read from the same place again is one subject, so that its tests agree."""
+    if not isinstance(found, Choice):
+        return found
+    first = m.singleton(source, found)
+    assert isinstance(first, Choice)
+    return Choice(found.options, first.subject)
 
 
 def steady(m: Machine, operation: Hashable, *operands: Value) -> Value:

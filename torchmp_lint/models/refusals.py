@@ -7,7 +7,7 @@ from ..interpreter.heap import many
 from ..interpreter.invocation import Invocation
 from ..interpreter.machine import Machine
 from ..timeline.facts import Refusal, State, Tag
-from ..timeline.values import FALSE, Const, Kind, Obj, Refused, Value, known
+from ..timeline.values import FALSE, Const, Kind, Obj, Refused, Value, known, surely_set
 from .registry import ANY_MAKER, member
 from .tables import unpicklable
 
@@ -25,7 +25,7 @@ def note_call(m: Machine, name: str, call: Invocation, result: Value) -> None:
     # A progress bar that is switched off has no stream.
     is_idle = name == "tqdm.tqdm" and call.get(None, "disable") not in (None, FALSE)
     if refusal and isinstance(result, Obj) and result.site.node is m.here.node and not is_idle:
-        mark(m, result, refusal)
+        mark(m, surely_set(result), refusal)
 
 
 def note_method(m: Machine, receiver: Value, call: Invocation, result: Obj) -> None:

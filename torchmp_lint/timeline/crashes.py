@@ -14,7 +14,7 @@ from .facts import Trait
 from .frames import Site
 from .path_conditions import Condition, Predicate, implies
 from .ranks import holds_of_several_ranks
-from .values import Bound, Class, Function, Obj
+from .values import Bound, Class, Function, Kind, Obj, Value
 
 _MODES = ("no_grad", "inference_mode", "autocast", "accumulate", "no_sync")
 _CONDITIONAL = (ir.Conditional, ir.Boolean, ir.Comprehension, ir.Assert)
@@ -105,9 +105,13 @@ def _has_one_meaning(site: Site) -> bool:
         owners = [value for each, value in frame.seen if each is node.value]
         return bool(owners) and all(isinstance(each, Obj) for each in owners)
     callees = [callee for each, callee, _ in frame.calls if each is node]
-    return isinstance(node, ir.Stmt) or (
-        len(callees) == 1 and isinstance(callees[0], Function | Bound | Class)
-    )
+    return isinstance(node, ir.Stmt) or (len(callees) == 1 and _is_own_code(callees[0]))
+
+
+def _is_own_code(callee: Value) -> bool:
+    if isinstance(callee, Obj) and callee.kind is Kind.PARTIAL:
+        return _is_own_code(callee.attrs["func"])
+    return isinstance(callee, Function | Bound | Class)
 
 
 def _is_in_every_call(site: Site, is_taken: bool) -> bool:

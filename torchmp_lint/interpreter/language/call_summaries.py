@@ -109,16 +109,15 @@ def _keeps_model(m: Machine, function: Function, values: Sequence[Value]) -> boo
 
 def _builds_for_workers(m: Machine, function: Function, receiver: Value | None) -> bool:
     """What a dataset or a data module keeps is what workers get, however late it is made."""
-    if function.code.name != "__init__" or m.is_large(function.scope.unit):
-        return False
-    return any(
-        each.kind is Kind.DATASET or any(map(_LOADER_HOOK.search, _member_names(each)))
-        for each in objects(receiver)
-    )
+    made = objects(receiver) if function.code.name == "__init__" else []
+    if m.is_large(function.scope.unit):
+        return any(_is_data_module(each) and not m.is_large(each.site.unit) for each in made)
+    return any(each.kind is Kind.DATASET or _is_data_module(each) for each in made)
 
 
-def _member_names(instance: Obj) -> Iterator[str]:
-    return (str(name) for each in (instance.cls.mro if instance.cls else ()) for name in each.attrs)
+def _is_data_module(instance: Obj) -> bool:
+    classes = instance.cls.mro if instance.cls else ()
+    return any(_LOADER_HOOK.search(str(name)) for each in classes for name in each.attrs)
 
 
 def _returns_configuration(

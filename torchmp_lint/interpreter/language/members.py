@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import PurePath
 
 from ...timeline.events import Export
@@ -33,6 +33,7 @@ from ...timeline.values import (
     narrow,
     not_none,
     objects,
+    options,
     without,
 )
 from .. import containers, ranking, spreads
@@ -42,7 +43,7 @@ from ..inheritance import assign, changed, observe
 from ..invocation import Invocation
 from ..machine import Machine
 from ..payloads import payload
-from ..symbols import folder_above
+from ..symbols import as_before, folder_above
 from . import imports
 
 _OF_DICTS = frozenset({*dir(OrderedDict), *dir(defaultdict)})
@@ -78,7 +79,7 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
     if isinstance(value, External):
         return m.library.attribute(m, value, name) or m.unknown()
     if isinstance(value, Choice):
-        return on_each(m, not_none(value), lambda option: attribute(m, option, name))
+        return _of_choice(m, value, name, lambda option: attribute(m, option, name))
     if isinstance(value, Const | Flag):
         return _of_constant(m, value, name)
     if isinstance(value, Function) and name == "__class__":
@@ -98,6 +99,11 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
     if value.kind is Kind.SUPER:
         return _of_super(m, value, name)
     return _of_object(m, value, name)
+
+
+def _of_choice(m: Machine, owner: Choice, key: Hashable, read: Callable[[Value], Value]) -> Value:
+    found = on_each(m, not_none(owner), read)
+    return as_before(m, found, owner.subject, key, options(found))
 
 
 def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
@@ -264,7 +270,7 @@ def _special(m: Machine, receiver: Value, name: str, *args: Value) -> Value | No
 
 def item(m: Machine, value: Value, index: Value) -> Value:
     if isinstance(value, Choice):
-        return on_each(m, not_none(value), lambda option: item(m, option, index))
+        return _of_choice(m, value, index, lambda option: item(m, option, index))
     if isinstance(value, Const):
         return _item_of_constant(value.value, index) or m.data()
     if isinstance(value, Class):

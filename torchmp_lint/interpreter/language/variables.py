@@ -22,6 +22,7 @@ from ...timeline.values import (
     Scope,
     Value,
     alternatives,
+    is_plain,
     not_none,
     objects,
     without,
@@ -152,6 +153,11 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
             elif _may_be_on_cuda(value := m.here.frame.scope.attrs.get(name)):
                 _narrow_to(m, name, value, NONE)
         case ir.Operation(
+            op="is" | "is not",
+            operands=[ir.Attribute(value=ir.Name(id=name)) as member, ir.Constant(value=None)],
+        ) if truth == (test.op == "is"):
+            _note_empty(m, m.here.frame.scope.attrs.get(name), member.name)
+        case ir.Operation(
             operands=[ir.Attribute(name="__module__", value=ir.Call(args=[argument])), _]
         ) if isinstance(argument.value, ir.Name):
             _rule_out_tensors(m, argument.value.id)
@@ -168,6 +174,14 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
                     value, lambda each: m.call(External(callee), each, *classes) == refuted
                 )
                 _narrow_to(m, name, value, left)
+
+
+def _note_empty(m: Machine, owner: Value | None, name: str) -> None:
+    """Without this, `if self.file is not None: self.file = None` would leave the file there."""
+    if isinstance(owner, Obj) and any(
+        State.REFUSED in each.state or not is_plain(each) for each in objects(owner.attrs.get(name))
+    ):
+        m.store.set(owner, owner.attrs, name, NONE)
 
 
 def _may_be_on_cuda(value: Value | None) -> TypeGuard[Value]:

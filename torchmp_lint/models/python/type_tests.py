@@ -58,6 +58,12 @@ _TENSOR = External("torch.Tensor")
 _NO_TENSORS = [
     External(name) for name in ("numpy.ndarray", "builtins.str", "builtins.float", "builtins.int")
 ]
+_CONCRETE = {*_SOLID, *_NO_TENSORS, _TENSOR, _NAMESPACE} | {
+    External(name)
+    for name in """builtins.bytes builtins.bool pathlib.Path torch.nn.Module omegaconf.DictConfig
+    omegaconf.ListConfig""".split()
+}
+"""A class is one of these only by inheritance, and not by having the right methods."""
 _OWN_KINDS = {
     "torch.nn.DistributedDataParallel": Kind.REPLICA,
     "torch.utils.data.DistributedSampler": Kind.SAMPLER,
@@ -147,12 +153,16 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         and (value.is_used_up or State.REFUSED in value.state)
     ):
         return False
+    if isinstance(value, Obj) and value.text is not None and cls in _COLLECTIONS:
+        return False
     if objects(value, Kind.DICT) and cls == External("collections.defaultdict"):
         return any("default_factory" in each.attrs for each in objects(value)) or None
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
     if value.cls is not None and cls == value.cls.library_base:
         return True
+    if value.cls is not None and cls in _CONCRETE and _has_known_bases(value.cls):
+        return False
     if value.cls is not None and cls in _SIZED:
         return has_attribute(value, "__len__")
     if value.kind is Kind.FILE and cls == External(value.maker):
@@ -175,6 +185,12 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         if cls.name in ("builtins.list", "builtins.tuple", "builtins.str", "builtins.int"):
             return None if value.kind in (Kind.LIST, Kind.TUPLE) else False
     return None
+
+
+def _has_known_bases(cls: Class) -> bool:
+    """Whether all are the project's own, or one of torch's bare datasets."""
+    is_plain = cls.instance_kind is Kind.INSTANCE and cls.library_base is None
+    return is_plain or (cls.has_single_bases and cls.library_base in _UNSIZED)
 
 
 def _is_written_out(listed: Obj) -> bool:
