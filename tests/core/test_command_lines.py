@@ -317,3 +317,17 @@ def test_a_command_is_not_for_a_copy_of_its_script_further_down(program):
         )
     (made.folder / "run.sh").write_text("python train/run.py --num-workers 4")
     assert [each.location.path for each in made.findings()] == [made.folder / "train/run.py"]
+
+
+@pytest.mark.parametrize(("default", "count"), [("gone", SOME), ("small", NONE)])
+def test_a_command_replaces_a_default_option_that_is_not_there(program, default, count):
+    made = program("""
+        import hydra
+        hydra.main(".", "main")(lambda top: list(DataLoader([1], num_workers=top.data.workers)))()
+        """)
+    (made.folder / "data").mkdir()
+    (made.folder / "main.yaml").write_text(f"defaults: [data: {default}]")
+    (made.folder / "data/small.yaml").write_text("workers: 0")
+    (made.folder / "data/large.yaml").write_text("workers: 2")
+    (made.folder / "run.sh").write_text("python main.py data=large")
+    assert count_in(made) == count

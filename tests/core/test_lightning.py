@@ -269,3 +269,23 @@ def test_a_data_module_may_be_given_by_position(program, call):
         if __name__ == "__main__":
             L.Trainer().{call}
         """).assert_as_marked()
+
+
+def test_a_data_module_that_no_script_uses_has_prepared_its_data(program):
+    program("""
+        import lightning
+
+        class Rows(Dataset):
+            def __init__(self, scale):
+                self.scale = scale
+
+            def __getitem__(self, index):
+                return self.scale(index)
+
+        class Data(lightning.LightningDataModule):
+            def prepare_data(self):
+                self.rows = Rows(lambda row: row * 2)
+
+            def train_dataloader(self):
+                return DataLoader(self.rows, num_workers=2)  # expect: TMP202
+    """).assert_as_marked()

@@ -27,7 +27,7 @@ NOT_LAUNCHED = {
     "celery.shared_task": "it is another way to give the same app a task",
 }
 # These signatures are made up, from the parts that the library puts together.
-MADE_UP = ("transformers", "trl", "lightning", "pathos", "webdataset")
+MADE_UP = ("transformers", "trl", "lightning", "pathos", "webdataset", "pandarallel")
 
 
 def rows(is_wanted):

@@ -72,6 +72,12 @@ def submitit(call, when, target, workers):
     real(call)("jobs", **here).submit(target).result()
 
 
+@launches("pandarallel.parallel_apply", "pandarallel.parallel_map")
+def pandarallel(call, when, target, workers):
+    real("pandarallel.pandarallel.initialize")(nb_workers=workers)
+    getattr(real("pandas.Series")([1, 2]), call.partition(".")[2])(target)
+
+
 @launches("datasets.Dataset.map", "datasets.Dataset.filter")
 def dataset(call, when, target, workers):
     rows = real("datasets.Dataset").from_dict({"number": [1, 2]})

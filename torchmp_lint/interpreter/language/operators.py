@@ -128,13 +128,17 @@ def define_by_parts(whole: Choice, parts: list[Split], truth: bool) -> None:
 
 
 def as_tested(value: Value, truth: bool) -> Value:
-    """A value that has this truth, so that each of its options has it too."""
+    """A value that has this truth, so that each of its options has it too.
+
+    A container that is false is empty, which a second test of the container itself would not know.
+    """
     if not isinstance(value, Choice):
         return Const(()) if not truth and objects(value, *CONTAINERS) else value
     tested = (
-        (condition | truth_of(option, truth), option)
-        if _is_subject(option)
-        else (condition, as_tested(option, truth))
+        (
+            condition | truth_of(option, truth) if _is_subject(option) else condition,
+            as_tested(option, truth),
+        )
         for condition, option in value.options
     )
     return Choice(tuple(tested), value.subject)

@@ -49,7 +49,7 @@ class Composer:
     choices: dict[tuple[str, str], list[object]] = field(default_factory=dict)
     """By group and package. The first to choose wins."""
     unchosen: dict[str, bool] = field(default_factory=dict)
-    """The groups that got no option, each with whether it has to get one."""
+    """The groups that got no option that is there, each with whether it has to get one."""
     _added: list[_Default] = field(default_factory=list)
     _files: int = 0
 
@@ -125,6 +125,8 @@ class Composer:
             elif isinstance(option, str | int):
                 name = join(default.group, str(option))
                 found = self._parts(name, default.package, default.is_placed)
+                if found is None and default.is_choice and not default.is_optional:
+                    self.unchosen[default.group] = True
             if found is None and option is not None and not default.is_optional:
                 found = [(default.package, self.m.unknown())]
             parts += found or ()

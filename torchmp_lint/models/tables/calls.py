@@ -52,6 +52,7 @@ class Meaning(Enum):
     JOBLIB_CONFIG = "joblib.parallel_config joblib.parallel_backend"
     DELAYED = "joblib.delayed"
     DELAYED_CALL = "joblib.delayed.__call__"
+    PANDARALLEL = "pandarallel.pandarallel.initialize"
     GATHER = "asyncio.gather"
     GRAPH_DATASET = "torch_geometric.datasets.*"
     HF_DATASET = _in(

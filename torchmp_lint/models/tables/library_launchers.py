@@ -155,6 +155,27 @@ _SUBMITIT = Launcher(
     },
 )
 
+PANDARALLEL = tuple(
+    Launcher(
+        f"pandarallel.{name}",
+        Form.EXECUTOR,
+        "func",
+        when="as a method of pandas' tables",
+        target="func",
+        start=Start.FORK,
+        pickler=Pickler.DILL,
+        daemon=True,
+        signs=(name,),
+        help={
+            "TMP1": "run the model in the parent, on batches of rows: pandarallel always forks.",
+            "TMP207": "use `apply`, or start no processes inside the function.",
+            "TMP303": _RETURN_IT.format("dill"),
+            "TMP503": "seed from the row that the function is given.",
+        },
+    )
+    for name in ("parallel_apply", "parallel_map")
+)
+
 _DATASETS_MAP = Launcher(
     "datasets.Dataset.map",
     Form.EXECUTOR,
@@ -491,6 +512,7 @@ LIBRARY_LAUNCHERS = (
     _SUBMITIT,
     replace(_SUBMITIT, call="submitit.LocalExecutor"),
     replace(_SUBMITIT, call="submitit.SlurmExecutor"),
+    *PANDARALLEL,
     _DATASETS_MAP,
     replace(_DATASETS_MAP, call="datasets.Dataset.filter"),
     _FROM_GENERATOR,

@@ -16,7 +16,6 @@ _BY_PACKAGE = {
     "mpi4py": "MPIPoolExecutor",
     "mpire": "WorkerPool",
     "p_tqdm": "p_imap p_uimap",
-    "pandarallel": "initialize",
     "parmap": "map starmap map_async starmap_async",
     "pebble": "process",
     "tianshou": "RayVectorEnv",

@@ -197,8 +197,9 @@ def _keep_interval(m: Machine, writer: Obj, call: Invocation) -> Value:
 
 
 def set_up(m: Machine, module: Obj, method: str) -> None:
-    """Before a method that no program is seen to call: the Trainer would have called `setup`."""
+    """Before a method that no program is seen to call: the Trainer would have called these."""
     if module.maker in _WITH_SETUP and method not in ("prepare_data", "setup"):
+        _hook(m, module, "prepare_data")
         _hook(m, module, "setup", m.data())
 
 
