@@ -615,3 +615,61 @@ def test_what_sets_a_global_that_a_later_import_reads_stays_at_module_level(prog
         data=f"from torch.utils.data import Dataset\nfrom config import SIZE\n{rows('SIZE')}",
     ).fix()
     assert f"\n{change}\n" in text
+
+
+@pytest.mark.parametrize(
+    ("shared", "why"),
+    [
+        ("VALUE = torch.randn(2)", "a different `VALUE`"),
+        ("rows = [1, 2]\nrandom.shuffle(rows)\nVALUE = rows[:1]", "a different `VALUE`"),
+        ("words = list(set('ab'))\nVALUE = dict.fromkeys(words)", "a different `VALUE`"),
+        ("VALUE = f'runs/{time.time()}'", "a different `VALUE`"),
+        ("if input():\n    random.seed(1)\nVALUE = random.random()", "a different `VALUE`"),
+        ("random.seed(1)\nVALUE = random.random()", ""),
+        ("STARTED = time.time()\nVALUE = [1]", ""),
+    ],
+)
+def test_an_imported_global_has_to_come_out_the_same_in_a_worker(program, shared, why):
+    made = program(
+        f"from shared import VALUE\n{rows('VALUE')}{LOOP}",
+        shared=f"import random, time, torch\n{shared}",
+    )
+    if why:
+        made.assert_unsafe("TMP201", why)
+    else:
+        assert "__main__" in made.fix()
+
+
+@pytest.mark.parametrize(
+    ("code", "is_safe"),
+    [
+        ("ROOT = os.path.abspath('data')\nos.chdir('runs')", False),
+        ("ROOT = os.getcwd() + '/data'\nos.chdir('runs')", False),
+        ("ROOT = os.path.abspath(__file__)\nos.chdir('runs')", True),
+        ("ROOT = os.path.abspath('data')", True),
+    ],
+)
+def test_a_workers_import_runs_in_the_folder_of_the_launch(program, code, is_safe):
+    made = program(f"import os\n{code}\n{rows('ROOT')}{LOOP}")
+    if is_safe:
+        assert "__main__" in made.fix()
+    else:
+        made.assert_unsafe("TMP201", "would get another `ROOT`")
+
+
+def test_a_spawned_worker_has_other_hashes(program):
+    program(f"{rows('hash(str(index))')}{LOOP}").assert_unsafe("TMP201", "other hashes")
+
+
+@pytest.mark.parametrize(("read", "is_safe"), [("epoch", False), ("scale", True)])
+def test_a_class_that_is_stepped_between_epochs_is_not_stepped_in_a_worker(program, read, is_safe):
+    made = program(
+        "class Schedule:\n    epoch, scale = 0, 1\n\n"
+        "    @classmethod\n    def step(cls):\n        cls.epoch += 1\n\n"
+        f"{rows(f'Schedule.{read}')}"
+        "for _ in range(2):\n    list(DataLoader(Rows(), num_workers=2))\n    Schedule.step()\n"
+    )
+    if is_safe:
+        assert "__main__" in made.fix()
+    else:
+        made.assert_unsafe("TMP201", "would not see what")

@@ -1,6 +1,10 @@
+import subprocess
+import sys
 import textwrap
 
 import pytest
+
+import torchmp_lint
 
 HEAD = """\
 import multiprocessing as mp
@@ -230,3 +234,52 @@ def test_a_lambda_stays_if_any_script_may_save_it_as_a_hyperparameter(
     )
     (finding,) = made.findings()
     assert ("make the lambda a function" in finding.fix.message) == is_lifted
+
+
+SCALED = """
+import json, random
+import shared
+
+class Config:
+    scale = 1
+
+class Rows(Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return index * {read}
+
+def main():
+    {change}
+    print(list(DataLoader(Rows(), num_workers=1, collate_fn=lambda rows: rows)))
+
+if __name__ == "__main__":
+    main()
+"""
+SHARED = "import random\nOPTIONS = dict(scale=1)\nDRAWN = random.random()"
+CHANGES = [
+    ("shared.OPTIONS['scale']", "shared.OPTIONS['scale'] = 5"),
+    ("Config.scale", "[setattr(Config, k, v) for k, v in json.loads('{\"scale\": 5}').items()]"),
+]
+
+
+@pytest.mark.parametrize(("read", "change"), [*CHANGES, ("shared.DRAWN", "pass")])
+def test_a_lambda_stays_if_a_spawned_worker_would_compute_something_else(program, read, change):
+    made = program(SCALED.format(read=read, change=change), shared=SHARED)
+    torchmp_lint.fix(made.folder, isolated=True)
+    assert "collate_fn=lambda rows" in made.text()
+
+
+def test_a_lambda_is_lifted_beside_a_global_that_stays_as_it_is(program):
+    made = program(SCALED.format(read="shared.OPTIONS['scale']", change="pass"), shared=SHARED)
+    assert "lambda" not in made.fix()
+
+
+@pytest.mark.executes
+@pytest.mark.parametrize(("read", "change"), CHANGES)
+def test_the_context_carries_what_a_lifted_lambda_would_lose(program, read, change):
+    made = program(SCALED.format(read=read, change=change), shared=SHARED)
+    assert "get_context" in made.fix()
+    output = subprocess.check_output([sys.executable, "main.py"], cwd=made.folder, text=True)
+    assert output == "[[0], [5]]\n"

@@ -11,12 +11,13 @@ from ...index.modules import Unit
 from ...index.project import Index
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
-from ...timeline.events import GlobalRead, Launch, Send, Setting
+from ...timeline.events import Launch, Send, Setting
 from ...timeline.timeline import Timeline
 from ...timeline.values import Class, External, Function, Value
 from .. import layout
 from ..evidence import Evidence
 from ..guard.dependents import top_of
+from ..guard.differences import lost_change, under_spawn
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Splice
 from ..scoping import bound_in, free_names, top_level_at
@@ -50,6 +51,9 @@ class Lambdas:
             return False
         if any(each.name in _SET_DEFAULTS and not each.at_import for each in timeline.all(Setting)):
             return False
+        workers = [child for child, started in timeline.workers if started is launch]
+        if lost_change(timeline, workers) or under_spawn(timeline, workers, set()):
+            return False
         functions = [each for each in lambdas if isinstance(each, Function)]
         if launch.form is Form.LOADER and any(map(_reads_moving_global, functions)):
             return False
@@ -73,11 +77,6 @@ class Lambdas:
         if not _own_name(unit, top, code) and telling.lists_globals(unit):
             return False
         defaults = (each.default for each in code.parameters if each.default is not None)
-        reads = (
-            each
-            for each in timeline.all(GlobalRead)
-            if any(site.frame.function is function for site in each.site.stack())
-        )
         return (
             all(isinstance(each, ir.Constant) for each in defaults)
             and free_names(code).isdisjoint(_not_importable(function))
@@ -88,7 +87,6 @@ class Lambdas:
             and not telling.tries_pickling
             and not self._is_hyperparameter(timeline, function)
             and not (unit is not timeline.entry and self._needs_to_go_by_value(function))
-            and not any(e.parent_only_assignment or e.connection or e.inner_changes for e in reads)
         )
 
     def _is_hyperparameter(self, timeline: Timeline, function: Function) -> bool:

@@ -14,11 +14,8 @@ from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import (
     Assignment,
-    Clock,
-    Draw,
     Event,
     FileWrite,
-    GlobalRead,
     Import,
     LibraryCall,
     Setting,
@@ -29,6 +26,7 @@ from ...timeline.events import (
 from ...timeline.frames import Site
 from ...timeline.values import External
 from ..changes import may_read
+from ..guard.differences import varying_import
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Withheld, where
 from ..scoping import bound_in, root_name, targets_in, top_level_at, top_level_of
@@ -56,7 +54,8 @@ def check(plan: Plan, parent: Parent) -> None:
     _note_folder(plan, parent)
     _check_environment(plan, parent)
     _check_arguments(plan, parent)
-    _check_imported_globals(parent)
+    if reason := varying_import(parent.timeline, parent.workers):
+        raise Withheld(reason)
     _check_late_imports(plan, parent)
 
 
@@ -246,26 +245,6 @@ def _overlap(first: str, second: str) -> bool:
     one, other = PurePath(first), PurePath(second)
     is_unclear = one.is_absolute() != other.is_absolute() or "*" in first or ".." in first + second
     return is_unclear or one.is_relative_to(other) or other.is_relative_to(one)
-
-
-def _check_imported_globals(parent: Parent) -> None:
-    """The same check as for the script's own globals, for those of the modules that it imports."""
-    reads = [each for worker in parent.workers for each in worker.all(GlobalRead)]
-    slots, values = {(each.owner, each.key) for each in reads}, {each.value for each in reads}
-    timeline = parent.timeline
-    for event in timeline.main.events:
-        if (
-            isinstance(event, Clock | Draw)
-            and event.at_import
-            and not timeline.runs_on_reimport(event)
-        ):
-            top = [site for site in event.site.stack() if site.frame.function is None][-1]
-            module = top.frame.scope
-            for name in bound_in(top.statement) if top.statement else ():
-                if (module, name) in slots or module.attrs.get(name) in values:
-                    raise Withheld(
-                        f"each worker would compute a different `{name}` at {where(top)}"
-                    )
 
 
 def _check_late_imports(plan: Plan, parent: Parent) -> None:

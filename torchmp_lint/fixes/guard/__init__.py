@@ -9,7 +9,7 @@ from ...timeline.events import FileWrite
 from ...timeline.timeline import Timeline
 from ..evidence import Evidence, FixRequest
 from ..plan import Plan, Withheld, attempt, where
-from . import dependents, hazards, importers, ordering, wrapping
+from . import dependents, differences, hazards, importers, ordering, wrapping
 from .top_level import TopLevel
 
 
@@ -45,6 +45,7 @@ def _fill(evidence: Evidence, timeline: Timeline, plan: Plan) -> None:
     plan.doubt(hazards.changed_under_guard(script, guarded))
     plan.doubt(hazards.configured_by_helper(script, guarded))
     plan.doubt(hazards.globals_looked_up(script))
+    plan.doubt(differences.under_spawn(timeline, script.workers, guarded))
     wrapping.guard(plan, script.unit, runs)
 
 

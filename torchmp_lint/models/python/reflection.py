@@ -154,7 +154,8 @@ def _setattr(m: Machine, call: Invocation) -> None:
     for each in objects(owner):
         m.store.update(each, exact=False)
         note_blind_store(m, each, each.attrs, value)
-        if each.kind is Kind.MODULE or (each.at_import and m.here.process is not m.main):
+        is_global = each.kind in (Kind.MODULE, Kind.CLASS)
+        if is_global or (each.at_import and m.here.process is not m.main):
             changed(m, each, Whole.PERHAPS)
         m.store.forget_choices(each.attrs)
         # Any attribute may have been replaced, so none is certain any more.
