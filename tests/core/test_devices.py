@@ -302,3 +302,54 @@ def test_a_callers_model_gives_tensors_where_its_input_is(program, name, found):
             mp.get_context("spawn").Pool(2).apply(print, ({name}(rows.cuda()),))
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("accelerator", "found"), [("cuda", ["TMP501"]), ("cpu", [])])
+def test_fabric_moves_a_batch_in_a_worker(program, accelerator, found):
+    made = program(f"""
+        import lightning
+        fabric = lightning.Fabric(accelerator="{accelerator}")
+
+        def collate(rows):
+            return fabric.to_device((torch.stack(rows), len(rows)))
+
+        if __name__ == "__main__":
+            list(DataLoader([torch.ones(1)], num_workers=2, collate_fn=collate))
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("pins", "found"), [(True, ["TMP102"]), (False, [])])
+def test_a_loader_without_workers_pins_memory_too(program, pins, found):
+    made = program(f"""
+        def work():
+            torch.ones(1).cuda()
+
+        if __name__ == "__main__":
+            list(DataLoader([1], pin_memory={pins}))
+            mp.Process(target=work).start()
+        """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("method", "found"), [("vec_index", []), ("forward", ["TMP501"])])
+def test_a_librarys_object_that_a_model_keeps_need_be_no_layer(program, method, found):
+    made = program(f"""
+        import elsewhere
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.words = elsewhere.Dictionary.load("words.txt")
+
+        class Rows(Dataset):
+            def __init__(self, words):
+                self.words = words
+
+            def __getitem__(self, index):
+                return self.words.{method}([index])
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(Model().cuda().words), num_workers=2))
+        """)
+    assert [each.code for each in made.findings()] == found

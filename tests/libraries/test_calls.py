@@ -666,3 +666,11 @@ list(it({arguments}, num_workers=2))
 assert seen - {{threading.main_thread()}}
 """
     holds(name, code)
+
+
+def test_fabric_moves_what_a_batch_holds():
+    code = (
+        "import torch\nfabric = it()\nfabric.strategy._root_device = torch.device('meta')\n"
+        "assert fabric.to_device((torch.ones(1), 2))[0].is_meta"
+    )
+    holds("lightning.Fabric", code)

@@ -248,7 +248,9 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         each.origin, each.graph = each.origin | receiver.origin, each.graph | receiver.graph
     if name == "step":
         _step_through(m, call)
-    _as_part_of_model(m, member if member.owner else receiver, result, name)
+    is_on_cuda = receiver.owner is not None and State.DEVICE in receiver.owner.state
+    if member.owner or not (is_on_cuda and ready_made.is_helper(m, member, call)):
+        _as_part_of_model(m, member if member.owner else receiver, result, name)
     return result
 
 

@@ -11,11 +11,23 @@ from ...syntax import nodes as ir
 from ...timeline.events import Collective, Loss, Opaque
 from ...timeline.facts import LibraryGlobal, State
 from ...timeline.ranks import Ranks
-from ...timeline.values import FALSE, NONE, TRUE, External, Kind, Obj, Value, known
+from ...timeline.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    External,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    known,
+    objects,
+)
 from ..registry import member, method
 from ..side_effects import result_is_lost
 from ..tables.collectives import LIGHTNING_BY_RANK, OF_LIGHTNING
-from . import groups, replicas
+from . import groups, replicas, tensors
+from .devices import CUDA
 
 MODULE, FABRIC, STRATEGY = "lightning.LightningModule", "lightning.Fabric", "lightning.Strategy"
 _OF_MODULE = "lightning.LightningModule.*"
@@ -92,6 +104,16 @@ def _seed(m: Machine, fabric: Obj, call: Invocation) -> Value:
 @member(FABRIC, "rank_zero_first")
 def _rank_zero_first(m: Machine, fabric: Obj, call: Invocation) -> Value:
     return m.new(Kind.MAIN_FIRST, call.name)
+
+
+@member(FABRIC, "to_device")
+def _to_device(m: Machine, fabric: Obj, call: Invocation) -> Value | None:
+    given, device = call.get(0, "obj"), fabric.attrs.get("device")
+    if given is None or device is None or CUDA not in alternatives(device):
+        return None
+    if objects(given, Kind.MODEL, Kind.TENSOR):
+        return m.call_method(given, "to", device)
+    return tensors.placed(m, m.data(), device)
 
 
 @member(FABRIC, "setup setup_module setup_optimizers setup_dataloaders")

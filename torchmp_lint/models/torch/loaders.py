@@ -53,7 +53,7 @@ from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables.calls import Meaning
 from ..tables.torch_api import DATASET_TRANSFORMS, WRAPPED_DATASETS
-from . import batches, groups, guessed_datasets, samplers
+from . import batches, devices, groups, guessed_datasets, samplers
 
 _OPTIONS = (
     "batch_size",
@@ -167,6 +167,8 @@ def _start_workers(m: Machine, loader: Obj) -> None:
     m.notes(_Records).iterated.add(loader)
     asked = loader.attrs.get(m.library.launchers[loader.maker].workers, NONE)
     on_each(m, asked, lambda count: _iterate(m, loader, count, asked))
+    if known(loader.attrs.get("pin_memory")) is True and devices.may_have_cuda(m):
+        m.emit(Cuda("initialises CUDA to pin memory", uses=False))
 
 
 def _iterate(m: Machine, loader: Obj, count: Value, asked: Value) -> None:
@@ -232,8 +234,6 @@ def _start(m: Machine, loader: Obj, workers: Workers, count: int | None) -> Laun
     launching.run(m, process, body)
     batch = m.notes(_Records).sent[loader] = batches.sent_by(m, started, next(iter(samples), None))
     started.batches = batch.count
-    if known(loader.attrs.get("pin_memory")) is True:
-        m.emit(Cuda("initialises CUDA to pin memory", uses=False))
     m.emit(Wait(WaitFor.BATCH))
     return started
 
