@@ -326,3 +326,18 @@ def test_a_partial_function_refuses_a_keyword_as_its_function_does(program, keyw
             build_forecast({keyword}=2)
             mp.spawn(lambda rank: rank)  {mark}
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(("keyword", "mark"), [("folder", "# expect: TMP202"), ("root", "")])
+def test_a_data_module_refuses_a_keyword_that_its_constructor_lacks(program, keyword, mark):
+    program(f"""
+        import lightning
+
+        class Data(lightning.LightningDataModule):
+            def __init__(self, folder=None):
+                super().__init__()
+
+        if __name__ == "__main__":
+            Data({keyword}="rows")
+            mp.spawn(lambda rank: rank)  {mark}
+    """).assert_as_marked()

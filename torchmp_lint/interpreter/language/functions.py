@@ -14,6 +14,7 @@ from ...timeline.values import (
     NONE,
     Class,
     Const,
+    External,
     Function,
     Kind,
     Obj,
@@ -31,6 +32,8 @@ from . import call_summaries, memoisation
 
 _MAX_DEPTH = 60
 _MAX_RECURSION = 3
+_ORDINARY = (Kind.INSTANCE, Kind.MODEL, Kind.DATASET, Kind.PROCESS)
+_DATA_MODULE = External("lightning.LightningDataModule")
 
 
 @dataclass
@@ -206,7 +209,7 @@ def _is_ordinary(cls: Class) -> bool:
         and not cls.node.decorators
         and [each.keyword for each in cls.node.bases] in ([], [None])
         and cls.attrs.keys().isdisjoint(("__new__", "__init_subclass__"))
-        and cls.instance_kind in (Kind.INSTANCE, Kind.MODEL, Kind.DATASET, Kind.PROCESS)
+        and (cls.instance_kind in _ORDINARY or cls.library_base == _DATA_MODULE)
     )
 
 
