@@ -551,3 +551,28 @@ def test_a_store_at_an_index_leaves_the_length_that_the_parent_reads(
             print({look}(data.cache))
     """)
     assert [each.code for each in made.findings()] == ["TMP507"] * is_found
+
+
+@pytest.mark.parametrize(("action", "found"), [("store_true", []), ("store_false", ["TMP505"])])
+@pytest.mark.parametrize("persists", ["args.keep", "args.keep and args.workers > 0"])
+def test_workers_persist_only_if_their_switch_is_on_by_default(program, persists, action, found):
+    made = program(f"""
+        import argparse
+
+        class Rows(Dataset):
+            epoch = 0
+
+            def __getitem__(self, index):
+                return self.epoch
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--keep", action="{action}")
+            parser.add_argument("--workers", type=int, default=2)
+            args, rows = parser.parse_args(), Rows()
+            loader = DataLoader(rows, num_workers=args.workers, persistent_workers={persists})
+            for epoch in range(3):
+                rows.epoch = epoch
+                list(loader)
+        """)
+    assert [each.code for each in made.findings()] == found

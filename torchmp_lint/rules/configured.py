@@ -16,7 +16,7 @@ from ..timeline.values import (
     Function,
     Value,
     alternatives,
-    configured_against,
+    changed_settings,
     objects,
 )
 from .catalogue import TracePoint, Violation
@@ -36,7 +36,7 @@ def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
 
 def lines_against(path: Condition) -> Iterator[Excerpt]:
     """Those whose values keep a run off the path."""
-    return (line for flag in configured_against(path) for line in flag.lines)
+    return (line for flag in changed_settings(path) for line in flag.lines)
 
 
 def needs_other_choice(timeline: Timeline, violation: Violation) -> bool:

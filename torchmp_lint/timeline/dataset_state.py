@@ -20,7 +20,7 @@ from .values import (
     Obj,
     Value,
     alternatives,
-    configured_against,
+    changed_settings,
     known,
     objects,
     options,
@@ -188,8 +188,8 @@ def persistence(loader: Obj, workers: str | int) -> set[object]:
     counts = options(loader.attrs.get(workers))
     of_count = {value for _, value in counts} | {e.subject for when, _ in counts for e in when}
     given = options(loader.attrs.get("persistent_workers", FALSE))
-    configured = [value for when, value in given if configured_against(when) <= of_count]
-    return {known(each) for each in configured or [value for _, value in given]}
+    usual = [value for when, value in given if changed_settings(when) <= of_count]
+    return {known(each) for each in usual or [value for _, value in given]}
 
 
 def restart_of(timeline: Timeline, change: DatasetChange) -> Launch | None:

@@ -81,9 +81,9 @@ def configured_at(values: Iterable[Value | None]) -> tuple[Excerpt, ...]:
     return tuple(dict.fromkeys(line for each in flags for line in each.lines))
 
 
-def configured_against(path: Condition) -> set[Flag]:
-    """The configured settings whose values keep a run off the path."""
-    flags = {each.subject for each in path if isinstance(each.subject, Flag) and each.subject.lines}
+def changed_settings(path: Condition) -> set[Flag]:
+    """Those whose defaults, or configured values, keep a run off the path."""
+    flags = {each.subject for each in path if isinstance(each.subject, Flag)}
     return {each for each in flags if not each.may_be_default(path)}
 
 

@@ -24,8 +24,7 @@ from ...timeline.values import (
     known,
     objects,
 )
-from ..registry import member
-from ..tables.library_launchers import FROM_DATASETS
+from ..registry import MEMBERS, member
 from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
@@ -221,13 +220,14 @@ def _hook(m: Machine, owner: Value, name: str, *args: Value) -> Value:
 
 
 def _is_data_module(value: Obj) -> bool:
-    return value.kind is not Kind.LOADER and bool(value.cls or value.maker == FROM_DATASETS.call)
+    has_hooks = value.cls is not None or _has_hook(value, "train_dataloader")
+    return value.kind is not Kind.LOADER and has_hooks
 
 
 def _has_hook(owner: Obj, name: str) -> bool:
     """An instance may choose its hooks, as in `self.val_dataloader = self._val_dataloader`."""
     if owner.cls is None:
-        return owner.maker == FROM_DATASETS.call and name.endswith("_dataloader")
+        return (owner.maker, name) in MEMBERS and name.endswith("_dataloader")
     own = owner.attrs.get(name)
     is_code = any(isinstance(each, Bound | Function) for each in alternatives(own))
     return owner.cls.find(name) is not None or is_code or bool(objects(own, Kind.PARTIAL))
