@@ -626,6 +626,9 @@ def test_what_sets_a_global_that_a_later_import_reads_stays_at_module_level(prog
         ("VALUE = f'runs/{time.time()}'", "a different `VALUE`"),
         ("if input():\n    random.seed(1)\nVALUE = random.random()", "a different `VALUE`"),
         ("random.seed(1)\nVALUE = random.random()", ""),
+        ("random.seed(1)\nrandom.seed()\nVALUE = random.random()", "a different `VALUE`"),
+        ("rows = [1]\nrandom.shuffle(rows)\nVALUE = [random.Random]", ""),
+        ("VALUE = [1]\nprint(VALUE, time.time())", ""),
         ("STARTED = time.time()\nVALUE = [1]", ""),
     ],
 )
@@ -646,6 +649,7 @@ def test_an_imported_global_has_to_come_out_the_same_in_a_worker(program, shared
         ("ROOT = os.path.abspath('data')\nos.chdir('runs')", False),
         ("ROOT = os.getcwd() + '/data'\nos.chdir('runs')", False),
         ("ROOT = os.path.abspath(__file__)\nos.chdir('runs')", True),
+        ("HERE = __file__\nROOT = os.path.abspath(HERE)\nos.chdir('runs')", True),
         ("ROOT = os.path.abspath('data')", True),
     ],
 )

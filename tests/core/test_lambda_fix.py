@@ -283,3 +283,14 @@ def test_the_context_carries_what_a_lifted_lambda_would_lose(program, read, chan
     assert "get_context" in made.fix()
     output = subprocess.check_output([sys.executable, "main.py"], cwd=made.folder, text=True)
     assert output == "[[0], [5]]\n"
+
+
+@pytest.mark.parametrize("table", ["OWN", "shared.OPTIONS"])
+@pytest.mark.parametrize(("value", "is_lifted"), [("random.random()", False), ("2", True)])
+def test_a_lambda_stays_if_the_import_fills_a_table_at_random(program, table, value, is_lifted):
+    main = SCALED.format(read=f"{table}['scale']", change="pass").replace(
+        "class Config:", f"OWN = {{}}\n{table}['scale'] = {value}\n\nclass Config:"
+    )
+    made = program(main, shared=SHARED)
+    torchmp_lint.fix(made.folder, isolated=True)
+    assert ("lambda" not in made.text()) == is_lifted

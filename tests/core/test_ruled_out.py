@@ -1119,6 +1119,7 @@ def test_a_handle_that_is_dropped_if_it_is_there_is_gone(program, opened, ending
         ("(Dataset)", "list", []),
         ("(dict)", "dict", ["TMP202"]),
         ("(other.Base)", "str", ["TMP202"]),
+        ("(metaclass=other.Meta)", "str", ["TMP202"]),
         ("", "collections.abc.Callable", ["TMP202"]),
     ],
 )
@@ -1134,3 +1135,29 @@ def test_an_instance_is_of_no_concrete_class_that_it_does_not_inherit(program, b
                 mp.spawn(lambda rank: rank)
         """)
     assert codes(made) == found
+
+
+def test_a_sum_of_unknown_values_may_be_a_list(program):
+    made = program("""
+        import os
+
+        if __name__ == "__main__":
+            if isinstance(os.listdir("a") + os.listdir("b"), list):
+                mp.spawn(lambda rank: rank)
+        """)
+    assert codes(made) == ["TMP202"]
+
+
+def test_a_member_of_one_of_two_objects_may_change_between_two_tests(program):
+    main = """
+        import sys, timing
+
+        if __name__ == "__main__":
+            log = torch.load("a") if input() else torch.load("b")
+            if not log.closed:
+                timing.IS_ON = True
+                log.close()
+            if log.closed:
+                mp.Pool(2).map(timing.work, [1, 2])
+        """
+    assert codes(program(main, timing=TIMING)) == ["TMP203"]

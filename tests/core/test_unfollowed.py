@@ -449,3 +449,9 @@ def test_the_loaders_that_a_data_module_sets_up_are_started(program):
     """)
     report = torchmp_lint.check(made.folder, isolated=True)
     assert (report.launches, report.unfollowed) == (1, ())
+
+
+def test_a_method_of_pandarallel_is_listed_where_its_set_up_is_not_seen(program):
+    made = program("def label(table):\n    return table.parallel_apply(lambda row: row)")
+    (launch,) = torchmp_lint.check(made.folder, isolated=True).unfollowed
+    assert "no model" in launch.reason

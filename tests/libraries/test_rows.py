@@ -22,6 +22,7 @@ PROBE = Path(__file__).parent / "programs/probe.py"
 NOT_LAUNCHED = {
     "stable_baselines3.common.env_util.make_atari_env": "it calls `make_vec_env`, and needs ROMs",
     "gym.vector.make": "it calls `AsyncVectorEnv`, and sends nothing but a name",
+    "pandarallel.parallel_applymap": "it uses the same pool, and pandas 3 has no `applymap`",
     "gunicorn.preload_app": "it is another setting of the same file as `wsgi_app`",
     "submitit.SlurmExecutor": "it needs a cluster, and writes a job as the local one does",
     "celery.shared_task": "it is another way to give the same app a task",

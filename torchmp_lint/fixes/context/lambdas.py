@@ -16,8 +16,8 @@ from ...timeline.timeline import Timeline
 from ...timeline.values import Class, External, Function, Value
 from .. import layout
 from ..evidence import Evidence
+from ..guard import differences
 from ..guard.dependents import top_of
-from ..guard.differences import lost_change, under_spawn
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Splice
 from ..scoping import bound_in, free_names, top_level_at
@@ -52,7 +52,7 @@ class Lambdas:
         if any(each.name in _SET_DEFAULTS and not each.at_import for each in timeline.all(Setting)):
             return False
         workers = [child for child, started in timeline.workers if started is launch]
-        if lost_change(timeline, workers) or under_spawn(timeline, workers, set()):
+        if differences.as_it_stands(timeline, workers):
             return False
         functions = [each for each in lambdas if isinstance(each, Function)]
         if launch.form is Form.LOADER and any(map(_reads_moving_global, functions)):

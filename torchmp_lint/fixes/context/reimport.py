@@ -26,7 +26,7 @@ from ...timeline.events import (
 from ...timeline.frames import Site
 from ...timeline.values import External
 from ..changes import may_read
-from ..guard.differences import varying_import
+from ..guard.differences import varying_global
 from ..guard.wrapping import is_guard
 from ..plan import Plan, Withheld, where
 from ..scoping import bound_in, root_name, targets_in, top_level_at, top_level_of
@@ -54,7 +54,7 @@ def check(plan: Plan, parent: Parent) -> None:
     _note_folder(plan, parent)
     _check_environment(plan, parent)
     _check_arguments(plan, parent)
-    if reason := varying_import(parent.timeline, parent.workers):
+    if reason := varying_global(parent.timeline, parent.workers):
         raise Withheld(reason)
     _check_late_imports(plan, parent)
 

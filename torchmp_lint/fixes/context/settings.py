@@ -14,6 +14,7 @@ from ...timeline.effects import Effect
 from ...timeline.events import (
     Event,
     FileWrite,
+    Hashing,
     Import,
     LibraryCall,
     Process,
@@ -23,7 +24,6 @@ from ...timeline.events import (
 from ...timeline.facts import Reach
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
-from ..guard.differences import other_hashes
 from ..plan import Plan, where
 from .parent import Parent
 
@@ -52,7 +52,9 @@ def check(plan: Plan, parent: Parent) -> None:
         plan.doubt(f"the call of {where(call.site)} is not followed, and may set up the process")
     _check_group(plan, parent)
     _check_file_locks(plan, parent)
-    plan.doubt(other_hashes(parent.workers))
+    for worker in parent.workers:
+        for hashing in (each for each in worker.all(Hashing) if not each.is_order):
+            plan.doubt(f"each worker would compute other hashes at {where(hashing.site)}")
 
 
 def _check_group(plan: Plan, parent: Parent) -> None:

@@ -8,17 +8,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Set
 from itertools import product
+from pathlib import PurePath
 
+from ...models.tables.calls import LOGGING_METHODS
 from ...syntax import nodes as ir
 from ...timeline.events import Assignment, Clock, Draw, Event, Hashing, Process, Seed, Setting
-from ...timeline.facts import Whole
+from ...timeline.facts import State, Whole
 from ...timeline.frames import Site
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
-from ...timeline.values import Const, Kind
+from ...timeline.values import Const, External, Kind, Obj, Scope
 from ..changes import changes_before
 from ..plan import where
-from ..scoping import DEFINITIONS, bound_in, free_names, root_name, targets_in, top_level_at
+from ..scoping import (
+    DEFINITIONS,
+    bound_in,
+    free_names,
+    own_scope,
+    root_name,
+    targets_in,
+    top_level_at,
+)
 from .dependents import global_reads, top_of
 from .wrapping import is_guard
 
@@ -29,14 +39,23 @@ def under_spawn(timeline: Timeline, workers: list[Process], guarded: Set[ir.Stmt
     """`guarded` are the statements that the fix puts under a guard."""
     family = [each for worker in workers for each in worker.family()]
     return (
-        varying_import(timeline, workers)
-        or other_hashes(family)
+        varying_global(timeline, workers)
+        or _other_hashes(family)
         or _other_folder(timeline, workers)
         or _changed_class(timeline, family, guarded)
     )
 
 
-def lost_change(timeline: Timeline, workers: list[Process]) -> str:
+def as_it_stands(timeline: Timeline, workers: list[Process]) -> str:
+    """For a fix that leaves the script's guards as they are."""
+    return (
+        _lost_change(timeline, workers)
+        or varying_global(timeline, workers, in_script=True)
+        or under_spawn(timeline, workers, set())
+    )
+
+
+def _lost_change(timeline: Timeline, workers: list[Process]) -> str:
     """To a global that they read, by code that a guard already keeps from them."""
     for read in global_reads(workers):
         changes = (each for each in read.inner_changes if not each.at_import)
@@ -49,41 +68,55 @@ def lost_change(timeline: Timeline, workers: list[Process]) -> str:
     return ""
 
 
-def varying_import(timeline: Timeline, workers: list[Process]) -> str:
-    """A global of an imported module that is random, time-based or in the order of a set."""
-    imported = [e for e in timeline.main.events if e.at_import and not timeline.runs_on_reimport(e)]
-    seeds = [each for each in imported if isinstance(each, Seed) and each.is_constant]
-    varying = (e for e in imported if isinstance(e, Clock | Draw) and not _is_seeded(e, seeds))
-    for name, top in _read_by(workers, (_in_module(each.site) for each in varying)):
-        return f"each worker would compute a different `{name}` at {where(top)}"
-    return ""
+def varying_global(timeline: Timeline, workers: list[Process], *, in_script: bool = False) -> str:
+    """One that each import computes anew, and that is random, time-based or in a set's order.
 
-
-def other_hashes(workers: list[Process]) -> str:
-    for hashing in (e for worker in workers for e in worker.all(Hashing) if not e.is_order):
-        return f"each worker would compute other hashes at {where(hashing.site)}"
-    return ""
+    The script's own top level counts only if asked for, since a guard decides what of it stays.
+    """
+    imported = [each for each in timeline.main.events if each.at_import]
+    seeds = [each for each in imported if isinstance(each, Seed)]
+    sources = (
+        _in_module(each.site)
+        for each in imported
+        if isinstance(each, Clock | Draw) and not _is_seeded(each, seeds)
+        if in_script or not timeline.runs_on_reimport(each)
+    )
+    name, top = next(_read_by(workers, sources), ("", None))
+    return f"each worker would compute a different `{name}` at {where(top)}" if top else ""
 
 
 def _is_seeded(event: Event, seeds: list[Seed]) -> bool:
     """By the module that draws, so that nothing can come between the two."""
-    return isinstance(event, Draw) and any(
-        each.source == event.source
-        and each.index < event.index
+    if not isinstance(event, Draw):
+        return False
+    if isinstance(event.source, Obj):
+        return State.SEEDED in event.source.state
+    own = [each for each in seeds if each.source == event.source]
+    return all(each.is_constant for each in own) and any(
+        each.index < event.index
         and each.path <= event.path
         and _in_module(each.site).frame is _in_module(event.site).frame
-        for each in seeds
+        for each in own
     )
+
+
+def _other_hashes(workers: list[Process]) -> str:
+    """An object's own `__hash__` only has to agree with itself."""
+    for hashing in (e for worker in workers for e in worker.all(Hashing) if not e.is_order):
+        function = hashing.site.frame.function
+        if function is None or function.code.name != "__hash__":
+            return f"each worker would compute other hashes at {where(hashing.site)}"
+    return ""
 
 
 def _other_folder(timeline: Timeline, workers: list[Process]) -> str:
     """Its import runs in the folder that the parent has by then."""
     launches = [each.launch for each in workers if each.launch]
     for move in (each for each in timeline.main.all(Setting) if each.name == "os.chdir"):
-        if any(may_precede(move, each) for each in launches):
-            for name, top in _read_by(workers, _taken_from_folder(timeline, move)):
-                place = where(move.site)
-                return f"after {place}, each worker would get another `{name}` at {where(top)}"
+        name, top = next(_read_by(workers, _taken_from_folder(timeline, move)), ("", None))
+        if top and any(may_precede(move, each) for each in launches):
+            place = where(move.site)
+            return f"after {place}, each worker would get another `{name}` at {where(top)}"
     return ""
 
 
@@ -93,9 +126,13 @@ def _taken_from_folder(timeline: Timeline, move: Setting) -> Iterator[Site]:
     for frame in (each for each in timeline.frames_of_main if each.function is None):
         for call, name in frame.library_calls.items():
             site = Site(frame, None, call)
-            is_relative = name in _ASK_FOR_FOLDER and "__file__" not in free_names(call)
+            is_relative = name in _ASK_FOR_FOLDER and all(map(_is_relative, call.args))
             if is_relative and site.stack()[0].node.start < moved_at:
                 yield site
+
+
+def _is_relative(path: ir.Argument) -> bool:
+    return isinstance(path.value, ir.Constant) and not PurePath(str(path.value.value)).is_absolute()
 
 
 def _changed_class(timeline: Timeline, workers: list[Process], guarded: Set[ir.Stmt]) -> str:
@@ -120,27 +157,44 @@ def _read_by(workers: list[Process], sources: Iterable[Site]) -> Iterator[tuple[
     reads = global_reads(workers)
     slots = {(each.owner, each.key) for each in reads}
     values = {each.value for each in reads if not isinstance(each.value, Const)}
+    changes = [(e, read) for read in reads for e in (*read.assignments, *read.inner_changes)]
+    stores = {_top_of(_in_module(e.site)): read for e, read in changes if e.at_import}
     for source in dict.fromkeys(sources) if reads else ():
         module = source.frame.scope.module
-        for name in sorted(_following_from(source)):
+        statements, names = _following_from(source)
+        for name in sorted(names):
             if (module, name) in slots or module.attrs.get(name) in values:
                 yield name, source
+        for read in (stores[each] for each in statements if each in stores):
+            yield read.site.unit.text(read.site.node), source
 
 
-def _following_from(source: Site) -> set[str]:
-    """What its statement sets or works on, and what later statements make of that."""
-    first = top_level_at(source.unit, source.node.start)
+def _top_of(site: Site) -> ir.Stmt:
+    return top_level_at(site.unit, site.node.start)
+
+
+def _following_from(source: Site) -> tuple[list[ir.Stmt], set[str]]:
+    """Its statement and the later ones that use the outcome, with the names that they change."""
+    first = _top_of(source)
+    module = source.frame.scope.module
+    libraries = {key for key, value in module.attrs.items() if isinstance(value, External | Scope)}
     names = _changed_by(first)
+    if isinstance(first, ir.Evaluate) and isinstance(source.node, ir.Call):
+        is_shuffle = first.value is source.node and "shuffle" in source.library_name
+        names |= {root_name(each.value) or "" for each in source.node.args if is_shuffle}
+    statements, names = [first], names - libraries
     for top in source.unit.module.body.statements:
         is_later = top.start > first.start and not isinstance(top, DEFINITIONS)
         if is_later and not names.isdisjoint(free_names(top, into_functions=False)):
-            names |= _changed_by(top)
-    return names
+            statements.append(top)
+            names |= _changed_by(top) - libraries
+    return statements, names
 
 
 def _changed_by(top: ir.Stmt) -> set[str]:
     changed = list(targets_in(top))
-    match top:
-        case ir.Evaluate(value=ir.Call(func=func, args=args)):
-            changed += [func, *(each.value for each in args)]
+    for each in own_scope(top):
+        match each:
+            case ir.Evaluate(value=ir.Call(func=ir.Attribute(name=name) as method)):
+                changed += [method] * (name not in LOGGING_METHODS)
     return bound_in(top) | set(filter(None, map(root_name, changed)))

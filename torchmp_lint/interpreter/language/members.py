@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from pathlib import PurePath
 
 from ...timeline.events import Export
@@ -79,7 +79,7 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
     if isinstance(value, External):
         return m.library.attribute(m, value, name) or m.unknown()
     if isinstance(value, Choice):
-        return _of_choice(m, value, name, lambda option: attribute(m, option, name))
+        return on_each(m, not_none(value), lambda option: attribute(m, option, name))
     if isinstance(value, Const | Flag):
         return _of_constant(m, value, name)
     if isinstance(value, Function) and name == "__class__":
@@ -99,11 +99,6 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
     if value.kind is Kind.SUPER:
         return _of_super(m, value, name)
     return _of_object(m, value, name)
-
-
-def _of_choice(m: Machine, owner: Choice, key: Hashable, read: Callable[[Value], Value]) -> Value:
-    found = on_each(m, not_none(owner), read)
-    return as_before(m, found, owner.subject, key, options(found))
 
 
 def _of_constant(m: Machine, value: Const | Flag, name: str) -> Value:
@@ -270,15 +265,17 @@ def _special(m: Machine, receiver: Value, name: str, *args: Value) -> Value | No
 
 def item(m: Machine, value: Value, index: Value) -> Value:
     if isinstance(value, Choice):
-        return _of_choice(m, value, index, lambda option: item(m, option, index))
+        found = on_each(m, not_none(value), lambda option: item(m, option, index))
+        is_key = isinstance(index, Const) and isinstance(index.value, str)
+        return as_before(m, found, value.subject, index, options(found)) if is_key else found
     if isinstance(value, Const):
         return _item_of_constant(value.value, index) or m.data()
     if isinstance(value, Class):
         return value
     if has_method(value, "__getitem__"):
         return m.call_method(value, "__getitem__", index)
-    if (found := _special(m, value, "__getitem__", index)) is not None:
-        return found
+    if (special := _special(m, value, "__getitem__", index)) is not None:
+        return special
     if isinstance(value, Obj) and value.kind in VAGUE:
         return _item_of_vague(m, value, index)
     if isinstance(value, Obj) and value.kind in (*CONTAINERS, Kind.MODEL):

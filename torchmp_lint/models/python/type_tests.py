@@ -93,6 +93,16 @@ def _has_only_torchs_bases(cls: Class) -> bool:
     return cls.has_single_bases and not is_decorated and cls.library_base in _UNSIZED
 
 
+def _is_as_written(cls: Class) -> bool:
+    """Whether its bases are all known, and nothing may make its instances pass for others."""
+    nodes = [each.node for each in cls.mro if each.node]
+    is_decorated = any(e.node and e.node.decorators and e.fields is None for e in cls.mro)
+    has_metaclass = any(base.keyword for each in nodes for base in each.bases)
+    is_own = cls.instance_kind is Kind.INSTANCE and cls.library_base is None
+    is_disguised = is_decorated or has_metaclass or cls.find("__class__") is not None
+    return (is_own or _has_only_torchs_bases(cls)) and not is_disguised
+
+
 @function(Meaning.HASATTR)
 def _hasattr(m: Machine, call: Invocation) -> Value:
     owner, name = call.get(0) or NONE, str(known(call.get(1)))
@@ -153,15 +163,13 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         and (value.is_used_up or State.REFUSED in value.state)
     ):
         return False
-    if isinstance(value, Obj) and value.text is not None and cls in _COLLECTIONS:
-        return False
     if objects(value, Kind.DICT) and cls == External("collections.defaultdict"):
         return any("default_factory" in each.attrs for each in objects(value)) or None
     if not isinstance(value, Obj) or (value.kind in VAGUE and value.cls is None) or value.member_of:
         return None
     if value.cls is not None and cls == value.cls.library_base:
         return True
-    if value.cls is not None and cls in _CONCRETE and _has_known_bases(value.cls):
+    if value.cls is not None and cls in _CONCRETE and _is_as_written(value.cls):
         return False
     if value.cls is not None and cls in _SIZED:
         return has_attribute(value, "__len__")
@@ -185,12 +193,6 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         if cls.name in ("builtins.list", "builtins.tuple", "builtins.str", "builtins.int"):
             return None if value.kind in (Kind.LIST, Kind.TUPLE) else False
     return None
-
-
-def _has_known_bases(cls: Class) -> bool:
-    """Whether all are the project's own, or one of torch's bare datasets."""
-    is_plain = cls.instance_kind is Kind.INSTANCE and cls.library_base is None
-    return is_plain or (cls.has_single_bases and cls.library_base in _UNSIZED)
 
 
 def _is_written_out(listed: Obj) -> bool:

@@ -173,7 +173,7 @@ PANDARALLEL = tuple(
             "TMP503": "seed from the row that the function is given.",
         },
     )
-    for name in ("parallel_apply", "parallel_map")
+    for name in ("parallel_apply", "parallel_map", "parallel_applymap")
 )
 
 _DATASETS_MAP = Launcher(
