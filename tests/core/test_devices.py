@@ -54,6 +54,11 @@ def test_a_use_in_the_child(program, child, uses):
         ("torch.accelerator.current_accelerator()", False),
         ("torch.accelerator.current_accelerator(check_available=True)", True),
         ("torch.cuda.mem_get_info()", True),
+        ("with torch.cuda.device(0): pass", True),
+        ("torch.amp.GradScaler(enabled=False)", False),
+        ("torch.amp.GradScaler('cpu')", False),
+        ("torch.cuda.amp.autocast(False)", False),
+        ("torch.Generator()", False),
         (STEP.format("Adam"), True),
     ],
 )

@@ -35,7 +35,15 @@ from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERV
 from .tables import collectives, names
 from .tables.calls import Meaning, essential_calls, is_listed, meaning_of
 from .tables.launchers import LAUNCHERS
-from .torch import devices, lightning_hooks, loaders, memory, optimizers, ready_made
+from .torch import (
+    devices,
+    incidental_cuda,
+    lightning_hooks,
+    loaders,
+    memory,
+    optimizers,
+    ready_made,
+)
 
 # Importing a module registers its handlers.
 for _package in (configuration, libraries, processes, python, torch):
@@ -142,6 +150,7 @@ class Models:
         if callee.name not in self.launchers:
             paths.note_call(m, call)
             side_effects.note_call(m, call)
+        incidental_cuda.note_call(m, call)
         if (meaning := self._meaning(callee.name)) is None:
             is_plain = names.is_harmless(callee.name)
             result = unknown.call_outside(m, call, plain=is_plain)

@@ -11,7 +11,7 @@ from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...interpreter.symbols import flag
-from ...timeline.events import Framework, Opaque
+from ...timeline.events import Cuda, Framework, Opaque
 from ...timeline.facts import ProcessState, State
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -57,6 +57,8 @@ _LOADER_OPTIONS = {
 @member(_ARGUMENTS, "__init__")
 def _keep_arguments(m: Machine, arguments: Obj, call: Invocation) -> Value:
     wants_gpu = all(known(call.get(None, name) or FALSE) is False for name in _CPU_SWITCHES)
+    if wants_gpu and devices.may_have_cuda(m):
+        m.emit(Cuda("chooses its GPU", uses=True))
     given = {
         _WORKERS: _parsed_workers(m) if call.open else Const(0),
         "device": devices.best_device(m, wants_gpu),

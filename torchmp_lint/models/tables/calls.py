@@ -190,7 +190,7 @@ class Meaning(Enum):
         """device_count is_initialized empty_cache manual_seed manual_seed_all seed seed_all amp.*
         nvtx.* get_arch_list memory_stats memory_stats_as_nested_dict host_memory_stats
         memory_allocated max_memory_allocated memory_reserved max_memory_reserved memory_cached
-        max_memory_cached host_memory_stats_as_nested_dict list_gpu_processes""",
+        max_memory_cached host_memory_stats_as_nested_dict get_allocator_backend Event""",
     ) + _in(
         "torch.accelerator",
         """device_count empty_cache memory_stats memory_allocated max_memory_allocated

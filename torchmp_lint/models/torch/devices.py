@@ -11,6 +11,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...settings.launchers import Form
+from ...syntax import nodes as ir
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
 from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible, truth_of
@@ -126,9 +127,14 @@ def best_device(m: Machine, wants_gpu: bool) -> Value:
 def _is_available(m: Machine, call: Invocation) -> Value:
     if not may_have_cuda(m):
         return FALSE
-    if known(m.setting(EnvironmentVariable("PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
-        m.emit(Cuda("initialises CUDA", uses=False))
+    probe(m, "initialises CUDA")
     return _HAS_CUDA
+
+
+def probe(m: Machine, what: str) -> None:
+    """What `torch.cuda.is_available()` does, unless it is told to ask NVML."""
+    if known(m.setting(EnvironmentVariable("PYTORCH_NVML_BASED_CUDA_CHECK"))) != "1":
+        m.emit(Cuda(what, uses=False))
 
 
 @function(Meaning.CURRENT_ACCELERATOR)
@@ -157,6 +163,8 @@ def _is_initialised(m: Machine) -> Value:
 
 @function(Meaning.CUDA_USE)
 def _use(m: Machine, call: Invocation) -> Value:
+    if call.name == "torch.cuda.device" and not isinstance(m.here.frame.statement, ir.With):
+        return m.data()  # It does nothing until it is entered.
     moved = Mark(m.emit(Cuda("uses CUDA", uses=True)))
     if call.last_name in ("current_device", "current_device_index"):
         return CUDA

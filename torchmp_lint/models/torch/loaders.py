@@ -168,7 +168,7 @@ def _start_workers(m: Machine, loader: Obj) -> None:
     asked = loader.attrs.get(m.library.launchers[loader.maker].workers, NONE)
     on_each(m, asked, lambda count: _iterate(m, loader, count, asked))
     if known(loader.attrs.get("pin_memory")) is True and devices.may_have_cuda(m):
-        m.emit(Cuda("initialises CUDA to pin memory", uses=False))
+        m.emit(Cuda("uses CUDA to pin memory", uses=True))
 
 
 def _iterate(m: Machine, loader: Obj, count: Value, asked: Value) -> None:

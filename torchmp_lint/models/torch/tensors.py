@@ -55,6 +55,8 @@ def placed(m: Machine, tensor: Obj, device: Value | None) -> Obj:
 
 def _finish(m: Machine, tensor: Obj, call: Invocation) -> Obj:
     tensor.trainable = known(call.get(None, "requires_grad")) is True
+    if known(call.get(None, "pin_memory")) is True:
+        m.emit(Cuda("uses CUDA to pin memory", uses=True))
     return placed(m, tensor, chosen_device(m, call))
 
 

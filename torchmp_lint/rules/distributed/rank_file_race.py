@@ -62,6 +62,9 @@ def rank_file_race(timeline: Timeline) -> Iterator[Violation]:
     the file is appended to; the error is caught; the ranks take turns, as in `main_process_first`
     or under a file lock. It is a near miss if all ranks write what may be the same bytes, or
     if the others wait for a loader's batch before they write into rank 0's new folder.
+
+    With NCCL, a collective such as `broadcast` returns before the other ranks have come, and a rank
+    waits only when it reads the result. The rule misses that race, so prefer a barrier.
     """
     for job in timeline.jobs:
         used = job.all(PathUse)

@@ -14,9 +14,9 @@ def cuda_before_fork(timeline: Timeline) -> Iterator[Violation]:
     """A process is forked after CUDA was initialised, and uses CUDA itself.
 
     CUDA does not survive a fork: the child raises "Cannot re-initialize CUDA in forked subprocess".
-    Little is needed to initialise it. `torch.cuda.is_available()` is enough, and so are a loader
-    with `pin_memory=True` and `Adam.step()` on CPU parameters. In the child, that step counts as a
-    use: torch 2.13 asks there for the accelerator's stream.
+    Little is needed to initialise it. `torch.cuda.is_available()` is enough, and so are a
+    `GradScaler`, an `autocast` (as a decorator too), a loader with `pin_memory=True` and
+    `Adam.step()` on CPU parameters. In the child, that loader and that step count as a use.
 
     ## Example
 
