@@ -332,3 +332,24 @@ class Data(lightning.LightningDataModule):
     main += f"lightning.Trainer().fit(nn.Linear(1, 1), datamodule=big.Data(0, {count}))\n"
     findings = program(main, big_dir___init__=library).findings()
     assert [each.code for each in findings] == found
+
+
+@pytest.mark.parametrize(("name", "codes"), [("to_cpu", []), ("report", ["TMP501"])])
+def test_a_move_is_followed_however_late(program, monkeypatch, name, codes):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    made = program(f"""
+class Rows(Dataset):
+    def __init__(self):
+        self.rows = torch.ones(9).cuda()
+    def {name}(self, total):
+{textwrap.indent(PADDING, "    ")}
+        self.rows = self.rows.cpu()
+    def __getitem__(self, i):
+        return self.rows[i] * 2
+
+if __name__ == "__main__":
+    rows = Rows()
+    rows.{name}(0)
+    list(DataLoader(rows, num_workers=2))
+""")
+    assert [each.code for each in made.findings()] == codes

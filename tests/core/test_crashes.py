@@ -202,6 +202,28 @@ def test_a_call_means_the_methods_that_take_its_arguments(program, parameters, c
     assert [each.code for each in made.findings()] == codes
 
 
+@pytest.mark.parametrize(("parameters", "codes"), [("self, rate", ["TMP101"]), ("self", [])])
+def test_a_call_means_the_classes_that_take_its_arguments(program, parameters, codes):
+    made = program(f"""
+        import sys
+
+        def fit():
+            torch.ones(1, requires_grad=True).backward()
+
+        class Cold:
+            def __init__(self, rate): ...
+
+        class Warm:
+            def __init__({parameters}):
+                self.loss = fit()
+
+        if __name__ == "__main__":
+            [Cold, Warm][int(sys.argv[1])](rate=1)
+            mp.get_context("fork").Process(target=fit).start()
+    """)
+    assert [each.code for each in made.findings()] == codes
+
+
 CHECKED = """
 import argparse, contextlib, sys
 

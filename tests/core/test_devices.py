@@ -358,3 +358,20 @@ def test_a_librarys_object_that_a_model_keeps_need_be_no_layer(program, method, 
             list(DataLoader(Rows(Model().cuda().words), num_workers=2))
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("device", "codes"), [("cpu", []), ("cuda", ["TMP501"])])
+def test_a_loop_may_move_what_the_entries_of_a_dictionary_hold(program, device, codes):
+    made = program(f"""
+        class Rows(Dataset):
+            def __init__(self, names):
+                self.tables = {{name: (torch.ones(2).cuda(), name) for name in names}}
+                for key, (table, name) in self.tables.items():
+                    self.tables[key] = (table.to("{device}"), name)
+            def __getitem__(self, name):
+                return self.tables[name][0] * 2
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(input().split()), num_workers=2))
+    """)
+    assert [each.code for each in made.findings()] == codes

@@ -503,11 +503,14 @@ def test_workers_only_for_a_dataset_with_a_length(program, test, length, expecte
     ("warm_up", "expected"),
     [
         ("list(ThreadPool(4).imap(self.load, range(9)))", SILENT),
+        ("for i in range(len(glob('*'))): self.cache[i] = torch.load(f'{i}.pt')", SILENT),
+        ("for name in glob('*'): self.cache[name] = None", ERROR),
         ("self.load(0)", ERROR),
     ],
 )
-def test_a_cache_that_the_parents_threads_fill(program, warm_up, expected):
+def test_a_cache_that_the_parent_fills(program, warm_up, expected):
     text = """
+        from glob import glob
         from multiprocessing.pool import ThreadPool
 
         class Images(Dataset):
@@ -576,3 +579,23 @@ def test_workers_persist_only_if_their_switch_is_on_by_default(program, persists
                 list(loader)
         """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("step", "expected"), [("info.id * 5", SILENT), ("1", ERROR)])
+def test_the_start_of_a_shard_is_no_counter(program, step, expected):
+    text = """
+        class Rows(torch.utils.data.IterableDataset):
+            def __init__(self):
+                self.start = 0
+            def __iter__(self):
+                info = torch.utils.data.get_worker_info()
+                <move>
+                return iter(range(self.start, self.start + 5))
+
+        if __name__ == "__main__":
+            loader = DataLoader(Rows(), num_workers=2)
+            for epoch in range(3):
+                for batch in loader:
+                    print(batch)
+    """
+    assert verdict(program, text, "TMP507", move=f"self.start = self.start + {step}") == expected

@@ -778,10 +778,13 @@ def test_a_wrapper_is_told_by_the_name_of_its_class(job, name, marker):
         """).assert_as_marked()
 
 
-@pytest.mark.parametrize(("tested", "marker"), [("ranks", ""), ("[0]", "  # expect: TMP611")])
+@pytest.mark.parametrize(
+    ("tested", "marker"), [("ranks", ""), ("listed", ""), ("[0]", "  # expect: TMP611")]
+)
 def test_each_rank_is_in_one_of_the_groups(job, tested, marker):
     job(f"""
         for ranks in [list(range(dist.get_world_size()))]:
+            listed = sorted(ranks)
             if rank in {tested}:
                 size = len(ranks)
         print(size){marker}

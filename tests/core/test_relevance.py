@@ -108,6 +108,13 @@ def test_a_comment_a_bare_import_or_a_namesake_is_no_use(program, text):
     assert not split(made)[0]
 
 
+@pytest.mark.parametrize(("source", "codes"), [("twin", []), ("elsewhere", ["TMP202"])])
+def test_a_namesake_may_be_imported(program, source, codes):
+    script = f"from {source} import feed\nprint(feed)\n{SCRIPT}"
+    made = program(script, data=FEED.format(decorator=""), twin="def feed(): ...")
+    assert split(made)[0] == codes
+
+
 @pytest.mark.parametrize(
     ("script", "codes"),
     [
@@ -192,6 +199,11 @@ def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes)
             "itertools.product(glob.glob('*.npy'), range(9))",
             ["TMP503"],
         ),
+        ("numpy.random.randint(len(numpy.load(item)))", "glob.glob('*.npy')", []),
+        ("numpy.random.choice(numpy.load(item))", "list(folders.find().glob('*'))", []),
+        ("numpy.random.randint(len(DATA))", "glob.glob('*.npy')", ["TMP503"]),
+        ("numpy.random.randint(0, 9, len(numpy.load(item)))", "glob.glob('*.npy')", ["TMP503"]),
+        ("numpy.random.randint(item)", "range(9)", ["TMP503"]),
         ("numpy.random.sample(len(numpy.load(item)))", "glob.glob('*.npy')", ["TMP503"]),
         ("numpy.random.normal(numpy.load(item))", "glob.glob('*.npy')", ["TMP503"]),
         (
@@ -203,7 +215,7 @@ def test_an_endless_constant_has_nothing_to_shard(program, first, sample, codes)
 )
 def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes):
     made = program(f"""
-        import glob, itertools, multiprocessing, numpy
+        import folders, glob, itertools, multiprocessing, numpy
 
         DATA = numpy.load("all.npy")
 
@@ -212,6 +224,30 @@ def test_tasks_may_pick_alike_from_data_of_their_own(program, draw, items, codes
 
         if __name__ == "__main__":
             print(multiprocessing.Pool(2).map(task, {items}))
+    """)
+    findings, near_misses = split(made)
+    assert (findings, len(near_misses)) == (codes, int(not codes))
+
+
+@pytest.mark.parametrize(
+    ("loops", "codes"),
+    [
+        ("for name in glob.glob('*.npy')", []),
+        ("for name in glob.glob('*.npy') for _ in range(9)", ["TMP503"]),
+        ("for _ in range(9) for name in glob.glob('*.npy')", ["TMP503"]),
+        ("for name in ['all.npy'] * 9", ["TMP503"]),
+    ],
+)
+def test_tasks_that_are_submitted_one_by_one_may_pick_alike_too(program, loops, codes):
+    made = program(f"""
+        import glob, multiprocessing, numpy
+
+        def task(name):
+            return numpy.random.choice(numpy.load(name), 5)
+
+        if __name__ == "__main__":
+            pool = multiprocessing.Pool(2)
+            print([pool.apply_async(task, (name,)) {loops}])
     """)
     findings, near_misses = split(made)
     assert (findings, len(near_misses)) == (codes, int(not codes))

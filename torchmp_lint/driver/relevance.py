@@ -131,7 +131,8 @@ class Relevance:
             other = self._index.modules.outline(path)
             if path == home or name not in other.code:
                 continue
-            has_namesake = path not in importers and _defines(other, name)
+            near = map(self._index.modules.outline, [path, *self._index.graph.imports(path)])
+            has_namesake = path not in importers and any(_defines(each, name) for each in near)
             use = rf"""(?<=[.'"]){name}\b""" if has_namesake else rf"\b{re.escape(name)}\b"
             places = list(_places(other, use))
             if places and (

@@ -215,7 +215,7 @@ def _replace_in_turn(m: Machine, container: Obj, index: Value, value: Value) -> 
         is_walked = (
             loop is not None and loop not in filling and not loop.mirrors.isdisjoint(filling)
         )
-        old = objects(container.items.get(key))
+        old = heap.leaves(m, alternatives(container.items.get(key)), 1)
         if is_walked and any(each.graph or State.DEVICE in each.state for each in old):
             m.store.set(container, container.items, key, value)
 

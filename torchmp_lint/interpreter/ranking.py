@@ -93,9 +93,11 @@ def _goes_through_groups(test: ir.Stmt | None) -> bool:
     match test, test and test.block.owner:
         case (
             ir.If(test=ir.Operation(operands=[_, ir.Name(id=tested)])),
-            ir.For(target=ir.Name(id=name)),
+            ir.For(target=target, body=body),
         ):
-            return tested == name
+            made = (each for each in body.statements if isinstance(each, ir.Assign))
+            names = [target, *(name for each in made for name in each.targets)]
+            return any(isinstance(each, ir.Name) and each.id == tested for each in names)
     return False
 
 

@@ -50,7 +50,7 @@ def purpose_of(timeline: Timeline, change: DatasetChange) -> Purpose | None:
         if not isinstance(statement, ir.AugAssign) and not _own_looks(timeline, change, True):
             return None
         is_number = all(isinstance(known(each), int | float) for each in _values_before(change))
-        if not is_number:
+        if not is_number or _is_own_share(change):
             return None
         return Purpose.COUNTER if _steers(timeline, change) else Purpose.RECORD
     if change.key == Whole.VALUES:
@@ -73,12 +73,26 @@ def purpose_of(timeline: Timeline, change: DatasetChange) -> Purpose | None:
 
 
 def _parent_fills_it(timeline: Timeline, change: DatasetChange) -> bool:
-    """Whether the parent runs the same code in a loop of its own, as it does to warm a cache."""
+    """Whether a loop of the parent's stores into it, or runs the same code, to warm a cache."""
     assert change.process.parent is not None
-    return any(
+    owner = change.owner
+    is_filled = owner.kind is Kind.DICT and any(
+        loops and objects(owner.items.get(key)) for key, loops in (owner.repeats or {}).items()
+    )
+    return is_filled or any(
         frame.code_id == change.site.frame.code_id
         and (frame.scope.loops or (frame.call and any(map(_calls_for_each, frame.call.stack()))))
         for frame in timeline.frames_of(change.process.parent)
+    )
+
+
+def _is_own_share(change: DatasetChange) -> bool:
+    """Whether it is worked out from the worker's number, as the start of its shard is."""
+    statement, workers = change.site.statement, change.process.worker_loop
+    return statement is not None and any(
+        statement.start <= node.start < statement.end
+        and any(each.index_of is workers and not _is_index(each) for each in objects(value))
+        for node, value in (change.site.frame.seen if workers else ())
     )
 
 

@@ -41,6 +41,7 @@ _LINKS = frozenset(
 )
 _CLASS_PATH = re.compile(r"(?:\w+\.)+[A-Z]\w*")
 _LOADER_HOOK = re.compile(r"_(?:data)?loader$")
+_MOVE = re.compile(r"(?:^|_)(?:to|cpu|device)$")
 _RETURNED = re.compile(r"\breturn ([\w, ]+)$", re.MULTILINE)
 _LOOK_DEPTH = 2
 _SHORT_BODY = 300
@@ -71,7 +72,13 @@ def may_summarise(
         and not _builds_for_workers(m, function, receiver)
         and (receiver is not None or not classes_named(values))
         and not _returns_configuration(function, definition, values)
+        and not is_move(m, function)
     )
+
+
+def is_move(m: Machine, function: Function) -> bool:
+    """To leave out a move back to the CPU would leave things on the GPU that are not there."""
+    return bool(_MOVE.search(function.code.name)) and not m.is_large(function.scope.unit)
 
 
 def classes_named(values: Sequence[Value]) -> list[str]:

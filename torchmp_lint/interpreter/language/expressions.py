@@ -14,6 +14,7 @@ from ...timeline.values import (
     VAGUE,
     Bound,
     Choice,
+    Class,
     Const,
     External,
     Flag,
@@ -129,10 +130,17 @@ def _call(m: Machine, node: ir.Call) -> Value:
 
 
 def _fitting(callee: Value, node: ir.Call, call: Invocation) -> Value:
-    """Of several methods of one name, a call that works means one that takes its arguments."""
+    """Of several methods or classes, a call that works means one that takes its arguments."""
     if any(each.stars for each in node.args):
         return callee
-    return without(callee, lambda each: isinstance(each, Bound) and bool(mismatch(each, call)))
+    return without(callee, lambda each: _refuses(each, call))
+
+
+def _refuses(callee: Value, call: Invocation) -> bool:
+    if isinstance(callee, Class) and all(map(functions.is_ordinary, callee.mro)):
+        initialiser = None if callee.find("__new__") else callee.find("__init__")
+        callee = Bound(initialiser, callee) if isinstance(initialiser, Function) else callee
+    return isinstance(callee, Bound) and bool(mismatch(callee, call))
 
 
 @_on(ir.Display)

@@ -195,14 +195,14 @@ def _note_mismatch(
         and [each for each, _ in given.written] == call.args != []
         and not any(each.stars for each in call.args)
         and function.members is None
-        and all(map(_is_ordinary, classes))
+        and all(map(is_ordinary, classes))
         and not any(each.names == ("*",) for each in m.here.frame.unit.outline.imports)
         and (reason := mismatch(function, given))
     ):
         m.emit(Crash(reason))
 
 
-def _is_ordinary(cls: Class) -> bool:
+def is_ordinary(cls: Class) -> bool:
     """Whether nothing but its own methods and those of one base can answer a call."""
     return (
         cls.node is not None

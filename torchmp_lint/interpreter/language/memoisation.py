@@ -104,13 +104,14 @@ def follow(
             at_site.result if is_plain(at_site.result) or at_site.result in values else m.unknown()
         )
 
+    is_move = m.steps > _COMPUTATIONS_AFTER and call_summaries.is_move(m, function)
     costly = memo.costly[(alike, *map(_origin, values))]
-    if costly.count and m.summarises(function.scope.unit):
+    if costly.count and m.summarises(function.scope.unit) and not is_move:
         _repeat(m, costly, Effect.NONE)
         return call_summaries.stand_in(m, function, receiver, values)
 
     computation, actors = None, NOTHING
-    if m.steps > _COMPUTATIONS_AFTER:
+    if m.steps > _COMPUTATIONS_AFTER and not is_move:
         actors, texts = (
             _actors(m, values),
             (each for each in values if isinstance(each, Const) and type(each.value) is str),

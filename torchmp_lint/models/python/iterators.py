@@ -62,7 +62,11 @@ def _len(m: Machine, call: Invocation) -> Value:
         return Flag(given.length, m.tick())
     elif is_setting(given):
         return remembered(m, len, [given], m.data())
-    return steady(m, given) if given == External("sys.argv") else surely_set(m.data())
+    if given == External("sys.argv"):
+        return steady(m, given)
+    size = surely_set(m.data())
+    size.origin = frozenset(e for each in objects(given) for e in each.origin if type(e) is Loop)
+    return size
 
 
 @function(Meaning.ITER, Meaning.FILTER)

@@ -17,6 +17,7 @@ from ..tables.calls import PERMUTATIONS, SELECTIONS, Meaning
 
 _GLOBAL = {each.value: each for each in GlobalGenerator}
 _QUIET_GENERATOR_METHODS = ("get_state", "getstate", "initial_seed", "spawn")
+_INDEXES = ("randint", "randrange", "integers")
 
 
 def _is_constant(call: Invocation) -> bool:
@@ -89,7 +90,8 @@ def _drawn(
     m: Machine, source: GlobalGenerator | Obj, call: Invocation, indirect: bool = False
 ) -> Draw:
     selects = call.last_name in SELECTIONS or call.name == "random.sample"  # NumPy's draws floats.
-    among = leaves(m, call.args[:1]) if selects else []
+    has_bounds = call.last_name in _INDEXES and not call.name.startswith("torch.")
+    among = leaves(m, call.args[: 2 if has_bounds else int(selects)])
     population = NOTHING.union(*(each.origin for each in among))
     return Draw(source, indirect, call.last_name in PERMUTATIONS, population)
 

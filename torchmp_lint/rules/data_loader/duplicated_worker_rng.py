@@ -6,7 +6,7 @@ from itertools import combinations
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
 from ...timeline.facts import GlobalGenerator, State
-from ...timeline.frames import Site
+from ...timeline.frames import Loop, Site
 from ...timeline.happens_before import are_several, multiplying_loops
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
@@ -143,15 +143,22 @@ def _excuse(draw: Draw) -> str:
 
 def _picks_from_own_data(draw: Draw) -> bool:
     """Tasks that pick or order alike, but each among other things, repeat nothing."""
-    tasks = draw.process.worker_loop
-    if tasks is None or draw.process.form is Form.LOADER:
+    worker = draw.process
+    tasks = worker.worker_loop or next(reversed(_submitting_loops(worker)), None)
+    if tasks is None or worker.form is Form.LOADER:
         return False
     is_one_list = all(a in b.mirrors or b in a.mirrors for a, b in combinations(tasks.mirrors, 2))
-    around = draw.process.launch.own_loops if draw.process.launch else ()
+    around = (*(worker.launch.own_loops if worker.launch else ()), *_submitting_loops(worker)[:-1])
     if not is_one_list or any(e.count != 1 and e not in draw.population for e in around):
         return False  # Several tasks may be given the same data.
     is_given_data = tasks in draw.population and any(each.over_data for each in tasks.mirrors)
     return is_given_data or not tasks.mirrors.isdisjoint(draw.population)
+
+
+def _submitting_loops(worker: Process) -> list[Loop]:
+    """Those around a call that gives a pool one task."""
+    is_task = worker.launch is not None and worker.launch.form.takes_tasks
+    return multiplying_loops(worker) if is_task and worker.worker_loop is None else []
 
 
 def _is_common_order(draw: Draw) -> bool:
