@@ -63,7 +63,7 @@ def capture() -> Output:
     for name, logger in _loggers().items():
         package = name.partition(".")[0]
         # A library adds its own handlers when the worker imports it.
-        if logger.handlers and (package not in sys.modules or _program.is_own(package)):
+        if package not in sys.modules or _program.is_own(package):
             with contextlib.suppress(Exception):
                 handlers[name] = [_handler(each, duplicate) for each in logger.handlers]
     return Output(streams, _switches(), handlers, logging.root.manager.disable)
@@ -118,7 +118,10 @@ def restore(output: Output) -> None:
         if own.get(name) != switches:
             logger = logging.getLogger(name)
             logger.level, logger.propagate, logger.disabled = switches
+    existing = _loggers()
     for name, sent in output.handlers.items():
+        if not sent and name not in existing:
+            continue
         logger = logging.getLogger(name)
         # The import's handlers stay if they are the same, since the script may refer to them.
         if [(type(h), _target(h)) for h in logger.handlers] != [(h.kind, h.target) for h in sent]:

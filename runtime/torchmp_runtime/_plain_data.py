@@ -28,7 +28,8 @@ _CONSTANTS = frozenset(
     numpy.ufunc multiprocessing.SpawnContext""".split()
 )
 _GENERATORS = frozenset(
-    "random.Random numpy.Generator numpy.RandomState torch.Generator itertools.count".split()
+    """random.Random numpy.Generator numpy.RandomState numpy.SeedSequence torch.Generator
+    itertools.count""".split()
 )
 _CONTAINERS = frozenset(
     """builtins.object builtins.tuple builtins.list builtins.dict builtins.set builtins.frozenset
@@ -124,7 +125,11 @@ def _parts(value: Any) -> list[Any] | None:
         return []
     if name == "numpy.ndarray":
         base = value.base.obj if type(value.base) is memoryview else value.base
+        if value.dtype.kind == "O" and base is None:  # A view of objects would become a copy.
+            return list(value.flat)
         return None if value.dtype.hasobject else [base]
+    if _is_record(kind):
+        return list(value)
     if name in _GENERATORS:
         return None if _is_a_librarys(value) else []
     if kind is weakref.ref:
@@ -154,6 +159,14 @@ def _is_container(kind: type) -> bool:
         if not (_program.is_own(base.__module__) or issubclass(base, torch.nn.Module)):
             return False
     return kind is not object  # A bare object is only its identity.
+
+
+def _is_record(kind: type) -> bool:
+    """A library's named tuple, as `torch.topk` and `time.localtime` give."""
+    is_named = kind.__bases__ == (tuple,) and not {"_fields", "n_fields"}.isdisjoint(vars(kind))
+    # `sys.version_info` has its class's name, and cannot be made again.
+    home = sys.modules.get(kind.__module__)
+    return is_named and getattr(home, kind.__name__, None) is kind
 
 
 def _is_a_librarys(generator: Any) -> bool:

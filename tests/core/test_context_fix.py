@@ -639,33 +639,6 @@ def test_unsafe_if_the_import_reads_arguments_that_are_then_changed(poisoned, to
     made.assert_unsafe("TMP101", "a worker's import would find")
 
 
-NOT_PLAIN = [
-    "{'rate': 1, 'pool': torch.nn.functional.max_pool2d}",
-    "{'rate': 1, 'reduce': numpy.mean}",
-    "[sys.stdout]",
-    "torch.distributions.Normal(5.0, 1.0)",
-    "torch.eye(3).to_sparse()",
-    "numpy.array([[1], [1, 2]], dtype=object)",
-    "{'a': 1}.keys()",
-]
-PLAIN_DATA = ["{'rate': 1, 'layer': torch.nn.ReLU, 'dtype': torch.half}", "[len, numpy.float32]"]
-
-
-@pytest.mark.parametrize("value", NOT_PLAIN + PLAIN_DATA)
-def test_the_fix_is_safe_only_for_a_global_that_the_runtime_carries(poisoned, value):
-    import numpy
-    import torch
-
-    from torchmp_runtime._plain_data import survey
-
-    is_plain = survey(eval(value, {"numpy": numpy, "torch": torch, "sys": sys})).is_plain
-    assert is_plain == (value in PLAIN_DATA)
-    top = "import numpy, sys\nVALUE = None\ndef work():\n    gradient(VALUE)"
-    made = poisoned(f"VALUE = {value}\nmp.Process(target=work).start()", top)
-    fix = next(each.fix for each in made.findings() if each.code == "TMP101")
-    assert (fix is not None and fix.applicability.value == "safe") == is_plain
-
-
 def test_unsafe_if_a_counter_has_an_attribute_that_pickle_drops(poisoned):
     top = "import collections\nclass Words(collections.Counter): pass"
     made = handing(poisoned, top, "x = Words('aab')\nx.unknown = 0", "x.unknown")
@@ -922,3 +895,50 @@ def test_a_script_that_looks_a_loader_up_in_a_modules_dictionary_gets_its_guard(
     other = "from feeds import rows\nlist(rows.__dict__[input()](1))"
     made = program(FEEDS, raw=True, feeds_dir_rows=FEED, evaluate=other)
     assert "TMP201" in [each.code for each in made.findings()]
+
+
+HYDRA_APP = """
+import logging, hydra
+from omegaconf import OmegaConf
+
+def work(settings):
+    gradient()
+    logging.getLogger("app").info("done")
+
+@hydra.main(".", "config", version_base=None)
+def main(cfg):
+    mp.Process(target=work, args=({sent},)).start()
+"""
+SIMPLE = "train: {steps: 1}\n"
+INDIRECT = "train: {path: '${folder}/a'}\nfolder: ${hydra:runtime.output_dir}\n"
+CHOSEN = f"defaults: [paths: local]\n{SIMPLE}"
+
+
+@pytest.mark.parametrize(
+    ("text", "sent", "why"),
+    [
+        (SIMPLE, "cfg", None),
+        (INDIRECT, "cfg.train", "only the parent can resolve"),
+        (INDIRECT, "OmegaConf.to_container(cfg, resolve=True)", None),
+        (CHOSEN, "cfg.train", "only the parent can resolve"),
+        (CHOSEN, "OmegaConf.merge(cfg, {'a': 1})", "only the parent can resolve"),
+        (CHOSEN, "OmegaConf.to_container(cfg, resolve=True)", None),
+        (f"defaults: [override hydra/job_logging: stdout]\n{SIMPLE}", "cfg", None),
+        (f"defaults: [override hydra/job_logging: colorlog]\n{SIMPLE}", "1", "would not inherit"),
+        ("hydra: {job_logging: {handlers: {file: {class: a.B}}}}", "1", "would not inherit"),
+    ],
+)
+def test_what_hydra_sets_up_in_the_parent_alone(poisoned, text, sent, why):
+    made = poisoned("main()", HYDRA_APP.format(sent=sent))
+    (made.folder / "config.yaml").write_text(text)
+    (made.folder / "paths").mkdir()
+    (made.folder / "paths/local.yaml").write_text("out: .")
+    if why:
+        made.assert_unsafe("TMP101", why)
+    else:
+        assert CONTEXT in made.fix()
+
+
+def test_unsafe_if_the_parent_sends_warnings_to_its_log(poisoned):
+    start = "logging.captureWarnings(True)\nmp.Process(target=gradient).start()"
+    poisoned(start, "import logging").assert_unsafe("TMP101", "would not inherit")

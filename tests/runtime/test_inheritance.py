@@ -43,6 +43,14 @@ def test_globals_that_the_parent_changed(scenario, method):
     assert "RuntimeWarning" not in scenario("variables.changed", method)
 
 
+def test_named_tuples_of_libraries_and_arrays_of_objects(scenario):
+    scenario("variables.records_of_libraries")
+
+
+def test_handlers_that_the_parent_has_removed(scenario):
+    scenario("settings.removed_handlers")
+
+
 def test_shared_globals_stay_shared_and_one_with_the_arguments(scenario):
     scenario("variables.sharing")
 

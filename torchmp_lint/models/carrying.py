@@ -21,8 +21,10 @@ from ..timeline.values import (
     VAGUE,
     Class,
     External,
+    Flag,
     Function,
     Kind,
+    Method,
     Obj,
     Scope,
     Value,
@@ -38,12 +40,18 @@ _SMALL = 1_000_000
 """Elements. A few such values together are far below the runtime's limit."""
 _OF_TORCH = (Kind.TENSOR, Kind.MODEL, Kind.OPTIMIZER, Kind.DATASET)
 _PLAIN_KINDS = (*CONTAINERS, *VAGUE, *_OF_TORCH, Kind.INSTANCE, Kind.GENERATOR, Kind.PARTIAL)
+_UNCARRIED = (External, Scope, Method)
 _NAMESPACES = ("argparse.Namespace", "types.SimpleNamespace")
 _MAKE_PLAIN_DATA = (
     *("builtins.", "math.", "os.", "pathlib.", "random.", "time.", "numpy.", "torch."),
     *("json.loads", "logging.getLogger", "re.compile", "collections.Counter", "itertools.count"),
 )
 _OWN_CLASSES = ("torch.distributions.", "torch.amp.", "torch.cuda.")
+_NOT_PLAIN = re.compile(
+    r"[fi]info|flat|flags|ctypes|storage|layout|elements|items|keys|reversed"
+    r"|(?:full)?match|search|Lazy\w+|get_\w+_avg_fn|PCG64\w*|MT19937|Philox|SFC64|\w+Error"
+)
+"""Among the calls and attributes of libraries that otherwise give plain data."""
 _BY_NAME = re.compile(r"(?:builtins|math)\.\w+|[\w.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+")
 """A library's classes and the like. Many of its functions are wrappers, which are not carried."""
 _PLAIN_BASES = (
@@ -90,7 +98,7 @@ class Carrying:
             and self.may_carry(read)
             and home.path not in self._imported_late
             and not (isinstance(owner, Class) and any(map(_may_bring_metaclass, owner.mro)))
-            and not any(isinstance(each, External | Scope) for each in alternatives(read.value))
+            and not any(isinstance(each, _UNCARRIED) for each in alternatives(read.value))
             and all(each.at_import and not each.is_local for each in load.definitions)
             and all(self._is_plain(each) and each not in self._pinned for each in load.objects)
             and not (known(read.value) is True and self._has_lazy_variable(owner))
@@ -184,6 +192,8 @@ class Carrying:
             return False
         if value.kind in (Kind.INSTANCE, Kind.GENERATOR, *PRIMITIVES) or value.tag is Tag.COMPOSITE:
             return True
+        if _is_sized_by_flag(value):
+            return False
         if value.size is not None:
             return value.size <= _SMALL
         if value.kind in CONTAINERS and value.exact and not value.maker:
@@ -215,6 +225,17 @@ class Carrying:
         )
 
 
+def _is_sized_by_flag(value: Obj) -> bool:
+    """The user may ask for more than the default."""
+    is_list = value.kind is Kind.LIST and not value.exact
+    if value.size is None and not is_list and not value.maker.startswith("numpy."):
+        return False
+    frame, _, made = value.site
+    results = (result for call, _, result in frame.calls if made.start <= call.start < made.end)
+    flags = (each for part in (*_operands(value), *results) for each in alternatives(part))
+    return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
+
+
 def _is_special(value: Obj) -> bool:
     """Whether it is, or holds, one of those things of torch, NumPy or Python that are not plain."""
     inherited = (
@@ -226,18 +247,31 @@ def _is_special(value: Obj) -> bool:
         State.REFUSED in value.state
         or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
         or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)
+        or _NOT_PLAIN.fullmatch(_last_name(value.site.node)) is not None
         or any(_names_layout(each) for each in ir.walk(value.site.node, into_functions=False))
     )
 
 
 def _names_layout(node: ir.Node) -> bool:
-    """As `to_sparse` and `dtype=object` do."""
+    """As `to_sparse`, `dtype=object` and `device="meta"` do."""
     match node:
         case ir.Attribute(name=name):
-            return "sparse" in name
+            return "sparse" in name or name in ("to_mkldnn", "recarray", "parametrizations")
+        case ir.Argument(value=ir.Constant(value="meta")):
+            return True
         case ir.Argument(keyword="dtype", value=ir.Name(id="object")):
             return True
     return False
+
+
+def _last_name(node: ir.Node) -> str:
+    """That of the function, method or attribute that gives the value."""
+    match node.func if isinstance(node, ir.Call) else node:
+        case ir.Attribute(name=name):
+            return name
+        case ir.Name(id=name) if isinstance(node, ir.Call):
+            return name
+    return ""
 
 
 def is_chain(value: Obj) -> bool:

@@ -194,6 +194,20 @@ def output():
         finish(start(context("fast"), print, "swallowed"))
 
 
+echo = logging.getLogger("echo")
+echo.addHandler(logging.StreamHandler())
+
+
+def count_handlers():
+    return len(echo.handlers)
+
+
+def removed_handlers():
+    assert same_as_fork("fast", count_handlers) == 1
+    echo.handlers.clear()
+    assert same_as_fork("fast", count_handlers) == 0
+
+
 def cannot_be_carried():
     numpy.set_printoptions(formatter={"float": lambda value, steps=(x for x in "a"): "never"})
     torch.set_printoptions(precision=1)

@@ -8,6 +8,7 @@ import random
 import re
 import sys
 import threading
+import time
 import types
 from pathlib import Path
 from random import random as draw
@@ -66,6 +67,20 @@ def changed(method):
     with context(method).Pool(1) as pool:
         assert pool.apply(advance) == expected
     assert advance() == expected
+
+
+RECORDS = None
+
+
+def show_records():
+    return repr(RECORDS), RECORDS[0].indices.item()
+
+
+def records_of_libraries():
+    global RECORDS
+    best, mixed = torch.ones(1).topk(1), numpy.array(["a", None, {"b": 1}])
+    RECORDS = best, mixed, time.gmtime(0), numpy.linalg.svd([[1]]), numpy.random.SeedSequence(1)
+    assert in_worker(context("fast"), show_records) == show_records()
 
 
 shared = zeroed().share_memory()

@@ -59,6 +59,12 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
             plan.doubt(
                 f"pickling may refuse what `{each.code.name}` is made into ({where(each.site)})"
             )
+    roots = {root for each in load.objects for root in objects(each.state.get(State.ROOT_SECTION))}
+    if any(map(_may_ask_hydra, roots)):
+        plan.doubt(
+            "the worker's configuration may need `${hydra:...}` or `${now:...}`, which only the "
+            "parent can resolve; pass `OmegaConf.to_container(cfg, resolve=True)`"
+        )
     for each in load.objects:
         if not _arrives_as_it_is(each):
             plan.doubt(f"pickling may refuse or change {named(each)}")
@@ -91,6 +97,14 @@ def check_later_passes(
             plan.doubt(f"a later pass of the loop may hand the worker {named(each.left)}")
 
 
+def _may_ask_hydra(root: Obj) -> bool:
+    """A section is pickled with its root, to any part of which it may refer."""
+    templates = (each for section in reached_from([root]) for each in section.state.values())
+    return State.COMPOSED_OF_CHOICES in root.state or any(
+        _HYDRAS_RESOLVER.search(str(known(each))) for each in templates
+    )
+
+
 def _arrives_as_it_is(value: Obj) -> bool:
     parts = (e for v in (*value.attrs.values(), *value.items.values()) for e in alternatives(v))
     if any(isinstance(e, External) and e.name.startswith(_OF_PROCESS) for e in parts):
@@ -98,8 +112,6 @@ def _arrives_as_it_is(value: Obj) -> bool:
     if any(isinstance(e, Method) and e.receiver is value for e in value.attrs.values()):
         return False  # As a `defaultdict` whose factory is its own `__len__`.
     if State.REFUSED in value.state or is_chain(value) or value.tag in _DOUBTFUL:
-        return False
-    if any(_HYDRAS_RESOLVER.search(str(known(each))) for each in value.state.values()):
         return False
     if value.cls is not None:
         # A library's class may have a `__getstate__`: Lightning's drops the trainer, and the epoch.

@@ -138,7 +138,7 @@ def _fitting(callee: Value, node: ir.Call, call: Invocation) -> Value:
 
 def _refuses(callee: Value, call: Invocation) -> bool:
     if isinstance(callee, Class) and all(map(functions.is_ordinary, callee.mro)):
-        initialiser = None if callee.find("__new__") else callee.find("__init__")
+        initialiser = callee.find("__init__")
         callee = Bound(initialiser, callee) if isinstance(initialiser, Function) else callee
     return isinstance(callee, Bound) and bool(mismatch(callee, call))
 

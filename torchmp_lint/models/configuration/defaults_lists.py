@@ -21,6 +21,7 @@ _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+([\w.]+)
 _KEY = re.compile(r"((?:override |optional )*)\s*([^@]*)(?:@(.*))?", re.DOTALL)
 _SELF = "_self_"
 _MAX_FILES = 200
+_LOGGING, _STOCK_LOGGING = "job_logging", ("default", "stdout", "disabled", "none")
 
 Package = list[str]
 
@@ -50,6 +51,10 @@ class Composer:
     """By group and package. The first to choose wins."""
     unchosen: dict[str, bool] = field(default_factory=dict)
     """The groups that got no option that is there, each with whether it has to get one."""
+    has_choices: bool = False
+    """Whether the command line could choose another file for some group."""
+    sets_up_logging: bool = False
+    """Whether `hydra.job_logging` is other than one of those with stock handlers."""
     _added: list[_Default] = field(default_factory=list)
     _files: int = 0
 
@@ -97,7 +102,8 @@ class Composer:
             package = _within([], header.replace("_group_", dirname(name).replace("/", ".")))
             package = [each.replace("_name_", Path(name).stem) for each in package]
         listed = content.items.pop("defaults", None)
-        content.items.pop("hydra", None)
+        own = content.items.pop("hydra", None)
+        self.sets_up_logging |= is_section(own) and _LOGGING in own.items
         written = [v for _, v in entries(self.m, listed)] if isinstance(listed, Obj) else []
         if _SELF not in map(known, written):
             written.insert(0 if self.is_legacy else len(written), content)
@@ -117,6 +123,7 @@ class Composer:
     def _chosen(self, default: _Default) -> list[tuple[Package, Value]]:
         key = (default.group, ".".join(default.package))
         options = self.choices.get(key, default.options) if default.is_choice else default.options
+        self.has_choices |= default.is_choice
         parts: list[tuple[Package, Value]] = []
         for option in options:
             found = None
@@ -150,6 +157,8 @@ class Composer:
             path, options = path or "/", [option]
         own = normpath(join("/", group, path)).strip("/")
         if own.partition("/")[0] == "hydra":
+            is_stock = all(each in _STOCK_LOGGING for each in options)
+            self.sets_up_logging |= own == f"hydra/{_LOGGING}" and not is_stock
             return None
         inner = [] if self.is_legacy else _package_of(path)
         where = [*package, *inner] if placed is None else _within(package, placed)

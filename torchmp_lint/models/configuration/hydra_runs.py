@@ -10,8 +10,9 @@ from typing import NamedTuple
 from ...diagnostics.finding import Excerpt
 from ...interpreter.machine import Machine
 from ...source.commands import HYDRA_NAME, WORKER_OPTION, Overrides
-from ...timeline.facts import ProcessState
-from ...timeline.values import Obj, Value, is_section, known
+from ...timeline.events import Setting
+from ...timeline.facts import ProcessState, Reach, State
+from ...timeline.values import TRUE, Obj, Value, is_section, known
 from . import command_lines
 from .defaults_lists import Composer
 from .interpolation import keys_of, resolve
@@ -41,6 +42,8 @@ def compose(
         return None
     for text, lines in values:
         override(m, whole, text, lines)
+    if composer.has_choices:
+        m.set_state(whole, State.COMPOSED_OF_CHOICES, TRUE)
     return Run(name, composer, resolve(m, whole))
 
 
@@ -48,6 +51,8 @@ def of_main(m: Machine, folder: Value, name: Value) -> Sequence[Value]:
     """The configuration of each. If the decorator names no file that is there, a command may."""
     names = (known(name), *command_lines.given_to(m, [HYDRA_NAME]))
     plain = next(filter(None, (compose(m, folder, each) for each in names)), None)
+    if plain is None or plain.composer.sets_up_logging:
+        m.emit(Setting("logging.config.dictConfig", Reach.LIBRARY))
     if plain is None:
         return [m.unknown()]
     for command in known(m.setting(ProcessState.OVERRIDES)) or ():

@@ -63,6 +63,7 @@ _QUERIES = (
     + _in("builtins", "isinstance issubclass oct ord pow repr sorted sum type dir hash")
     + _in("copy", "deepcopy")
     + _in("json", "dumps loads")
+    + _in("omegaconf.OmegaConf", "to_container to_yaml")
     + _in("numpy", "array copy mean std var sum min max amin amax median prod argmax argmin")
     + _in("numpy", "concatenate stack vstack hstack unique shape size allclose array_equal")
     + "pickle.dumps pprint.pformat statistics.* torch.tensor torch.cat torch.stack "
@@ -238,7 +239,7 @@ _REPEATED = (
     + _in("gym", "register envs.register envs.registration.register logger.*")
     + _in("gymnasium", "register register_envs envs.register envs.registration.register logger.*")
     + "absl.flags.* signal.signal faulthandler.enable copyreg.pickle tqdm.tqdm.pandas "
-    + "torch.utils.data._utils.collate.default_collate_fn_map.* "
+    + "logging.captureWarnings torch.utils.data._utils.collate.default_collate_fn_map.* "
     + _in("omegaconf.OmegaConf", "register_new_resolver register_resolver")
     + "".join(
         _in(f"yaml{owner}", "add_constructor add_multi_constructor add_implicit_resolver")
@@ -246,7 +247,7 @@ _REPEATED = (
     )
 )
 _PRIVATE = (
-    _in("logging", "config.* addLevelName captureWarnings setLoggerClass root.*")
+    _in("logging", "config.* addLevelName setLoggerClass root.*")
     + "matplotlib.* seaborn.* setproctitle.* .addFilter .removeHandler "
     + "csv.field_size_limit torch.distributions.Distribution.set_default_validate_args "
 )
