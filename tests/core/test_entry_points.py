@@ -210,3 +210,20 @@ def test_a_namespace_package_comes_before_an_inner_distribution(program):
         vendored_dir_feeds_dir___init__="",
     )
     made.assert_as_marked()
+
+
+def test_an_init_file_at_the_root_does_not_hide_the_projects_packages(program):
+    made = program(
+        "",
+        __init__="",
+        kit_dir___init__="",
+        kit_dir_parts="collate = lambda rows: rows",
+        kit_dir_feeds="""
+            from torch.utils.data import DataLoader
+            from kit.parts import collate
+
+            def feed():
+                return DataLoader([1], num_workers=2, collate_fn=collate)  # expect: TMP202
+        """,
+    )
+    made.assert_as_marked()

@@ -1,5 +1,7 @@
 """What becomes of a loader's batches and of its dataset's state, form by form."""
 
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -599,3 +601,57 @@ def test_the_start_of_a_shard_is_no_counter(program, step, expected):
                     print(batch)
     """
     assert verdict(program, text, "TMP507", move=f"self.start = self.start + {step}") == expected
+
+
+DATAPIPE = """
+    import random
+    from torch.utils.data.datapipes.iter import ShardingFilter
+
+    class Rows(torch.utils.data.IterDataPipe, torch.utils.data.IterableDataset):
+        def __init__(self):
+            self.rows, self.rng = open("rows").readlines(), random.Random(0)
+            self.shard = ShardingFilter(self.rows)
+        def __iter__(self):
+            <body>
+
+    if __name__ == "__main__":
+        list(DataLoader(Rows(), num_workers=2))
+"""
+OWN_ROWS = "own = [row for row in self.rows[torch.utils.data.get_worker_info().id :: 2]]\n"
+
+
+@pytest.mark.executes
+def test_real_workers_share_out_a_datapipe_that_the_dataset_holds(program):
+    text = DATAPIPE.replace("<body>", "yield from self.shard")
+    made = program(text.replace("list(DataLoader(", "print(*DataLoader("))
+    (made.folder / "rows").write_text("a\nb\nc\n")
+    printed = subprocess.check_output([sys.executable, "main.py"], cwd=made.folder, text=True)
+    assert [printed.count(f"{row}\\n") for row in "abc"] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("source", "expected"), [("shard", SILENT), ("rows", ERROR)])
+def test_a_datapipe_may_shard_the_stream(program, source, expected):
+    assert verdict(program, DATAPIPE, "TMP502", body=f"yield from self.{source}") == expected
+
+
+@pytest.mark.parametrize(
+    ("draw", "expected"),
+    [
+        ("own.pop(self.rng.randrange(len(own)))", NEAR_MISS),
+        ("self.rng.choice(own)", NEAR_MISS),
+        ("self.rng.gauss(0, len(own))", ERROR),
+        ("self.rng.choice(turns)", ERROR),
+    ],
+)
+def test_workers_may_pick_alike_within_their_shards(program, draw, expected):
+    body = f"{OWN_ROWS}turns = [0, 90]\nyield {draw}"
+    assert verdict(program, DATAPIPE, "TMP503", body=body) == expected
+
+
+@pytest.mark.parametrize(("given", "expected"), [("", SILENT), (", num_workers=2", ERROR)])
+def test_a_loader_may_take_the_count_of_another(program, given, expected):
+    text = f"""
+        first = DataLoader([1]{given})
+        list(DataLoader([1], num_workers=first.num_workers))
+    """
+    assert verdict(program, text, "TMP201") == expected

@@ -509,10 +509,17 @@ def test_a_default_lock_suits_the_context_of_its_platform(program, system, found
     assert codes(made) == found
 
 
-@pytest.mark.parametrize(("sent", "found"), [("Wrapper(make)", []), ("make", ["TMP202"])])
+@pytest.mark.parametrize(
+    ("sent", "found"),
+    [
+        ("Wrapper(make)", []),
+        ("gymnasium.vector.utils.CloudpickleWrapper(lambda make=make: make())", []),
+        ("make", ["TMP202"]),
+    ],
+)
 def test_a_pickling_wrapper_takes_what_the_main_guard_defines(program, sent, found):
     made = program(f"""
-        import cloudpickle
+        import cloudpickle, gymnasium
 
         class Wrapper:
             def __init__(self, function):
@@ -1161,3 +1168,37 @@ def test_a_member_of_one_of_two_objects_may_change_between_two_tests(program):
                 mp.Pool(2).map(timing.work, [1, 2])
         """
     assert codes(program(main, timing=TIMING)) == ["TMP203"]
+
+
+@pytest.mark.parametrize(("manager", "found"), [("inference.context", []), ("timer", ["TMP402"])])
+def test_a_librarys_context_may_be_named_for_turning_autograd_off(program, manager, found):
+    made = program(f"""
+        import helpers
+
+        if __name__ == "__main__":
+            net = nn.Linear(1, 1)
+            with helpers.{manager}(net):
+                scores = net(torch.ones(1))
+            mp.Pool(2).map(print, [scores])
+        """)
+    assert codes(made) == found
+
+
+@pytest.mark.parametrize(("wrapper", "found"), [("FSDP", []), ("DDP", ["TMP307"])])
+def test_fsdp_takes_its_shard_out_of_shared_memory(program, wrapper, found):
+    made = program(f"""
+        from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
+        from torch.nn.parallel import DistributedDataParallel as DDP
+
+        def work(rank, net):
+            torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+            net = {wrapper}(net)
+            optimizer = torch.optim.SGD(net.parameters(), lr=1)
+            for _ in range(9):
+                net(torch.ones(1)).backward()
+                optimizer.step()
+
+        if __name__ == "__main__":
+            mp.spawn(work, (nn.Linear(1, 1),), nprocs=2)
+        """)
+    assert codes(made) == found

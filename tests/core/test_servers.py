@@ -194,3 +194,22 @@ def score():
     net(torch.ones(1, 3, 8, 8))
 """
     assert codes(program(text)) == found
+
+
+@pytest.mark.parametrize(("names", "found"), [('"main"', []), ('"other"', ["TMP203"])])
+def test_a_guard_may_let_in_the_name_by_which_uvicorn_imports_the_script(program, names, found):
+    made = program(f"""
+        import fastapi, uvicorn
+
+        app = fastapi.FastAPI()
+
+        @app.get("/")
+        def index():
+            return LIMIT
+
+        if __name__ in ["__main__", {names}]:
+            LIMIT = 3
+            if __name__ == "__main__":
+                uvicorn.run("main:app", reload=True)
+    """)
+    assert [each.code for each in made.findings()] == found

@@ -57,7 +57,8 @@ class Resolver:
 
     def _roots_around(self, entry: Path) -> list[str]:
         root = self._root
-        above = [folder for folder in entry.parents if folder.is_relative_to(root)]
+        # A stray `__init__.py` makes the root itself the outermost package of its files.
+        above = [folder for folder in entry.parents if folder.is_relative_to(root)] or [root]
         found = [entry.parent, *self._src, *above, *(folder / "src" for folder in above)]
         while self.is_package(str(root)) and root != root.parent:
             root = root.parent

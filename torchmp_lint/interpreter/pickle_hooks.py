@@ -45,6 +45,8 @@ def left_out(value: Obj) -> Iterator[Value]:
 
 def serialises(value: Value) -> bool:
     """Whether it is pickled as what some `dumps` makes of it."""
+    if isinstance(value, Obj) and value.maker.endswith(".CloudpickleWrapper"):
+        return True
     cls = value.cls if isinstance(value, Obj) else None
     return cls is not None and any(
         isinstance(node, ir.Attribute) and node.name == "dumps"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from ..interpreter import dataflow
@@ -67,6 +68,8 @@ from .torch.operations import with_its_graph
 _OPTIMIZER_METHODS = ("step", "zero_grad", "share_memory")
 _WRITE_TO_FILE = ("print", "dump", "safe_dump")
 _MOVES = ("to", "cuda", "cpu")
+_INFERS = re.compile(r"inference|no_grad|\beval(?:_mode)?$")
+"""A library's context manager of such a name is taken to turn autograd off."""
 
 
 def call_outside(m: Machine, call: Invocation, *, plain: bool) -> Value:
@@ -380,6 +383,9 @@ def _with_unknown(m: Machine, manager: Obj, body: Body) -> None:
     made_here = manager.member_of is None and manager.site.statement is m.here.frame.statement
     if made_here or (manager.process is m.here.process and m.here.process is not m.main):
         m.emit(Opaque())
+        grad_enabled = m.here.grad_enabled
+        m.here.grad_enabled &= not _INFERS.search(manager.maker)
         body(manager)
+        m.here.grad_enabled = grad_enabled
     else:
         channels.hold(m, manager, body)

@@ -32,6 +32,7 @@ from ...timeline.events import (
 from ...timeline.facts import ProcessState, State, Tag
 from ...timeline.path_conditions import IN_MAIN, compatible
 from ...timeline.values import (
+    FALSE,
     NONE,
     TRUE,
     VAGUE,
@@ -52,6 +53,7 @@ from ..processes import counts, launching
 from ..processes.arguments import Arguments
 from ..registry import ANY_METHOD, attributes, function, method, special
 from ..tables.calls import Meaning
+from ..tables.library_launchers import DATA_LOADER
 from ..tables.torch_api import DATASET_TRANSFORMS, WRAPPED_DATASETS
 from . import batches, devices, groups, guessed_datasets, samplers
 
@@ -62,6 +64,7 @@ _OPTIONS = (
     "persistent_workers",
     *samplers.LOADER_OPTIONS,
 )
+_DEFAULTS = {"num_workers": Const(0), "persistent_workers": FALSE}
 
 
 @dataclass
@@ -126,6 +129,8 @@ def _ask_length(m: Machine, loader: Obj) -> None:
 @attributes(Kind.LOADER)
 def _attribute(m: Machine, loader: Obj, name: str) -> Value | None:
     """One that is given no sampler makes its own, which goes through all the indices."""
+    if name in _DEFAULTS and loader.exact and loader.maker == DATA_LOADER.call:
+        return _DEFAULTS[name]
     is_as_built = loader.exact and loader.cls is None and State.ESCAPED not in loader.state
     has_own = name == "sampler" and is_as_built and "batch_sampler" not in loader.attrs
     return many(m, m.data()) if has_own else None

@@ -48,10 +48,11 @@ def wrap(m: Machine, call: Invocation) -> Value:
     for unknown in objects(inner, *VAGUE):
         m.call_method(unknown, "parameters")  # This shows it to be a model.
     storages = storages_in(m, [inner])
-    _leave_shared_memory(m, storages, on_cpu=call.get(1, "device_ids") is None and not call.open)
+    is_sharded = call.last_name == "FullyShardedDataParallel"
+    is_moved = is_sharded or call.open or call.get(1, "device_ids") is not None
+    _leave_shared_memory(m, storages, is_moved=is_moved)
     if (group := m.here.process.group) is None:
         return inner
-    is_sharded = call.last_name == "FullyShardedDataParallel"
     replica = m.new(Kind.REPLICA, call.name, Tag.SHARDED if is_sharded else None)
     switches = [call.get(3, _BROADCASTS), call.get(None, "forward_sync_buffers")]
     broadcasts = not call.open and all(each in (None, TRUE) for each in switches)
@@ -71,11 +72,11 @@ def wrap_for_framework(m: Machine, model: Obj, maker: str, *, broadcasts: bool) 
     return wrap(m, Invocation([model], {_BROADCASTS: Const(broadcasts)}, name=maker))
 
 
-def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, on_cpu: bool) -> None:
+def _leave_shared_memory(m: Machine, storages: frozenset[Obj], *, is_moved: bool) -> None:
     """Ranks that meant to share keep equal by themselves. Others would each apply every step."""
     for storage in storages:
         causes = marks(m.state(storage, State.SHARED), m.here.path)
-        if not on_cpu or any(isinstance(each, Share) for each in causes):
+        if is_moved or any(isinstance(each, Share) for each in causes):
             m.set_state(storage, State.SHARED, None)
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -23,6 +24,8 @@ from ...timeline.uses import (
 from ...timeline.values import Bound, Kind, Obj, has_method, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
+
+_PICK = re.compile(r"[\w.]+\.(?:choices?|randint|randrange|integers)\(")
 
 
 @rule("TMP503", "duplicated-worker-rng")
@@ -56,11 +59,12 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
     Workers that share a seed are given different work, as trials are. Workers shuffle a stream
     alike in order to split it.
 
-    It is a near miss if each task of a pool only shuffles or picks from data of its own, if the
-    draw is in a `datasets.filter` or is a coin flip in a `map`, if a task or `__getitem__` draws
-    only to try again after a failure, if a coin's probability is 0 or 1, if `seed` draws a default
-    for `__init__` or for a library, or if the worker may first replace the generator, or calls a
-    library's function that is named for seeding.
+    It is a near miss if each task of a pool, or each worker that has a shard of a stream, only
+    shuffles or picks from data of its own. So it is if the draw is in a `datasets.filter` or is a
+    coin flip in a `map`, if a task or `__getitem__` draws only to try again after a failure, if a
+    coin's probability is 0 or 1, if `seed` draws a default for `__init__` or for a library, or if
+    the worker may first replace the generator, or calls a library's function that is named for
+    seeding.
     """
     first: dict[tuple[Process, GlobalGenerator | Obj], Draw] = {}
     for child, launch in timeline.workers:
@@ -136,7 +140,8 @@ def _excuse(draw: Draw) -> str:
         return "only for a default seed, which a call of `seed` may replace"
     is_one_pass = launch is not None and launch.launcher.call.startswith("datasets.")
     only_keeps_rows = launch is not None and launch.launcher.call == "datasets.Dataset.filter"
-    if only_keeps_rows or (is_one_pass and is_coin_flip(draw.site)) or _picks_from_own_data(draw):
+    is_own_pick = _picks_from_own_data(draw) or _picks_within_shard(draw)
+    if only_keeps_rows or (is_one_pass and is_coin_flip(draw.site)) or is_own_pick:
         return "each applies them to data of its own"
     return ""
 
@@ -161,11 +166,23 @@ def _submitting_loops(worker: Process) -> list[Loop]:
     return multiplying_loops(worker) if is_task and worker.worker_loop is None else []
 
 
+def _picks_within_shard(draw: Draw) -> bool:
+    """As from a shuffle buffer, or among the files that the worker has taken for itself."""
+    frame, _, call = draw.site
+    given = (value for node, value in frame.seen if call.start < node.start < call.end)
+    lists = [each for value in given for each in objects(value, Kind.LIST)]
+    is_own = bool(lists) and all(each.process is draw.process and not each.exact for each in lists)
+    return is_own and _splits_stream(draw.process) and bool(_PICK.match(frame.unit.text(call)))
+
+
 def _is_common_order(draw: Draw) -> bool:
     """Workers that split a stream between them have to shuffle it alike."""
-    target = draw.process.target
-    is_stream = isinstance(target, Bound) and target.function.code.name == "__iter__"
-    return draw.permutes and is_stream and bool(draw.process.all(WorkerInfo))
+    return draw.permutes and _splits_stream(draw.process)
+
+
+def _splits_stream(worker: Process) -> bool:
+    is_stream = isinstance(worker.target, Bound) and worker.target.function.code.name == "__iter__"
+    return is_stream and bool(worker.all(WorkerInfo))
 
 
 def _is_harmless(site: Site) -> bool:

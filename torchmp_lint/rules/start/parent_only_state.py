@@ -89,7 +89,7 @@ def _lost_global(
             return
         if uses.guards_set_up(read.site, assignment.site) or _is_reloaded(read):
             return
-        if _comes_by_environment(read, launch):
+        if _comes_by_environment(read, launch) or _runs_under_own_name(assignment, launch):
             return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
         cause = did(assignment, "sets it, in code that a spawned worker skips")
@@ -138,6 +138,19 @@ def _comes_by_environment(read: GlobalRead, launch: Launch) -> bool:
         and _ENVIRONMENT.search(read.owner.unit.text(top))
         and not given.isdisjoint(_strings_in(top)[:1])
         for top in read.owner.unit.module.body.statements
+    )
+
+
+def _runs_under_own_name(assignment: Assignment, launch: Launch) -> bool:
+    """A server imports its app by name, which `if __name__ in ("__main__", "api")` lets in too."""
+    top = assignment.site.stack()[0]
+    guards = (each for each in top.unit.module.body.statements if isinstance(each, ir.If))
+    return launch.launcher.serves and any(
+        str(node.value).rpartition(".")[2] == top.unit.path.stem
+        for guard in guards
+        if guard.start <= top.node.start < guard.end
+        for node in ir.walk(guard.test)
+        if isinstance(node, ir.Constant)
     )
 
 
