@@ -227,3 +227,13 @@ def test_an_init_file_at_the_root_does_not_hide_the_projects_packages(program):
         """,
     )
     made.assert_as_marked()
+
+
+def test_a_spawned_worker_does_not_import_a_packages_main_module(program):
+    script = """
+        import multiprocessing
+        def work(): ...
+        multiprocessing.get_context("spawn").Process(target=work).start()
+    """
+    [finding] = program("", kit_dir___init__="", kit_dir___main__=script).findings()
+    assert finding.message.startswith("`work`, which a package's `__main__.py` defines, is sent")

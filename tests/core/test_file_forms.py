@@ -88,3 +88,11 @@ def test_built_copies_and_templates_are_skipped(tmp_path, name, is_checked):
     (tmp_path / name).write_text("import multiprocessing\n{% if x %}\n")
     (tmp_path / ".git").mkdir()
     assert len(torchmp_lint.check(tmp_path, isolated=True).findings) == is_checked
+
+
+def test_a_bracket_that_is_never_closed_is_shown_where_it_opens(program):
+    [finding] = program(
+        "import multiprocessing\nrows = list(\n\n\nrows.sort()\n", raw=True
+    ).findings()
+    assert finding.message.endswith("'(' was never closed")
+    assert (finding.location.start.row, finding.location.start.column) == (2, 12)

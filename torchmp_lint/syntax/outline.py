@@ -97,15 +97,17 @@ class Outline:
         return self.recall("valid", bool, self._is_accepted)
 
     def _is_accepted(self) -> bool:
-        if first_excess(self.text, is_valid=True):
-            return False
+        return not first_excess(self.text, is_valid=True) and self.refusal() is None
+
+    def refusal(self) -> Exception | None:
+        """What the running Python has against code that is within the limits."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
                 symtable.symtable(self.code, "<code>", "exec")
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                return False
-        return True
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                return error
+        return None
 
     @cached_property
     def definitions(self) -> list[Definition]:

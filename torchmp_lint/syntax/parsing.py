@@ -39,6 +39,7 @@ def lower(code: str, outline: Outline | None = None, *, lazily: bool = False) ->
         tree = _parsed(code)
     except ParseError:
         if "\t" not in code or not outline.is_surely_valid:
+            _blame_open_bracket(outline)
             raise
         tree = _parsed(_without_tabs(code, outline))
     return _lowered(outline, Skeleton(outline, is_whole=True), tree)
@@ -86,6 +87,14 @@ class _Bodies:
 
 def _lowered(outline: Outline, skeleton: Skeleton, tree: libcst.Module) -> ir.Module:
     return _Bodies(outline).lowering(skeleton).module(tree, frozenset(outline.changing()))
+
+
+def _blame_open_bracket(outline: Outline) -> None:
+    """libcst fails only where the text stops making sense, which may be much further on."""
+    error = outline.refusal()
+    if isinstance(error, SyntaxError) and error.msg.endswith("was never closed"):
+        offset = _offset(outline.code, error.lineno or 1, (error.offset or 1) - 1)
+        raise ParseError(f"it is not valid Python 3: {error.msg}", offset) from None
 
 
 def _without_tabs(code: str, outline: Outline) -> str:

@@ -44,8 +44,8 @@ def unpicklable_payload(timeline: Timeline) -> Iterator[Violation]:
     - a wrapper whose `__getattr__` only forwards to one of its attributes;
     - in a task, the queues, locks and shared values of `multiprocessing`.
 
-    What a notebook or the main guard defines cannot be found by the child. Nor can a bound
-    `__private` method, or one whose decorator lacks `functools.wraps`.
+    What a notebook, a package's `__main__.py` or the main guard defines cannot be found by the
+    child. Nor can a bound `__private` method, or one whose decorator lacks `functools.wraps`.
 
     ## Example
 
@@ -171,6 +171,8 @@ def _describe(value: _Culprit) -> str:
         return "a lambda"
     if value.is_local:
         return f"the local {'function' if isinstance(value, Function) else 'class'} `{name}`"
-    place = "a notebook" if value.site.unit.source.is_notebook else "the main guard"
+    unit = value.site.unit
+    place = "a package's `__main__.py`" if unit.path.name == "__main__.py" else "the main guard"
+    place = "a notebook" if unit.source.is_notebook else place
     place = "only the parent" if _is_declared_global(value) else place
     return f"`{name}`, which {place} defines,"
