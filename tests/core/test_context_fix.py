@@ -898,7 +898,7 @@ def test_a_script_that_looks_a_loader_up_in_a_modules_dictionary_gets_its_guard(
 
 
 HYDRA_APP = """
-import logging, hydra
+import copy, logging, hydra
 from omegaconf import OmegaConf
 
 def work(settings):
@@ -919,12 +919,16 @@ CHOSEN = f"defaults: [paths: local]\n{SIMPLE}"
     [
         (SIMPLE, "cfg", None),
         (INDIRECT, "cfg.train", "only the parent can resolve"),
+        (INDIRECT, "copy.deepcopy(cfg)", "only the parent can resolve"),
+        (INDIRECT, "cfg.train.copy()", "only the parent can resolve"),
+        (INDIRECT, "OmegaConf.to_container(cfg)", "only the parent can resolve"),
         (INDIRECT, "OmegaConf.to_container(cfg, resolve=True)", None),
         (CHOSEN, "cfg.train", "only the parent can resolve"),
         (CHOSEN, "OmegaConf.merge(cfg, {'a': 1})", "only the parent can resolve"),
         (CHOSEN, "OmegaConf.to_container(cfg, resolve=True)", None),
         (f"defaults: [override hydra/job_logging: stdout]\n{SIMPLE}", "cfg", None),
         (f"defaults: [override hydra/job_logging: colorlog]\n{SIMPLE}", "1", "would not inherit"),
+        ("hydra: {job_logging: {root: {level: DEBUG}}}", "1", None),
         ("hydra: {job_logging: {handlers: {file: {class: a.B}}}}", "1", "would not inherit"),
     ],
 )

@@ -55,6 +55,8 @@ def test_a_use_in_the_child(program, child, uses):
         ("torch.accelerator.current_accelerator(check_available=True)", True),
         ("torch.cuda.mem_get_info()", True),
         ("with torch.cuda.device(0): pass", True),
+        ("first = torch.cuda.device(0)\n        with first: pass", True),
+        ("start = torch.cuda.Event(); start.record()", True),
         ("torch.amp.GradScaler(enabled=False)", False),
         ("torch.amp.GradScaler('cpu')", False),
         ("torch.cuda.amp.autocast(False)", False),

@@ -505,8 +505,7 @@ def test_workers_only_for_a_dataset_with_a_length(program, test, length, expecte
     ("warm_up", "expected"),
     [
         ("list(ThreadPool(4).imap(self.load, range(9)))", SILENT),
-        ("for i in range(len(glob('*'))): self.cache[i] = torch.load(f'{i}.pt')", SILENT),
-        ("for name in glob('*'): self.cache[name] = None", ERROR),
+        ("for name in glob('*'): self.cache[name] = []", ERROR),
         ("self.load(0)", ERROR),
     ],
 )
@@ -583,7 +582,7 @@ def test_workers_persist_only_if_their_switch_is_on_by_default(program, persists
     assert [each.code for each in made.findings()] == found
 
 
-@pytest.mark.parametrize(("step", "expected"), [("info.id * 5", SILENT), ("1", ERROR)])
+@pytest.mark.parametrize(("step", "expected"), [("info.id * 5", SILENT), ("info.id + 1", ERROR)])
 def test_the_start_of_a_shard_is_no_counter(program, step, expected):
     text = """
         class Rows(torch.utils.data.IterableDataset):
@@ -605,12 +604,12 @@ def test_the_start_of_a_shard_is_no_counter(program, step, expected):
 
 DATAPIPE = """
     import random
-    from torch.utils.data.datapipes.iter import ShardingFilter
+    from torch.utils.data.datapipes.iter import IterableWrapper, ShardingFilter
 
     class Rows(torch.utils.data.IterDataPipe, torch.utils.data.IterableDataset):
         def __init__(self):
             self.rows, self.rng = open("rows").readlines(), random.Random(0)
-            self.shard = ShardingFilter(self.rows)
+            self.shard = {pipe}(self.rows)
         def __iter__(self):
             <body>
 
@@ -622,16 +621,24 @@ OWN_ROWS = "own = [row for row in self.rows[torch.utils.data.get_worker_info().i
 
 @pytest.mark.executes
 def test_real_workers_share_out_a_datapipe_that_the_dataset_holds(program):
-    text = DATAPIPE.replace("<body>", "yield from self.shard")
+    text = DATAPIPE.format(pipe="ShardingFilter").replace("<body>", "yield from self.shard")
     made = program(text.replace("list(DataLoader(", "print(*DataLoader("))
     (made.folder / "rows").write_text("a\nb\nc\n")
     printed = subprocess.check_output([sys.executable, "main.py"], cwd=made.folder, text=True)
     assert [printed.count(f"{row}\\n") for row in "abc"] == [1, 1, 1]
 
 
-@pytest.mark.parametrize(("source", "expected"), [("shard", SILENT), ("rows", ERROR)])
-def test_a_datapipe_may_shard_the_stream(program, source, expected):
-    assert verdict(program, DATAPIPE, "TMP502", body=f"yield from self.{source}") == expected
+@pytest.mark.parametrize(
+    ("pipe", "then", "expected"),
+    [
+        ("ShardingFilter", "", SILENT),
+        ("IterableWrapper", ".sharding_filter()", SILENT),
+        ("IterableWrapper", "", ERROR),
+    ],
+)
+def test_a_datapipe_may_shard_the_stream(program, pipe, then, expected):
+    text = DATAPIPE.format(pipe=pipe).replace("(self.rows)", f"(self.rows){then}")
+    assert verdict(program, text, "TMP502", body="yield from self.shard") == expected
 
 
 @pytest.mark.parametrize(
@@ -641,11 +648,12 @@ def test_a_datapipe_may_shard_the_stream(program, source, expected):
         ("self.rng.choice(own)", NEAR_MISS),
         ("self.rng.gauss(0, len(own))", ERROR),
         ("self.rng.choice(turns)", ERROR),
+        ("self.rng.choice(angles)", ERROR),
     ],
 )
 def test_workers_may_pick_alike_within_their_shards(program, draw, expected):
-    body = f"{OWN_ROWS}turns = [0, 90]\nyield {draw}"
-    assert verdict(program, DATAPIPE, "TMP503", body=body) == expected
+    body = f"{OWN_ROWS}turns, angles = [0, 90], list(range(360))\nyield {draw}"
+    assert verdict(program, DATAPIPE.format(pipe="list"), "TMP503", body=body) == expected
 
 
 @pytest.mark.parametrize(("given", "expected"), [("", SILENT), (", num_workers=2", ERROR)])

@@ -779,12 +779,14 @@ def test_a_wrapper_is_told_by_the_name_of_its_class(job, name, marker):
 
 
 @pytest.mark.parametrize(
-    ("tested", "marker"), [("ranks", ""), ("listed", ""), ("[0]", "  # expect: TMP611")]
+    ("tested", "marker"),
+    [("ranks", ""), ("listed", ""), ("fixed", "  # expect: TMP611"), ("[0]", "  # expect: TMP611")],
 )
 def test_each_rank_is_in_one_of_the_groups(job, tested, marker):
     job(f"""
         for ranks in [list(range(dist.get_world_size()))]:
             listed = sorted(ranks)
+            fixed = [int(each) for each in os.environ["SAVERS"].split()]
             if rank in {tested}:
                 size = len(ranks)
         print(size){marker}

@@ -183,6 +183,8 @@ def test_what_the_runtime_leaves_behind_has_no_safe_fix(tmp_path, value):
         ("torch.zeros(10, 784)", True),
         ("int(os.getenv('ROWS', 10)) * 2", True),
         ("torch.zeros(int(os.getenv('ROWS', 10)), 784)", False),
+        ("np.sqrt(int(os.getenv('ROWS', 10)))", True),
+        ("np.random.rand(int(os.getenv('ROWS', 10)))", False),
         ("np.zeros(int(os.getenv('ROWS', 10)))", False),
     ],
 )

@@ -93,12 +93,15 @@ def _goes_through_groups(test: ir.Stmt | None) -> bool:
     match test, test and test.block.owner:
         case (
             ir.If(test=ir.Operation(operands=[_, ir.Name(id=tested)])),
-            ir.For(target=target, body=body),
+            ir.For(target=ir.Name(id=name), body=body),
         ):
-            made = (each for each in body.statements if isinstance(each, ir.Assign))
-            names = [target, *(name for each in made for name in each.targets)]
-            return any(isinstance(each, ir.Name) and each.id == tested for each in names)
+            stores = (each for each in body.statements if isinstance(each, ir.Assign))
+            return tested == name or any({name, tested} <= _names_in(each) for each in stores)
     return False
+
+
+def _names_in(statement: ir.Stmt) -> set[str]:
+    return {each.id for each in ir.walk(statement) if isinstance(each, ir.Name)}
 
 
 def _changes_each_pass(m: Machine, value: Obj) -> bool:

@@ -48,10 +48,16 @@ _MAKE_PLAIN_DATA = (
 )
 _OWN_CLASSES = ("torch.distributions.", "torch.amp.", "torch.cuda.")
 _NOT_PLAIN = re.compile(
-    r"[fi]info|flat|flags|ctypes|storage|layout|elements|items|keys|reversed"
-    r"|(?:full)?match|search|Lazy\w+|get_\w+_avg_fn|PCG64\w*|MT19937|Philox|SFC64|\w+Error"
+    r"""[fi]info | flat | flags | ctypes | storage | layout  # of dtypes, arrays and tensors
+    | PCG64\w* | MT19937 | Philox | SFC64  # bit generators
+    | Lazy\w+ | get_\w+_avg_fn  # with uninitialised parameters, or a closure
+    | elements | items | keys | reversed | (?:full)?match | search | \w+Error""",
+    re.VERBOSE,
 )
 """Among the calls and attributes of libraries that otherwise give plain data."""
+_ALLOCATES = re.compile(
+    r"numpy\.(?:zeros|ones|empty|full|arange|eye|linspace|tile|repeat|random\.\w+)"
+)
 _BY_NAME = re.compile(r"(?:builtins|math)\.\w+|[\w.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+")
 """A library's classes and the like. Many of its functions are wrappers, which are not carried."""
 _PLAIN_BASES = (
@@ -228,7 +234,7 @@ class Carrying:
 def _is_sized_by_flag(value: Obj) -> bool:
     """The user may ask for more than the default."""
     is_list = value.kind is Kind.LIST and not value.exact
-    if value.size is None and not is_list and not value.maker.startswith("numpy."):
+    if value.size is None and not is_list and not _ALLOCATES.fullmatch(value.site.library_name):
         return False
     frame, _, made = value.site
     results = (result for call, _, result in frame.calls if made.start <= call.start < made.end)
@@ -247,12 +253,12 @@ def _is_special(value: Obj) -> bool:
         State.REFUSED in value.state
         or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
         or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)
-        or _NOT_PLAIN.fullmatch(_last_name(value.site.node)) is not None
-        or any(_names_layout(each) for each in ir.walk(value.site.node, into_functions=False))
+        or (value.cls is None and _NOT_PLAIN.fullmatch(_last_name(value.site.node)) is not None)
+        or any(_names_special_kind(each) for each in ir.walk(value.site.node, into_functions=False))
     )
 
 
-def _names_layout(node: ir.Node) -> bool:
+def _names_special_kind(node: ir.Node) -> bool:
     """As `to_sparse`, `dtype=object` and `device="meta"` do."""
     match node:
         case ir.Attribute(name=name):

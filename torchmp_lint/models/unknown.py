@@ -384,7 +384,8 @@ def _with_unknown(m: Machine, manager: Obj, body: Body) -> None:
     if made_here or (manager.process is m.here.process and m.here.process is not m.main):
         m.emit(Opaque())
         grad_enabled = m.here.grad_enabled
-        m.here.grad_enabled &= not _INFERS.search(manager.maker)
+        if _INFERS.search(manager.maker):
+            m.here.grad_enabled = False
         body(manager)
         m.here.grad_enabled = grad_enabled
     else:

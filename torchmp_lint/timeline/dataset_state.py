@@ -73,13 +73,9 @@ def purpose_of(timeline: Timeline, change: DatasetChange) -> Purpose | None:
 
 
 def _parent_fills_it(timeline: Timeline, change: DatasetChange) -> bool:
-    """Whether a loop of the parent's stores into it, or runs the same code, to warm a cache."""
+    """Whether the parent runs the same code in a loop of its own, as it does to warm a cache."""
     assert change.process.parent is not None
-    owner = change.owner
-    is_filled = owner.kind is Kind.DICT and any(
-        loops and objects(owner.items.get(key)) for key, loops in (owner.repeats or {}).items()
-    )
-    return is_filled or any(
+    return any(
         frame.code_id == change.site.frame.code_id
         and (frame.scope.loops or (frame.call and any(map(_calls_for_each, frame.call.stack()))))
         for frame in timeline.frames_of(change.process.parent)
@@ -87,13 +83,15 @@ def _parent_fills_it(timeline: Timeline, change: DatasetChange) -> bool:
 
 
 def _is_own_share(change: DatasetChange) -> bool:
-    """Whether it is worked out from the worker's number, as the start of its shard is."""
-    statement, workers = change.site.statement, change.process.worker_loop
-    return statement is not None and any(
-        statement.start <= node.start < statement.end
-        and any(each.index_of is workers and not _is_index(each) for each in objects(value))
-        for node, value in (change.site.frame.seen if workers else ())
-    )
+    """Whether it is moved by a multiple of the worker's number, as the start of a shard is."""
+    frame, statement, _ = change.site
+    workers = change.process.worker_loop
+    if statement is None or workers is None:
+        return False
+    products = (e for e in ir.walk(statement) if isinstance(e, ir.Operation) and e.op == "*")
+    factors = {factor for each in products for factor in each.operands}
+    values = (each for node, value in frame.seen if node in factors for each in objects(value))
+    return any(each.index_of is workers and not _is_index(each) for each in values)
 
 
 def _calls_for_each(site: Site) -> bool:

@@ -143,8 +143,8 @@ class State(_Key):
     """The `_target_` that it was instantiated from."""
     ROOT_SECTION = auto()
     """The configuration in which its interpolations are looked up."""
-    COMPOSED_OF_CHOICES = auto()
-    """Of a Hydra configuration: the command line could have chosen other files for it."""
+    RESOLVED = auto()
+    """A copy of a section, with no interpolation left in it."""
     ELEMENTS = auto()
     """The list that stands for what an unknown iterable yields."""
 

@@ -83,6 +83,7 @@ def _bring_along(
         payloads.check(plan, load, was_pickled=was_pickled)
         if not was_pickled:
             payloads.check_choices(plan, timeline, load)
+            payloads.check_interpolations(plan, timeline, load)
         switch_primitives(evidence, plan, timeline, load)
     calls = (frame for each in workers for frame in timeline.frames_of(each))
     if not was_pickled and (choice := choice_of_calls(timeline, calls)):

@@ -6,9 +6,18 @@ import re
 
 from ...interpreter.pickle_hooks import pickles_itself
 from ...models.carrying import is_chain
+from ...models.configuration.interpolation import asks_hydra
 from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
 from ...syntax import nodes as ir
-from ...timeline.events import Choose, GlobalRead, Launch, LeftBehind, Payload, Send
+from ...timeline.events import (
+    Choose,
+    ConfigurationRead,
+    GlobalRead,
+    Launch,
+    LeftBehind,
+    Payload,
+    Send,
+)
 from ...timeline.facts import State, Tag, Trait
 from ...timeline.timeline import Timeline
 from ...timeline.values import (
@@ -21,7 +30,6 @@ from ...timeline.values import (
     Refused,
     Scope,
     alternatives,
-    known,
     objects,
     reached_from,
 )
@@ -34,8 +42,6 @@ _OF_PROCESS = ("sys.std", "os.environ")
 _GENERATES_HASH = re.compile(r"\b(?:frozen|unsafe_hash)\b(?! *= *False)")
 _PICKLE_ENTRIES_ALONE = ("collections.Counter", "collections.defaultdict", "numpy.ndarray")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
-_HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
-"""Hydra registers these as it starts, and OmegaConf asks them on each access."""
 
 
 def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
@@ -59,12 +65,6 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
             plan.doubt(
                 f"pickling may refuse what `{each.code.name}` is made into ({where(each.site)})"
             )
-    roots = {root for each in load.objects for root in objects(each.state.get(State.ROOT_SECTION))}
-    if any(map(_may_ask_hydra, roots)):
-        plan.doubt(
-            "the worker's configuration may need `${hydra:...}` or `${now:...}`, which only the "
-            "parent can resolve; pass `OmegaConf.to_container(cfg, resolve=True)`"
-        )
     for each in load.objects:
         if not _arrives_as_it_is(each):
             plan.doubt(f"pickling may refuse or change {named(each)}")
@@ -85,6 +85,18 @@ def check_choices(plan: Plan, timeline: Timeline, load: Payload) -> None:
             plan.doubt(f"a setting chooses what would have to be pickled ({where(choice.site)})")
 
 
+def check_interpolations(plan: Plan, timeline: Timeline, load: Payload) -> None:
+    """A section is pickled with its root, to any part of which it may refer."""
+    is_hydras = any(each.may_ask_hydra for each in timeline.all(ConfigurationRead))
+    for each in (each for each in load.objects if State.RESOLVED not in each.state):
+        is_section = each.tag is Tag.CONFIGURATION or State.ROOT_SECTION in each.state
+        if asks_hydra(each) or (is_hydras and is_section):
+            plan.doubt(
+                "the worker's configuration may need `${hydra:...}` or `${now:...}`, which only "
+                "the parent can resolve; pass `OmegaConf.to_container(cfg, resolve=True)`"
+            )
+
+
 def check_later_passes(
     plan: Plan, timeline: Timeline, launch: Launch, loads: list[Payload], reads: list[GlobalRead]
 ) -> None:
@@ -95,14 +107,6 @@ def check_later_passes(
         is_used = not sent.isdisjoint([each.owner, *objects(each.old)])
         if each.left not in sent and (is_used or (each.owner, each.key) in read):
             plan.doubt(f"a later pass of the loop may hand the worker {named(each.left)}")
-
-
-def _may_ask_hydra(root: Obj) -> bool:
-    """A section is pickled with its root, to any part of which it may refer."""
-    templates = (each for section in reached_from([root]) for each in section.state.values())
-    return State.COMPOSED_OF_CHOICES in root.state or any(
-        _HYDRAS_RESOLVER.search(str(known(each))) for each in templates
-    )
 
 
 def _arrives_as_it_is(value: Obj) -> bool:

@@ -122,7 +122,8 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     source = Loop(m.tick(), m.site, over_data=True)
     element = dataflow.derived(m, [value], value.kind)
     element.loops, element.process = (*value.loops, source), value.process
-    element.origin |= {source} if value.kind is Kind.UNKNOWN else NOTHING
+    if value.kind is Kind.UNKNOWN:
+        element.origin |= {source}  # Plain data gets its loop from `one_of_many`.
     element.never_none = value.drawn_from is not None or value.tag is Tag.DRAWN
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]

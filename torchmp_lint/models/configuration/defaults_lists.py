@@ -12,7 +12,7 @@ from ...index.configuration.files import Format
 from ...interpreter.heap import entries
 from ...interpreter.machine import Machine
 from ...timeline.facts import StoredConfiguration, Template
-from ...timeline.values import Const, Obj, Value, is_section, known
+from ...timeline.values import Const, Obj, Value, alternatives, is_section, known, reached_from
 from .omegaconf import section_from
 from .reading import look_for, read
 from .trees import MISSING, merge, nested, new_section, value_of
@@ -21,6 +21,7 @@ _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+([\w.]+)
 _KEY = re.compile(r"((?:override |optional )*)\s*([^@]*)(?:@(.*))?", re.DOTALL)
 _SELF = "_self_"
 _MAX_FILES = 200
+_OWN_LOGGING = ("class", "()", "filters")
 _LOGGING, _STOCK_LOGGING = "job_logging", ("default", "stdout", "disabled", "none")
 
 Package = list[str]
@@ -103,7 +104,8 @@ class Composer:
             package = [each.replace("_name_", Path(name).stem) for each in package]
         listed = content.items.pop("defaults", None)
         own = content.items.pop("hydra", None)
-        self.sets_up_logging |= is_section(own) and _LOGGING in own.items
+        logging = reached_from(alternatives(own.items.get(_LOGGING))) if is_section(own) else ()
+        self.sets_up_logging |= any(key in each.items for each in logging for key in _OWN_LOGGING)
         written = [v for _, v in entries(self.m, listed)] if isinstance(listed, Obj) else []
         if _SELF not in map(known, written):
             written.insert(0 if self.is_legacy else len(written), content)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from ...diagnostics.finding import Excerpt
 from ...interpreter.machine import Machine
 from ...source.commands import HYDRA_NAME, WORKER_OPTION, Overrides
-from ...timeline.events import Setting
-from ...timeline.facts import ProcessState, Reach, State
-from ...timeline.values import TRUE, Obj, Value, is_section, known
+from ...timeline.events import ConfigurationRead, Setting
+from ...timeline.facts import ProcessState, Reach
+from ...timeline.values import NONE, Obj, Value, is_section, known, reached_from
 from . import command_lines
 from .defaults_lists import Composer
-from .interpolation import keys_of, resolve
+from .interpolation import asks_hydra, keys_of, resolve
 from .omegaconf import override
 
 
@@ -42,8 +42,8 @@ def compose(
         return None
     for text, lines in values:
         override(m, whole, text, lines)
-    if composer.has_choices:
-        m.set_state(whole, State.COMPOSED_OF_CHOICES, TRUE)
+    if composer.has_choices or any(map(asks_hydra, reached_from([whole]))):
+        m.emit(ConfigurationRead(may_ask_hydra=True))
     return Run(name, composer, resolve(m, whole))
 
 
@@ -51,7 +51,7 @@ def of_main(m: Machine, folder: Value, name: Value) -> Sequence[Value]:
     """The configuration of each. If the decorator names no file that is there, a command may."""
     names = (known(name), *command_lines.given_to(m, [HYDRA_NAME]))
     plain = next(filter(None, (compose(m, folder, each) for each in names)), None)
-    if plain is None or plain.composer.sets_up_logging:
+    if plain.composer.sets_up_logging if plain else name != NONE:
         m.emit(Setting("logging.config.dictConfig", Reach.LIBRARY))
     if plain is None:
         return [m.unknown()]

@@ -11,6 +11,7 @@ from ...timeline.values import CONTAINERS, Const, Flag, Kind, Obj, Value, comput
 
 _REFERENCE = re.compile(r"\$\{\s*([^${}]*?)\s*\}")
 _ENVIRONMENT = re.compile(r"(?:oc\.)?env:\s*\w+\s*,\s*['\"]?([^'\"]*)['\"]?")
+_HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
 _PATH = re.compile(r"(\.*)([\w\-.\[\]]+)")
 _LONGEST_TEXT = 1000
 _LONGEST_CHAIN = 50
@@ -31,6 +32,11 @@ def resolve(m: Machine, root: Obj) -> Obj:
 def resolve_around(m: Machine, section: Obj) -> None:
     if isinstance(root := section.state.get(State.ROOT_SECTION), Obj):
         resolve(m, root)
+
+
+def asks_hydra(section: Obj) -> bool:
+    """Hydra registers its resolvers as it starts, and OmegaConf asks them on each access."""
+    return any(_HYDRAS_RESOLVER.search(str(known(each))) for each in section.state.values())
 
 
 def keys_of(path: str) -> list[str]:

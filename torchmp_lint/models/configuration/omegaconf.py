@@ -13,7 +13,19 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
 from ...timeline.facts import Item, State, Whole
-from ...timeline.values import NONE, Class, Flag, Kind, Obj, Value, is_section, known, objects
+from ...timeline.values import (
+    NONE,
+    TRUE,
+    Class,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    is_section,
+    known,
+    objects,
+    reached_from,
+)
 from ..registry import function, method
 from ..tables.calls import Meaning
 from .interpolation import keys_of, resolve, resolve_around
@@ -153,6 +165,10 @@ def _to_container(m: Machine, call: Invocation) -> Value:
     def export(given: Value) -> Value:
         if not is_section(given) or State.ROOT_SECTION not in given.state:
             return not_understood(m, call)
-        return copied(m, given)
+        copy = copied(m, given)
+        if call.last_name == "to_object" or call.get(None, "resolve") == TRUE:
+            for each in reached_from([copy]):
+                m.set_state(each, State.RESOLVED, TRUE)
+        return copy
 
     return on_each(m, call.get(0, "cfg") or NONE, export)

@@ -8,19 +8,8 @@ from typing import TypeGuard
 from ...index.configuration.tree import MAX_DEPTH, OPAQUE, Node
 from ...interpreter.heap import entries, many, sequence
 from ...interpreter.machine import Machine
-from ...timeline.facts import State, Tag, Template
-from ...timeline.values import (
-    SEQUENCES,
-    TRUE,
-    Const,
-    External,
-    Flag,
-    Kind,
-    Obj,
-    Value,
-    is_section,
-    known,
-)
+from ...timeline.facts import Tag, Template
+from ...timeline.values import SEQUENCES, Const, External, Flag, Kind, Obj, Value, is_section, known
 
 MISSING = "???"
 _MAX_LISTED = 24
@@ -80,8 +69,6 @@ def _copied(m: Machine, value: Value, depth: int, until: int) -> Value:
         copy, found = m.new(Kind.LIST), entries(m, value)
     else:
         return value
-    if State.COMPOSED_OF_CHOICES in value.state:
-        copy.state[State.COMPOSED_OF_CHOICES] = TRUE
     for key, item in found:
         if (template := value.state.get(Template(key))) is not None:
             copy.items[key], copy.state[Template(key)] = item, template
@@ -101,8 +88,6 @@ def put(m: Machine, holder: Obj, key: Hashable, value: Value) -> None:
 def merge(m: Machine, target: Obj, source: Obj) -> None:
     """Merge one copy into another. The source wins, unless its value is missing."""
     m.store.update(target, exact=target.exact and (source.exact or not source.items))
-    if State.COMPOSED_OF_CHOICES in source.state:
-        m.set_state(target, State.COMPOSED_OF_CHOICES, TRUE)
     for key, value in entries(m, source):
         old, template = target.items.get(key), source.state.get(Template(key))
         if known(template) == MISSING and old is not None:

@@ -91,7 +91,7 @@ def _drawn(
 ) -> Draw:
     selects = call.last_name in SELECTIONS or call.name == "random.sample"  # NumPy's draws floats.
     has_bounds = call.last_name in _INDEXES and not call.name.startswith("torch.")
-    among = leaves(m, call.args[: 2 if has_bounds else int(selects)])
+    among = leaves(m, call.args[:2] if has_bounds else call.args[:1] if selects else [])
     population = NOTHING.union(*(each.origin for each in among))
     return Draw(source, indirect, call.last_name in PERMUTATIONS, population)
 

@@ -43,7 +43,6 @@ class Meaning(Enum):
         "joblib.Parallel lightning.Fabric lightning.cli.LightningCLI "
         "celery.Celery gunicorn.app.base.BaseApplication "
         "ray.tune.Tuner ray.train.torch.TorchTrainer "
-        "torch.utils.data.datapipes.* "
         "flask.Flask flask.Blueprint fastapi.FastAPI fastapi.APIRouter "
         "starlette.applications.Starlette flask_restful.Api flask_restx.Api "
         + _in("transformers", "Trainer Seq2SeqTrainer TrainingArguments Seq2SeqTrainingArguments")

@@ -11,7 +11,6 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...settings.launchers import Form
-from ...syntax import nodes as ir
 from ...timeline.events import Cuda
 from ...timeline.facts import EnvironmentVariable, ProcessState, State, Tag
 from ...timeline.path_conditions import ALWAYS, Condition, compared, compatible, truth_of
@@ -29,7 +28,8 @@ from ...timeline.values import (
     known,
     options,
 )
-from ..registry import function
+from ..registry import function, member
+from ..side_effects import result_is_dropped
 from ..tables.calls import Meaning
 from ..tables.torch_api import DTYPES, INTEGER_TYPES
 from .operations import type_name
@@ -41,6 +41,7 @@ _DEVICE_COUNT.excludes = {
     for none in (("", None, False), (">", 0, False), (">=", 1, False), ("==", 0, True))
 }
 _ACCELERATOR = Flag("cuda")
+_EVENT = "torch.cuda.Event"
 
 
 def is_cuda(device: Value) -> bool:
@@ -149,7 +150,15 @@ def _current_accelerator(m: Machine, call: Invocation) -> Value:
 def _harmless(m: Machine, call: Invocation) -> Value:
     if call.last_name == "device_count":
         return _DEVICE_COUNT
+    if call.name == _EVENT:
+        return m.new(Kind.DATA, _EVENT)
     return _is_initialised(m) if call.last_name == "is_initialized" else m.data()
+
+
+@member(_EVENT, "record")
+def _record(m: Machine, event: Obj, call: Invocation) -> Value:
+    m.emit(Cuda("uses CUDA", uses=True))
+    return m.data()
 
 
 def _is_initialised(m: Machine) -> Value:
@@ -163,7 +172,7 @@ def _is_initialised(m: Machine) -> Value:
 
 @function(Meaning.CUDA_USE)
 def _use(m: Machine, call: Invocation) -> Value:
-    if call.name == "torch.cuda.device" and not isinstance(m.here.frame.statement, ir.With):
+    if call.name == "torch.cuda.device" and result_is_dropped(m):
         return m.data()  # It does nothing until it is entered.
     moved = Mark(m.emit(Cuda("uses CUDA", uses=True)))
     if call.last_name in ("current_device", "current_device_index"):

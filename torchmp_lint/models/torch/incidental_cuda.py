@@ -9,14 +9,16 @@ from ...timeline.values import TRUE, External, known
 from . import devices
 
 _AUTOCASTS = ("torch.autocast", "torch.amp.autocast")
-_ASK_FOR_CUDA = (
-    "torch.amp.GradScaler",
-    "torch.cuda.amp.GradScaler",
-    "torch.cuda.amp.autocast",
-    "torch.cuda.get_arch_list",
-    "accelerate.Accelerator",
-)
-_CALLS = frozenset({*_AUTOCASTS, *_ASK_FOR_CUDA, "torch.Generator", "torch.nn.DataParallel"})
+_ASK_FOR_CUDA: dict[str, tuple[int | None, int | None]] = {
+    **dict.fromkeys(_AUTOCASTS, (0, 2)),
+    "torch.amp.GradScaler": (0, None),
+    "torch.cuda.amp.GradScaler": (None, None),
+    "torch.cuda.amp.autocast": (None, 0),
+    "torch.cuda.get_arch_list": (None, None),
+    "accelerate.Accelerator": (None, None),
+}
+"""Each with the positions of its device and of `enabled`."""
+_CALLS = frozenset({*_ASK_FOR_CUDA, "torch.Generator", "torch.nn.DataParallel"})
 
 
 def note_call(m: Machine, call: Invocation) -> None:
@@ -33,11 +35,8 @@ def note_call(m: Machine, call: Invocation) -> None:
 
 
 def _is_for_cuda(call: Invocation) -> bool:
-    names_device = call.name in (*_AUTOCASTS, "torch.amp.GradScaler")
-    device = call.get(0, "device_type", "device") if names_device else None
-    switch = call.get(0 if call.name == "torch.cuda.amp.autocast" else None, "enabled")
-    return (
-        devices.is_cuda(device or devices.CUDA)
-        and known(switch or TRUE) is True
-        and call.get(None, "cpu") is None
-    )
+    device_at, switch_at = _ASK_FOR_CUDA[call.name]
+    device = call.get(device_at, "device_type", "device") or devices.CUDA
+    is_enabled = known(call.get(switch_at, "enabled") or TRUE) is True
+    may_be_kept_on_cpu = "cpu" in call.kwargs  # An option of accelerate's.
+    return devices.is_cuda(device) and is_enabled and not may_be_kept_on_cpu

@@ -6,8 +6,8 @@ from itertools import combinations
 
 from ...settings.launchers import Form
 from ...timeline.events import Draw, Launch, Process, Seed, WorkerInfo
-from ...timeline.facts import GlobalGenerator, State
-from ...timeline.frames import Loop, Site
+from ...timeline.facts import GlobalGenerator, State, Tag
+from ...timeline.frames import Site
 from ...timeline.happens_before import are_several, multiplying_loops
 from ...timeline.seeds import one_seed_for_all
 from ...timeline.timeline import Timeline
@@ -25,6 +25,7 @@ from ...timeline.values import Bound, Kind, Obj, has_method, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_forked
 
+_WORKERS_NUMBER = re.compile(r"\.id\b")
 _PICK = re.compile(r"[\w.]+\.(?:choices?|randint|randrange|integers)\(")
 
 
@@ -148,22 +149,20 @@ def _excuse(draw: Draw) -> str:
 
 def _picks_from_own_data(draw: Draw) -> bool:
     """Tasks that pick or order alike, but each among other things, repeat nothing."""
-    worker = draw.process
-    tasks = worker.worker_loop or next(reversed(_submitting_loops(worker)), None)
-    if tasks is None or worker.form is Form.LOADER:
+    worker, launch = draw.process, draw.process.launch
+    if launch is None or worker.form is Form.LOADER:
         return False
+    # Tasks come from one map, or else from the loops around a call that submits one.
+    submitting = multiplying_loops(worker) if launch.form.takes_tasks else []
+    if not (loops := [worker.worker_loop] if worker.worker_loop else submitting):
+        return False
+    *outer, tasks = loops
     is_one_list = all(a in b.mirrors or b in a.mirrors for a, b in combinations(tasks.mirrors, 2))
-    around = (*(worker.launch.own_loops if worker.launch else ()), *_submitting_loops(worker)[:-1])
+    around = (*launch.own_loops, *outer)
     if not is_one_list or any(e.count != 1 and e not in draw.population for e in around):
         return False  # Several tasks may be given the same data.
     is_given_data = tasks in draw.population and any(each.over_data for each in tasks.mirrors)
     return is_given_data or not tasks.mirrors.isdisjoint(draw.population)
-
-
-def _submitting_loops(worker: Process) -> list[Loop]:
-    """Those around a call that gives a pool one task."""
-    is_task = worker.launch is not None and worker.launch.form.takes_tasks
-    return multiplying_loops(worker) if is_task and worker.worker_loop is None else []
 
 
 def _picks_within_shard(draw: Draw) -> bool:
@@ -171,8 +170,21 @@ def _picks_within_shard(draw: Draw) -> bool:
     frame, _, call = draw.site
     given = (value for node, value in frame.seen if call.start < node.start < call.end)
     lists = [each for value in given for each in objects(value, Kind.LIST)]
-    is_own = bool(lists) and all(each.process is draw.process and not each.exact for each in lists)
-    return is_own and _splits_stream(draw.process) and bool(_PICK.match(frame.unit.text(call)))
+    return (
+        _splits_stream(draw.process)
+        and _PICK.match(frame.unit.text(call)) is not None
+        and any(
+            _WORKERS_NUMBER.search(e.site.unit.source.code) for e in draw.process.all(WorkerInfo)
+        )
+        and bool(lists)
+        and all(_is_gathered_by(draw.process, each) for each in lists)
+    )
+
+
+def _is_gathered_by(worker: Process, listed: Obj) -> bool:
+    entries = (each for value in listed.items.values() for each in objects(value))
+    is_range = any(each.tag is Tag.COUNTER for each in entries)
+    return listed.process is worker and not listed.exact and not is_range
 
 
 def _is_common_order(draw: Draw) -> bool:

@@ -15,6 +15,8 @@ from ..traces import EVERYWHERE, started
 
 _TAKES_NEXT = re.compile(r"\b(?:next|read\w*|pop\w*)$")
 
+_SHARDS_PIPE = re.compile(r"\b(?:ShardingFilter|sharding_filter)\(")
+
 
 @rule("TMP502", "unsharded-iterable-dataset")
 def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
@@ -45,7 +47,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
     The dataset calls `get_worker_info`, the loader has a `worker_init_fn`, the stream is endless
     and random or constant, or it comes from a queue or from another library's iterable, which may
     shard it. Using such a library to build each sample does not count, nor does a Hugging Face
-    dataset that is not streamed.
+    dataset that is not streamed. Its file gives a datapipe a `ShardingFilter`.
 
     A fixed number of samples from each worker's own generator is a near miss: the epoch is longer.
     """
@@ -62,6 +64,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
             or child.reads_foreign_stream
             or not launch.handle.exact
             or is_endless_filler(target.function.code)
+            or _SHARDS_PIPE.search(target.function.site.unit.source.code)
         ):
             continue
         random_stream = any(map(_is_repeated_at_will, child.all(Draw)))

@@ -100,6 +100,8 @@ class ConfigurationRead(Event):
     EFFECT = Effect.READ_FILE
 
     failure: UnreadFile | None = None
+    may_ask_hydra: bool = False
+    """Whether it may use one of Hydra's resolvers, perhaps by a group's other option."""
 
 
 class Choose(Event):
