@@ -125,7 +125,8 @@ def _reduce_tensor(stock: Reducer, tensor: Any) -> Any:
     crosses_autograd = tensor.requires_grad and not tensor.is_leaf  # Stock explains the refusal.
     if crosses_autograd or not any(map(holds, _tensors.storages([tensor]))):
         return stock(tensor)
-    return tensor.__reduce_ex__(pickle.DEFAULT_PROTOCOL)  # Leaves the storage to the one above.
+    # This leaves the storage to the reducer above.
+    return _torch_private.reduce_tensor(tensor, pickle.DEFAULT_PROTOCOL)
 
 
 def with_policy(reducers: dict[type, Reducer]) -> dict[type, Reducer]:

@@ -16,6 +16,7 @@ from ._call import Call
 
 _STANDARD = ("__stdout__", "__stderr__")
 _PLAIN_FILES = (io.BufferedWriter, io.BufferedRandom, io.FileIO)  # Not gzip's, say.
+_DEFAULTS = (logging.NOTSET, True, False)
 _replaced: list[object] = []  # Collecting a wrapper of the real stdout would close that.
 _Stream = Callable[[], Any]  # Opens it in the worker.
 
@@ -45,7 +46,12 @@ def _loggers() -> dict[str, logging.Logger]:
 
 def _switches() -> dict[str, tuple[int, bool, bool]]:
     every = {name: (each.level, each.propagate, each.disabled) for name, each in _loggers().items()}
-    return {name: switches for name, switches in every.items() if switches != (0, True, False)}
+    return {name: each for name, each in every.items() if each != _DEFAULTS or _is_own(name)}
+
+
+def _is_own(logger: str) -> bool:
+    package = logger.partition(".")[0]
+    return package not in sys.modules or _program.is_own(package)
 
 
 def _target(handler: logging.Handler) -> object:
@@ -61,9 +67,8 @@ def capture() -> Output:
             with contextlib.suppress(Exception):
                 streams[name] = _stream(getattr(sys, name), duplicate)
     for name, logger in _loggers().items():
-        package = name.partition(".")[0]
         # A library adds its own handlers when the worker imports it.
-        if package not in sys.modules or _program.is_own(package):
+        if _is_own(name):
             with contextlib.suppress(Exception):
                 handlers[name] = [_handler(each, duplicate) for each in logger.handlers]
     return Output(streams, _switches(), handlers, logging.root.manager.disable)
@@ -115,7 +120,7 @@ def restore(output: Output) -> None:
         setattr(sys, name, stream())
     own = _switches()
     for name, switches in output.switches.items():
-        if own.get(name) != switches:
+        if own.get(name, _DEFAULTS) != switches:
             logger = logging.getLogger(name)
             logger.level, logger.propagate, logger.disabled = switches
     existing = _loggers()

@@ -25,7 +25,7 @@ _SCALARS = frozenset({types.NoneType, bool, int, float, complex, range, types.El
 _CONSTANTS = frozenset(
     """enum.Enum pathlib.PurePath re.Pattern decimal.Decimal fractions.Fraction datetime.date
     datetime.timedelta logging.Logger torch.dtype torch.device torch.Size numpy.generic numpy.dtype
-    numpy.ufunc multiprocessing.SpawnContext""".split()
+    numpy.ufunc torch.memory_format torch.layout multiprocessing.SpawnContext""".split()
 )
 _GENERATORS = frozenset(
     """random.Random numpy.Generator numpy.RandomState numpy.SeedSequence torch.Generator
@@ -125,8 +125,8 @@ def _parts(value: Any) -> list[Any] | None:
         return []
     if name == "numpy.ndarray":
         base = value.base.obj if type(value.base) is memoryview else value.base
-        if value.dtype.kind == "O" and base is None:  # A view of objects would become a copy.
-            return list(value.flat)
+        if value.dtype.kind == "O":
+            return [base, *value.flat]
         return None if value.dtype.hasobject else [base]
     if _is_record(kind):
         return list(value)

@@ -75,7 +75,7 @@ def _private_storage(data: bytearray) -> UntypedStorage:
 
 def _reduce_tensor(tensor: Any) -> Reduction:
     # Unlike the reducer for queues, this one keeps attributes, subclasses and conjugate bits.
-    rebuild, args, *rest = tensor.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    rebuild, args, *rest = _torch_private.reduce_tensor(tensor, pickle.HIGHEST_PROTOCOL)
     if rest:
         return (rebuild, args, *rest)
     if tensor.is_leaf:

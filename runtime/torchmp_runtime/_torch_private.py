@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import types
 from multiprocessing import reduction
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ from ._call import Call
 T = TypeVar("T")
 
 _reductions: Any = reductions
+_REBUILD_NEWER: Any = getattr(torch._utils, "_rebuild_tensor_v3", object())
 _STORAGE_API = ("_cdata", "_get_shared_fd", "_share_filename_cpu_", "_weak_ref")
 _REDUCTIONS_API = ("StorageWeakRef", "shared_cache")
 
@@ -96,6 +98,18 @@ def reference(storage: Any) -> Call | None:
 
 def _map_file(path: str, size: int) -> UntypedStorage:
     return torch.from_file(path, shared=True, size=size, dtype=torch.uint8).untyped_storage()
+
+
+def reduce_tensor(tensor: Any, protocol: int) -> Any:
+    """Torch's own reduction, which for `uint16` and other newer dtypes only `torch.load` reads."""
+    rebuild, args, *rest = tensor.__reduce_ex__(protocol)
+    if args and args[0] is _REBUILD_NEWER:  # A subclass, or a tensor with attributes.
+        args = _rebuild_newer, *args[1:]
+    return _rebuild_newer if rebuild is _REBUILD_NEWER else rebuild, args, *rest
+
+
+def _rebuild_newer(storage: UntypedStorage, *args: Any) -> Any:
+    return _REBUILD_NEWER(types.SimpleNamespace(_untyped_storage=storage), *args)
 
 
 def as_bytes(storage: UntypedStorage) -> Tensor:

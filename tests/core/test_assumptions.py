@@ -184,7 +184,7 @@ HYDRA = "hydra.main(config_path='.', config_name='main')"
     ("decorator", "value", "why"),
     [
         (HYDRA, "net.current_epoch", "pickling may refuse or change `net`"),
-        (HYDRA, "cfg.name", "pickling may refuse or change"),
+        (HYDRA, "cfg.name", "only the parent can resolve"),
         (HYDRA, "hydra.utils.get_original_cwd()", "would not inherit"),
         ("click.command()", "click.get_current_context()", "would not inherit"),
     ],

@@ -946,3 +946,76 @@ def test_what_hydra_sets_up_in_the_parent_alone(poisoned, text, sent, why):
 def test_unsafe_if_the_parent_sends_warnings_to_its_log(poisoned):
     start = "logging.captureWarnings(True)\nmp.Process(target=gradient).start()"
     poisoned(start, "import logging").assert_unsafe("TMP101", "would not inherit")
+
+
+CONVERTERS = """
+import argparse, json, pandas
+def to_bool(text):
+    if text.lower() not in ("yes", "no"):
+        raise argparse.ArgumentTypeError(text)
+    return text == "yes"
+def read(path):
+    return pandas.read_csv(path)
+def load(path):
+    return read(path)
+class Split(argparse.Action):
+    def __call__(self, parser, namespace, values, option=None):
+        setattr(namespace, self.dest, values.split(","))
+class Open(argparse.Action):
+    def __call__(self, parser, namespace, values, option=None):
+        setattr(namespace, self.dest, open(values))
+"""
+
+
+@pytest.mark.parametrize("given", ["target=gradient, args=(args,)", "target=work"])
+@pytest.mark.parametrize(
+    ("option", "is_safe"),
+    [
+        ("type=to_bool", True),
+        ("type=json.loads", True),
+        ("type=lambda text: [int(each) for each in text.split()]", True),
+        ("action=Split", True),
+        ("action='append'", True),
+        ("type=open", False),
+        ("type=load", False),
+        ("type=pandas.read_csv", False),
+        ("action=Open", False),
+    ],
+)
+def test_an_option_may_be_converted_to_anything(poisoned, given, option, is_safe):
+    main = f"""
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--data", default="a", {option})
+        args = parser.parse_args()
+        mp.Process({given}).start()
+    """
+    made = poisoned(main, f"{CONVERTERS}def work():\n    gradient(args.data)")
+    [fix] = [each.fix for each in made.findings() if each.code == "TMP101"]
+    assert (fix is not None and fix.applicability.value == "safe") == is_safe
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work"),
+    [
+        ("Row = collections.namedtuple('row', 'a')\nROWS = []", "ROWS.append(Row(1))", "ROWS[0]"),
+        ("", "clean = re.compile('a').sub", "clean('b', 'a')"),
+        ("", "log.handlers = []", "log.info(1)"),
+        ("", "log.handlers.append(logging.NullHandler())", "log.info(1)"),
+        ("from matplotlib import pyplot", "pyplot.style.use('ggplot')", "Series([1]).plot()"),
+        ("", "os.putenv('A', '1')", ""),
+    ],
+)
+def test_unsafe_for_what_the_runtime_does_not_carry(poisoned, top, main, work):
+    head = (
+        "import collections, logging, os, re\nfrom pandas import Series\nlog = logging.getLogger()"
+    )
+    text = f"{head}\n{top}\ndef work():\n    gradient({work})"
+    poisoned(f"{main}\nmp.Process(target=work).start()", text).assert_unsafe("TMP101", "would not")
+
+
+@pytest.mark.parametrize(
+    "value", ["numpy.load('a.npy', mmap_mode=os.getenv('MODE'))", "{'python': sys.version_info}"]
+)
+def test_unsafe_if_an_argument_may_not_arrive_as_it_is(poisoned, value):
+    made = handing(poisoned, "import sys", f"x = {value}", "x")
+    made.assert_unsafe("TMP101", "pickling may refuse or change")

@@ -141,6 +141,7 @@ pathlib.Path(sys.prefix).rglob("*")
 glob.iglob("*")
 os.walk(".")
 os.scandir(".")
+[each for each in os.scandir("/")]
 re.finditer("a", "a")
 torch.nn.Linear(1, 1).children()
 csv.reader([])

@@ -8,7 +8,7 @@ import torchmp_lint
 from torchmp_runtime._plain_data import survey
 
 IMPORTS = """
-import collections, json, logging, math, os, pathlib, random, re, sys, time
+import collections, json, logging, math, os, pathlib, random, re, sys, time, typing
 import numpy as np, torch
 """
 PROGRAM = """{imports}
@@ -150,6 +150,11 @@ logging.getLogger('a').getChild('b')
 logging.getLogger('a').handlers
 json.loads('{"a": 1}')
 math.frexp(2.0)
+torch.manual_seed(1)
+[torch.channels_last, torch.strided]
+[typing.Optional[int]]
+[torch.distributed.ReduceOp.SUM]
+np.array([['a', 1], ['b', None]])[:, 0]
 {'rate': 1, 'pool': torch.nn.functional.max_pool2d}
 {'rate': 1, 'reduce': np.mean}
 [sys.stdout]

@@ -49,7 +49,7 @@ _MAKE_PLAIN_DATA = (
 _OWN_CLASSES = ("torch.distributions.", "torch.amp.", "torch.cuda.")
 _NOT_PLAIN = re.compile(
     r"""[fi]info | flat | flags | ctypes | storage | layout  # of dtypes, arrays and tensors
-    | PCG64\w* | MT19937 | Philox | SFC64  # bit generators
+    | PCG64\w* | MT19937 | Philox | SFC64 | manual_seed  # bit generators, and torch's global one
     | Lazy\w+ | get_\w+_avg_fn  # with uninitialised parameters, or a closure
     | elements | items | keys | reversed | (?:full)?match | search | \w+Error""",
     re.VERBOSE,
@@ -58,7 +58,9 @@ _NOT_PLAIN = re.compile(
 _ALLOCATES = re.compile(
     r"numpy\.(?:zeros|ones|empty|full|arange|eye|linspace|tile|repeat|random\.\w+)"
 )
-_BY_NAME = re.compile(r"(?:builtins|math)\.\w+|[\w.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+")
+_BY_NAME = re.compile(
+    r"(?:builtins|math)\.\w+|(?!typing\.)[a-z_\d.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+"
+)
 """A library's classes and the like. Many of its functions are wrappers, which are not carried."""
 _PLAIN_BASES = (
     *("torch.nn.Module", "torch.utils.data.Dataset", "torch.utils.data.IterableDataset"),
@@ -107,6 +109,7 @@ class Carrying:
             and not any(isinstance(each, _UNCARRIED) for each in alternatives(read.value))
             and all(each.at_import and not each.is_local for each in load.definitions)
             and all(self._is_plain(each) and each not in self._pinned for each in load.objects)
+            and self._bound_methods.isdisjoint(load.objects)
             and not (known(read.value) is True and self._has_lazy_variable(owner))
         )
 
@@ -126,6 +129,17 @@ class Carrying:
     @cached_property
     def _imported_late(self) -> set[object]:
         return {path for each in self._timeline.main.all(Import) for path in each.files}
+
+    @cached_property
+    def _bound_methods(self) -> set[Obj]:
+        """Those of libraries' objects, which only a call tells from an attribute."""
+        return {
+            each
+            for frame in self._timeline.frames
+            for call, callee, _ in frame.calls
+            for each in objects(callee, *VAGUE)
+            if each.cls is None and each.site.node is not call.func
+        }
 
     def _has_lazy_variable(self, module: Obj) -> bool:
         """The runtime leaves a flag False if it may say that such a variable is set up."""
@@ -251,6 +265,8 @@ def _is_special(value: Obj) -> bool:
     foreign = (each for part in parts for each in alternatives(part) if isinstance(each, External))
     return (
         State.REFUSED in value.state
+        or value.tag is Tag.CONVERTED
+        or (value.cls is not None and State.REFUSED in value.cls.state)
         or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
         or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)
         or (value.cls is None and _NOT_PLAIN.fullmatch(_last_name(value.site.node)) is not None)
@@ -259,13 +275,11 @@ def _is_special(value: Obj) -> bool:
 
 
 def _names_special_kind(node: ir.Node) -> bool:
-    """As `to_sparse`, `dtype=object` and `device="meta"` do."""
+    """As `to_sparse` and `device="meta"` do."""
     match node:
         case ir.Attribute(name=name):
             return "sparse" in name or name in ("to_mkldnn", "recarray", "parametrizations")
         case ir.Argument(value=ir.Constant(value="meta")):
-            return True
-        case ir.Argument(keyword="dtype", value=ir.Name(id="object")):
             return True
     return False
 

@@ -26,6 +26,9 @@ def note_call(m: Machine, name: str, call: Invocation, result: Value) -> None:
     is_idle = name == "tqdm.tqdm" and call.get(None, "disable") not in (None, FALSE)
     if refusal and isinstance(result, Obj) and result.site.node is m.here.node and not is_idle:
         mark(m, surely_set(result), refusal)
+        if name == "os.scandir":
+            mark(m, entry := surely_set(m.data()), unpicklable.FOLDER_ENTRY)
+            m.set_state(result, State.ELEMENTS, many(m, entry))
 
 
 def note_method(m: Machine, receiver: Value, call: Invocation, result: Obj) -> None:

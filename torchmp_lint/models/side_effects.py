@@ -18,6 +18,7 @@ from .tables import names
 from .tables.call_effects import Behaviour, behaviour_of, behaviour_of_method
 
 _IMMUTABLE = frozenset(f"builtins.{name}" for name in "str int float bool len".split())
+_OF_LOGGING = ("handlers", "filters", "formatter", "terminator")
 _SEEDS = ("random_state", "generator", "seed")
 _CHANGEABLE = (*CONTAINERS, *VAGUE, Kind.INSTANCE)
 
@@ -70,10 +71,18 @@ def is_immutable(value: Obj) -> bool:
 def note_method(m: Machine, receiver: Value, call: Invocation) -> None:
     """A call of a method of a library's object, such as a path or a logger."""
     behaviour = behaviour_of_method(call.name)
+    if call.name in ("append", "insert") and isinstance(receiver, Obj) and receiver.member_of:
+        note_attribute(m, *receiver.member_of)
     if behaviour.effect is Effect.CONFIGURE:
         _record(m, f"logging.{call.name}", behaviour, call)
     elif behaviour.effect:
         _record(m, call.name, behaviour, call.with_args([receiver]))
+
+
+def note_attribute(m: Machine, owner: Value, name: object) -> None:
+    """A change to an attribute of a library's object."""
+    if isinstance(owner, Obj) and owner.maker.startswith("logging.") and name in _OF_LOGGING:
+        m.emit(Setting(f"logging.{name}", Reach.LIBRARY))
 
 
 def note_store(m: Machine, name: str, value: Value) -> None:

@@ -42,7 +42,7 @@ from . import refusals, threads
 from .processes import channels, launching
 from .python import constants, files, paths
 from .registry import ANY_MAKER, MEMBERS, attributes, context, function, special
-from .side_effects import note_method, result_is_dropped
+from .side_effects import note_attribute, note_method, result_is_dropped
 from .tables import torch_api as api
 from .tables.calls import (
     BLOCKING_METHODS,
@@ -308,7 +308,8 @@ def _attribute(m: Machine, owner: Obj, name: str) -> Value | None:
 
 
 @special(VAGUE, "__setattr__")
-def _set_gradient(m: Machine, owner: Obj, call: Invocation) -> Value | None:
+def _set_attribute(m: Machine, owner: Obj, call: Invocation) -> Value | None:
+    note_attribute(m, owner, known(call.args[0]))
     is_gradient = known(call.args[0]) in ("grad", "_grad")
     return tensors.set_attribute(m, owner, call) if is_gradient else None
 

@@ -58,6 +58,8 @@ class Tag(_Key):
     """What `torch.load` returns: it holds epochs and settings, as well as tensors."""
     READ_TEXT = auto()
     """A file that is, or may be, open for reading text."""
+    CONVERTED = auto()
+    """A namespace in which an option's `type` or `action` may have put anything."""
     ARRAY_OR_ARCHIVE = auto()
     """What `numpy.load` makes of a path whose end is not known. An archive does not pickle."""
     HDF5 = auto()

@@ -103,6 +103,9 @@ def unusual_tensors(ctx):
         torch.empty(2, device="meta"),
         torch.from_numpy(numpy.arange(3)),
     ]
+    if hasattr(torch, "uint16"):
+        tensors += [torch.ones(2, dtype=torch.uint16), torch.ones(2, dtype=torch.float8_e4m3fn)]
+        tensors[-1].label = "has an attribute"
     assert in_worker(ctx, repr, tensors) == repr(tensors)
 
 

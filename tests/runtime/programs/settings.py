@@ -196,16 +196,18 @@ def output():
 
 echo = logging.getLogger("echo")
 echo.addHandler(logging.StreamHandler())
+echo.propagate = False
 
 
-def count_handlers():
-    return len(echo.handlers)
+def describe_echo():
+    return len(echo.handlers), echo.propagate
 
 
 def removed_handlers():
-    assert same_as_fork("fast", count_handlers) == 1
+    assert same_as_fork("fast", describe_echo) == (1, False)
     echo.handlers.clear()
-    assert same_as_fork("fast", count_handlers) == 0
+    echo.propagate = True
+    assert same_as_fork("fast", describe_echo) == (0, True)
 
 
 def cannot_be_carried():

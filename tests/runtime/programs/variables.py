@@ -78,7 +78,10 @@ def show_records():
 
 def records_of_libraries():
     global RECORDS
-    best, mixed = torch.ones(1).topk(1), numpy.array(["a", None, {"b": 1}])
+    best, mixed = (
+        torch.ones(1).topk(1),
+        (numpy.array(["a", None, {"b": 1}])[1:], torch.channels_last),
+    )
     RECORDS = best, mixed, time.gmtime(0), numpy.linalg.svd([[1]]), numpy.random.SeedSequence(1)
     assert in_worker(context("fast"), show_records) == show_records()
 

@@ -35,10 +35,10 @@ from ...timeline.values import (
 )
 from ..plan import Plan, Withheld, named, where
 
-_DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE)
+_DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE, Tag.CONVERTED)
 _REPLACED = {Trait.COMPILED, Trait.OTHER_SIGNATURE}
 """A library has made an object of its own of the function."""
-_OF_PROCESS = ("sys.std", "os.environ")
+_OF_PROCESS = ("sys.std", "sys.version_info", "os.environ", "torch.ops.")
 _GENERATES_HASH = re.compile(r"\b(?:frozen|unsafe_hash)\b(?! *= *False)")
 _PICKLE_ENTRIES_ALONE = ("collections.Counter", "collections.defaultdict", "numpy.ndarray")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")

@@ -28,6 +28,7 @@ from ..plan import Plan, where
 from .parent import Parent
 
 _HDF5 = "h5py.File"
+_PLOTTING_METHODS = frozenset("plot imshow hist bar boxplot savefig".split())
 
 
 def check(plan: Plan, parent: Parent) -> None:
@@ -131,10 +132,11 @@ class _Usage:
         used |= self._parent.footprints.of(self._unfollowed).library_uses
         codes = {frame.function.code for frame in self._frames if frame.function}
         nodes = (node for code in codes for node in ir.walk(code))
-        if self._unfollowed or any(
-            isinstance(each, ir.Attribute) and each.name in LOGGING_METHODS for each in nodes
-        ):
+        methods = {each.name for each in nodes if isinstance(each, ir.Attribute)}
+        if self._unfollowed or methods & LOGGING_METHODS:
             used.add("logging")
+        if methods & _PLOTTING_METHODS:
+            used.add("matplotlib")
         found = set(map(_package, used))
         return found | {"matplotlib", "seaborn"} if found & {"matplotlib", "seaborn"} else found
 

@@ -16,6 +16,7 @@ from ...timeline.values import (
     FALSE,
     NONE,
     NOTHING,
+    Const,
     Kind,
     Mark,
     Obj,
@@ -60,7 +61,8 @@ def _open(m: Machine, call: Invocation) -> Value:
         if paths.has_suffix(m, path, ".npz") and (known(path) or not _loads_either(m)):
             return m.new(Kind.FILE, call.name)
         array = m.new(Kind.DATA, "numpy.memmap" * is_mapped)
-        if not (is_mapped or paths.has_suffix(m, path, ".npy")):
+        may_be_mapped = not isinstance(call.get(1, "mmap_mode") or NONE, Const)
+        if may_be_mapped or not (is_mapped or paths.has_suffix(m, path, ".npy")):
             array.tag = Tag.ARRAY_OR_ARCHIVE
         array.origin = NOTHING.union(*(each.origin for each in sources))
         return array

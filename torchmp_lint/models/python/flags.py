@@ -32,7 +32,7 @@ from ..registry import ANY_METHOD, function, method
 from ..tables.calls import Meaning
 from ..tables.collectives import RANK_FLAGS, RANK_VARIABLES, SIZE_VARIABLES
 from ..tables.torch_api import THREAD_VARIABLES
-from . import files
+from . import converters, files
 
 _SWITCHES = {"store_true": False, "store_false": True}
 _PLAIN_TYPES = (
@@ -71,6 +71,7 @@ def _parser(m: Machine, call: Invocation) -> Value:
     parser = m.new(Kind.PARSER)
     for parent in leaves(m, [call.get(None, "parents") or NONE]):
         parser.items.update(parent.items)
+        parser.tag = parser.tag or parent.tag
     return parser
 
 
@@ -82,6 +83,8 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
     if action is None and "action" in call.kwargs and not _is_argparses(call.kwargs["action"]):
         m.store.update(parser, exact=False)  # The program's own action may set any option.
         m.store.forget_choices(parser.items)
+    if not all(converters.gives_plain_data(call.get(None, each)) for each in ("type", "action")):
+        m.store.update(parser, tag=Tag.CONVERTED)
     if (name := _destination(call)) is not None:
         is_rank = not RANK_FLAGS.isdisjoint(map(known, call.args))
         value = known_by_rank(m, RANK) if is_rank else _value(m, call, default)
@@ -147,7 +150,7 @@ def _set_defaults(m: Machine, parser: Obj, call: Invocation) -> None:
 
 @method(Kind.PARSER, "parse_args parse_known_args")
 def _parse_args(m: Machine, parser: Obj, call: Invocation) -> Value:
-    namespace = m.new(Kind.DATA, "argparse.Namespace")
+    namespace = m.new(Kind.DATA, "argparse.Namespace", parser.tag)
     namespace.attrs.update(entries(m, parser))
     observe(m, parser, Whole.CONTENTS, namespace)
     for given in objects(call.get(1, "namespace")):

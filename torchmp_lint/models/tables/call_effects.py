@@ -230,7 +230,7 @@ _CARRIED = (
     + "tempfile.tempdir .setLevel .addHandler .setFormatter "
 )
 _INHERITED = (
-    _in("os", "environ environ.setdefault environ.update environ.pop putenv umask")
+    _in("os", "environ environ.setdefault environ.update environ.pop umask")
     + "sys.path sys.path.* resource.setrlimit os.sched_setaffinity "
 )
 _REPEATED = (
@@ -239,7 +239,7 @@ _REPEATED = (
     + _in("gym", "register envs.register envs.registration.register logger.*")
     + _in("gymnasium", "register register_envs envs.register envs.registration.register logger.*")
     + "absl.flags.* signal.signal faulthandler.enable copyreg.pickle tqdm.tqdm.pandas "
-    + "logging.captureWarnings torch.utils.data._utils.collate.default_collate_fn_map.* "
+    + "os.putenv logging.captureWarnings torch.utils.data._utils.collate.default_collate_fn_map.* "
     + _in("omegaconf.OmegaConf", "register_new_resolver register_resolver")
     + "".join(
         _in(f"yaml{owner}", "add_constructor add_multi_constructor add_implicit_resolver")

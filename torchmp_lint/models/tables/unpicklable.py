@@ -21,6 +21,7 @@ ROW = Refusal(
     'pass it `name=None`, or use `to_dict("records")`.',
     goes_by_value=True,
 )
+FOLDER_ENTRY = Refusal("an entry of `os.scandir`", "keep its `path` instead.")
 
 _MAKERS = {
     "glob.iglob os.walk": GENERATOR,
