@@ -5,13 +5,11 @@ A finding asks whether a global may be carried, and a fix whether it certainly i
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
 from math import prod
 
 from ..syntax import nodes as ir
-from ..timeline.effects import Effect
 from ..timeline.events import Assignment, GlobalRead, Import, MakePrimitive, Process
 from ..timeline.facts import State, Tag
 from ..timeline.timeline import Timeline
@@ -21,47 +19,23 @@ from ..timeline.values import (
     VAGUE,
     Class,
     External,
-    Flag,
     Function,
     Kind,
     Method,
     Obj,
     Scope,
-    Value,
     alternatives,
     known,
     objects,
     reached_from,
 )
-from .tables.call_effects import Product, behaviour_of, behaviour_of_method
-from .torch.devices import dtype_of
+from .plain_data import SMALL, is_chain, is_sized_by_flag, is_special, makes_plain_data, operands_of
+from .tables.call_effects import Product, behaviour_of_method
 
-_SMALL = 1_000_000
-"""Elements. A few such values together are far below the runtime's limit."""
 _OF_TORCH = (Kind.TENSOR, Kind.MODEL, Kind.OPTIMIZER, Kind.DATASET)
 _PLAIN_KINDS = (*CONTAINERS, *VAGUE, *_OF_TORCH, Kind.INSTANCE, Kind.GENERATOR, Kind.PARTIAL)
 _UNCARRIED = (External, Scope, Method)
 _NAMESPACES = ("argparse.Namespace", "types.SimpleNamespace")
-_MAKE_PLAIN_DATA = (
-    *("builtins.", "math.", "os.", "pathlib.", "random.", "time.", "numpy.", "torch."),
-    *("json.loads", "logging.getLogger", "re.compile", "collections.Counter", "itertools.count"),
-)
-_OWN_CLASSES = ("torch.distributions.", "torch.amp.", "torch.cuda.")
-_NOT_PLAIN = re.compile(
-    r"""[fi]info | flat | flags | ctypes | storage | layout  # of dtypes, arrays and tensors
-    | PCG64\w* | MT19937 | Philox | SFC64 | manual_seed  # bit generators, and torch's global one
-    | Lazy\w+ | get_\w+_avg_fn  # with uninitialised parameters, or a closure
-    | elements | items | keys | reversed | (?:full)?match | search | \w+Error""",
-    re.VERBOSE,
-)
-"""Among the calls and attributes of libraries that otherwise give plain data."""
-_ALLOCATES = re.compile(
-    r"numpy\.(?:zeros|ones|empty|full|arange|eye|linspace|tile|repeat|random\.\w+)"
-)
-_BY_NAME = re.compile(
-    r"(?:builtins|math)\.\w+|(?!typing\.)[a-z_\d.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+"
-)
-"""A library's classes and the like. Many of its functions are wrappers, which are not carried."""
 _PLAIN_BASES = (
     *("torch.nn.Module", "torch.utils.data.Dataset", "torch.utils.data.IterableDataset"),
     *("torch.optim.Optimizer", "multiprocessing.Process", "threading.Thread"),
@@ -159,7 +133,7 @@ class Carrying:
             )
             if foreign := [each for each in reached if not self._may_be_known(each)]:
                 pinned |= reached | reached_from(
-                    part for each in foreign for part in _operands(each)
+                    part for each in foreign for part in operands_of(each)
                 )
         defined = {
             each
@@ -189,12 +163,12 @@ class Carrying:
 
     def _may_be_known(self, value: Obj) -> bool:
         """Whether its type is plain, whatever its size."""
-        if value.kind is Kind.UNKNOWN or not self._may_be_plain(value) or _is_special(value):
+        if value.kind is Kind.UNKNOWN or not self._may_be_plain(value) or is_special(value):
             return False
         if value.cls is not None:
             base = value.cls.library_base
             return base is None or base.name.startswith(("torch.", "abc.ABC", "builtins.object"))
-        return not value.maker or value.maker in _NAMESPACES or _makes_plain_data(value.maker)
+        return not value.maker or value.maker in _NAMESPACES or makes_plain_data(value.maker)
 
     def _is_plain(self, value: Obj) -> bool:
         """Whether it is plain data, and small. Its attributes and items are judged apart."""
@@ -208,14 +182,14 @@ class Carrying:
     def _is_small(self, value: Obj) -> bool:
         if value.tag is Tag.COUNTER or value.maker in _NAMESPACES or State.SHARED in value.state:
             return True
-        if is_chain(value) or prod(loop.count or _SMALL for loop in value.loops) > _SMALL // 1_000:
+        if is_chain(value) or prod(loop.count or SMALL for loop in value.loops) > SMALL // 1_000:
             return False
         if value.kind in (Kind.INSTANCE, Kind.GENERATOR, *PRIMITIVES) or value.tag is Tag.COMPOSITE:
             return True
-        if _is_sized_by_flag(value):
+        if is_sized_by_flag(value):
             return False
         if value.size is not None:
-            return value.size <= _SMALL
+            return value.size <= SMALL
         if value.kind in CONTAINERS and value.exact and not value.maker:
             return True
         return self._is_computed_from_little(value)
@@ -231,94 +205,18 @@ class Carrying:
             behaviour = behaviour_of_method(getattr(call.func, "name", ""))
             if is_method and (behaviour.effect or behaviour.product is Product.HANDLE):
                 return False
-            if not is_method and not _makes_plain_data(name):
+            if not is_method and not makes_plain_data(name):
                 return False
-        operands = _operands(value)
+        operands = operands_of(value)
         literals = (each.value for each in nodes if isinstance(each, ir.Constant))
         numbers = [
             each for each in (*literals, *map(known, operands)) if isinstance(each, int | float)
         ]
         return (
             not any(isinstance(e, ir.Lambda) or getattr(e, "op", "") in ("**", "<<") for e in nodes)
-            and prod(max(abs(each), 1) for each in numbers) <= _SMALL
+            and prod(max(abs(each), 1) for each in numbers) <= SMALL
             and all(map(self._is_plain, reached_from(operands)))
         )
-
-
-def _is_sized_by_flag(value: Obj) -> bool:
-    """The user may ask for more than the default."""
-    is_list = value.kind is Kind.LIST and not value.exact
-    if value.size is None and not is_list and not _ALLOCATES.fullmatch(value.site.library_name):
-        return False
-    frame, _, made = value.site
-    results = (result for call, _, result in frame.calls if made.start <= call.start < made.end)
-    flags = (each for part in (*_operands(value), *results) for each in alternatives(part))
-    return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
-
-
-def _is_special(value: Obj) -> bool:
-    """Whether it is, or holds, one of those things of torch, NumPy or Python that are not plain."""
-    inherited = (
-        each for cls in (value.cls.mro if value.cls else ()) for each in cls.attrs.values()
-    )
-    parts = (*value.attrs.values(), *value.items.values(), *inherited)
-    foreign = (each for part in parts for each in alternatives(part) if isinstance(each, External))
-    return (
-        State.REFUSED in value.state
-        or value.tag is Tag.CONVERTED
-        or (value.cls is not None and State.REFUSED in value.cls.state)
-        or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
-        or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)
-        or (value.cls is None and _NOT_PLAIN.fullmatch(_last_name(value.site.node)) is not None)
-        or any(_names_special_kind(each) for each in ir.walk(value.site.node, into_functions=False))
-    )
-
-
-def _names_special_kind(node: ir.Node) -> bool:
-    """As `to_sparse` and `device="meta"` do."""
-    match node:
-        case ir.Attribute(name=name):
-            return "sparse" in name or name in ("to_mkldnn", "recarray", "parametrizations")
-        case ir.Argument(value=ir.Constant(value="meta")):
-            return True
-    return False
-
-
-def _last_name(node: ir.Node) -> str:
-    """That of the function, method or attribute that gives the value."""
-    match node.func if isinstance(node, ir.Call) else node:
-        case ir.Attribute(name=name):
-            return name
-        case ir.Name(id=name) if isinstance(node, ir.Call):
-            return name
-    return ""
-
-
-def is_chain(value: Obj) -> bool:
-    """Whether a loop may link each such object to the last, too deep for pickle."""
-    statement = value.site.statement
-    if prod(loop.count or _SMALL for loop in value.loops) < 50 or statement is None:
-        return False
-    if value.kind is not Kind.INSTANCE and not isinstance(
-        value.site.node, ir.Display | ir.DictDisplay
-    ):
-        return False
-    text = value.site.unit.text
-    parts = [getattr(each, "value", each) for each in ir.children(value.site.node)]
-    given = {
-        text(each) for each in (*parts, *ir.children(value.site.node)) if isinstance(each, ir.Expr)
-    }
-    if isinstance(statement, ir.Assign) and not given.isdisjoint(map(text, statement.targets)):
-        return True
-    loop = value.loops[-1].site.statement
-    stores = [each for each in ir.walk(loop) if isinstance(each, ir.Assign)] if loop else []
-    for store in stores if value.kind is Kind.INSTANCE else ():
-        # As in `last.next = node` or `node = Node(last)`, and then `last = node`.
-        cursors = [each.id for each in store.targets if isinstance(each, ir.Name)]
-        is_step = isinstance(store.value, ir.Name | ir.Attribute) and store.start > statement.start
-        if is_step and any(value in objects(value.site.frame.scope.attrs.get(n)) for n in cursors):
-            return True
-    return False
 
 
 def _is_variable(owner: Obj) -> bool:
@@ -341,18 +239,3 @@ def _may_bring_metaclass(cls: Class) -> bool:
         return cls.instance_kind is Kind.UNKNOWN
     name = cls.library_base.name
     return not (name in _PLAIN_BASES or name.startswith("builtins."))
-
-
-def _makes_plain_data(name: str) -> bool:
-    behaviour = behaviour_of(name)
-    is_handle = behaviour.product is Product.HANDLE and name != "torch.Generator"
-    return name.startswith(_MAKE_PLAIN_DATA) and not (
-        is_handle or behaviour.effect & Effect.READ_FILE
-    )
-
-
-def _operands(value: Obj) -> list[Value]:
-    """What the names of the statement that made it stood for."""
-    frame, statement, node = value.site
-    span = statement if statement is not None and not ir.blocks_of(statement) else node
-    return [seen for each, seen in frame.seen if span.start <= each.start < span.end]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from ...interpreter.pickle_hooks import pickles_itself
-from ...models.carrying import is_chain
 from ...models.configuration.interpolation import asks_hydra
+from ...models.plain_data import is_chain
 from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_method
 from ...syntax import nodes as ir
 from ...timeline.events import (

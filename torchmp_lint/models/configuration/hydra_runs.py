@@ -51,7 +51,8 @@ def of_main(m: Machine, folder: Value, name: Value) -> Sequence[Value]:
     """The configuration of each. If the decorator names no file that is there, a command may."""
     names = (known(name), *command_lines.given_to(m, [HYDRA_NAME]))
     plain = next(filter(None, (compose(m, folder, each) for each in names)), None)
-    if plain.composer.sets_up_logging if plain else name != NONE:
+    is_unread = plain is None and name != NONE
+    if is_unread or (plain is not None and plain.composer.sets_up_logging):
         m.emit(Setting("logging.config.dictConfig", Reach.LIBRARY))
     if plain is None:
         return [m.unknown()]
