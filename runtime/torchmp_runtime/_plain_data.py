@@ -125,7 +125,7 @@ def _parts(value: Any) -> list[Any] | None:
         return []
     if name == "numpy.ndarray":
         base = value.base.obj if type(value.base) is memoryview else value.base
-        if value.dtype.kind == "O":
+        if value.dtype.kind == "O" and value.size * _REFERENCE <= LIMIT:
             return [base, *value.flat]
         return None if value.dtype.hasobject else [base]
     if _is_record(kind):
