@@ -209,7 +209,7 @@ def _captured(definition: Function | Class) -> list[Value]:
     """The values of enclosing calls that a local function uses."""
     if not isinstance(definition, Function) or not definition.is_local:
         return []
-    used = {node.id for node in ir.walk(definition.code) if isinstance(node, ir.Name)}
+    used = ir.names_in(definition.code)
     found = list(definition.defaults.values())
     scope = definition.scope
     while scope.parent is not None:

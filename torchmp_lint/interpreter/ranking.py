@@ -96,12 +96,8 @@ def _goes_through_groups(test: ir.Stmt | None) -> bool:
             ir.For(target=ir.Name(id=name), body=body),
         ):
             stores = (each for each in body.statements if isinstance(each, ir.Assign))
-            return tested == name or any({name, tested} <= _names_in(each) for each in stores)
+            return tested == name or any({name, tested} <= ir.names_in(each) for each in stores)
     return False
-
-
-def _names_in(statement: ir.Stmt) -> set[str]:
-    return {each.id for each in ir.walk(statement) if isinstance(each, ir.Name)}
 
 
 def _changes_each_pass(m: Machine, value: Obj) -> bool:

@@ -389,6 +389,10 @@ def walk(node: Node | Block, *, into_functions: bool = True) -> Iterator[Node]:
             pending.extend(children(current))
 
 
+def names_in(node: Node | Block) -> set[str]:
+    return {each.id for each in walk(node) if isinstance(each, Name)}
+
+
 def blocks_of(statement: Stmt) -> list[Block]:
     """The blocks that run as part of a statement. A function's body is not one."""
     parts = (child.body if isinstance(child, Case) else child for child in children(statement))

@@ -324,6 +324,10 @@ class Scope(Obj):
         """The outermost scope around it."""
         return self if self.parent is None else self.parent.module
 
+    def home_of(self, name: str) -> Scope:
+        """The innermost scope that has the name, or else the module."""
+        return self if name in self.attrs or self.parent is None else self.parent.home_of(name)
+
 
 class Class(Obj):
     name = ""

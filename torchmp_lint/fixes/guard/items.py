@@ -35,7 +35,7 @@ def _changes_items(loop: ir.For) -> bool:
         match each:
             case ir.Evaluate(value=ir.Call(func=ir.Attribute(name=name) as method)):
                 changed += [method] if name in _CHANGE or name.endswith("_") else []
-    items = {each.id for each in ir.walk(loop.target) if isinstance(each, ir.Name)}
+    items = ir.names_in(loop.target)
     return not items.isdisjoint(map(scoping.root_name, changed))
 
 

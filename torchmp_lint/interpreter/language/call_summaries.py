@@ -215,9 +215,7 @@ def _names_launcher(m: Machine, function: Function) -> bool:
 def _callees(function: Function, cls: Class | None) -> Iterator[_Method]:
     """What the names that it calls mean in the scopes around it, and as its receiver's methods."""
     for name in sorted(_called(function)):
-        scope = function.scope
-        while name not in scope.attrs and scope.parent is not None:
-            scope = scope.parent
+        scope = function.scope.home_of(name)
         for each in alternatives(scope.attrs.get(name)):
             if isinstance(each, Function):
                 # A decorator's wrapper hands its receiver on to the method that it wraps.

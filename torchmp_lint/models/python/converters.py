@@ -38,10 +38,8 @@ def _meaning(node: ir.Expr, scope: Scope) -> Value | None:
     """None for a local variable, or a method of one, which is taken for text or a list."""
     match node:
         case ir.Name(id=name):
-            while name not in scope.attrs and scope.parent is not None:
-                scope = scope.parent
             builtin = External(f"builtins.{name}") if hasattr(builtins, name) else None
-            return scope.attrs.get(name) or builtin
+            return scope.home_of(name).attrs.get(name) or builtin
         case ir.Attribute(value=owner, name=name):
             found = _meaning(owner, scope)
             if isinstance(found, External) and not found.name.startswith("builtins."):

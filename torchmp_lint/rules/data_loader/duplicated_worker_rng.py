@@ -167,18 +167,14 @@ def _picks_from_own_data(draw: Draw) -> bool:
 
 def _picks_within_shard(draw: Draw) -> bool:
     """As from a shuffle buffer, or among the files that the worker has taken for itself."""
-    frame, _, call = draw.site
+    worker, (frame, _, call) = draw.process, draw.site
+    if not (_splits_stream(worker) and _PICK.match(frame.unit.text(call))):
+        return False
+    if not any(_WORKERS_NUMBER.search(e.site.unit.source.code) for e in worker.all(WorkerInfo)):
+        return False
     given = (value for node, value in frame.seen if call.start < node.start < call.end)
     lists = [each for value in given for each in objects(value, Kind.LIST)]
-    return (
-        _splits_stream(draw.process)
-        and _PICK.match(frame.unit.text(call)) is not None
-        and any(
-            _WORKERS_NUMBER.search(e.site.unit.source.code) for e in draw.process.all(WorkerInfo)
-        )
-        and bool(lists)
-        and all(_is_gathered_by(draw.process, each) for each in lists)
-    )
+    return bool(lists) and all(_is_gathered_by(worker, each) for each in lists)
 
 
 def _is_gathered_by(worker: Process, listed: Obj) -> bool:
