@@ -77,6 +77,10 @@ class Program:
             wanted = (f"\n{textwrap.indent(lines, indent)}\n" for indent in indents)
             assert any(each in "\n" + self.text(name) for each in wanted), self.text(name)
 
+    def has_safe_fix(self, code):
+        [fix] = [each.fix for each in self.findings() if each.code == code]
+        return fix is not None and fix.applicability.value == "safe"
+
     def _only_note(self, code):
         found = [each for each in self.findings() if each.code == code]
         assert found

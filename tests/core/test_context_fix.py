@@ -990,8 +990,7 @@ def test_an_option_may_be_converted_to_anything(poisoned, given, option, is_safe
         mp.Process({given}).start()
     """
     made = poisoned(main, f"{CONVERTERS}def work():\n    gradient(args.data)")
-    [fix] = [each.fix for each in made.findings() if each.code == "TMP101"]
-    assert (fix is not None and fix.applicability.value == "safe") == is_safe
+    assert made.has_safe_fix("TMP101") == is_safe
 
 
 @pytest.mark.parametrize(
@@ -1019,3 +1018,53 @@ def test_unsafe_for_what_the_runtime_does_not_carry(poisoned, top, main, work):
 def test_unsafe_if_an_argument_may_not_arrive_as_it_is(poisoned, value):
     made = handing(poisoned, "import sys", f"x = {value}", "x")
     made.assert_unsafe("TMP101", "pickling may refuse or change")
+
+
+STANDARD = "import argparse, collections, enum, functools, json, types\nimport pandas\n"
+DOTTED = "class Dotted(dict):\n    __getattr__ = dict.__getitem__"
+RATES = "class Rates:\n    first = 1"
+DOUBLE = "def double(x):\n    return 2 * x"
+
+
+@pytest.mark.parametrize(
+    ("top", "main", "work", "is_safe"),
+    [
+        (RATES, "G = vars(Rates)", "G", False),
+        (RATES, "G = dict(Rates.__dict__)", "G", False),
+        (RATES, "G = Rates()", "G", True),
+        (RATES, "del Rates.first", "hasattr(Rates, 'first')", False),
+        (RATES, "delattr(Rates, 'first')", "hasattr(Rates, 'first')", False),
+        (DOTTED, "G = json.loads('{}', object_hook=Dotted)", "G", False),
+        (DOTTED, "G = json.loads('{}', object_pairs_hook=Dotted)", "G", False),
+        ("", "G = json.loads('{}', object_pairs_hook=collections.OrderedDict)", "G", True),
+        (DOUBLE, "G = functools.lru_cache(double)", "G(1)", False),
+        (DOUBLE, "G = torch.no_grad()(double)", "G(1)", False),
+        (DOUBLE, "G = double", "G(1)", True),
+        (f"@torch.no_grad()\n{DOUBLE}", "G = double", "G(1)", True),
+        ("TABLE = {}\nNAMES = TABLE.keys()", "TABLE['a'] = 1", "list(NAMES)", False),
+        ("TABLE = {}\nNAMES = TABLE.items()", "TABLE['a'] = 1", "list(NAMES), TABLE", False),
+        ("TABLE = {}\nNAMES = list(TABLE)", "TABLE['a'] = 1", "NAMES, TABLE", True),
+    ],
+)
+def test_a_global_that_stands_for_something_else(poisoned, top, main, work, is_safe):
+    text = f"{STANDARD}G = None\n{top}\ndef work():\n    gradient({work})"
+    made = poisoned(f"{main}\nmp.Process(target=work).start()", text)
+    assert made.has_safe_fix("TMP101") == is_safe
+
+
+@pytest.mark.parametrize(
+    ("top", "value", "is_safe"),
+    [
+        ("class Act(enum.Enum):\n    A = nn.ReLU()", "Act.A", False),
+        ("class Act(enum.Enum):\n    A = enum.auto()", "Act.A", True),
+        ("class Act(enum.Enum):\n    A = (1, 2)", "Act.A", True),
+        ("", "torch.nn.attention.SDPBackend.MATH", False),
+        ("class Pair(set):\n    def __init__(self, a, b): pass", "Pair(1, 2)", False),
+        ("", "pandas.read_csv('a.csv', **json.loads(os.getenv('READ')))", False),
+        ("", "json.loads('{}', object_hook=lambda d: collections.namedtuple('A', d)(**d))", False),
+        ("", "json.loads('{}', object_hook=lambda d: types.SimpleNamespace(**d))", True),
+    ],
+)
+def test_an_argument_that_pickle_may_not_make_again(poisoned, top, value, is_safe):
+    made = handing(poisoned, STANDARD + top, f"x = {value}", "x")
+    assert made.has_safe_fix("TMP101") == is_safe

@@ -7,12 +7,14 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
+from ..models.plain_data import operands_of
 from ..models.side_effects import is_immutable
 from ..models.tables.call_effects import behaviour_of
 from ..models.tables.calls import LOGGING_METHODS
 from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Assignment, GlobalRead, Launch, Opaque, Process, Send
+from ..timeline.facts import State
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import VAGUE, Kind, Obj, Scope, has_method, objects
@@ -71,6 +73,9 @@ def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
     reads = [read for each in family for read in each.all(GlobalRead)]
     seen -= {each for read in reads if read.comes_along for each in read.payload.objects}
     seen |= {each for read in reads if not read.comes_along for each in read.payload.objects}
+    # As `NAMES = TABLE.keys()` goes on showing the table.
+    views = [each for each in seen if each.kind is Kind.LIST and State.REFUSED in each.state]
+    seen |= {each for view in views for part in operands_of(view) for each in objects(part)}
     return {each for each in seen if each.at_import and each.kind not in (Kind.MODULE, Kind.CLASS)}
 
 

@@ -81,7 +81,7 @@ class Carrying:
             and home.path not in self._imported_late
             and not (isinstance(owner, Class) and any(map(_may_bring_metaclass, owner.mro)))
             and not any(isinstance(each, _UNCARRIED) for each in alternatives(read.value))
-            and all(each.at_import and not each.is_local for each in load.definitions)
+            and all(map(_is_found_by_name, load.definitions))
             and all(self._is_plain(each) and each not in self._pinned for each in load.objects)
             and self._bound_methods.isdisjoint(load.objects)
             and not (known(read.value) is True and self._has_lazy_variable(owner))
@@ -217,6 +217,11 @@ class Carrying:
             and prod(max(abs(each), 1) for each in numbers) <= SMALL
             and all(map(self._is_plain, reached_from(operands)))
         )
+
+
+def _is_found_by_name(definition: Function | Class) -> bool:
+    is_wrapper = isinstance(definition, Function) and definition.is_wrapped_by_call
+    return definition.at_import and not definition.is_local and not is_wrapper
 
 
 def _is_variable(owner: Obj) -> bool:

@@ -10,6 +10,7 @@ from ..timeline.effects import Effect
 from ..timeline.facts import State, Tag
 from ..timeline.values import (
     VAGUE,
+    Class,
     External,
     Flag,
     Kind,
@@ -50,10 +51,15 @@ def is_sized_by_flag(value: Obj) -> bool:
     is_list = value.kind is Kind.LIST and not value.exact
     if value.size is None and not is_list and not _ALLOCATES.fullmatch(value.site.library_name):
         return False
+    flags = (each for part in _sources_of(value) for each in alternatives(part))
+    return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
+
+
+def _sources_of(value: Obj) -> list[Value]:
+    """Its operands, and the results of the calls within the expression that made it."""
     frame, _, made = value.site
     results = (result for call, _, result in frame.calls if made.start <= call.start < made.end)
-    flags = (each for part in (*operands_of(value), *results) for each in alternatives(part))
-    return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
+    return [*operands_of(value), *results]
 
 
 def is_special(value: Obj) -> bool:
@@ -63,9 +69,11 @@ def is_special(value: Obj) -> bool:
     )
     parts = (*value.attrs.values(), *value.items.values(), *inherited)
     foreign = (each for part in parts for each in alternatives(part) if isinstance(each, External))
+    sources = (each for source in (value, *_sources_of(value)) for each in objects(source))
     return (
         State.REFUSED in value.state
         or value.tag is Tag.CONVERTED
+        or any(isinstance(each.namespace_of, Class) for each in sources)
         or (value.cls is not None and State.REFUSED in value.cls.state)
         or (value.kind in VAGUE and value.maker.startswith(_OWN_CLASSES))
         or not all(_BY_NAME.fullmatch(each.name) or dtype_of(each) for each in foreign)

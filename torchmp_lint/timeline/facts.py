@@ -59,7 +59,7 @@ class Tag(_Key):
     READ_TEXT = auto()
     """A file that is, or may be, open for reading text."""
     CONVERTED = auto()
-    """A namespace in which an option's `type` or `action` may have put anything."""
+    """An option's `type` or `action`, or a JSON reader's hook, may have put anything in it."""
     ARRAY_OR_ARCHIVE = auto()
     """What `numpy.load` makes of a path whose end is not known. An archive does not pickle."""
     HDF5 = auto()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_OPTIONS = 10
 _MAX_PREDICATES = 6
+_WRAPPERS = {Trait.CACHED, Trait.NO_GRAD, Trait.COMPILED}
 _ASYNC = re.compile(r"async\s+def\s+$")
 
 
@@ -377,6 +378,13 @@ class Function(Value):
     def is_async(self) -> bool:
         start = self.code.start
         return bool(_ASYNC.search(self.site.unit.source.code, max(start - 40, 0), start))
+
+    @property
+    def is_wrapped_by_call(self) -> bool:
+        """As by `fast = lru_cache(slow)`. It then stands for a wrapper, which its name is not."""
+        definition = self.site.statement
+        is_decorated = isinstance(definition, ir.FunctionDef) and definition.decorators
+        return bool(self.traits & _WRAPPERS) and not is_decorated
 
     @property
     def travels_by_value(self) -> bool:

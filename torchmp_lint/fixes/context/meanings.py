@@ -22,6 +22,7 @@ from ...timeline.values import (
 )
 from ..lookup import Lookup
 from ..plan import Plan, named, where
+from ..scoping import targets_in
 from .parent import Parent, is_assigned
 
 _WRAP_AN_ARRAY = ("torch.from_numpy", "torch.as_tensor", "torch.asarray")
@@ -42,7 +43,7 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
     if any(map(_TAKES_A_DESCRIPTOR.match, used)):
         for site in filter(_keeps_descriptor, ours):
             plan.doubt(f"workers would not inherit the file descriptor of {where(site)}")
-    for site in filter(_changes_definition, ours):
+    for site in filter(_changes_definition, parent.skipped_nodes):
         plan.doubt(f"workers would not inherit what {where(site)} does to a definition")
     for site in (site for frame in theirs for site in _tests_of_identity(frame)):
         plan.doubt(f"the `is` at {where(site)} would be false of a value that has been pickled")
@@ -129,7 +130,18 @@ def _changes_definition(site: Site) -> bool:
             )
         case ir.Attribute(name="__defaults__" | "__kwdefaults__" | "__code__"):
             return is_assigned(site)
+        case ir.Delete():
+            targets = targets_in(site.node)
+            return any(_is_imported(site, e.value) for e in targets if isinstance(e, ir.Attribute))
+        case ir.Call(func=ir.Name(id="delattr"), args=[ir.Argument(value=owner), _]):
+            return _is_imported(site, owner)
     return False
+
+
+def _is_imported(site: Site, owner: ir.Expr) -> bool:
+    """Whether it is a class or a module that the import makes."""
+    values = Lookup([site.frame]).values(owner)
+    return any(each.at_import for v in values for each in objects(v, Kind.CLASS, Kind.MODULE))
 
 
 def _check_function_attributes(plan: Plan, ours: list[Site], theirs: list[Frame]) -> None:

@@ -17,6 +17,7 @@ from ..guard.wrapping import is_guard
 from ..scoping import top_level_at
 from ..unfollowed import Footprints
 
+_EXAMINED = (ir.Call, ir.Attribute, ir.Subscript, ir.Operation, ir.ClassDef, ir.Delete)
 _ASSIGNMENT = re.compile(r" *=[^=]")
 
 
@@ -82,7 +83,7 @@ class Parent:
                 frame.function.code.body if frame.function else frame.unit.module.body,
                 into_functions=False,
             )
-            if isinstance(node, ir.Call | ir.Attribute | ir.Subscript | ir.Operation | ir.ClassDef)
+            if isinstance(node, _EXAMINED)
         ]
 
     def _is_imported(self, site: Site) -> bool:

@@ -21,6 +21,7 @@ from ...timeline.events import (
 from ...timeline.facts import State, Tag, Trait
 from ...timeline.timeline import Timeline
 from ...timeline.values import (
+    CONTAINERS,
     Class,
     External,
     Function,
@@ -39,8 +40,11 @@ _DOUBTFUL = (Tag.BATCHES, Tag.LAZY, Tag.ARRAY_OR_ARCHIVE, Tag.CONVERTED)
 _REPLACED = {Trait.COMPILED, Trait.OTHER_SIGNATURE}
 """A library has made an object of its own of the function."""
 _OF_PROCESS = ("sys.std", "sys.version_info", "os.environ", "torch.ops.")
+_UNPICKLED_ENUMS = ("torch.nn.attention.SDPBackend.", "torch.backends.cuda.SDPBackend.")
+_COMPARE_BY_VALUE = ("enum.", "builtins.", "pathlib.", "os.path.")
 _GENERATES_HASH = re.compile(r"\b(?:frozen|unsafe_hash)\b(?! *= *False)")
 _PICKLE_ENTRIES_ALONE = ("collections.Counter", "collections.defaultdict", "numpy.ndarray")
+_MADE_BY_A_CALL = ("collections.", "builtins.set", "builtins.frozenset")
 _CONTAINER_BASES = ("builtins.dict", "builtins.list", "builtins.set", "collections.")
 
 
@@ -61,7 +65,7 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
     for unknown in load.unknown[:1]:
         plan.doubt(f"{named(unknown)} would have to be pickled, and is not known")
     for each in (each for each in load.definitions if isinstance(each, Function)):
-        if each.traits & _REPLACED and each.owner is None:
+        if (each.traits & _REPLACED or each.is_wrapped_by_call) and each.owner is None:
             plan.doubt(
                 f"pickling may refuse what `{each.code.name}` is made into ({where(each.site)})"
             )
@@ -111,8 +115,11 @@ def check_later_passes(
 
 def _arrives_as_it_is(value: Obj) -> bool:
     parts = (e for v in (*value.attrs.values(), *value.items.values()) for e in alternatives(v))
-    if any(isinstance(e, External) and e.name.startswith(_OF_PROCESS) for e in parts):
+    names = [each.name for each in parts if isinstance(each, External)]
+    if any(each.startswith(_OF_PROCESS + _UNPICKLED_ENUMS) for each in names):
         return False
+    if value.kind not in CONTAINERS and _is_value_of_enum(value):
+        return False  # A member is pickled as its value, whose copy may equal nothing.
     if any(isinstance(e, Method) and e.receiver is value for e in value.attrs.values()):
         return False  # As a `defaultdict` whose factory is its own `__len__`.
     if State.REFUSED in value.state or is_chain(value) or value.tag in _DOUBTFUL:
@@ -136,13 +143,23 @@ def _arrives_as_it_is(value: Obj) -> bool:
     return True
 
 
+def _is_value_of_enum(value: Obj) -> bool:
+    frame, statement, _ = value.site
+    owner = statement.block.owner if statement else None
+    bases = owner.bases if isinstance(owner, ir.ClassDef) else []
+    is_enum = any(frame.unit.text(each.value).endswith("Enum") for each in bases)
+    return is_enum and not value.site.library_name.startswith(_COMPARE_BY_VALUE)
+
+
 def _is_no_plain_table(made: Obj) -> bool:
     """It is a reader of chunks, or has been given attributes, which pandas does not pickle."""
     call = made.site.node
-    keywords = {each.keyword for each in call.args} if isinstance(call, ir.Call) else set()
+    arguments = call.args if isinstance(call, ir.Call) else []
+    keywords = {each.keyword or each.stars for each in arguments}
     label = "name" if made.maker == "pandas.Series" else "columns"
     is_marked = _has_own_attributes(made, but=("index", label))
-    return is_marked or not keywords.isdisjoint(("chunksize", "iterator"))
+    may_be_reader = not keywords.isdisjoint(("chunksize", "iterator", "**"))
+    return is_marked or (may_be_reader and made.maker.startswith("pandas.read_"))
 
 
 def _is_marked_array(value: Obj) -> bool:
@@ -174,7 +191,7 @@ def _is_rebuilt_quietly(value: Obj, cls: Class) -> bool:
         hooks += ["__setitem__", "append", "extend"]
     if base in _PICKLE_ENTRIES_ALONE and _has_own_attributes(value):
         return False
-    if base.startswith("collections.") or base.endswith(("Error", "Exception")):
+    if base.startswith(_MADE_BY_A_CALL) or base.endswith(("Error", "Exception")):
         hooks.append("__init__")
     return not any(map(cls.find, hooks))
 

@@ -15,13 +15,16 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...source.errors import UnreadableError
 from ...timeline.events import ConfigurationRead, FileRead
-from ...timeline.facts import State
+from ...timeline.facts import State, Tag
 from ...timeline.values import NONE, External, Kind, Obj, Value, is_section, known, objects
 from .. import unknown
+from ..python.converters import gives_plain_data
 from ..registry import function
 from ..tables.calls import Meaning
 from ..tables.names import is_harmless
 from .trees import value_of
+
+_DECODERS = ("cls", "object_pairs_hook")
 
 
 def look_for(m: Machine, path: Path) -> bool:
@@ -78,7 +81,11 @@ def load(m: Machine, source: Value | None, form: Format, otherwise: Callable[[],
 
 
 def not_understood(m: Machine, call: Invocation) -> Value:
-    return unknown.call_outside(m, call, plain=is_harmless(call.name))
+    made = unknown.call_outside(m, call, plain=is_harmless(call.name))
+    converters = (call.get(None, each) for each in (*_DECODERS, "object_hook"))
+    for each in objects(made) if not all(map(gives_plain_data, converters)) else ():
+        each.tag = Tag.CONVERTED
+    return made
 
 
 def _reader(form: Format) -> Callable[[Machine, Invocation], Value]:
@@ -86,13 +93,14 @@ def _reader(form: Format) -> Callable[[Machine, Invocation], Value]:
         source = call.get(0, "stream", "fp", "f", "s")
         # The others would parse a name itself, and of them only ruamel's takes a path.
         takes_name = call.name == "toml.load" or isinstance(known(source), PurePath)
-        has_own_decoder = not call.kwargs.keys().isdisjoint(("cls", "object_pairs_hook"))
+        has_own_decoder = not call.kwargs.keys().isdisjoint(_DECODERS)
         if has_own_decoder or not (objects(source) or takes_name):
             return not_understood(m, call)
         for handle in objects(source, Kind.FILE):
             m.emit(FileRead(handle))
-        found = load(m, source, form, lambda: not_understood(m, Invocation(name=call.name)))
         hook = call.get(None, "object_hook") or NONE
+        unread = Invocation(kwargs={} if hook == NONE else {"object_hook": hook}, name=call.name)
+        found = load(m, source, form, lambda: not_understood(m, unread))
         return found if hook == NONE else on_each(m, found, lambda each: _hooked(m, each, hook))
 
     return parse

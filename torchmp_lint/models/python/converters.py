@@ -1,4 +1,4 @@
-"""Whether the `type` or the `action` of an argparse option gives only plain data."""
+"""Whether an argparse option's `type` or `action`, or a JSON hook, gives only plain data."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ...timeline.values import Class, External, Function, Scope, Value, alternat
 _PLAIN = re.compile(
     r"builtins\.(?!open$|eval$)\w+|(?:argparse|pathlib|os\.path|re|math|datetime)\..+"
     r"|json\.loads|yaml\.safe_load|ast\.literal_eval|.+\.strtobool|torch\.device"
+    r"|types\.SimpleNamespace|collections\.OrderedDict"
 )
 
 
