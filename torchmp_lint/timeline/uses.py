@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..syntax import nodes as ir
 from .frames import Frame, Loop, Site
@@ -34,17 +34,22 @@ def asks_which_process(frames: Iterable[Frame]) -> bool:
     )
 
 
-def appearances(frames: Iterable[Frame], made_at: Site, value: Obj) -> Iterator[Site]:
-    """The expressions that evaluate to what the call at a site returned."""
+def appearances(frames: Iterable[Frame], made_at: Mapping[Obj, Site]) -> dict[Obj, list[Site]]:
+    """For what each of some calls has returned, the expressions that evaluate to it."""
+    found = {value: list(_calls_returning(value, site)) for value, site in made_at.items()}
+    for frame in frames if found else ():
+        for node, seen in frame.seen:
+            for value in filter(found.__contains__, objects(seen)):
+                found[value].append(Site(frame, None, node))
+    return found
+
+
+def _calls_returning(value: Obj, made_at: Site) -> Iterator[Site]:
     site: Site | None = made_at
     while site is not None:
         yield site
         is_returned = any(value in alternatives(each) for _, each in site.frame.results)
         site = site.frame.call if is_returned else None
-    for frame in frames:
-        for node, seen in frame.seen:
-            if value in alternatives(seen):
-                yield Site(frame, None, node)
 
 
 def parent(site: Site) -> ir.Node | None:

@@ -59,10 +59,11 @@ def lost_collective_result(timeline: Timeline) -> Iterator[Violation]:
     kept or passed on, or a blocking collective comes before the read.
     """
     for job in timeline.jobs:
+        made_at = {each.result: each.site for each in job.collectives if each.result is not None}
+        appearances = uses.appearances(timeline.frames_of(job.process), made_at)
         for collective in job.collectives:
             if collective.result is not None:
-                frames = timeline.frames_of(job.process)
-                sites = list(uses.appearances(frames, collective.site, collective.result))
+                sites = appearances[collective.result]
                 found = _none_used if collective.may_block else _never_awaited
                 if (violation := found(job, collective, sites)) is not None:
                     yield violation
