@@ -1068,3 +1068,118 @@ def test_a_global_that_stands_for_something_else(poisoned, top, main, work, is_s
 def test_an_argument_that_pickle_may_not_make_again(poisoned, top, value, is_safe):
     made = handing(poisoned, STANDARD + top, f"x = {value}", "x")
     assert made.has_safe_fix("TMP101") == is_safe
+
+
+WAITING = "import threading\nfrom concurrent import futures\nfrom multiprocessing import connection"
+POOL = "with mp.Pool(2) as pool:\n    "
+EXECUTOR = "with futures.ProcessPoolExecutor(2) as pool:\n    "
+BESIDE = "x = {}\nmp.Process(target=gradient, args=(x,)).start()\n"
+
+
+@pytest.mark.parametrize(("seconds", "is_safe"), [(1, False), (60, True)])
+@pytest.mark.parametrize(
+    "main",
+    [
+        POOL + "pool.map_async(gradient, [1]).get(timeout=SECONDS)",
+        POOL + "pool.apply_async(gradient).wait(SECONDS)",
+        POOL + "pool.imap(gradient, [1]).next(SECONDS)",
+        POOL + "done = threading.Event()\n    pool.apply_async(gradient)\n    done.wait(SECONDS)",
+        EXECUTOR + "pool.submit(gradient).result(SECONDS)",
+        EXECUTOR + "pool.submit(gradient).exception(SECONDS)",
+        EXECUTOR + "list(pool.map(gradient, [1], timeout=SECONDS))",
+        EXECUTOR + "futures.wait([pool.submit(gradient)], SECONDS)",
+        EXECUTOR + "list(futures.as_completed([pool.submit(gradient)], timeout=SECONDS))",
+        BESIDE.format("mp.Barrier(2, timeout=SECONDS)") + "x.wait()",
+        BESIDE.format("mp.Pipe()") + "x[0].poll(SECONDS)",
+        BESIDE.format("mp.Pipe()") + "connection.wait([x[0]], SECONDS)",
+        BESIDE.format("mp.Queue(1)") + "x.put(1, timeout=SECONDS)",
+        BESIDE.format("mp.Semaphore(0)") + "x.acquire(True, SECONDS)",
+        BESIDE.format("mp.Lock()") + "x.acquire(timeout=SECONDS)",
+        BESIDE.format("mp.Condition()") + "x.wait_for(bool, SECONDS)",
+        "list(DataLoader([1], num_workers=1, collate_fn=gradient, timeout=SECONDS))",
+    ],
+)
+def test_every_kind_of_timeout_has_to_outlast_a_start(poisoned, main, seconds, is_safe):
+    made = poisoned(main.replace("SECONDS", str(seconds)), WAITING)
+    assert made.has_safe_fix("TMP101") == is_safe
+
+
+PIPES = """
+ours, theirs = zip(*[mp.Pipe() for _ in range(4)])
+for end in theirs:
+    mp.Process(target=gradient, args=({},)).start()
+    end.close()
+"""
+
+
+@pytest.mark.parametrize(
+    ("main", "is_safe"),
+    [
+        (PIPES.format("end"), True),
+        (PIPES.format("end, theirs"), False),
+        (PIPES.format("end, dict(pipes=theirs)"), False),
+        (f"jobs = mp.Queue()\njobs.close()\n{START.format('jobs')}", False),
+        (f"jobs = mp.Queue()\n{START.format('jobs')}\njobs.close()", True),
+    ],
+)
+def test_a_closed_channel_does_not_pickle(poisoned, main, is_safe):
+    assert poisoned(main).has_safe_fix("TMP101") == is_safe
+
+
+@pytest.mark.parametrize(
+    ("limit", "kept", "is_safe"), [(1, "pool", False), (1, "2", True), (None, "pool", True)]
+)
+def test_a_worker_that_replaces_another_gets_the_arguments_anew(poisoned, limit, kept, is_safe):
+    main = f"""
+        state = {{}}
+        pool = mp.Pool(1, gradient, (state,), maxtasksperchild={limit})
+        state["kept"] = {kept}
+        pool.map(gradient, range(3))
+    """
+    assert poisoned(main).has_safe_fix("TMP101") == is_safe
+
+
+@pytest.mark.parametrize(
+    ("work", "afterwards", "is_safe"),
+    [
+        ("atexit.register(print)", "", False),
+        ("global kept; kept = tempfile.TemporaryDirectory()", "", False),
+        ("with tempfile.TemporaryDirectory(): pass", "", True),
+        ("tempfile.NamedTemporaryFile(delete=False)", "", True),
+        ("pass", "os.wait()", False),
+        ("pass", "os.waitpid(-1, 0)", False),
+        ("pass", "os.waitpid(p.pid, 0)", True),
+        ("pass", "[each.wait() for each in psutil.Process().children()]", False),
+    ],
+)
+def test_spawned_processes_end_in_another_way(poisoned, work, afterwards, is_safe):
+    top = f"import atexit, os, tempfile\nimport psutil\ndef work():\n    {work}\n    gradient()"
+    made = poisoned(f"p = mp.Process(target=work)\np.start()\n{afterwards}", top)
+    assert made.has_safe_fix("TMP101") == is_safe
+
+
+ENDING = """
+import atexit, multiprocessing, os, sys
+def work():
+    atexit.register(print, "handler")
+if __name__ == "__main__":
+    worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+    worker.start()
+    worker.join()
+    try:
+        os.waitpid(-1, os.WNOHANG)
+        print("child")
+    except ChildProcessError:
+        pass
+"""
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs fork")
+def test_only_spawn_leaves_a_child_and_always_runs_exit_handlers(tmp_path):
+    (tmp_path / "main.py").write_text(ENDING)
+    forked, spawned = (
+        subprocess.check_output([sys.executable, tmp_path / "main.py", each], text=True).split()
+        for each in ("fork", "spawn")
+    )
+    assert spawned == ["handler", "child"]
+    assert forked == ["handler"] * (sys.version_info >= (3, 12, 4))

@@ -213,8 +213,10 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
         return found
     if result_is_dropped(m) and name not in LOGGING_METHODS:
         changed(m, receiver, Whole.VALUES if name in CHANGING_METHODS else Whole.PERHAPS)
-    if receiver.kind is Kind.DATA and name in BLOCKING_METHODS and not call.args:
-        m.emit(Wait(_waited_for(name)))
+    seconds = _timeout_of(call)
+    blocks = name in BLOCKING_METHODS and (not call.args or seconds is not None)
+    if receiver.kind is Kind.DATA and blocks:
+        m.emit(Wait(_waited_for(name), seconds=seconds))
     if receiver.kind is Kind.DATA or name in HARMLESS_METHODS:
         if (handle := files.path_method(m, receiver, call)) is not None:
             return handle
@@ -239,12 +241,12 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
     if name == "release":
         channels.release(m, receiver)
         return m.data()
-    if name in BLOCKING_METHODS and not call.args:
+    if blocks:
         # It may be a handle that the analysis has lost track of.
         if name in ("join", "result"):
-            launching.join(m, m.here.process.children, _waited_for(name), call.get(None, "timeout"))
+            launching.join(m, m.here.process.children, _waited_for(name), call.get(0, "timeout"))
         else:
-            m.emit(Wait(_waited_for(name)))
+            m.emit(Wait(_waited_for(name), seconds=seconds))
         return m.unknown()
     result = call_outside(m, call, plain=False)
     for each in objects(result):
@@ -259,6 +261,13 @@ def call_method(m: Machine, receiver: Obj, call: Invocation, member: Obj) -> Val
 
 def _is_distribution(value: Obj) -> bool:
     return value.maker.startswith("torch.distributions")
+
+
+def _timeout_of(call: Invocation) -> float | None:
+    """The first argument of `get` may be a key."""
+    if call.name in ("wait", "join", "result"):
+        return launching.seconds(call.get(0, "timeout"))
+    return None if call.args else launching.seconds(call.get(None, "timeout"))
 
 
 def _waited_for(method: str) -> WaitFor:

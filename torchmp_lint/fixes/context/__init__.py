@@ -19,7 +19,17 @@ from ..guard import all_work, hazards, ordering, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, named, one_by_one, where
-from . import late_workers, meanings, payloads, reimport, settings, timing, unguarded, variables
+from . import (
+    endings,
+    late_workers,
+    meanings,
+    payloads,
+    reimport,
+    settings,
+    timing,
+    unguarded,
+    variables,
+)
 from .lambdas import Lambdas
 from .parent import Parent
 from .switching import anchor_of, switch, switch_primitives
@@ -98,7 +108,9 @@ def _bring_along(
             timing.check_restarts(plan, launch)
         if not was_pickled:
             payloads.check_later_passes(plan, timeline, launch, loads, reads)
+            payloads.check_closed(plan, launch, loads)
             late_workers.check(plan, timeline, launch, loads, reads)
+            late_workers.check_replacements(plan, launch, loads)
         if launch.is_assumed:
             plan.doubt(f"when the workers of {where(launch.handle.site)} start is not known")
         if not all(each.resolved for each in workers if each.launch is launch):
@@ -110,6 +122,7 @@ def _bring_along(
     reimport.check(plan, parent)
     settings.check(plan, parent)
     if not was_pickled:
+        endings.check(plan, parent)
         meanings.check(plan, parent, [*loads, *(each.payload for each in reads)])
     if plan.carried and (copy := _first_release_copy(evidence, timeline)):
         plan.doubt(

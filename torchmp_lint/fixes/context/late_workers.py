@@ -1,4 +1,4 @@
-"""An executor forks all its workers at the first task, but spawns them one by one as needed."""
+"""Workers that a pool or an executor spawns after its first ones."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ...timeline.events import Assignment, Event, GlobalRead, Launch, Payload, S
 from ...timeline.frames import Site
 from ...timeline.happens_before import may_precede
 from ...timeline.timeline import Timeline
-from ...timeline.values import Kind, Obj, objects
-from ..plan import Plan, where
+from ...timeline.values import Kind, Obj, is_plain, objects, reached_from
+from ..plan import Plan, named, where
 
 _CHANGEABLE = (Kind.LIST, Kind.DICT, Kind.INSTANCE)
 
@@ -19,7 +19,10 @@ _CHANGEABLE = (Kind.LIST, Kind.DICT, Kind.INSTANCE)
 def check(
     plan: Plan, timeline: Timeline, launch: Launch, loads: list[Payload], reads: list[GlobalRead]
 ) -> None:
-    """A late one would get what the parent has changed since."""
+    """An executor forks all its workers at the first task, but spawns them one by one as needed.
+
+    A late one would get what the parent has changed since.
+    """
     tasks = [each for each in timeline.all(Send) if each.launch is launch and each.is_task]
     if launch.form is not Form.EXECUTOR or launch.count == 1 or not tasks:
         return
@@ -34,6 +37,14 @@ def check(
     )
     for site in [*(each.site for each in between), *_touched_between(tasks, given)][:1]:
         plan.doubt(f"a worker that is spawned for a later task would see what {where(site)} does")
+
+
+def check_replacements(plan: Plan, launch: Launch, loads: list[Payload]) -> None:
+    """With `maxtasksperchild`, the initializer's arguments are pickled again for each worker."""
+    given = {each for load in loads for each in load.objects}
+    added = reached_from(given) - given if launch.tasks_per_worker else ()
+    for each in sorted((e for e in added if not is_plain(e)), key=lambda e: e.born)[:1]:
+        plan.doubt(f"a worker that replaces another would be handed {named(each)}")
 
 
 def _changes(event: Event, given: set[Obj], reads: list[GlobalRead]) -> bool:

@@ -11,6 +11,7 @@ from ...models.tables.call_effects import Product, behaviour_of, behaviour_of_me
 from ...syntax import nodes as ir
 from ...timeline.events import (
     Choose,
+    Close,
     ConfigurationRead,
     GlobalRead,
     Launch,
@@ -111,6 +112,17 @@ def check_later_passes(
         is_used = not sent.isdisjoint([each.owner, *objects(each.old)])
         if each.left not in sent and (is_used or (each.owner, each.key) in read):
             plan.doubt(f"a later pass of the loop may hand the worker {named(each.left)}")
+
+
+def check_closed(plan: Plan, launch: Launch, loads: list[Payload]) -> None:
+    """A forked worker may hold a closed queue or pipe, as long as it does not use it."""
+    sent = [each for load in loads for each in load.objects]
+    for close in (each for each in launch.process.all(Close) if each.channel in sent):
+        shared = [loop for loop in close.own_loops if loop in launch.own_loops]
+        older = (each for each in sent if any(each.born < loop.born for loop in shared))
+        entries = (entry for each in older for entry in each.items.values())
+        if close.index < launch.index or close.channel in reached_from(entries):
+            plan.doubt(f"a worker would be handed what {where(close.site)} has closed")
 
 
 def _arrives_as_it_is(value: Obj) -> bool:

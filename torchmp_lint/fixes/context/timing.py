@@ -147,7 +147,7 @@ def _leaves(node: ir.Node) -> bool:
 def _goes_on_after(wait: Event) -> bool:
     """Whether the loop tries again when the time is up. `get` raises then, and others return."""
     statement = wait.site.statement
-    if _method(wait) not in ("get", "result"):
+    if _method(wait) not in ("get", "result", "next", "put"):
         is_test = isinstance(statement, ir.While) and statement.test is wait.site.node
         return not is_test and not (isinstance(statement, ir.If) and _leaves(statement))
     while statement is not None and not isinstance(statement, ir.Try | ir.While):

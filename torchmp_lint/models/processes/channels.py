@@ -12,6 +12,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...syntax import nodes as ir
 from ...timeline.events import (
+    Close,
     MakePrimitive,
     Peek,
     Process,
@@ -77,6 +78,8 @@ def _primitive(m: Machine, call: Invocation) -> Value:
         m.emit(MakePrimitive(made, starts(m, call.context)))
     if not call.last_name.startswith("Raw") and call.context is None:
         fix_default(m)
+    if made.tag is Tag.BARRIER and (timeout := call.get(2, "timeout")) is not None:
+        made.attrs["timeout"] = timeout
     made.held = objects(
         call.get(0, "lock") if call.last_name == "Condition" else call.get(None, "lock")
     )
@@ -118,6 +121,8 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
     channels = m.notes(_Channels)
     destination = channels.peers.get(channel, channel)
     item = call.get(0, "obj", "item") or m.unknown()
+    if (seconds := launching.seconds(call.get(2, "timeout"))) is not None:
+        m.emit(Wait(WaitFor.ROOM, channel, timed=True, seconds=seconds))
     if channel.kind is not Kind.THREAD_QUEUE:
         sent = launching.send(m, Route.CHANNEL, [item], launching.cargo_of(call), m.site)
         sent.channel = destination
@@ -168,19 +173,26 @@ def _signal(m: Machine, channel: Obj, call: Invocation) -> None:
 def _wait(m: Machine, channel: Obj, call: Invocation) -> Value:
     if channel.tag is Tag.BARRIER:
         m.emit(Signal(channel))
-    m.emit(Wait(WaitFor.SIGNAL, channel, seconds=launching.seconds(call.get(0, "timeout"))))
+    timeout = call.get(int(call.name == "acquire"), "timeout") or channel.attrs.get("timeout")
+    m.emit(Wait(WaitFor.SIGNAL, channel, seconds=launching.seconds(timeout)))
     return m.data()
 
 
 @method((Kind.QUEUE, Kind.PIPE, Kind.SIGNAL), "empty full qsize poll is_set")
 def _poll(m: Machine, channel: Obj, call: Invocation) -> Value:
-    m.emit(Wait(WaitFor.ROOM if call.name == "full" else WaitFor.STATUS, channel, timed=True))
+    until = WaitFor.ROOM if call.name == "full" else WaitFor.STATUS
+    m.emit(Wait(until, channel, timed=True, seconds=launching.seconds(call.get(0, "timeout"))))
     return m.data()
+
+
+@method((Kind.QUEUE, Kind.PIPE), "close")
+def _close(m: Machine, channel: Obj, call: Invocation) -> None:
+    m.emit(Close(channel))
 
 
 @method(_LOCKS, "acquire")
 def acquire(m: Machine, lock: Obj, call: Invocation | None = None) -> Value:
-    m.emit(Wait(WaitFor.LOCK, lock))
+    m.emit(Wait(WaitFor.LOCK, lock, seconds=launching.seconds(call and call.get(1, "timeout"))))
     m.here.locks |= {lock, *(each for each in lock.held if isinstance(each, Obj))}
     return m.data()
 
@@ -192,7 +204,8 @@ def release(m: Machine, lock: Obj, call: Invocation | None = None) -> None:
 
 @method(_LOCKS, "wait wait_for")
 def _wait_for_condition(m: Machine, lock: Obj, call: Invocation) -> Value:
-    m.emit(Wait(WaitFor.SIGNAL, lock))
+    timeout = call.get(int(call.name == "wait_for"), "timeout")
+    m.emit(Wait(WaitFor.SIGNAL, lock, seconds=launching.seconds(timeout)))
     return m.data()
 
 
@@ -223,7 +236,7 @@ def _own_lock(m: Machine, value: Obj, call: Invocation) -> Value:
 
 @method(Kind.SHARED_VALUE, "acquire")
 def _acquire_value(m: Machine, value: Obj, call: Invocation) -> Value:
-    return acquire(m, value)
+    return acquire(m, value, call)
 
 
 @method(Kind.SHARED_VALUE, "release")
@@ -264,7 +277,7 @@ def _any_method(m: Machine, primitive: Obj, call: Invocation) -> Value:
 
 @function(Meaning.BLOCK)
 def _block(m: Machine, call: Invocation) -> Value:
-    m.emit(Wait(WaitFor.OTHER))
+    m.emit(Wait(WaitFor.OTHER, seconds=launching.seconds(call.get(1, "timeout"))))
     return m.data()
 
 

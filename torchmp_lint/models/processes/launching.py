@@ -286,13 +286,14 @@ def seconds(value: Value | None) -> float | None:
 
 def join(
     m: Machine, processes: Iterable[Process], until: WaitFor, timeout: Value | None = None
-) -> None:
+) -> Join:
     timed = timeout not in (None, NONE)
     event = m.emit(Join(until, timed=timed, seconds=seconds(timeout)))
     polling = timed and any(isinstance(loop.site.statement, ir.While) for loop in event.own_loops)
     for process in () if polling else processes:
         if process.parent is m.here.process:
             process.joins.append(event)
+    return event
 
 
 def started_by(m: Machine, handle: Obj) -> list[Process]:

@@ -240,7 +240,7 @@ def _submit(m: Machine, handle: Obj, call: Invocation) -> Value:
         return answer
     if call.name != "submit" and (callback := call.get(None, "callback") or NONE) != NONE:
         in_thread(m, lambda: m.call(callback, answer))
-    return task_of(m, answer, [process])
+    return task_of(m, answer, [process], call.get(None, "timeout") if sources else None)
 
 
 def _task_cargo(call: Invocation) -> launching.Cargo:
@@ -281,16 +281,19 @@ def _send_result(m: Machine, result: Value, task: Send) -> None:
     sent.by_file_name = isinstance(m.setting(ProcessState.SHARING_BY_NAME), Mark)
 
 
-def task_of(m: Machine, answer: Value, processes: list[Process]) -> Obj:
+def task_of(
+    m: Machine, answer: Value, processes: list[Process], timeout: Value | None = None
+) -> Obj:
     task = m.new(Kind.TASK)
-    task.attrs["answer"] = answer
+    task.attrs.update(answer=answer, timeout=timeout or NONE)
     m.notes(_Records).tasks[task] = processes
     return task
 
 
 @method(Kind.TASK, "get result wait")
 def collect(m: Machine, task: Obj, call: Invocation | None = None) -> Value:
-    launching.join(m, m.notes(_Records).tasks.get(task, []), WaitFor.RESULT)
+    joined = launching.join(m, m.notes(_Records).tasks.get(task, []), WaitFor.RESULT)
+    joined.seconds = launching.seconds((call and call.get(0, "timeout")) or task.attrs["timeout"])
     return task.attrs["answer"]
 
 
@@ -312,7 +315,7 @@ def _results(m: Machine, task: Obj, call: Invocation) -> Value:
 def _wait_for_tasks(m: Machine, call: Invocation) -> Value:
     given, tasks = m.as_list(call.get(0, "fs") or m.unknown()), m.notes(_Records).tasks
     processes = [process for task in leaves(m, [given]) for process in tasks.get(task, [])]
-    everything = task_of(m, given, processes)
+    everything = task_of(m, given, processes, call.get(1, "timeout"))
     if call.last_name == "as_completed":
         return everything
     collect(m, everything)
@@ -351,5 +354,5 @@ def _submit_to_thread(m: Machine, handle: Obj, call: Invocation) -> Value:
 
 @method((*_POOLS, Kind.TASK), ANY_METHOD)
 def _any_method(m: Machine, handle: Obj, call: Invocation) -> Value:
-    m.emit(Wait(WaitFor.STATUS, timed=True))
+    m.emit(Wait(WaitFor.STATUS, timed=True, seconds=launching.seconds(call.get(0, "timeout"))))
     return m.data()

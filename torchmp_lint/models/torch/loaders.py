@@ -61,6 +61,7 @@ _OPTIONS = (
     "batch_size",
     "collate_fn",
     "pin_memory",
+    "timeout",
     "persistent_workers",
     *samplers.LOADER_OPTIONS,
 )

@@ -22,6 +22,7 @@ from .collectives import (
     is_within,
 )
 from .communication import (
+    Close,
     Export,
     Join,
     MakePrimitive,
@@ -85,6 +86,7 @@ __all__ = [
     "Change",
     "Choose",
     "Clock",
+    "Close",
     "Collective",
     "ConfigurationRead",
     "Copy",

@@ -114,6 +114,14 @@ class Signal(Event):
     channel: Obj
 
 
+class Close(Event):
+    """Closes its own end of a queue or a pipe, which then does not pickle."""
+
+    EFFECT = Effect.NONE
+
+    channel: Obj
+
+
 class Peek(Event):
     """Gets or sets a `Value` or an `Array`, which takes its lock for a moment."""
 
