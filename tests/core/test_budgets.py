@@ -353,3 +353,24 @@ if __name__ == "__main__":
     list(DataLoader(rows, num_workers=2))
 """)
     assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize("kept", ["{}", "cycle({})"])
+def test_a_long_call_that_makes_a_loader_is_followed_again(program, monkeypatch, kept):
+    monkeypatch.setattr(budget, "SUMMARISE_AFTER", 0)
+    made = kept.format("DataLoader([1], num_workers=2, collate_fn=lambda rows: rows)")
+    text = f"""
+def cycle(loader):
+    while True:
+        yield from loader
+class Trainer:
+  def prepare(self, total):
+{PADDING * 3}
+    self.batches = {made}
+if __name__ == "__main__":
+    sampling, training = Trainer(), Trainer()
+    sampling.prepare(input())
+    training.prepare(input())
+    next(iter(training.batches))
+"""
+    assert [each.code for each in program(text).findings()] == ["TMP202"]

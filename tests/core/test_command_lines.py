@@ -331,3 +331,28 @@ def test_a_command_replaces_a_default_option_that_is_not_there(program, default,
     (made.folder / "data/large.yaml").write_text("workers: 2")
     (made.folder / "run.sh").write_text("python main.py data=large")
     assert count_in(made) == count
+
+
+@pytest.mark.parametrize(
+    ("option", "test", "is_shown"),
+    [
+        ("default='pt'", "args.form == 'tsv'", True),
+        ("default='PT'", "args.form.lower() == 'tsv'", True),
+        ("action='store_true'", "args.form", True),
+        ("default='tsv'", "args.form == 'tsv'", False),
+        ("action='store_true'", "not args.form", False),
+    ],
+)
+def test_the_trace_shows_an_option_whose_default_avoids_the_fault(program, option, test, is_shown):
+    declared = f"parser.add_argument('--form', {option})"
+    [finding] = program(f"""
+        import argparse
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            {declared}
+            args = parser.parse_args()
+            rows = [open("a.tsv")] if {test} else [1]
+            list(DataLoader(rows, num_workers=2, multiprocessing_context="spawn"))
+    """).findings()
+    shown = [(step.calls[0].text, step.note) for step in finding.trace if step.role == "config"]
+    assert shown == [(declared, "what follows needs another value")] * is_shown

@@ -74,3 +74,20 @@ def test_a_library_calls_its_commands(package, wiring):
     made = package(CLI + wiring)
     (made.folder / "pyproject.toml").write_text('[project.scripts]\ngo = "app.cli:app"')
     assert codes(made) == ["TMP202"]
+
+
+@pytest.mark.parametrize("guard", ["", "if __name__ == '__main__':\n    main()"])
+def test_a_console_script_does_not_run_the_main_guard_of_its_module(program, guard):
+    text = """
+import sys, torch, torch.multiprocessing as mp
+def fit():
+    torch.ones(1, requires_grad=True).backward()
+def main():
+    if input():
+        fit()
+    else:
+        mp.Process(target=fit).start()
+"""
+    made = program("", raw=True, app_dir___init__="", app_dir___main__=text + guard)
+    (made.folder / "pyproject.toml").write_text('[project.scripts]\ngo = "app.__main__:main"\n')
+    assert "TMP101" not in codes(made)

@@ -289,3 +289,35 @@ def test_a_data_module_that_no_script_uses_has_prepared_its_data(program):
             def train_dataloader(self):
                 return DataLoader(self.rows, num_workers=2)  # expect: TMP202
     """).assert_as_marked()
+
+
+CHAINING = """
+class Chain:
+    def __init__(self, *loaders):
+        self.loaders = loaders
+    def __iter__(self):
+        for loader in self.loaders:
+            yield from loader
+
+def chain(*loaders):
+    for loader in loaders:
+        yield from loader
+
+def batches():
+    return {}(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
+
+class Data(L.LightningDataModule):
+    def train_dataloader(self):
+        return batches()
+
+if __name__ == "__main__":
+    L.Trainer().fit(Net(), {})
+"""
+
+
+@pytest.mark.parametrize("given", ["Data()", "batches()"])
+@pytest.mark.parametrize("chain", ["Chain", "chain"])
+def test_the_trainer_goes_through_the_programs_own_iterable(program, chain, given):
+    report = torchmp_lint.check(program(MODULE + CHAINING.format(chain, given)).folder)
+    assert [each.code for each in report.findings] == ["TMP202"]
+    assert not report.unfollowed

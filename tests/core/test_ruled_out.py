@@ -1202,3 +1202,27 @@ def test_fsdp_takes_its_shard_out_of_shared_memory(program, wrapper, found):
             mp.spawn(work, (nn.Linear(1, 1),), nprocs=2)
         """)
     assert codes(made) == found
+
+
+@pytest.mark.parametrize(
+    ("body", "handler", "is_reported"),
+    [
+        ("debug = options.debug", "except", False),
+        ("debug = options.debug", "except NameError", False),
+        ("debug = options.debug", "except KeyError", True),
+        ("torch.load(options.debug)", "except", True),
+    ],
+)
+def test_a_worker_that_is_written_to_do_without_a_global(program, body, handler, is_reported):
+    made = program(f"""
+        import argparse
+        def work(rank):
+            try:
+                {body}
+            {handler}:
+                debug = False
+        if __name__ == "__main__":
+            options = argparse.ArgumentParser().parse_args()
+            mp.spawn(work)
+    """)
+    assert [each.code for each in made.findings()] == ["TMP203"] * is_reported

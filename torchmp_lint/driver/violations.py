@@ -5,7 +5,12 @@ from __future__ import annotations
 from ..diagnostics.finding import Finding, Severity, TraceStep
 from ..rules import RULES
 from ..rules.catalogue import Rule, TracePoint, Violation
-from ..rules.configured import configuration_behind, needs_other_choice
+from ..rules.configured import (
+    NEEDS_OTHER_VALUE,
+    configuration_behind,
+    needs_other_choice,
+    options_against,
+)
 from ..rules.provisos import behind_crash, launches_behind, with_proviso
 from ..settings.hosts import Hosts
 from ..syntax import nodes as ir
@@ -55,7 +60,8 @@ def _step(point: TracePoint, finding: Site) -> TraceStep:
 
 
 def _configured(violation: Violation) -> list[TraceStep]:
-    lines = configuration_behind(violation)
+    options = map(excerpt, options_against(violation))
+    lines = configuration_behind(violation) | dict.fromkeys(options, NEEDS_OTHER_VALUE)
     return [TraceStep(0, "config", (line,), note) for line, note in lines.items()]
 
 

@@ -20,7 +20,9 @@ from ..timeline.values import (
     objects,
 )
 from .catalogue import TracePoint, Violation
-from .provisos import launches_behind
+from .provisos import facts_of, launches_behind
+
+NEEDS_OTHER_VALUE = "what follows needs another value"
 
 
 def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
@@ -31,7 +33,14 @@ def configuration_behind(violation: Violation) -> dict[Excerpt, str]:
     against = sorted(
         lines_against(path), key=lambda each: (each.location.path, each.location.start)
     )
-    return dict.fromkeys(lines, "") | dict.fromkeys(against, "what follows needs another value")
+    return dict.fromkeys(lines, "") | dict.fromkeys(against, NEEDS_OTHER_VALUE)
+
+
+def options_against(violation: Violation) -> list[Site]:
+    """The options of the command line whose defaults keep a run from the fault."""
+    flags = (each for each in changed_settings(facts_of(violation)) if not each.lines)
+    sites = {e.declared for each in flags for e in (each, *each.settings) if e.declared}
+    return sorted(sites, key=lambda each: (each.unit.path, each.node.start))
 
 
 def lines_against(path: Condition) -> Iterator[Excerpt]:

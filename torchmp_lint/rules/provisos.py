@@ -28,7 +28,7 @@ def behind_crash(violation: Violation, rule: Rule) -> Violation:
     """It is only a near miss while an unrelated bug or a check ends the program first."""
     places = [(point.process, point.site) for point in violation.trace]
     places += [(each.handle.process, each.handle.site) for each in launches_behind(violation)]
-    crash = crash_before(places, _facts(violation), has_ranks=rule.code.startswith(_DISTRIBUTED))
+    crash = crash_before(places, facts_of(violation), has_ranks=rule.code.startswith(_DISTRIBUTED))
     if crash is None:
         return violation
     unit, start = crash.site.unit, crash.site.node.start
@@ -37,7 +37,7 @@ def behind_crash(violation: Violation, rule: Rule) -> Violation:
     return replace(violation, message=message, near_miss=True)
 
 
-def _facts(violation: Violation) -> Condition:
+def facts_of(violation: Violation) -> Condition:
     """What holds in a run that has the fault. Where its steps differ on a test, nothing does."""
     met = ALWAYS.union(*(point.path for point in violation.trace))
     several = violation.launch.several if violation.launch and violation.needs_several else ALWAYS

@@ -97,6 +97,16 @@ def guards_set_up(read: Site, setting: Site) -> bool:
     return False
 
 
+def is_optional(read: Site) -> bool:
+    """Whether a `try` is there only to do without the variable."""
+    attempt = read.statement.block.owner if read.statement else None
+    if not isinstance(attempt, ir.Try) or attempt.body.statements != [read.statement]:
+        return False
+    caught = (read.unit.text(each.test) if each.test else "NameError" for each in attempt.handlers)
+    only_reads = not any(isinstance(each, ir.Call) for each in ir.walk(attempt.body))
+    return only_reads and any("NameError" in each for each in caught)
+
+
 def next_look(after: Site, value: Value) -> Site | None:
     """The first expression after a call, there or in a caller, that is a tensor of the value."""
     tensors = {part for each in objects(value) for part in (each, *(each.aliases or ()))}

@@ -42,7 +42,7 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 class Flag(Subject, Value):
     """A value that is `default` unless the user says otherwise, so it makes no branch dead."""
 
-    __slots__ = ("default", "is_estimate", "lines", "made_from")
+    __slots__ = ("declared", "default", "is_estimate", "lines", "made_from")
 
     def __init__(
         self,
@@ -59,6 +59,8 @@ class Flag(Subject, Value):
         self.lines = lines
         """The lines of configuration files that give it."""
         self.made_from: frozenset[Flag] = NOTHING
+        self.declared: Site | None = None
+        """The option of the command line that it is the default of."""
 
     @property
     def settings(self) -> frozenset[Flag]:

@@ -256,10 +256,14 @@ def _holds_means(m: Machine, values: Sequence[Value], called: frozenset[str]) ->
 
 
 def _is_link(value: Obj) -> bool:
-    """A generator that is to go through a loader stands for that loader."""
+    return value.kind in _LINKS or State.SHARED in value.state or stands_for_loader(value)
+
+
+def stands_for_loader(value: Obj) -> bool:
+    """As a generator does that is to go through one."""
     if value.kind is Kind.ITERATOR:
         return any(objects(each, Kind.LOADER) for each in value.held)
-    return value.kind in _LINKS or State.SHARED in value.state
+    return value.kind is Kind.LOADER
 
 
 def _code_in(value: Value, called: frozenset[str]) -> Iterator[_Method]:

@@ -65,7 +65,9 @@ def _is_late(m: Machine) -> bool:
 
 
 def _run_import(m: Machine, unit: Unit, location: str) -> None:
-    module = m.imports.modules[location] = new_module(m, unit, Const(unit.path.stem))
+    # An imported `__main__.py` has its package's name too, so its main guard stays shut.
+    name = f"{unit.path.parent.name}.__main__" if unit.path.stem == "__main__" else unit.path.stem
+    module = m.imports.modules[location] = new_module(m, unit, Const(name))
     m.imports.count(unit, m.index.resolver)
     module.folder = package_folder(location) if unit.path.name == "__init__.py" else None
     saved = m.here.importing, m.here.catching

@@ -29,11 +29,14 @@ from ...timeline.values import (
     options,
 )
 from .. import dataflow
+from ..heap import leaves
 from ..machine import Machine
 from . import call_summaries
 
 _MAX_AT_ONE_SITE = 4
 _MAX_COMPUTATIONS = 3
+_MAX_MAKING_LOADERS = 3
+"""Runs of a long call that makes a loader. There may be one to train, to validate and to test."""
 _COMPUTATIONS_AFTER = 3_000
 """Steps. Until then, every site that calls a function has it followed."""
 _COSTLY = 100
@@ -61,6 +64,7 @@ class _Runs(Struct):
     count: int = 0
     result: Value | None = None
     gives_tensor: bool = True
+    makes_loader: bool = False
     effect: Effect = Effect.NONE
     sync_points: list[Event] = field(default_factory=list)
     """Those of the last run, each once."""
@@ -106,7 +110,8 @@ def follow(
 
     is_move = m.steps > _COMPUTATIONS_AFTER and call_summaries.is_move(m, function)
     costly = memo.costly[(alike, *map(_origin, values))]
-    if costly.count and m.summarises(function.scope.unit) and not is_move:
+    is_enough = costly.count >= (_MAX_MAKING_LOADERS if costly.makes_loader else 1)
+    if is_enough and m.summarises(function.scope.unit) and not is_move:
         _repeat(m, costly, Effect.NONE)
         return call_summaries.stand_in(m, function, receiver, values)
 
@@ -126,7 +131,7 @@ def follow(
                 else dataflow.derived(m, values, Kind.UNKNOWN)
             )
 
-    before, steps = len(here.process.events), m.steps
+    before, steps, began = len(here.process.events), m.steps, m.clock
     result = run()
     events = here.process.events[before:]
     effect = effect_of(events)
@@ -135,11 +140,21 @@ def follow(
     at_site.add(result, events, effect)
     if m.steps - steps > _COSTLY:
         costly.add(result, events, effect)
+        if not m.is_large(function.scope.unit):
+            costly.makes_loader |= _hands_on_loader(m, result, receiver, began)
     # One that builds a model or the like has to run for each that it builds.
     built = [result, *values] if code.name == "__init__" else [result]
     if computation and effect in _ONLY_COMPUTES and _actors(m, built) <= actors:
         computation.add(result, events, effect)
     return result
+
+
+def _hands_on_loader(m: Machine, result: Value, receiver: Value | None, began: int) -> bool:
+    kept = [value for each in objects(receiver) for value in each.attrs.values()]
+    return any(
+        each.born > began and call_summaries.stands_for_loader(each)
+        for each in leaves(m, [result, *kept], 1)
+    )
 
 
 def _epoch(m: Machine, memo: _Memo) -> int:

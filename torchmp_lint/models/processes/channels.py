@@ -192,7 +192,8 @@ def _close(m: Machine, channel: Obj, call: Invocation) -> None:
 
 @method(_LOCKS, "acquire")
 def acquire(m: Machine, lock: Obj, call: Invocation | None = None) -> Value:
-    m.emit(Wait(WaitFor.LOCK, lock, seconds=launching.seconds(call and call.get(1, "timeout"))))
+    timeout = call.get(1, "timeout") if call else None
+    m.emit(Wait(WaitFor.LOCK, lock, seconds=launching.seconds(timeout)))
     m.here.locks |= {lock, *(each for each in lock.held if isinstance(each, Obj))}
     return m.data()
 

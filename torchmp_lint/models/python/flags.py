@@ -60,6 +60,8 @@ def _value(m: Machine, option: Invocation, default: Value | None) -> Value:
         return sequence(m, [flag(m, each) for each in names])
     convert = option.get(None, "type")
     value = flag(m, written or default, convert)
+    if isinstance(value, Flag):
+        value.declared = m.site
     is_opened = isinstance(convert, Obj) and convert.maker in _FILE_TYPES
     return (
         files.named(m.new(Kind.FILE, "builtins.open", Tag.READ_TEXT), value) if is_opened else value

@@ -21,6 +21,7 @@ from ...timeline.values import (
     Obj,
     Value,
     alternatives,
+    has_method,
     known,
     objects,
 )
@@ -78,7 +79,7 @@ class Stage:
             # Lightning 1 has these keywords in the singular.
             names = ("dataloaders", f"{phase.loader}_dataloaders", f"{phase.loader}_dataloader")
             given = call.get(position, *names) or NONE
-            if any(map(_is_data_module, objects(given))):
+            if any(_is_data_module(e) and not _wraps_loader(m, e) for e in objects(given)):
                 data = given
             elif given != NONE:
                 loaders[phase] = given
@@ -156,7 +157,7 @@ class Stage:
 
     def _go_through(self, m: Machine, phase: _Phase, loader: Value) -> None:
         for each in leaves(m, [loader]):
-            if each.kind is Kind.LOADER:
+            if each.kind in (Kind.LOADER, Kind.ITERATOR) or _wraps_loader(m, each):
                 m.as_list(each)
         with repeating(m, Loop(m.tick(), m.site)):
             batch, index = m.data(), m.data()
@@ -217,6 +218,12 @@ def _hook(m: Machine, owner: Value, name: str, *args: Value) -> Value:
         return m.call_method(each, name, *args) if is_defined else None
 
     return on_each(m, owner, call)
+
+
+def _wraps_loader(m: Machine, value: Obj) -> bool:
+    """Lightning takes any iterable, such as the program's own chain of several loaders."""
+    held = leaves(m, value.attrs.values()) if has_method(value, "__iter__") else ()
+    return any(each.kind is Kind.LOADER for each in held)
 
 
 def _is_data_module(value: Obj) -> bool:

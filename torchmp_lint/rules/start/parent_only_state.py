@@ -58,7 +58,8 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
     sets too. A seed is reported only if it is plainly meant for the worker: not if the parent draws
     from it, nor for DataLoader workers.
 
-    A logger is a near miss if importing the module gives the worker one too.
+    A logger is a near miss if importing the module gives the worker one too, and so is a variable
+    that is read in a `try` of its own, which catches NameError.
     """
     for child, launch in timeline.workers:
         is_fresh = any(start is Start.FRESH for _, start in launch.starts)
@@ -100,18 +101,23 @@ def _lost_global(
         )
     else:
         return
-    if is_harmless := _only_logs_otherwise(read):
-        message += " (but it only logs to another logger)"
+    excuse = _excuse(read)
     yield Violation(
         read.site,
-        message,
+        message + (excuse and f" (but {excuse})"),
         [cause, started(launch), did(read, "reads its own copy of the module")],
         where_spawned(launch),
         "pass it to the worker as an argument.",
-        near_miss=is_harmless,
+        near_miss=bool(excuse),
         launch=launch,
         hosts=hosts,
     )
+
+
+def _excuse(read: GlobalRead) -> str:
+    if uses.is_optional(read.site):
+        return "it is written to do without it"
+    return "it only logs to another logger" * _only_logs_otherwise(read)
 
 
 def _is_reloaded(read: GlobalRead) -> bool:
