@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import torchmp_lint
+from torchmp_lint.driver import scheduling
 from torchmp_lint.index import callers
 from torchmp_lint.interpreter import budget, heap
 from torchmp_lint.interpreter.language import functions
@@ -374,3 +375,11 @@ if __name__ == "__main__":
     next(iter(training.batches))
 """
     assert [each.code for each in program(text).findings()] == ["TMP202"]
+
+
+@pytest.mark.parametrize(("prefix", "run"), [("test", 2), ("train", 5)])
+def test_only_two_long_tests_of_a_file_are_run(program, monkeypatch, prefix, run):
+    monkeypatch.setattr(scheduling, "LONG_TEST", 0)
+    tests = (f"def {prefix}_{n}():\n    mp.spawn(lambda rank: 1)\n" for n in range(5))
+    report = torchmp_lint.check(program("".join(tests)).folder, isolated=True)
+    assert (len(report.findings), len(report.unfollowed)) == (run, 5 - run)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -35,6 +35,9 @@ Progress = Callable[[int, int], None]
 
 ALONE_SECONDS = 0.25
 """Workers start once programs have taken this much CPU time, and as much again is expected."""
+LONG_TEST = 50_000
+"""Steps."""
+_MAX_LONG_TESTS = 2
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def survey(
         for done, program in enumerate(programs):
             if progress is not None:
                 progress(done, len(programs))
-            if not _is_covered(program, reached):
+            if not (_is_covered(program, reached) or scheduler.has_had_enough(program)):
                 result = scheduler.result(_with_start_method(index, program, starters))
                 results.append(result)
                 reached |= result.covered
@@ -131,6 +134,10 @@ def _is_covered(program: Program, reached: set[CodeId]) -> bool:
     return program.offset != TOP_LEVEL and (program.path, program.offset) in reached
 
 
+def _is_test(program: Program) -> bool:
+    return program.offset != TOP_LEVEL and str(program.function).startswith("test_")
+
+
 class _Scheduler:
     def __init__(
         self, programs: list[Program], analyser: Callable[[], Analyser], memory: Memory, jobs: int
@@ -143,6 +150,7 @@ class _Scheduler:
         self._lock = threading.Lock()
         self._reached: set[CodeId] = set()
         """By any result so far. It only guides the choice of what to work ahead on."""
+        self._long_tests: Counter[Path] = Counter()
         self._costs: list[float] = []
         self._workers: Workers | None = None
 
@@ -160,7 +168,13 @@ class _Scheduler:
             else:
                 self._collect(wait=True)
         self._reached |= result.covered
+        if _is_test(program) and result.steps > LONG_TEST:
+            self._long_tests[program.path] += 1
         return result
+
+    def has_had_enough(self, program: Program) -> bool:
+        """A file may have dozens of tests that each run the same large trainer."""
+        return _is_test(program) and self._long_tests[program.path] >= _MAX_LONG_TESTS
 
     def close(self) -> None:
         if self._workers is not None:
@@ -184,7 +198,8 @@ class _Scheduler:
         return None
 
     def _is_wanted(self, program: Program) -> bool:
-        return program not in self._claimed and not _is_covered(program, self._reached)
+        is_spared = _is_covered(program, self._reached) or self.has_had_enough(program)
+        return program not in self._claimed and not is_spared
 
     def _note(self, program: Program, result: Result | None) -> None:
         if program.function is None:
