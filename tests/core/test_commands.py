@@ -91,3 +91,29 @@ def main():
     made = program("", raw=True, app_dir___init__="", app_dir___main__=text + guard)
     (made.folder / "pyproject.toml").write_text('[project.scripts]\ngo = "app.__main__:main"\n')
     assert "TMP101" not in codes(made)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_read"),
+    [
+        ("train --config a.yaml", True),
+        ("CUDA_VISIBLE_DEVICES=0 train --config a.yaml", True),
+        ("uv run train --config a.yaml", True),
+        ("pretrain --config a.yaml", False),
+        ("python other.py train --config a.yaml", False),
+    ],
+)
+def test_a_console_script_gets_the_files_of_its_own_commands(package, command, is_read):
+    made = package("""
+        import argparse, multiprocessing, yaml
+
+        def main():
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--config")
+            method = yaml.safe_load(open(parser.parse_args().config))["start"]
+            multiprocessing.get_context(method).Process(target=lambda: 1).start()
+    """)
+    (made.folder / "pyproject.toml").write_text('[project.scripts]\ntrain = "app.cli:main"\n')
+    (made.folder / "a.yaml").write_text("start: spawn\n")
+    (made.folder / "Makefile").write_text(f"all:\n\t{command}\n")
+    assert codes(made) == ["TMP202"] * is_read

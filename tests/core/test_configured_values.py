@@ -437,3 +437,27 @@ def test_the_folder_above_the_working_one_is_another(program, above):
     made = program(f"{READER}list(DataLoader([1], num_workers={load}['n']))\n")
     (made.folder / "a.yaml").write_text("n: 0")
     assert "when num_workers is above 0" in made.findings()[0].message
+
+
+@pytest.mark.parametrize(
+    "annotation", ["Loading", "Optional[Loading]", "Loading | None", "'Loading'"]
+)
+@pytest.mark.parametrize(("start", "found"), [("spawn", ["TMP202"]), ("fork", [])])
+def test_pydantic_makes_a_model_of_a_section(program, annotation, start, found):
+    made = program(f"""
+        import pydantic, yaml
+
+        class Loading(pydantic.BaseModel):
+            num_workers: int = 2
+            multiprocessing_context: str = "forkserver"
+
+        class Run(pydantic.BaseModel):
+            loading: {annotation}
+
+        run = Run.model_validate(yaml.safe_load(open("run.yaml")))
+        if __name__ == "__main__":
+            list(DataLoader([1], collate_fn=lambda rows: rows, **run.loading.model_dump()))
+    """)
+    (made.folder / "run.yaml").write_text(f"loading: {{multiprocessing_context: {start}}}")
+    assert [each.code for each in made.findings()] == found
+    assert not any("above 0" in each.message for each in made.findings())

@@ -533,3 +533,66 @@ GRAPHS = """
 def test_what_a_dataset_of_graphs_still_holds(program, bases, given, loaded, found):
     made = program(GRAPHS.format(bases=bases, given=given, loaded=loaded))
     assert [each.code for each in made.findings()] == found
+
+
+RETURNING = """
+import joblib, ray
+
+def fit(model):
+    model(torch.ones(2)).sum().backward()
+    torch.optim.SGD(model.parameters(), lr=1).step()
+    return model.state_dict()
+
+model = nn.Linear(2, 1)
+{}
+print(model(torch.ones(2)))
+"""
+
+
+@pytest.mark.parametrize(("keeping", "found"), [("", ["TMP303"]), ("kept = ", [])])
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "{}joblib.Parallel(2)(joblib.delayed(fit)(each) for each in [model])",
+        "{}ray.get(ray.remote(fit).remote(model))",
+        "task = ray.remote(fit).remote(model)\nray.get(task)\n{}ray.get(task)",
+    ],
+)
+def test_a_result_that_the_parent_drops_brings_no_weights_back(program, launch, keeping, found):
+    made = program(RETURNING.format(launch.format(keeping)))
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("order", "found"),
+    [("worker.join(); rows.get()", ["TMP404"]), ("rows.get(); worker.join()", [])],
+)
+def test_a_queue_of_multiprocess_fills_too_but_sends_copies(program, order, found):
+    made = program(f"""
+        import multiprocess
+
+        def work(rows):
+            for _ in range(100):
+                rows.put(torch.ones(2, requires_grad=True).cuda() * 2)
+
+        if __name__ == "__main__":
+            rows = multiprocess.Queue()
+            worker = multiprocess.Process(target=work, args=(rows,))
+            worker.start()
+            {order}
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+def test_make_vec_runs_its_wrappers_in_the_workers(program):
+    made = program("""
+        import gymnasium
+
+        def wrap(env):
+            env.scale = torch.ones(1).cuda()
+            return env
+
+        if __name__ == "__main__":
+            gymnasium.make_vec("Pong", 2, "async", wrappers=[wrap])
+    """)
+    assert [each.code for each in made.findings()] == ["TMP102"]

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+import torchmp_lint
+
 ACCELERATE = """
 import filelock, os, transformers
 from accelerate import Accelerator
@@ -519,3 +521,110 @@ def test_the_cure_for_a_loader_that_accelerate_has_not_prepared_is_to_prepare_it
             accelerator.backward(model(batch).sum())
     """).findings()
     assert [each.help for each in findings] == ["pass it through `accelerator.prepare`."]
+
+
+SUBCLASS = """
+import transformers
+
+class Trainer(transformers.Trainer):
+    def {method}(self, model, inputs, *args, **kwargs):
+        loss = model(**inputs).loss
+        if {test}:
+            print(self.accelerator.gather(loss))  {mark}
+        return loss
+
+Trainer(nn.Linear(1, 1)).{stage}()
+"""
+
+
+@pytest.mark.parametrize(
+    ("method", "stage", "is_called"),
+    [
+        ("compute_loss", "train", True),
+        ("compute_loss", "evaluate", True),
+        ("training_step", "train", True),
+        ("training_step", "evaluate", False),
+        ("prediction_step", "predict", True),
+    ],
+)
+@pytest.mark.parametrize(
+    ("test", "is_by_rank"),
+    [
+        ("self.accelerator.is_main_process", True),
+        ("self.state.is_world_process_zero", True),
+        ("self.state.global_step % 10 == 0", False),
+    ],
+)
+def test_the_trainer_calls_its_subclass(program, method, stage, is_called, test, is_by_rank):
+    mark = "# expect: TMP601" * (is_called and is_by_rank)
+    program(SUBCLASS.format(method=method, stage=stage, test=test, mark=mark)).assert_as_marked()
+
+
+@pytest.mark.parametrize("event", ["on_step_begin", "on_step_end", "on_train_end"])
+def test_a_callback_of_the_trainer_knows_its_rank(program, event):
+    program(f"""
+        import transformers
+
+        class Sync(transformers.TrainerCallback):
+            def {event}(self, args, state, control, **kwargs):
+                if state.is_world_process_zero:
+                    torch.distributed.barrier()  # expect: TMP601
+
+        transformers.Trainer(callbacks=[Sync()]).train()
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("command", "has_ranks"),
+    [
+        ("fabric run --devices 2 --accelerator cpu main.py", True),
+        ("lightning run model --devices=8 main.py", True),
+        ("fabric run --devices 1 main.py", False),
+        ("fabric run main.py", False),
+    ],
+)
+def test_fabrics_command_starts_the_ranks(program, command, has_ranks):
+    made = program("""
+        import lightning
+
+        fabric = lightning.Fabric()
+        if fabric.is_global_zero:
+            fabric.save("last.ckpt", {})
+    """)
+    (made.folder / "run.sh").write_text(command)
+    assert [each.code for each in made.findings()] == ["TMP601"] * has_ranks
+
+
+@pytest.mark.parametrize(
+    ("line", "mark"),
+    [("gather_object(rows)", "# expect: TMP605"), ("rows = gather_object(rows)", "")],
+)
+def test_the_functions_of_accelerate_return_what_they_gather(program, line, mark):
+    program(f"""
+        import accelerate
+        from accelerate.utils import gather_object
+
+        rows = [accelerate.PartialState().process_index]
+        {line}  {mark}
+        print(rows)
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize("call", ["ray.train.report({})", "torch.distributed.barrier()"])
+@pytest.mark.parametrize(
+    ("workers", "has_ranks"), [("2", True), ("int(input())", True), ("1", False)]
+)
+def test_the_workers_of_ray_train_are_ranks(program, call, workers, has_ranks):
+    made = program(f"""
+        import ray.train.torch
+
+        def loop():
+            if ray.train.get_context().get_world_rank() == 0:
+                {call}  {"# expect: TMP601" * has_ranks}
+
+        scaling = ray.train.ScalingConfig(num_workers={workers})
+        ray.train.torch.TorchTrainer(loop, scaling_config=scaling).fit()
+    """)
+    made.assert_as_marked()
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert (report.launches, report.unfollowed) == (1, ())

@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from torchmp_lint.models.libraries.vector_envs import PICKLING_WRAPPERS
 from torchmp_lint.models.python.files import TEXT_READING_MODES
 from torchmp_lint.models.python.paths import SUMMARY_WRITER, WHOLE_FILES
 from torchmp_lint.models.tables.calls import Meaning
+from torchmp_lint.models.tables.collectives import RAY_BY_RANK
 from torchmp_lint.models.tables.names import LOADER_SUBCLASSES, canonical
 from torchmp_lint.models.tables.torch_api import OUTPUT_TENSORS
 from torchmp_lint.models.tables.unmodelled import COUNT_THREADS
@@ -674,3 +676,76 @@ def test_fabric_moves_what_a_batch_holds():
         "assert fabric.to_device((torch.ones(1), 2))[0].is_meta"
     )
     holds("lightning.Fabric", code)
+
+
+def test_the_trainer_of_transformers_calls_these_in_this_order(tmp_path):
+    code = f"""
+import accelerate, torch
+seen = []
+class Net(torch.nn.Linear):
+    def forward(self, x, labels):
+        return dict(loss=super().forward(x).sum())
+class Trainer(it.Trainer): ...
+class Listener(it.TrainerCallback): ...
+def note(cls, name):
+    inherited = getattr(cls, name)
+    setattr(cls, name, lambda *args, **kwargs: seen.append(name) or inherited(*args, **kwargs))
+order = '''on_train_begin on_epoch_begin on_step_begin training_step compute_loss on_step_end
+    on_epoch_end on_train_end prediction_step compute_loss'''.split()
+for name in set(order):
+    note(Listener if name.startswith("on_") else Trainer, name)
+rows = [dict(x=torch.ones(1), labels=0)]
+settings = it.TrainingArguments({str(tmp_path)!r}, num_train_epochs=1, use_cpu=True, report_to=[])
+trainer = Trainer(Net(1, 1), settings, train_dataset=rows, callbacks=[Listener()])
+trainer.train()
+trainer.evaluate(rows)
+assert seen == order, seen
+assert isinstance(trainer.accelerator, accelerate.Accelerator)
+assert trainer.state.is_world_process_zero is trainer.state.is_local_process_zero is True
+"""
+    holds("transformers", code)
+
+
+def test_ray_train_joins_the_group_and_reports_in_step():
+    """By its source, since no test starts Ray."""
+    code = f"""
+import ray.train.torch.config as backend
+assert "dist.init_process_group(" in inspect.getsource(backend._setup_torch_process_group)
+assert "acts as a barrier" in it.report.__doc__
+assert all(hasattr(it.TrainContext, each) for each in {list(RAY_BY_RANK)})
+assert it.ScalingConfig().num_workers == 1
+"""
+    holds("ray.train", code)
+
+
+def test_a_queue_of_multiprocess_sends_a_copy_of_a_tensor():
+    code = """
+import torch, torch.multiprocessing
+queue, sent = it(), torch.ones(1, requires_grad=True) * 2
+queue.put(sent)
+assert queue.get(timeout=60) == 2 and not sent.is_shared()
+"""
+    holds("multiprocess.Queue", code)
+
+
+def test_pydantic_validates_a_dictionary_into_the_model_of_its_field():
+    code = """
+class Inner(it):
+    count: int = 2
+class Outer(it):
+    inner: Inner | None
+assert Outer(inner={}).inner.model_dump() == {"count": 2}
+"""
+    holds("pydantic.BaseModel", code)
+
+
+def test_under_its_command_fabric_needs_no_launch(tmp_path):
+    script = tmp_path / "main.py"
+    script.write_text(
+        "import lightning, torch\nlightning.Fabric()\n"
+        "assert torch.distributed.get_world_size() == 2"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--devices=2", "--accelerator=cpu", "--strategy=ddp", f"--main-port={port}"]
+    holds("lightning.fabric.cli._main", f"it({['run', *options, str(script)]})")

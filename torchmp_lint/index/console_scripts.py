@@ -18,24 +18,24 @@ _SCRIPTS = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _COMMENT = re.compile(r"#.*")
-_REFERENCE = re.compile(r"""= *["']?([\w.]+) *: *([\w.]+)""")
+_REFERENCE = re.compile(r"""([\w.-]*)["']? *= *["']?([\w.]+) *: *([\w.]+)""")
 
 
-def console_scripts(index: Index, near: Iterable[Path]) -> Iterator[tuple[Path, str]]:
-    """The module and the callable of each that is declared in a folder above these files."""
+def console_scripts(index: Index, near: Iterable[Path]) -> Iterator[tuple[str, Path, str]]:
+    """The name, module and callable of each that is declared in a folder above these files."""
     root = index.workspace.root
     folders = {
         folder for each in {path.parent for path in near} for folder in (each, *each.parents)
     }
     for folder in sorted(each for each in folders if each.is_relative_to(root)):
         for path in (folder / name for name in DISTRIBUTION_FILES):
-            for module, name in _declared(index, path):
+            for command, module, name in _declared(index, path):
                 found = index.resolver.resolve(module, path, index.resolver.roots(path))
                 if len(found) == len(module.split(".")):
-                    yield Path(found[-1]), name
+                    yield command, Path(found[-1]), name
 
 
-def _declared(index: Index, path: Path) -> list[tuple[str, str]]:
+def _declared(index: Index, path: Path) -> list[tuple[str, str, str]]:
     try:
         text = _COMMENT.sub("", index.workspace.read(path).decode("utf-8-sig", "replace"))
     except UnreadableError:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
 
-from ..source.commands import Overrides, WorkerCount
+from ..source.commands import Command, Overrides, WorkerCount
 from ..syntax import nodes as ir
 from ..syntax.outline import has_word
 from .console_scripts import console_scripts
@@ -77,8 +77,12 @@ class EntryPoints:
         return list(map(self._as_run, found))
 
     def commands(self) -> list[Program]:
-        found = dict.fromkeys(console_scripts(self._index, self._files))
-        return [Program(path, name, is_command=True) for path, name in found if path in self._files]
+        found: dict[Program, list[Command]] = {}
+        for command, path, name in console_scripts(self._index, self._files):
+            if path in self._files:
+                written = self._index.commands.of_console_script(command) if command else []
+                found.setdefault(Program(path, name, is_command=True), []).extend(written)
+        return [self._with_commands(*each) for each in found.items()]
 
     def services(self) -> list[Program]:
         found = Services(self._index, self._files)
@@ -101,16 +105,18 @@ class EntryPoints:
         ]
 
     def _as_run(self, script: Path) -> Program:
+        is_own = script.is_relative_to(self._index.workspace.root)
+        commands = self._index.commands.of_script(script) if is_own else []
+        return self._with_commands(Program(script), commands)
+
+    def _with_commands(self, program: Program, commands: list[Command]) -> Program:
         """With what the project's own commands give it."""
-        if not script.is_relative_to(self._index.workspace.root):
-            return Program(script)
-        commands = self._index.commands.of_script(script)
         files = dict.fromkeys(pair for each in commands for pair in each.configuration())
         counts = {one.option: one for each in reversed(commands) for one in each.worker_counts()}
-        for_hydra = commands if "hydra" in self._outline(script).code else []
+        for_hydra = commands if "hydra" in self._outline(program.path).code else []
         overrides = [found for each in for_hydra if (found := each.overrides()).given]
-        return Program(
-            script,
+        return replace(
+            program,
             arguments=tuple(files),
             worker_counts=tuple(counts.values()),
             overrides=tuple(overrides[:_MAX_COMMANDS]),

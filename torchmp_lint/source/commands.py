@@ -151,10 +151,17 @@ class Commands:
         tails = [list(map(re.escape, parts[start:])) for start in range(len(parts))]
         files, modules = ("|".join(map(joint.join, tails)) for joint in (r"[/\\]", r"\."))
         name = rf"(?<![^\s\"'`])(?:(?:\.+[/\\])*(?:{files})\.py|(?<=-m )(?:{modules}))(?![\w./-])"
-        shell = (path for path in self._deployment if is_shell_script(path.name))
-        paths = [*shell, *self._prose, *self._guides]
-        found = self._search(paths, script.stem, has_prose=False, name=name)
+        found = self._search(self._instructions(), script.stem, has_prose=False, name=name)
         return [each for each in found if not self._runs_namesake(each, script)]
+
+    def of_console_script(self, command: str) -> list[Command]:
+        """Those that begin with it, since its name may be a word such as `train`."""
+        name = rf"(?:^\s*[$@]?\s*(?:\w+=\S+\s+)*|(?:&&|`|\bs?run)\s*){re.escape(command)}(?!\S)"
+        return list(self._search(self._instructions(), command, has_prose=False, name=name))
+
+    def _instructions(self) -> list[Path]:
+        shell = (path for path in self._deployment if is_shell_script(path.name))
+        return [*shell, *self._prose, *self._guides]
 
     def _runs_namesake(self, command: Command, script: Path) -> bool:
         """Whether what it names is another file, in its own folder or the nearest one above."""

@@ -330,6 +330,8 @@ class ClassDef(Compound):
     body: Block
     fields: list[str]
     """The annotated names of the body, in order: the fields of a dataclass."""
+    annotations: list[str]
+    """The text of the annotation of each."""
 
 
 @dataclass(eq=False, repr=False)

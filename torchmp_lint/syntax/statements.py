@@ -21,7 +21,7 @@ class Lowering(ExpressionLowering):
     ) -> None:
         super().__init__(text, long_strings)
         self._skeleton, self._resume = skeleton, resume
-        self._fields: list[str] = []
+        self._fields: dict[str, str] = {}
 
     def module(self, node: cst.Module, changing: frozenset[str]) -> ir.Module:
         return ir.Module(self._block(node.body), self.names, changing, self.long_strings)
@@ -68,9 +68,9 @@ class Lowering(ExpressionLowering):
 
     def _AnnAssign(self, node: cst.AnnAssign) -> ir.Stmt:
         target = self.bind(self.expr(node.target))
-        self.expr(node.annotation.annotation)
+        annotation = self.expr(node.annotation.annotation)
         if isinstance(target, ir.Name):
-            self._fields.append(target.id)
+            self._fields[target.id] = self.cursor.text[annotation.start : annotation.end]
         if node.value is None:
             return ir.Pass(0, 0)
         return ir.Assign(0, 0, [target], self.expr(node.value))
@@ -266,7 +266,7 @@ class Lowering(ExpressionLowering):
         self, node: cst.FunctionDef, signature: ir.Signature
     ) -> tuple[ir.Block, ir.Names]:
         outer = self.names, self._fields
-        self.names, self._fields = ir.Names({p.name for p in signature.parameters}), []
+        self.names, self._fields = ir.Names({p.name for p in signature.parameters}), {}
         body, names = self._suite(node.body), self.names
         self.names, self._fields = outer
         names.bound -= names.globals | names.nonlocals
@@ -313,7 +313,9 @@ class Lowering(ExpressionLowering):
             self.take("(")
         bases = self.arguments([*node.bases, *node.keywords])
         outer = self.names, self._fields
-        self.names, self._fields = ir.Names(), []
+        self.names, self._fields = ir.Names(), {}
         body, fields = self._suite(node.body), self._fields
         self.names, self._fields = outer
-        return ir.ClassDef(0, 0, decorators, node.name.value, bases, body, fields)
+        return ir.ClassDef(
+            0, 0, decorators, node.name.value, bases, body, [*fields], [*fields.values()]
+        )

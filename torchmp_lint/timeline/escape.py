@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 
 from ..settings.launchers import Form
+from ..syntax import nodes as ir
+from . import uses
 from .events import (
     Export,
     Opaque,
@@ -18,6 +20,7 @@ from .events import (
     WaitFor,
 )
 from .facts import Tag
+from .frames import Site
 from .happens_before import may_precede
 from .values import NONE, Kind, Obj
 
@@ -25,10 +28,32 @@ from .values import NONE, Kind, Obj
 def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = True) -> bool:
     """Whether their weights or gradients are sent, saved, or handed to code that may do either."""
     exports = [each for each in process.all(Export) if files or not each.to_file]
-    loads = [each.payload for each in process.all(Send)] + [each.payload for each in exports]
+    is_dropped = _result_is_dropped(process)
+    sends = [each for each in process.all(Send) if not (is_dropped and each.route is Route.RESULT)]
+    loads = [each.payload for each in sends] + [each.payload for each in exports]
     return any(_carries(load, storages) for load in loads) or any(
         call.given & storages for call in process.all(Opaque)
     )
+
+
+def _result_is_dropped(task: Process) -> bool:
+    """Whether the parent fetches what it returns, and only in statements that keep nothing."""
+    if task.begin is None or "callback" in task.begin.site.unit.text(task.begin.site.node):
+        return False
+    fetches = [
+        each.site
+        for each in task.joins
+        if each.site.node is task.begin.site.node
+        or (isinstance(each, Wait) and each.until is WaitFor.RESULT and not _only_waits(each.site))
+    ]
+    return bool(fetches) and all(isinstance(uses.parent(each), ir.Evaluate) for each in fetches)
+
+
+def _only_waits(site: Site) -> bool:
+    match site.node:
+        case ir.Call(func=ir.Attribute(name="wait") | ir.Name(id="wait")):
+            return True
+    return False
 
 
 def _carries(load: Payload, storages: frozenset[Obj]) -> bool:
@@ -46,6 +71,7 @@ def may_outlast_sender(send: Send) -> bool:
     """Whether tensors may still be on their way when the worker that has to hand them over ends."""
     return (
         send.payload.has_tensors
+        and send.pickler.shares_tensors
         and (bool(send.payload.on_cuda) or not send.by_file_name)
         and (_is_last_result(send) if send.route is Route.RESULT else _is_last_message(send))
     )
@@ -54,7 +80,7 @@ def may_outlast_sender(send: Send) -> bool:
 def _is_last_result(send: Send) -> bool:
     """Whether the pool may retire the worker as soon as this task is done."""
     launch, loops = send.process.launch, send.process.loops
-    if launch is None or not launch.tasks_per_worker or not send.pickler.shares_tensors:
+    if launch is None or not launch.tasks_per_worker:
         return False
     counts = [loop.count for loop in loops if loop not in launch.loops]
     return None in counts or math.prod(filter(None, counts)) >= launch.tasks_per_worker

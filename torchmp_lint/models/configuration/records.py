@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
+from functools import partial
+
 from ...interpreter.branching import on_each
 from ...interpreter.heap import mapping, spread_keywords
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.classes import field_default
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
-from ...timeline.values import NONE, Class, Obj, Value, alternatives, is_plain
+from ...timeline.values import NONE, Class, Kind, Obj, Value, alternatives, is_plain, objects
 from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 
 _FROM_ENVIRONMENT = ("pydantic.BaseSettings", "pydantic_settings.BaseSettings")
 _MODELS = ("pydantic.BaseModel", *_FROM_ENVIRONMENT)
 _MAX_DEPTH = 4
+_ONE_CLASS = re.compile(r"""["']?(?:Optional\[)?["']?(\w+)["']?(?:\]| *\| *None)?["']?""")
 
 
 def _is_model(cls: Value | None) -> bool:
@@ -35,8 +39,30 @@ def _fill(m: Machine, made: Obj, call: Invocation) -> Value:
         may_be_given = call.open or made.maker in _FROM_ENVIRONMENT
         for name in _fields(made.cls):
             value = call.kwargs.get(name) or field_default(m, made.cls.find(name), may_be_given)
+            if (part := _model_of_field(made.cls, name)) is not None:
+                value = on_each(m, value, partial(_as_model, m, part))
             m.store.set(made, made.attrs, name, value)
     return NONE
+
+
+def _model_of_field(cls: Class, name: str) -> Class | None:
+    for each in cls.mro:
+        if each.node is not None and name in each.node.fields:
+            named = _ONE_CLASS.fullmatch(each.node.annotations[each.node.fields.index(name)])
+            found = each.site.frame.scope.module.attrs.get(named[1]) if named else None
+            return found if isinstance(found, Class) and _is_model(found) else None
+    return None
+
+
+def _as_model(m: Machine, cls: Class, value: Value) -> Value:
+    """pydantic makes a model of a dictionary that such a field is given."""
+    return _built(m, cls, value) if objects(value, Kind.DICT) else value
+
+
+def _built(m: Machine, cls: Obj, values: Value) -> Value:
+    given = Invocation()
+    spread_keywords(m, given, values)
+    return m.invoke(cls, given)
 
 
 @member(ANY_MAKER, "model_validate parse_obj")
@@ -44,9 +70,7 @@ def _validate(m: Machine, cls: Obj, call: Invocation) -> Value | None:
     if not _is_model(cls):
         return None
     m.emit(Opaque())  # Its validators are not followed.
-    given = Invocation()
-    spread_keywords(m, given, call.get(0, "obj") or m.unknown())
-    return m.invoke(cls, given)
+    return _built(m, cls, call.get(0, "obj") or m.unknown())
 
 
 @member(_MODELS, "model_dump dict")

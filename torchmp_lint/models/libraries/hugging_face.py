@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ...interpreter.branching import on_each
 from ...interpreter.heap import append, leaves, sequence
@@ -29,7 +31,7 @@ from ...timeline.values import (
     objects,
 )
 from ..configuration import command_lines
-from ..registry import ANY_MAKER, member
+from ..registry import member
 from ..tables.collectives import HF_BY_RANK
 from ..tables.library_launchers import HF_TRAINERS
 from ..torch import devices, groups
@@ -42,9 +44,11 @@ _ARGUMENTS = (
 )
 _TRAINER_PARAMETERS = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
 _ASKS_FOR_RANK = re.compile(
-    r"\.is_\w+_process_zero|\.(?:local_)?process_index|args\.should_save|\.get_rank\(\)"
+    r"\.is_\w+_process_zero|accelerator\.is_\w*main_process"
+    r"|\.(?:local_)?process_index|args\.should_save|\.get_rank\(\)"
     r"""|(?:environ|getenv)(?:\.get)?[(\[]["'](?:LOCAL_)?RANK["']"""
 )
+_IS_FIRST = "is_world_process_zero is_local_process_zero"
 _WORKERS = "dataloader_num_workers"
 _CPU_SWITCHES = ("use_cpu", "no_cuda")
 _LOADER_OPTIONS = {
@@ -96,6 +100,12 @@ def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
     m.store.set(trainer, trainer.attrs, "_callbacks", callbacks)
     if m.here.process.group is None and _expects_ranks(m):
         groups.join(m, framework=Framework.TRANSFORMERS)
+    state, accelerator = m.data(), m.new(Kind.ACCELERATOR, "accelerate.Accelerator")
+    state.attrs.update({name: known_by_rank(m, (True, False)) for name in _IS_FIRST.split()})
+    # Its arguments may choose FSDP or DeepSpeed.
+    accelerator.exact, accelerator.attrs["device"] = False, m.data()
+    m.store.set(trainer, trainer.attrs, "state", state)
+    m.store.set(trainer, trainer.attrs, "accelerator", accelerator)
     return NONE
 
 
@@ -106,7 +116,7 @@ def _expects_ranks(m: Machine) -> bool:
     return is_asked or m.setting(ProcessState.RUN_AS_RANKS) is not None
 
 
-@member(_TRAINERS, "is_world_process_zero is_local_process_zero")
+@member(_TRAINERS, _IS_FIRST)
 def _is_first_rank(m: Machine, trainer: Obj, call: Invocation) -> Value:
     return known_by_rank(m, (True, False))
 
@@ -114,24 +124,6 @@ def _is_first_rank(m: Machine, trainer: Obj, call: Invocation) -> Value:
 def _communicate(m: Machine, call: Invocation) -> None:
     if m.here.process.group is not None:
         groups.hidden_collective(m, call.name, f"the Trainer's `{call.name}`")
-
-
-@member(ANY_MAKER, "prepare")
-def _prepare(m: Machine, accelerator: Obj, call: Invocation) -> Value | None:
-    """A subclass that makes its own loader passes it through the Trainer's accelerator."""
-    if not (_is_part_of_trainer(accelerator) and len(call.args) == 1):
-        return None
-    groups.note_escape(m, leaves(m, call.args))
-    return call.args[0]
-
-
-@member(ANY_MAKER, "main_process_first local_main_process_first")
-def _main_first_of_accelerator(m: Machine, accelerator: Obj, call: Invocation) -> Value | None:
-    return _main_first(m, accelerator, call) if _is_part_of_trainer(accelerator) else None
-
-
-def _is_part_of_trainer(value: Obj) -> bool:
-    return value.member_of is not None and value.whole.maker in _TRAINERS
 
 
 @member(_TRAINERS, "_remove_unused_columns _get_collator_with_removed_columns")
@@ -157,10 +149,14 @@ def _train(m: Machine, trainer: Obj, call: Invocation) -> Value:
     _announce(m, trainer, "on_train_begin", loader)
     with repeating(m, Loop(m.tick(), m.site, 1 if is_single else None)):
         _announce(m, trainer, "on_epoch_begin", loader)
-        _go_through(m, loader)
+        with _going_through(m, loader):
+            _announce(m, trainer, "on_step_begin", loader)
+            _step(m, trainer, "training_step")
+            _announce(m, trainer, "on_step_end", loader)
         _announce(m, trainer, "on_epoch_end", loader)
         if evaluates:
-            _go_through(m, m.call_method(trainer, "get_eval_dataloader"))
+            _predict(m, trainer, m.call_method(trainer, "get_eval_dataloader"))
+    _announce(m, trainer, "on_train_end", loader)
     return m.unknown()
 
 
@@ -169,19 +165,44 @@ def _evaluate(m: Machine, trainer: Obj, call: Invocation) -> Value:
     _communicate(m, call)
     split = "eval" if call.name == "evaluate" else "test"
     dataset = call.get(0, f"{split}_dataset") or NONE
-    _go_through(m, m.call_method(trainer, f"get_{split}_dataloader", dataset))
+    _predict(m, trainer, m.call_method(trainer, f"get_{split}_dataloader", dataset))
     return m.unknown()
 
 
-def _go_through(m: Machine, loaders: Value) -> None:
+def _predict(m: Machine, trainer: Obj, loaders: Value) -> None:
+    grad_enabled, m.here.grad_enabled = m.here.grad_enabled, False
+    with _going_through(m, loaders):
+        _step(m, trainer, "prediction_step")
+    m.here.grad_enabled = grad_enabled
+
+
+@contextmanager
+def _going_through(m: Machine, loaders: Value) -> Iterator[None]:
     on_each(m, loaders, lambda each: m.as_list(each) if objects(each, Kind.LOADER) else None)
     m.emit(Opaque())
+    with repeating(m, Loop(m.tick(), m.site)):
+        yield
+
+
+def _step(m: Machine, trainer: Obj, name: str) -> None:
+    """The model that a subclass is handed is in whatever wrapper the launch has chosen."""
+    if has_method(trainer, name) or has_method(trainer, "compute_loss"):
+        m.invoke(m.attribute(trainer, name), Invocation([m.unknown(), m.unknown()], open=True))
+
+
+@member(_TRAINERS, "training_step prediction_step")
+def _usual_step(m: Machine, trainer: Obj, call: Invocation) -> Value:
+    if has_method(trainer, "compute_loss"):
+        given = [call.get(0, "model") or m.unknown(), call.get(1, "inputs") or m.unknown()]
+        m.invoke(m.attribute(trainer, "compute_loss"), Invocation(given, open=True))
+    m.emit(Opaque())
+    return m.unknown()
 
 
 def _announce(m: Machine, trainer: Obj, event: str, loader: Value) -> None:
     for callback in leaves(m, [trainer.attrs.get("_callbacks", NONE)]):
         if has_method(callback, event):
-            given = [trainer.attrs.get("args", NONE), m.data(), m.data()]
+            given = [trainer.attrs.get("args", NONE), trainer.attrs.get("state", NONE), m.data()]
             call = Invocation(given, {"train_dataloader": loader}, open=True)
             m.invoke(m.attribute(callback, event), call)
 

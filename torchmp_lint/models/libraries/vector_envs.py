@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import entries, leaves, length, many
+from ...interpreter.heap import contents, entries, leaves, length, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import for_each, repeating
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
 from ...timeline.frames import Loop
-from ...timeline.values import NONE, Bound, External, Function, Kind, Obj, Value, known
+from ...timeline.values import NONE, SEQUENCES, Bound, External, Function, Kind, Obj, Value, known
 from .. import unknown
 from ..processes import launching
 from ..processes.arguments import Arguments
@@ -107,7 +107,8 @@ def _make(m: Machine, call: Invocation) -> Value:
         first = [External("gymnasium.make")] if isinstance(known(maker), str) else []
         bound = launching.arguments(m, None, given.get("env_kwargs"))
         factory = m.invoke(External("functools.partial"), bound.with_args([*first, maker]))
-        if (wrapper := given.get("wrapper_class") or NONE) != NONE:
+        listed = contents(m, given.get("wrappers"), *SEQUENCES)
+        for wrapper in (e for e in (given.get("wrapper_class") or NONE, *listed) if e != NONE):
             factory = m.call(External("functools.partial"), _WRAP, wrapper, factory)
         count = given.count(m)
         factories = many(m, factory, count, [Loop(m.tick(), m.site, count)])

@@ -10,6 +10,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
+from ...settings.launchers import Pickler
 from ...syntax import nodes as ir
 from ...timeline.events import (
     Close,
@@ -86,6 +87,12 @@ def _primitive(m: Machine, call: Invocation) -> Value:
     return made
 
 
+@function(Meaning.DILL_QUEUE)
+def _dill_queue(m: Machine, call: Invocation) -> Value:
+    """It belongs to no context of `multiprocessing`, and sends copies of tensors."""
+    return m.new(Kind.QUEUE, call.name)
+
+
 @function(Meaning.FILE_LOCK)
 def _file_lock(m: Machine, call: Invocation) -> Value:
     """Every process that opens the same path has the same lock."""
@@ -127,7 +134,10 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
         sent = launching.send(m, Route.CHANNEL, [item], launching.cargo_of(call), m.site)
         sent.channel = destination
         sent.by_file_name = isinstance(m.setting(ProcessState.SHARING_BY_NAME), Mark)
-        memory.share_by_pickling(m, sent.payload.objects, sent)
+        if channel.maker in Meaning.DILL_QUEUE.value.split():
+            sent.pickler = Pickler.DILL
+        else:
+            memory.share_by_pickling(m, sent.payload.objects, sent)
         m.emit(Signal(destination))
     contents = channels.contents.setdefault(destination, [])
     if item in contents:

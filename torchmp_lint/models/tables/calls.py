@@ -40,6 +40,7 @@ class Meaning(Enum):
 
     # Libraries that start processes. A meaning here takes the place of a row's form.
     LIBRARY_OBJECT = (
+        "ray.train.ScalingConfig ray.air.ScalingConfig ray.air.config.ScalingConfig "
         "joblib.Parallel lightning.Fabric lightning.cli.LightningCLI "
         "celery.Celery gunicorn.app.base.BaseApplication "
         "ray.tune.Tuner ray.train.torch.TorchTrainer "
@@ -99,6 +100,9 @@ class Meaning(Enum):
     RAY_PUT = "ray.put"
     RAY_TUNE = "ray.tune.run"
     RAY_TRIAL = "ray.tune.Trainable.train"
+    RAY_RANK = "ray.train.torch.TorchTrainer.train_loop_per_worker"
+    RAY_CONTEXT = "ray.train.get_context"
+    RAY_REPORT = "ray.train.report"
     RAY_WITH_PARAMETERS = "ray.tune.with_parameters"
     RAY_WITH_RESOURCES = "ray.tune.with_resources"
 
@@ -107,6 +111,7 @@ class Meaning(Enum):
     FILE_LOCK = "filelock.FileLock fasteners.InterProcessLock"
     THREAD_LOCK = _in("threading", "Lock RLock Semaphore Condition Event Barrier")
     QUEUE = _in("multiprocessing", "Queue SimpleQueue JoinableQueue")
+    DILL_QUEUE = _in("multiprocess", "Queue SimpleQueue JoinableQueue")
     THREAD_QUEUE = _in("queue", "Queue LifoQueue PriorityQueue SimpleQueue")
     PIPE = "multiprocessing.Pipe"
     SIGNAL = "multiprocessing.Event multiprocessing.Barrier"

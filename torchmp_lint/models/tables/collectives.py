@@ -129,6 +129,8 @@ HF_BY_RANK = {
     "should_save": (True, False),
     "world_size": (2, 2),
 }
+# And the methods of Ray Train's context.
+RAY_BY_RANK = {"get_world_rank": (0, 1), "get_local_rank": (0, 1), "get_world_size": (2, 2)}
 
 # The last names of the calls that keep ranks in step, by a word in the files that can mean them.
 _CALLS = {
@@ -141,6 +143,7 @@ _CALLS = {
     "trainer": {"save_checkpoint"},
     "fabric": set(OF_LIGHTNING),
     "torchmetrics": {"compute"},
+    "ray.train": {"report"},
     "accelerat": {*OF_ACCELERATOR, "prepare", "main_process_first", "local_main_process_first"},
     "": {"set_epoch", "consolidate_state_dict", "barrier", "all_gather", "all_reduce"},
 }

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...settings.launchers import Form, Launcher, Pickler, Start
 
 _ONE_THREAD = "To keep fork against a hang, call `torch.set_num_threads(1)`"
-_RETURN_IT = "return the result from the task: {} sends copies, even of shared memory."
+_RETURN_IT = "return the result from the task, and keep it: {} sends copies, even of shared memory."
 _PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
 
 DATA_LOADER = Launcher(
@@ -314,14 +314,15 @@ ASYNC_VECTOR_ENV = Launcher(
     daemon="daemon",
     help={
         **_IN_ENVIRONMENT,
-        "TMP1": f'pass `context="spawn"`. {_ONE_THREAD} in the function that makes each one.',
+        "TMP1": 'pass `context="spawn"`, which `make_vec` takes in `vector_kwargs`. '
+        f"{_ONE_THREAD} in the function that makes each one.",
         "TMP207": "pass `daemon=False`, or start no processes inside the environment.",
     },
 )
 _MAKE_VEC = replace(
     ASYNC_VECTOR_ENV,
     call="gymnasium.make_vec",
-    signature="id, num_envs=1, vectorization_mode=None, vector_kwargs=None",
+    signature="id, num_envs=1, vectorization_mode=None, vector_kwargs=None, wrappers=None",
     when='vectorization_mode="async"',
     target="id",
     workers="num_envs",
@@ -405,7 +406,7 @@ _RAY_TUNE = replace(
 RAY_TRAINER = replace(
     RAY,
     call="ray.train.torch.TorchTrainer",
-    signature="train_loop_per_worker, *, train_loop_config",
+    signature="train_loop_per_worker, *, train_loop_config, scaling_config",
     target="train_loop_per_worker",
     args="train_loop_config",
     runs="`train_loop_per_worker`",

@@ -130,7 +130,9 @@ def _communicate(m: Machine, accelerator: Obj, call: Invocation) -> Value:
 @function(Meaning.ACCELERATE_COLLECTIVE)
 def _utility(m: Machine, call: Invocation) -> Value:
     name = call.last_name
-    groups.hidden_collective(m, OF_ACCELERATOR.get(name, name), f"`{name}`")
+    event = groups.hidden_collective(m, OF_ACCELERATOR.get(name, name), f"`{name}`")
+    if name.startswith("gather") and call.args and result_is_lost(m):
+        event.loss = Loss.DROPPED
     if name.startswith("broadcast") and call.args:
         groups.receive(m, call.args[0], Spread.AGREED, as_objects=name != "broadcast")
         return call.args[0]

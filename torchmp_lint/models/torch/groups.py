@@ -37,12 +37,14 @@ class HandedOver:
     """Where each was first given to a library."""
 
 
-def join(m: Machine, rank: Value | None = None, *, framework: Framework = Framework.TORCH) -> None:
+def join(
+    m: Machine, rank: Value | None = None, *, framework: Framework = Framework.TORCH
+) -> JoinGroup:
     """Make this process one of several ranks."""
     process = m.here.process
     if process.group is None:
         process.group = Group(known_by_rank(m, RANK), m.new(Kind.SIGNAL, tag=Tag.BARRIER))
-    process.group.joins.append(m.emit(JoinGroup(framework)))
+    process.group.joins.append(event := m.emit(JoinGroup(framework)))
     given = m.site.stack()[0].frame.arguments.values() if process.worker_loop else ()
     numbers = [v for v in given if isinstance(v, Obj) and v.index_of is process.worker_loop]
     for each in (*numbers, *alternatives(rank)):
@@ -50,6 +52,7 @@ def join(m: Machine, rank: Value | None = None, *, framework: Framework = Framew
             process.group.named.add(each)
         elif isinstance(each, Obj) and each.kind in VAGUE and each.by_rank is None:
             m.store.update(each, by_rank=RANK, spread=Spread.VARYING)
+    return event
 
 
 def on_first_rank(m: Machine, run: Callable[[], Value | None]) -> Value | None:

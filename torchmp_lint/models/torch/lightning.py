@@ -13,7 +13,7 @@ from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...settings.launchers import Launcher, Start
 from ...timeline.events import Cuda, Export, Framework, Obstacle, Opaque, PossibleLaunch, WaitFor
-from ...timeline.facts import Tag
+from ...timeline.facts import ProcessState, Tag
 from ...timeline.values import (
     NONE,
     SEQUENCES,
@@ -75,8 +75,18 @@ def _add_flags(m: Machine, call: Invocation) -> Value:
     return parser
 
 
-@method(Kind.TRAINER, "__init__")
 @member(_FABRIC, "__init__")
+def _make_fabric(m: Machine, fabric: Obj, call: Invocation) -> Value:
+    """Under `fabric run` the command has the options, and there is no call of `launch`."""
+    _keep_options(m, fabric, call)
+    has_options = not fabric.attrs.keys().isdisjoint(("_strategy", "_devices"))
+    is_run_as_ranks = m.setting(ProcessState.RUN_AS_RANKS) is not None
+    if is_run_as_ranks and not has_options and m.here.process.group is None:
+        groups.join(m, framework=Framework.FABRIC)
+    return NONE
+
+
+@method(Kind.TRAINER, "__init__")
 def _keep_options(m: Machine, owner: Obj, call: Invocation) -> Value:
     """Under private names, since the public attributes hold other things."""
     for name in _OPTIONS:

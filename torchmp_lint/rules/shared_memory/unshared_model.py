@@ -39,7 +39,7 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The worker returns, sends or saves the result.
+    The worker sends or saves the result, or returns it to a parent that keeps it.
     """
     for child, launch in timeline.workers:
         if launch.form is Form.LOADER:
@@ -73,7 +73,7 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
                         did(use, "uses the old weights"),
                     ],
                     f"{EVERYWHERE if is_copy else where_forked(timeline, launch)}, silently",
-                    "return the result from the worker."
+                    "return the result from the worker, and keep it."
                     if is_copy
                     else "call `share_memory()` on the model before the launch, "
                     "or send the weights back.",
