@@ -47,6 +47,7 @@ def _variant(module: Any, **names: Any) -> Any:
 
 
 def _preparation(name: str) -> dict[str, Any]:
+    vars(sys.modules["__main__"]).setdefault("__spec__", None)  # IPython's `%reset` deletes it.
     # Asking for the default start method would fix it; the worker imports __main__ by itself.
     data = _rebound(_spawn.get_preparation_data, get_start_method=lambda **_: None)(name)
     omitted = ("init_main_from_name", "init_main_from_path")

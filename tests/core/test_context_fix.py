@@ -341,7 +341,7 @@ def test_runtime_that_would_load_torch_before_its_settings_is_unsafe(program):
         """,
         raw=True,
     )
-    made.assert_unsafe("TMP101", "before it sets up the environment")
+    made.assert_unsafe("TMP101", "before the environment is set up")
 
 
 def test_what_stops_the_fix_is_named(poisoned):
@@ -1183,3 +1183,91 @@ def test_only_spawn_leaves_a_child_and_always_runs_exit_handlers(tmp_path):
     )
     assert spawned == ["handler", "child"]
     assert forked == ["handler"] * (sys.version_info >= (3, 12, 4))
+
+
+LOADING = """
+import functools, numpy, tqdm
+
+class Rows(Dataset):
+    def __init__(self, scale):
+        self.scale, self.file = scale, None
+    def __getitem__(self, index):
+        {item}
+
+def load(rows, **options):
+    return DataLoader(rows, num_workers=2, **options)
+
+def main(factor):
+    rows = Rows(lambda row: factor * row)
+    {before}
+    loader = load(rows)
+    list(loader)
+    {after}
+
+if __name__ == "__main__":
+    main(2)
+"""
+LOCAL_ROWS = """class Local(Dataset):
+        {}
+        def __getitem__(self, index): return {}
+    rows = Local()"""
+
+
+@pytest.mark.parametrize(
+    ("parts", "is_safe"),
+    [
+        ({}, True),
+        ({"item": "if self.file is None: self.file = open('a')"}, False),
+        ({"item": "with open('a') as file: return file.read()"}, True),
+        ({"before": "rows.file = numpy.load('a.npy', mmap_mode='r')"}, False),
+        ({"before": "rows.file = numpy.load('a.npy')"}, True),
+        ({"before": "rows.bar = tqdm.tqdm(range(2))"}, False),
+        ({"before": "bar = tqdm.trange(2); rows.scale = lambda row: bar.write(row)"}, False),
+        ({"before": "bar = tqdm.tqdm(rows)"}, True),
+        ({"before": LOCAL_ROWS.format("", "factor")}, True),
+        ({"before": "file = open('a')\n    " + LOCAL_ROWS.format("", "file")}, False),
+        ({"before": LOCAL_ROWS.format("size = functools.cached_property(lambda _: 1)", 1)}, False),
+        ({"after": "list(load([1], multiprocessing_context='fork'))"}, False),
+        ({"after": "list(load([1], batch_size=2))"}, True),
+        (
+            {"after": "DataLoader(rows, multiprocessing_context=loader.multiprocessing_context)"},
+            False,
+        ),
+    ],
+)
+def test_what_a_loaders_workers_may_be_handed(program, parts, is_safe):
+    text = LOADING.format(**{"item": "return 1", "before": "", "after": ""} | parts)
+    fixes = [each.fix for each in program(text).findings() if each.code == "TMP202"]
+    assert fixes
+    assert all(each and each.applicability.value == "safe" for each in fixes) == is_safe
+
+
+@pytest.mark.parametrize(("back", "is_safe"), [("from train import RATE", False), ("", True)])
+def test_a_worker_may_enter_a_cycle_of_imports_at_its_other_end(program, back, is_safe):
+    launch = f"def launch():\n    gradient()\n    {PLAIN_START}"
+    work = f"import torch, torch.multiprocessing as mp\n{back}\n{GRADIENT}{launch}"
+    main = "if __name__ == '__main__':\n    from train import launch\n    launch()"
+    made = program(main, train="RATE = 1\nfrom work import launch", work=work)
+    assert made.has_safe_fix("TMP101") == is_safe
+
+
+@pytest.mark.parametrize(("top", "is_safe"), [("", False), ("import torch", True)])
+def test_the_runtime_may_load_torch_before_an_importers_settings(program, top, is_safe):
+    main = f"""
+        import os
+        {top}
+        from work import launch
+        if __name__ == "__main__":
+            os.environ["OMP_NUM_THREADS"] = "1"
+            launch()
+    """
+    work = f"""
+        import multiprocessing as mp
+        def gradient():
+            import torch
+            torch.ones(1, requires_grad=True).backward()
+        def launch():
+            gradient()
+            {PLAIN_START}
+    """
+    assert program(main, raw=True, work=work).has_safe_fix("TMP101") == is_safe

@@ -118,3 +118,14 @@ def test_fast_works_in_a_forked_child(scenario):
 @pytest.mark.parametrize("reason", ["api", "darwin"])
 def test_fast_falls_back_to_spawn(scenario, reason):
     scenario("fast.without_a_forkserver", reason)
+
+
+def test_a_main_module_that_has_been_reset_starts_workers(python):
+    code = """
+import torchmp_runtime
+del __spec__
+worker = torchmp_runtime.get_context().Process(target=print, args=("started",))
+worker.start()
+worker.join()
+"""
+    assert "started" in python("-c", code)

@@ -109,8 +109,8 @@ def _planned_fix(
     for timeline, _ in (each for request in plan.requests for each in request.occurrences):
         if timeline.cut_short:
             plan.doubt(f"the analysis of {timeline.entry.path.name} was cut short")
-    for need in filter(may_load_torch_early, plan.needs):
-        plan.doubt(f"{need.unit.path.name} would import torch before it sets up the environment")
+    for need in (each for each in plan.needs if may_load_torch_early(each, survey.index)):
+        plan.doubt(f"{need.unit.path.name} would import torch before the environment is set up")
     optional_torch.check(plan)
     for need in (each for each in plan.needs if each.module == RUNTIME):
         plan.doubt(pins.reason_against_runtime(need.unit.path))

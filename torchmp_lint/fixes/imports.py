@@ -16,6 +16,7 @@ from .plan import Need, Splice
 
 # Importing torch has all the effects that importing these has.
 _REMOVABLE = re.compile(r"(torch\.)?multiprocessing\b|concurrent\b")
+_SETS_VARIABLE = re.compile(r"environ(?:\[[^]]*\] *=[^=]|\.(?:update|setdefault)\()")
 # A quoted annotation, or text that is run.
 _BEFORE_CODE_IN_STRING = r"(\w: *|-> *|\w\[|\b(eval|exec|cast)\(\s*[fr]?)"
 
@@ -41,13 +42,24 @@ def import_splices(needs: Iterable[Need], splices: list[Splice], index: Index) -
     return added + [each for unit in units for each in _removals(index, unit, edits)]
 
 
-def may_load_torch_early(need: Need) -> bool:
+def may_load_torch_early(need: Need, index: Index) -> bool:
     """Whether the runtime's import would come before settings that torch reads when it loads."""
     unit = need.unit
-    if need.module not in (RUNTIME, "torch") or "environ" not in unit.source.code:
+    if need.module not in (RUNTIME, "torch") or _has_torch_by(unit, need.offset):
         return False
-    early = (each for each in unit.module.body.statements if each.end <= need.offset)
-    return not any(map(imports_torch, early)) and any(map(imports_torch, ir.walk(unit.module.body)))
+    if "environ" in unit.source.code and any(map(imports_torch, ir.walk(unit.module.body))):
+        return True
+    importers = map(index.modules.unit, sorted(index.graph.reaching([unit.path]) - {unit.path}))
+    return any(
+        (setting := _SETS_VARIABLE.search(each.outline.text))
+        and not _has_torch_by(each, setting.start())
+        for each in importers
+        if each is not None
+    )
+
+
+def _has_torch_by(unit: Unit, offset: int) -> bool:
+    return any(imports_torch(each) for each in unit.module.body.statements if each.end <= offset)
 
 
 def _bound_by(alias: ir.Alias) -> str:

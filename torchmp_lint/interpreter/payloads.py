@@ -33,7 +33,7 @@ from . import pickle_hooks
 from .heap import left_on_cpu
 from .machine import Machine
 
-_NEVER_PICKLED = (
+NEVER_PICKLED = (
     Kind.THREAD_LOCK,
     Kind.THREAD_QUEUE,
     Kind.FILE,
@@ -138,7 +138,7 @@ def _is_misnamed(method: Bound) -> bool:
 def _add_object(m: Machine, found: Payload, value: Obj, custom: bool) -> None:
     found.objects.append(value)
     spent = State.STARTED in value.state or value.tag is Tag.GENERATOR
-    if (spent or value.kind in _NEVER_PICKLED) and not custom:
+    if (spent or value.kind in NEVER_PICKLED) and not custom:
         found.unpicklable.append(value)
     elif value.kind is Kind.UNKNOWN or State.WRAPPED in value.state:
         found.unknown.append(value)
@@ -206,9 +206,14 @@ def _is_only_read(given: Obj) -> bool:
 
 
 def _captured(definition: Function | Class) -> list[Value]:
-    """The values of enclosing calls that a local function uses."""
-    if not isinstance(definition, Function) or not definition.is_local:
+    """The values of enclosing calls that a local function or class uses."""
+    if not definition.is_local:
         return []
+    if isinstance(definition, Class):
+        members = (each for value in definition.attrs.values() for each in alternatives(value))
+        return [
+            value for each in members if isinstance(each, Function) for value in _captured(each)
+        ]
     used = ir.names_in(definition.code)
     found = list(definition.defaults.values())
     scope = definition.scope

@@ -28,6 +28,7 @@ from . import (
     settings,
     timing,
     unguarded,
+    unseen_parts,
     variables,
 )
 from .lambdas import Lambdas
@@ -94,7 +95,10 @@ def _bring_along(
         if not was_pickled:
             payloads.check_choices(plan, timeline, load)
             payloads.check_interpolations(plan, timeline, load)
+            unseen_parts.check_progress_bars(plan, timeline, load)
         switch_primitives(evidence, plan, timeline, load)
+    for worker in (each for each in workers if each.form is Form.LOADER and not was_pickled):
+        unseen_parts.check_lazy_handles(plan, timeline, worker)
     calls = (frame for each in workers for frame in timeline.frames_of(each))
     if not was_pickled and (choice := choice_of_calls(timeline, calls)):
         plan.doubt(f"a setting chooses what the worker runs ({where(choice.site)})")
@@ -120,6 +124,7 @@ def _bring_along(
     parent = Parent(timeline, launches, workers, guarded)
     variables.check(plan, parent, carrying)
     reimport.check(plan, parent)
+    reimport.check_cycles(plan, parent, evidence.index.graph)
     settings.check(plan, parent)
     if not was_pickled:
         endings.check(plan, parent)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...syntax import nodes as ir
 from ...timeline.events import Hashing, Payload
@@ -29,7 +29,7 @@ _WRAP_AN_ARRAY = ("torch.from_numpy", "torch.as_tensor", "torch.asarray")
 _KEEPS_ORDER = re.compile(r"\.append\(|\] *= *len\(")
 _IS = ("is", "is not")
 _COPIED_BY_PICKLE = re.compile(r"""(?:\w+\.)?(?:nan|NaN|inf)|b?(["']).{2,}\1""")
-_HISTORY = (".__traceback__", ".__cause__", ".__context__")
+_HISTORY = ("__traceback__", "__cause__", "__context__")
 _TAKES_A_DESCRIPTOR = re.compile(r"(os|fcntl|select|mmap|termios)\.|(builtins|io)\.open$")
 
 
@@ -49,6 +49,9 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
         plan.doubt(f"the `is` at {where(site)} would be false of a value that has been pickled")
     for site in (site for frame in theirs for site in _held_draws(frame)):
         plan.carried = plan.carried or f"the generator of {where(site)}"
+    for site, owner in _owners_of("multiprocessing_context", parent.timeline.frames_of_main):
+        if any(each.handle in objects(owner) for each in parent.launches):
+            plan.doubt(f"{where(site)} would find the runtime's context on the loader")
     _check_function_attributes(plan, ours, theirs)
     _check_subclasses(plan, parent, theirs)
     _check_orders(plan, parent)
@@ -56,10 +59,17 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
         plan.doubt(f"workers would not inherit what {where(site)} sets on an enum's member")
     sent = {each for load in loads for each in load.objects}
     _check_wrapped_arrays(plan, sent)
-    for frame in theirs:
+    for site, owner in (each for name in _HISTORY for each in _owners_of(name, theirs)):
+        if not sent.isdisjoint(objects(owner)):
+            plan.doubt(f"pickling leaves out what {where(site)} reads")
+
+
+def _owners_of(attribute: str, frames: Iterable[Frame]) -> Iterator[tuple[Site, Value]]:
+    """The expressions that are asked for it, with their values."""
+    for frame in frames:
         for node, value in frame.seen:
-            if frame.unit.source.code.startswith(_HISTORY, node.end) and sent & {*objects(value)}:
-                plan.doubt(f"pickling leaves out what {where(Site(frame, None, node))} reads")
+            if frame.unit.source.code.startswith(f".{attribute}", node.end):
+                yield Site(frame, None, node), value
 
 
 def _takes_id(site: Site) -> bool:
@@ -173,11 +183,9 @@ def _attribute_of_function(site: Site) -> str | None:
 
 
 def _check_subclasses(plan: Plan, parent: Parent, theirs: list[Frame]) -> None:
-    for frame in theirs:
-        for node, value in frame.seen:
-            if frame.unit.source.code.startswith(".__subclasses__", node.end):
-                for site in (each for each in parent.skipped_nodes if _may_derive(each, value)):
-                    plan.doubt(f"{where(Site(frame, None, node))} would not find {where(site)}")
+    for asking, base in _owners_of("__subclasses__", theirs):
+        for site in (each for each in parent.skipped_nodes if _may_derive(each, base)):
+            plan.doubt(f"{where(asking)} would not find {where(site)}")
 
 
 def _may_derive(site: Site, base: Value) -> bool:

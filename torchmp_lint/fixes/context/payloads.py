@@ -70,6 +70,9 @@ def check(plan: Plan, load: Payload, *, was_pickled: bool) -> None:
             plan.doubt(
                 f"pickling may refuse what `{each.code.name}` is made into ({where(each.site)})"
             )
+    for each in (each for each in load.definitions if isinstance(each, Class) and each.is_local):
+        if any(isinstance(e, Function) and Trait.KEPT in e.traits for e in each.attrs.values()):
+            plan.doubt(f"before Python 3.12, the `cached_property` of `{each.name}` holds a lock")
     for each in load.objects:
         if not _arrives_as_it_is(each):
             plan.doubt(f"pickling may refuse or change {named(each)}")

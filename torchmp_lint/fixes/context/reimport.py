@@ -9,6 +9,7 @@ import re
 from itertools import product
 from pathlib import PurePath
 
+from ...index.import_graph import ImportGraph
 from ...models.tables.call_effects import behaviour_of
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
@@ -264,3 +265,13 @@ def _check_late_imports(plan: Plan, parent: Parent) -> None:
                         f"{where(change.site)} sets"
                     )
                     return
+
+
+def check_cycles(plan: Plan, parent: Parent, graph: ImportGraph) -> None:
+    """A worker may enter a cycle of late imports at another module than the parent did."""
+    for frame in (each for each in parent.timeline.frames if each.function is None and each.call):
+        assert frame.call is not None
+        importing = (each.unit.path for each in frame.call.stack() if each.frame.function is None)
+        entered = {e for e in importing if e in parent.imported_late and e.name != "__init__.py"}
+        for path in sorted(entered & graph.imports(frame.unit.path)):
+            plan.doubt(f"{frame.unit.path.name} and {path.name} import each other, in either order")

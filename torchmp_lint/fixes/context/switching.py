@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from ...settings.launchers import Form, Start
@@ -10,7 +11,7 @@ from ...syntax import nodes as ir
 from ...timeline.events import Launch, MakePrimitive, Payload
 from ...timeline.frames import Site
 from ...timeline.timeline import Timeline
-from ...timeline.values import Obj
+from ...timeline.values import Kind, Obj, objects
 from .. import layout
 from ..choices import choice_of_name
 from ..constructors import plain_call
@@ -18,6 +19,7 @@ from ..evidence import Evidence
 from ..imports import runtime_context
 from ..plan import Need, Plan, Withheld, where
 
+_CONTEXT = "multiprocessing_context"
 _NOT_WRITTEN_OUT = "the call's arguments are not all written out"
 
 
@@ -95,10 +97,18 @@ def _has_workers(site: Site, call: ir.Call) -> str:
     return "" if isinstance(count, ir.Constant) else f"{text} > 0"
 
 
+def _made_by(evidence: Evidence, site: Site) -> Iterator[Obj]:
+    """In any run of the line, with workers or without."""
+    for timeline in evidence.timelines_running(site.frame.code_id):
+        for call, _, result in (each for frame in timeline.frames for each in frame.calls):
+            yield from objects(result, Kind.LOADER) if call is site.node else ()
+
+
 def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -> None:
-    site, given = loader.site, _argument(call, "multiprocessing_context", 11)
-    hidden = given is None and "multiprocessing_context" in loader.attrs
-    if hidden or not loader.exact or any(each.stars == "*" for each in call.args):
+    site, given = loader.site, _argument(call, _CONTEXT, 11)
+    loaders = [loader, *_made_by(evidence, site)]
+    hidden = given is None and any(_CONTEXT in each.attrs for each in loaders)
+    if hidden or not all(e.exact for e in loaders) or any(each.stars == "*" for each in call.args):
         raise Withheld(_NOT_WRITTEN_OUT)
     value = runtime_context(evidence.index.settings)
     if test := _has_workers(site, call):
@@ -108,7 +118,7 @@ def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -
         plan.replace(site.unit, given, value)
         return
     code, last = site.unit.source.code, call.args[-1]
-    on_own_line = partial(layout.keyword_argument, site.unit, "multiprocessing_context", value)
+    on_own_line = partial(layout.keyword_argument, site.unit, _CONTEXT, value)
     added, indent = f", multiprocessing_context={value}", layout.indentation(code, last.start)
     if layout.would_overflow(site, len(added)):
         keyword = on_own_line(indent + layout.indent_step(site.unit))

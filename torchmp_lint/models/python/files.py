@@ -56,7 +56,7 @@ def _open(m: Machine, call: Invocation) -> Value:
         return m.data()  # Each process has its own position in a copy of the bytes.
     if call.name == "numpy.load":
         paths.note_use(m, PathAction.READ, call.get(0, "file"))
-        is_mapped = known(call.get(1, "mmap_mode")) not in (None, "r")
+        is_mapped = known(call.get(1, "mmap_mode")) is not None
         path = call.get(0, "file")
         if paths.has_suffix(m, path, ".npz") and (known(path) or not _loads_either(m)):
             return m.new(Kind.FILE, call.name)
