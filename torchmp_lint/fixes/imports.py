@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from ..index.modules import Unit
 from ..index.project import Index
@@ -49,13 +50,14 @@ def may_load_torch_early(need: Need, index: Index) -> bool:
         return False
     if "environ" in unit.source.code and any(map(imports_torch, ir.walk(unit.module.body))):
         return True
-    importers = map(index.modules.unit, sorted(index.graph.reaching([unit.path]) - {unit.path}))
-    return any(
-        (setting := _SETS_VARIABLE.search(each.outline.text))
-        and not _has_torch_by(each, setting.start())
-        for each in importers
-        if each is not None
-    )
+    others = index.graph.imported_by(index.graph.reaching([unit.path])) - {unit.path}
+    return any(_sets_variable_before_torch(index, each) for each in sorted(others))
+
+
+def _sets_variable_before_torch(index: Index, path: Path) -> bool:
+    setting = _SETS_VARIABLE.search(index.modules.outline(path).text)
+    unit = index.modules.unit(path) if setting else None
+    return setting is not None and unit is not None and not _has_torch_by(unit, setting.start())
 
 
 def _has_torch_by(unit: Unit, offset: int) -> bool:
