@@ -461,3 +461,35 @@ def test_pydantic_makes_a_model_of_a_section(program, annotation, start, found):
     (made.folder / "run.yaml").write_text(f"loading: {{multiprocessing_context: {start}}}")
     assert [each.code for each in made.findings()] == found
     assert not any("above 0" in each.message for each in made.findings())
+
+
+def test_pydantic_reads_the_text_of_a_json_file(program):
+    made = program("""
+        import pathlib, pydantic
+
+        class Run(pydantic.BaseModel):
+            start: str = "fork"
+
+        run = Run.model_validate_json(pathlib.Path("run.json").read_text())
+        if __name__ == "__main__":
+            mp.get_context(run.start).Process(target=lambda: 1).start()  # expect: TMP202
+    """)
+    (made.folder / "run.json").write_text('{"start": "spawn"}')
+    made.assert_as_marked()
+
+
+def test_a_stream_that_the_configuration_does_not_choose_says_so(program):
+    made = program("""
+        import json
+
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                yield from range(8)
+
+        if __name__ == "__main__":
+            rows = Stream() if json.load(open("run.json"))["kind"] == "stream" else [1]
+            list(DataLoader(rows, num_workers=2))
+    """)
+    (made.folder / "run.json").write_text('{"kind": "rows"}')
+    [finding] = made.findings()
+    assert finding.trace[0].note == "what follows needs another value"

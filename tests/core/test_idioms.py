@@ -858,3 +858,94 @@ def test_a_trace_does_not_claim_that_a_library_starts_the_workers_where_it_gets_
             elsewhere.Trainer(DataLoader([1], num_workers=2, collate_fn=lambda rows: rows))
     """).findings()
     assert finding.trace[-1].note == "gets the loader, whose first pass pickles it, and fails"
+
+
+@pytest.mark.parametrize(
+    ("decorator", "body", "given"),
+    [
+        ("attrs.define", "file: object = attrs.field(factory=lambda: open('a'))", ""),
+        ("attrs.frozen", "file: object = attrs.Factory(lambda: open('a'))", ""),
+        ("attr.s", "file = attr.ib(default=attr.Factory(lambda: open('a')))", ""),
+        ("attrs.define", "file: object = attrs.field(converter=open)", "'a'"),
+        ("attrs.define", "_file: object", "file=open('a')"),
+        ("attr.s", "def __attrs_post_init__(self): self.file = open('a')", ""),
+    ],
+)
+def test_a_class_of_attrs_gets_its_fields(program, decorator, body, given):
+    program(f"""
+        import attr, attrs
+
+        @{decorator}
+        class Source:
+            {body}
+
+        if __name__ == "__main__":
+            mp.spawn(print, args=(Source({given}),))  # expect: TMP202
+    """).assert_as_marked()
+
+
+def test_async_with_enters_the_programs_own_manager(program):
+    program("""
+        import asyncio, concurrent.futures
+
+        class Service:
+            async def __aenter__(self):
+                self.pool = concurrent.futures.ProcessPoolExecutor()
+                return self
+            async def __aexit__(self, *_):
+                self.pool.shutdown()
+
+        async def main():
+            async with Service() as service:
+                service.pool.submit(lambda: 1)  # expect: TMP202
+
+        if __name__ == "__main__":
+            asyncio.run(main())
+    """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("decorator", "found"), [("@functools.singledispatch", []), ("", ["TMP402"])]
+)
+def test_singledispatch_may_call_another_function(program, decorator, found):
+    made = program(f"""
+        import functools
+
+        {decorator}
+        def plain(value):
+            return value
+
+        def task(index):
+            return plain(nn.Linear(4, 1)(torch.ones(4)))
+
+        if __name__ == "__main__":
+            mp.Pool(2).map(task, [1])
+    """)
+    assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("array", "found"),
+    [
+        ("numpy.zeros(100_000)", ["TMP404"]),
+        ("numpy.ones((ROWS, 100), 'f8')", ["TMP404"]),
+        ("numpy.zeros(ROWS)", []),
+        ("numpy.full(3, 100_000)", []),
+    ],
+)
+def test_one_large_array_fills_a_queues_pipe(program, array, found):
+    made = program(f"""
+        import numpy
+        ROWS = 1000
+
+        def work(results):
+            results.put({array})
+
+        if __name__ == "__main__":
+            results = mp.Queue()
+            worker = mp.Process(target=work, args=(results,))
+            worker.start()
+            worker.join()
+            results.get()
+    """)
+    assert [each.code for each in made.findings()] == found

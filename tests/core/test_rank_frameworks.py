@@ -628,3 +628,43 @@ def test_the_workers_of_ray_train_are_ranks(program, call, workers, has_ranks):
     made.assert_as_marked()
     report = torchmp_lint.check(made.folder, isolated=True)
     assert (report.launches, report.unfollowed) == (1, ())
+
+
+SAVING = """
+import lightning, transformers
+
+class Saver:
+    def on_train_end(self, *args, **kwargs):
+        if torch.distributed.get_rank() == 0:
+            torch.distributed.barrier()  # expect: TMP601
+
+class Net(lightning.LightningModule):
+    def configure_callbacks(self):
+        return [Saver()]
+"""
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "transformers.Trainer(callbacks=[Saver]).train()",
+        "trainer = transformers.Trainer(); trainer.add_callback(Saver); trainer.train()",
+        "lightning.Trainer(devices=2).fit(Net())",
+        "fabric = lightning.Fabric(devices=2, callbacks=[Saver()])\n"
+        "fabric.launch(); fabric.call('on_train_end')",
+    ],
+)
+def test_other_ways_to_give_a_callback(program, run):
+    program(SAVING + run).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("names", "found"), [("sums.keys() - {'lr'}", ["TMP604"]), ("sums.keys()", [])]
+)
+def test_a_difference_of_keys_is_a_set(job, names, found):
+    made = job(f"""
+        sums = dict(loss=torch.ones(1), top=torch.ones(1), lr=1)
+        for name in {names}:
+            dist.all_reduce(sums[name])
+    """)
+    assert [each.code for each in made.findings()] == found

@@ -213,3 +213,25 @@ def test_a_guard_may_let_in_the_name_by_which_uvicorn_imports_the_script(program
                 uvicorn.run("main:app", reload=True)
     """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize("annotation", ["Annotated[object, Depends(provide)]", "Model"])
+def test_a_handler_gets_the_dependency_of_its_annotation(program, annotation):
+    made = program(f"""
+        from typing import Annotated
+        from fastapi import Depends, FastAPI
+
+        app, network = FastAPI(), torch.load("model.pt")
+        network(torch.ones(1))
+
+        def provide():
+            return network
+
+        Model = Annotated[object, Depends(provide)]
+
+        @app.get("/")
+        async def predict(given: {annotation}):
+            return given(torch.ones(1))
+    """)
+    (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:app\n")
+    assert [each.code for each in made.findings()] == ["TMP104"]

@@ -749,3 +749,42 @@ def test_under_its_command_fabric_needs_no_launch(tmp_path):
         port = free.getsockname()[1]
     options = ["--devices=2", "--accelerator=cpu", "--strategy=ddp", f"--main-port={port}"]
     holds("lightning.fabric.cli._main", f"it({['run', *options, str(script)]})")
+
+
+def test_attrs_fills_fields_as_the_model_does():
+    code = """
+import attr
+@it.define(slots=False)
+class Record:
+    _first: int
+    second: list = it.Factory(list)
+    third: int = it.field(factory=lambda: "3", converter=int)
+    def __attrs_post_init__(self):
+        self.fourth = 4
+assert vars(Record(first=1)) == dict(_first=1, second=[], third=3, fourth=4)
+assert attr.s(type("Old", (), dict(only=attr.ib(attr.Factory(list)))))().only == []
+"""
+    holds("attrs", code)
+
+
+@pytest.mark.parametrize(
+    ("library", "run"),
+    [
+        ("lightning", "it.Fabric(callbacks=[Hook()]).call('on_train_end', 1)"),
+        (
+            "lightning",
+            "from lightning.pytorch.demos.boring_classes import BoringModel\n"
+            "hook = type('Own', (Hook, it.Callback), {})()\n"
+            "model = type('Net', (BoringModel,), dict(configure_callbacks=lambda _: hook))()\n"
+            "it.Trainer(max_steps=1, barebones=True).fit(model)",
+        ),
+        (
+            "transformers.trainer_callback",
+            "handler = it.CallbackHandler([Hook], None, None, None, None)\n"
+            "handler.on_train_end(None, None, it.TrainerControl())",
+        ),
+    ],
+)
+def test_these_call_a_callback_too(library, run):
+    hook = "seen = []\nclass Hook:\n    def on_train_end(self, *_, **__):\n        seen.append(1)"
+    holds(library, f"{hook}\n{run}\nassert seen == [1]")

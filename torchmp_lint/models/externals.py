@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..interpreter.heap import contents
 from ..interpreter.machine import Machine
 from ..interpreter.ranking import known_by_rank
 from ..interpreter.symbols import steady
 from ..timeline.facts import EnvironmentVariable, LibraryGlobal
-from ..timeline.values import NONE, Const, External, Value, known
+from ..timeline.values import NONE, Const, External, Kind, Value, known, objects
 from .configuration import command_lines
 from .python import flags
 from .side_effects import note_store
@@ -41,6 +42,9 @@ def _item(m: Machine, owner: External, index: Value) -> Value:
         if type(known(index)) is not int:
             return m.data()
         return command_lines.file_for(m, [str(known(index))]) or steady(m, owner, index)
+    if owner.name.endswith(".Annotated"):
+        marks = (each for value in contents(m, index, Kind.TUPLE) for each in objects(value))
+        return next((each for each in marks if each.maker == names.DEPENDS), owner)
     return owner  # It is taken for a generic type.
 
 

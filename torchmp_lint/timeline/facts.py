@@ -261,6 +261,8 @@ class Trait(_Key):
     CACHED = auto()
     COMPILED = auto()
     """It is scripted, traced or compiled."""
+    DISPATCHES = auto()
+    """A call may go to another function, which is registered for the argument's type."""
     OTHER_SIGNATURE = auto()
     """It may take other arguments than it declares."""
     TAKES_CONTEXT = auto()

@@ -118,16 +118,24 @@ def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> 
         made.attrs.update(inherited.items())
         call = call.with_args([])  # Those come first.
     for position, name in enumerate(fields):
-        value = call.get(position, name) or field_default(m, made.cls.find(name), call.open)
+        declared = made.cls.find(name)
+        # attrs drops the underscore of a private field's parameter.
+        value = call.get(position, name, name.lstrip("_")) or field_default(m, declared, call.open)
+        if (
+            isinstance(declared, Obj)
+            and declared.tag is Tag.FIELD
+            and "converter" in declared.attrs
+        ):
+            value = m.call(declared.attrs["converter"], value)
         made.attrs[name] = value
         if made.kind is Kind.TUPLE:
             made.items[position] = value
-    if made.cls.find("__post_init__") is not None:
-        m.call_method(made, "__post_init__")
+    for hook in filter(made.cls.find, ("__post_init__", "__attrs_post_init__")):
+        m.call_method(made, hook)
 
 
 def field_default(m: Machine, declared: Value | None, may_be_given: bool) -> Value:
-    if isinstance(declared, Obj) and declared.tag is Tag.FIELD:
+    while isinstance(declared, Obj) and declared.tag is Tag.FIELD:
         factory = declared.attrs.get("default_factory")
         declared = m.call(factory) if factory else declared.attrs.get("default")
     if may_be_given and isinstance(declared, Const):

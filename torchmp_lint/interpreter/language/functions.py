@@ -103,6 +103,8 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         result := m.library.run_override(m, receiver, function.code.name, run)
     ):
         return result
+    if Trait.DISPATCHES in function.traits:
+        return m.invoke(m.unknown(), given)
     return memoisation.follow(m, function, receiver, values, run)
 
 

@@ -42,6 +42,7 @@ from .expressions import either, evaluate
 _N = TypeVar("_N", bound=ir.Stmt)
 _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {}
 _EXITS = {"return": Exit.RETURN, "raise": Exit.RAISE, "break": Exit.LOOP, "continue": Exit.LOOP}
+_MANAGERS = (("__enter__", "__exit__"), ("__aenter__", "__aexit__"))
 _CATCH_RUNTIME_ERROR = ("RuntimeError", "Exception", "BaseException")
 
 
@@ -316,12 +317,12 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         m.library.manage(m, manager, body)
     elif not isinstance(manager, Obj):
         body(manager)
-    elif has_method(manager, "__enter__"):
-        site = m.site
-        body(m.call_method(manager, "__enter__"))
+    elif hooks := next((each for each in _MANAGERS if has_method(manager, each[0])), None):
+        site, (enter, leave) = m.site, hooks
+        body(m.call_method(manager, enter))
         ending, m.here.exit = m.here.exit, None
         m.here.frame.statement, m.here.node = site.statement, site.node
-        m.call_method(manager, "__exit__")
+        m.call_method(manager, leave)
         m.here.exit = ending
     elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
         _manage_by_generator(m, run, body)

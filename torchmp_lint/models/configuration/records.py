@@ -11,7 +11,17 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.language.classes import field_default
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
-from ...timeline.values import NONE, Class, Kind, Obj, Value, alternatives, is_plain, objects
+from ...timeline.values import (
+    NONE,
+    Class,
+    External,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    is_plain,
+    objects,
+)
 from ..registry import ANY_MAKER, function, member
 from ..tables.calls import Meaning
 
@@ -71,6 +81,14 @@ def _validate(m: Machine, cls: Obj, call: Invocation) -> Value | None:
         return None
     m.emit(Opaque())  # Its validators are not followed.
     return _built(m, cls, call.get(0, "obj") or m.unknown())
+
+
+@member(ANY_MAKER, "model_validate_json parse_raw")
+def _validate_json(m: Machine, cls: Obj, call: Invocation) -> Value | None:
+    if not _is_model(cls):
+        return None
+    parsed = m.call(External("json.loads"), call.get(0, "json_data", "b") or m.unknown())
+    return _validate(m, cls, Invocation([parsed]))
 
 
 @member(_MODELS, "model_dump dict")

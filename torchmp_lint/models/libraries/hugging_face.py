@@ -20,6 +20,7 @@ from ...timeline.values import (
     FALSE,
     NONE,
     TRUE,
+    Class,
     Const,
     Kind,
     Method,
@@ -96,7 +97,8 @@ def _keep_parts(m: Machine, trainer: Obj, call: Invocation) -> Value:
     for position, name in enumerate(_TRAINER_PARAMETERS):
         if (value := call.get(position if is_base else None, name)) is not None:
             m.store.set(trainer, trainer.attrs, name, value)
-    callbacks = sequence(m, [call.get(None, "callbacks") or NONE])
+    given = leaves(m, [call.get(None, "callbacks") or NONE])
+    callbacks = sequence(m, [_as_callback(m, each) for each in given])
     m.store.set(trainer, trainer.attrs, "_callbacks", callbacks)
     if m.here.process.group is None and _expects_ranks(m):
         groups.join(m, framework=Framework.TRANSFORMERS)
@@ -134,8 +136,12 @@ def _without_columns(m: Machine, trainer: Obj, call: Invocation) -> Value:
 @member(_TRAINERS, "add_callback")
 def _add_callback(m: Machine, trainer: Obj, call: Invocation) -> Value:
     for callbacks in objects(trainer.attrs.get("_callbacks")):
-        append(m, callbacks, call.get(0, "callback") or NONE)
+        append(m, callbacks, _as_callback(m, call.get(0, "callback") or NONE))
     return NONE
+
+
+def _as_callback(m: Machine, given: Value) -> Value:
+    return m.call(given) if isinstance(given, Class) else given
 
 
 @member(_TRAINERS, "train")

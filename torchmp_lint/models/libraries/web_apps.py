@@ -10,6 +10,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.language.functions import Generators
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
+from ...syntax import nodes as ir
 from ...timeline.events import Opaque
 from ...timeline.facts import LibraryGlobal
 from ...timeline.frames import Loop
@@ -21,6 +22,7 @@ from ...timeline.values import (
     Function,
     Kind,
     Obj,
+    Scope,
     Value,
     alternatives,
     has_method,
@@ -29,6 +31,7 @@ from ...timeline.values import (
 )
 from ..processes.handles import in_thread
 from ..registry import ANY_MAKER, member
+from ..tables.names import DEPENDS
 from . import django
 
 _WSGI = ("flask.Flask", "flask.Blueprint")
@@ -145,12 +148,37 @@ def _handle(m: Machine, app: Value, handler: Value) -> Value:
     call = Invocation(open=True)
     if isinstance(function, Function):
         for name, default in function.defaults.items():
-            if isinstance(default, Obj) and default.maker == "fastapi.Depends" and default.held:
-                call.kwargs[name] = _handle(m, app, default.held[0])
+            if (provider := _dependency(default)) is not None:
+                call.kwargs[name] = _handle(m, app, provider)
+        for each in (each for each in function.code.parameters if each.annotation):
+            if (provider := _provider(each.annotation, function.scope)) is not None:
+                call.kwargs[each.name] = _handle(m, app, provider)
         if any(each.name == "request" for each in function.code.parameters):
             request = call.kwargs["request"] = m.unknown()
             request.attrs["app"] = app
     return m.invoke(handler, call)
+
+
+def _dependency(mark: Value | None) -> Value | None:
+    return next(
+        (each.held[0] for each in objects(mark) if each.maker == DEPENDS and each.held), None
+    )
+
+
+def _provider(annotation: ir.Node | None, scope: Scope) -> Value | None:
+    """The function in `Annotated[..., Depends(function)]`, or in an alias of that."""
+    match annotation:
+        case ir.Name(id=name):
+            return _dependency(scope.home_of(name).attrs.get(name))
+        case ir.Subscript(index=ir.Display(items=[_, *marks])):
+            for mark in marks:
+                match mark:
+                    case ir.Call(
+                        func=ir.Name(id="Depends") | ir.Attribute(name="Depends"),
+                        args=[ir.Argument(value=ir.Name(id=name)), *_],
+                    ):
+                        return scope.home_of(name).attrs.get(name)
+    return None
 
 
 def _listed(

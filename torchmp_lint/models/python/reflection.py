@@ -61,6 +61,7 @@ _TRAITS = {
     "classmethod": {Trait.CLASS_METHOD},
     "property": {Trait.PROPERTY},
     "cached_property": {Trait.PROPERTY, Trait.KEPT},
+    "singledispatch": {Trait.DISPATCHES},
 }
 _MAX_CHOICES = 2
 
@@ -327,7 +328,10 @@ def _dataclass(m: Machine, call: Invocation) -> Value:
     if not isinstance(cls, Class):
         return External(call.name)
     nodes = [each.node for each in reversed(cls.mro) if each.node is not None]
-    m.store.update(cls, fields=list(dict.fromkeys(name for node in nodes for name in node.fields)))
+    names = [name for node in nodes for name in node.fields]
+    for each in reversed(cls.mro) if call.name.startswith("attr") else ():
+        names += [str(k) for k, v in each.attrs.items() if getattr(v, "tag", None) is Tag.FIELD]
+    m.store.update(cls, fields=list(dict.fromkeys(names)))
     return cls
 
 
@@ -337,7 +341,16 @@ def _field(m: Machine, call: Invocation) -> Value:
     field.attrs.update(call.kwargs.items())
     if call.args:
         field.attrs["default"] = call.args[0]
+    if (factory := call.get(None, "factory")) is not None:
+        field.attrs["default_factory"] = factory
     return field
+
+
+@function(Meaning.FACTORY)
+def _factory(m: Machine, call: Invocation) -> Value:
+    if call.get(1, "takes_self") is not None:
+        return m.unknown()
+    return _field(m, Invocation(kwargs={"factory": call.get(0, "factory") or m.unknown()}))
 
 
 @function(Meaning.NAMESPACE)

@@ -335,15 +335,18 @@ class Meaning(Enum):
     CAST = "typing.cast typing_extensions.cast"
     METHOD_KIND = (
         _in("builtins", "staticmethod classmethod property")
-        + "functools.cached_property contextlib.contextmanager"
+        + "functools.cached_property functools.singledispatch contextlib.contextmanager"
     )
     CACHE = "functools.cache functools.lru_cache"
     WRAPS = "functools.wraps"
     UPDATE_WRAPPER = "functools.update_wrapper"
     DATACLASS = (
-        "dataclasses.dataclass attr.s attr.define attrs.define pydantic.dataclasses.dataclass"
+        "dataclasses.dataclass pydantic.dataclasses.dataclass "
+        + _in("attr", "s attrs dataclass define frozen mutable")
+        + _in("attrs", "define frozen mutable")
     )
-    FIELD = "dataclasses.field pydantic.Field"
+    FIELD = "dataclasses.field pydantic.Field attr.ib attr.field attrs.field"
+    FACTORY = "attr.Factory attrs.Factory"
     FIELDS_AS_DICT = "dataclasses.asdict"
     REPLACE_FIELDS = "dataclasses.replace"
     NULL_CONTEXT = "contextlib.nullcontext contextlib.suppress omegaconf.open_dict"

@@ -27,6 +27,8 @@ BRINGS_TORCH = frozenset({"torch", "torchvision", "torchaudio", "torchrl", "timm
 # Their attributes are what the program defines: its flags, or what it keeps on its app.
 HOLD_FLAGS = frozenset({"absl.flags.FLAGS", "flask.current_app"})
 
+DEPENDS = "fastapi.Depends"
+
 # The first call makes one of the default context, and so fixes the start method.
 MAKE_A_LOCK = frozenset({"tqdm.tqdm", "tqdm.trange"})
 

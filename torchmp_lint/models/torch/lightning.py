@@ -178,6 +178,17 @@ def _launch_fabric(m: Machine, fabric: Obj, call: Invocation) -> Value:
     return _launch(m, fabric, call.values, work)
 
 
+@member(_FABRIC, "call")
+def _call_back(m: Machine, fabric: Obj, call: Invocation) -> Value | None:
+    if not isinstance(name := known(call.get(0, "hook_name")), str):
+        return None
+    m.emit(Opaque())
+    for each in leaves(m, [fabric.attrs.get("_callbacks", NONE)]):
+        if has_method(each, name):
+            m.invoke(m.attribute(each, name), call.with_args(call.args[1:]))
+    return NONE
+
+
 def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Value]) -> Value:
     """Have every rank do the work."""
     count = _device_count(m, owner)

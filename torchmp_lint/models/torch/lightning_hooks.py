@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from ...interpreter.branching import on_each
@@ -70,6 +70,8 @@ class Stage:
     """The data module."""
     loaders: dict[_Phase, Value]
     """Those that the call gives."""
+    callbacks: list[Value] = field(default_factory=list)
+    """The Trainer's, and those of the module's `configure_callbacks`."""
 
     @classmethod
     def of(cls, m: Machine, trainer: Obj, call: Invocation) -> Stage:
@@ -91,6 +93,8 @@ class Stage:
     def run(self, m: Machine) -> None:
         for each in (*objects(self.module), *objects(self.data)):
             m.store.set(each, each.attrs, "trainer", self.trainer)
+        own = _hook(m, self.module, "configure_callbacks")
+        self.callbacks[:] = [self.trainer.attrs.get("_callbacks", NONE), own]
         for owner in (self.data, self.module):
             groups.on_first_rank(m, partial(_hook, m, owner, "prepare_data"))
         self._wait_for_all(m)
@@ -177,14 +181,14 @@ class Stage:
 
     def _write(self, m: Machine, interval: str, *args: Value) -> None:
         """Call the prediction writers that ask for this interval."""
-        for writer in leaves(m, [self.trainer.attrs.get("_callbacks", NONE)]):
+        for writer in leaves(m, self.callbacks):
             asked = known(writer.attrs.get("interval", Const("batch"))) or interval
             if writer.maker in _WRITERS and interval in str(asked):
                 _hook(m, writer, f"write_on_{interval}_end", self.trainer, self.module, *args)
 
     def _announce(self, m: Machine, name: str, *args: Value) -> None:
         """Call a hook of the callbacks, and then of the module."""
-        for callback in leaves(m, [self.trainer.attrs.get("_callbacks", NONE)]):
+        for callback in leaves(m, self.callbacks):
             _hook(m, callback, name, self.trainer, self.module, *args)
         _hook(m, self.module, name, *args)
 

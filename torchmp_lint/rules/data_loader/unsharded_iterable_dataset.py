@@ -9,7 +9,7 @@ from ...timeline.events import Draw, Seed, Wait, WorkerInfo
 from ...timeline.facts import State
 from ...timeline.timeline import Timeline
 from ...timeline.uses import is_endless_filler, only_counts
-from ...timeline.values import NONE, Bound, Obj
+from ...timeline.values import NONE, Bound, Obj, objects
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, started
 
@@ -73,6 +73,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
         if not (initialised or random_stream or coordinated):
             workers = f"{launch.count} workers" if launch.count else "workers"
             site = target.function.site
+            path = launch.several.union(*(each.path for each in objects(target.receiver)))
             is_sampled = any(_only_samples(each, target.function.code) for each in child.all(Draw))
             yield Violation(
                 launch.handle.site,
@@ -80,7 +81,7 @@ def unsharded_iterable_dataset(timeline: Timeline) -> Iterator[Violation]:
                 + " (but its samples are random, so the epoch is only longer)" * is_sampled,
                 [
                     started(launch),
-                    TracePoint(child, site, "never asks which worker it is", path=launch.several),
+                    TracePoint(child, site, "never asks which worker it is", path=path),
                 ],
                 f"{EVERYWHERE}, silently",
                 "split the data in `__iter__` by `torch.utils.data.get_worker_info()`.",

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...models.plain_data import allocated_size
 from ...settings.launchers import Form
 from ...timeline.events import Join, Send, Wait, WaitFor
 from ...timeline.facts import Tag
@@ -35,7 +36,7 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The queue is a manager's, the join has a timeout, another process reads the queue, or each
-    worker puts once, and only a few scalars.
+    worker puts once, and nothing that is known to be large.
     """
     reads = [wait for wait in timeline.all(Wait) if wait.until is WaitFor.MESSAGE]
     for child, launch in timeline.workers:
@@ -68,4 +69,5 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
 
 def _may_fill_pipe(send: Send) -> bool:
     repeated = any(loop.count is None or loop.count > 8 for loop in send.own_loops)
-    return repeated or send.payload.may_be_large
+    has_array = any(allocated_size(each) > 8_192 for each in send.payload.objects)
+    return repeated or has_array or send.payload.may_be_large
