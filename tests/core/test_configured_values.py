@@ -493,3 +493,17 @@ def test_a_stream_that_the_configuration_does_not_choose_says_so(program):
     (made.folder / "run.json").write_text('{"kind": "rows"}')
     [finding] = made.findings()
     assert finding.trace[0].note == "what follows needs another value"
+
+
+def test_pydantic_takes_an_alias_and_leaves_a_default_as_it_is(program):
+    program("""
+        import pydantic
+
+        class Run(pydantic.BaseModel):
+            start: str = pydantic.Field("fork", alias="method")
+            base: "Run | None" = {}
+
+        if __name__ == "__main__":
+            start = Run(base={"method": "spawn"}).base.start
+            mp.get_context(start).Process(target=lambda: 1).start()  # expect: TMP202
+    """).assert_as_marked()

@@ -1117,6 +1117,12 @@ for end in theirs:
     [
         (PIPES.format("end"), True),
         (PIPES.format("end, theirs"), False),
+        (
+            "ends = [mp.Pipe()[1] for _ in range(4)]\n"
+            "workers = [mp.Process(target=gradient, args=(end,)) for end in ends]\n"
+            "for worker, end in zip(workers, ends):\n    worker.start()\n    end.close()",
+            True,
+        ),
         (PIPES.format("end, dict(pipes=theirs)"), False),
         (f"jobs = mp.Queue()\njobs.close()\n{START.format('jobs')}", False),
         (f"jobs = mp.Queue()\n{START.format('jobs')}\njobs.close()", True),
@@ -1271,3 +1277,14 @@ def test_the_runtime_may_load_torch_before_an_importers_settings(program, top, i
             {PLAIN_START}
     """
     assert program(main, raw=True, work=work).has_safe_fix("TMP101") == is_safe
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        BESIDE.format("mp.Queue()") + "x.put(1, timeout=1)",
+        "list(DataLoader([1], num_workers=1, collate_fn=gradient, timeout=os.getenv('T', '30')))",
+    ],
+)
+def test_what_is_no_short_timeout(poisoned, main):
+    assert poisoned(main, "import os").has_safe_fix("TMP101")

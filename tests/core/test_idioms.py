@@ -905,23 +905,56 @@ def test_async_with_enters_the_programs_own_manager(program):
 
 
 @pytest.mark.parametrize(
-    ("decorator", "found"), [("@functools.singledispatch", []), ("", ["TMP402"])]
+    ("decorator", "body", "found"),
+    [
+        ("", "value.item()", ["TMP402"]),
+        ("@plain.register", "value.item()", []),
+        ("@plain.register(torch.Tensor)", "value.item()", []),
+        ("@plain.register(torch.Tensor)", "value.item() * SCALE", ["TMP203"]),
+    ],
 )
-def test_singledispatch_may_call_another_function(program, decorator, found):
+def test_singledispatch_may_call_what_is_registered(program, decorator, body, found):
     made = program(f"""
         import functools
 
-        {decorator}
+        @functools.singledispatch
         def plain(value):
             return value
+
+        {decorator}
+        def _(value: torch.Tensor):
+            return {body}
 
         def task(index):
             return plain(nn.Linear(4, 1)(torch.ones(4)))
 
         if __name__ == "__main__":
+            SCALE = 2
             mp.Pool(2).map(task, [1])
     """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(
+    ("decorator", "fields", "given"),
+    [
+        ("attr.s", "sent = attr.ib(init=False, default=None); out = attr.ib()", "open('a')"),
+        ("dataclasses.dataclass", "out: object; _out: object = None", "out=open('a')"),
+        ("attr.s", "sent = attr.ib(open('a'), alias='given')", "given=None"),
+    ],
+)
+def test_a_field_takes_only_its_own_argument(program, decorator, fields, given):
+    sent = "_out" if "_out" in fields else "sent"
+    program(f"""
+        import attr, dataclasses
+
+        @{decorator}
+        class Job:
+            {fields}
+
+        if __name__ == "__main__":
+            mp.spawn(print, args=(Job({given}).{sent},))
+    """).assert_as_marked()
 
 
 @pytest.mark.parametrize(
@@ -929,6 +962,8 @@ def test_singledispatch_may_call_another_function(program, decorator, found):
     [
         ("numpy.zeros(100_000)", ["TMP404"]),
         ("numpy.ones((ROWS, 100), 'f8')", ["TMP404"]),
+        ("numpy.ones((ROWS, 10))", ["TMP404"]),
+        ("numpy.ones((ROWS, 10), dtype='f4')", []),
         ("numpy.zeros(ROWS)", []),
         ("numpy.full(3, 100_000)", []),
     ],

@@ -555,7 +555,6 @@ print(model(torch.ones(2)))
     [
         "{}joblib.Parallel(2)(joblib.delayed(fit)(each) for each in [model])",
         "{}ray.get(ray.remote(fit).remote(model))",
-        "task = ray.remote(fit).remote(model)\nray.get(task)\n{}ray.get(task)",
     ],
 )
 def test_a_result_that_the_parent_drops_brings_no_weights_back(program, launch, keeping, found):
@@ -567,9 +566,10 @@ def test_a_result_that_the_parent_drops_brings_no_weights_back(program, launch, 
     ("order", "found"),
     [("worker.join(); rows.get()", ["TMP404"]), ("rows.get(); worker.join()", [])],
 )
-def test_a_queue_of_multiprocess_fills_too_but_sends_copies(program, order, found):
+@pytest.mark.parametrize("library", ["multiprocess", "billiard"])
+def test_another_librarys_queue_fills_too_but_sends_copies(program, library, order, found):
     made = program(f"""
-        import multiprocess
+        import {library} as multiprocess
 
         def work(rows):
             for _ in range(100):
@@ -596,3 +596,46 @@ def test_make_vec_runs_its_wrappers_in_the_workers(program):
             gymnasium.make_vec("Pong", 2, "async", wrappers=[wrap])
     """)
     assert [each.code for each in made.findings()] == ["TMP102"]
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "task = ray.remote(fit).remote(model)\nray.get(task)\nray.remote(print).remote(task)",
+        "mp.get_context('fork').Pool(2).apply_async(fit, [nn.Linear(2, 1)], {}, print).get()",
+        "ray.get(ray.remote(fit).remote(model))\nprint(model(torch.ones(2)))\n"
+        "model.load_state_dict(ray.get(ray.remote(fit).remote(model)))",
+        "print(ray.get(ray.put(model)))",
+    ],
+)
+def test_a_result_may_come_back_in_another_way(program, launch):
+    assert "TMP303" not in [each.code for each in program(RETURNING.format(launch)).findings()]
+
+
+@pytest.mark.parametrize(
+    ("option", "is_near_miss"), [("", True), (", default=None", True), (", required=True", False)]
+)
+def test_a_num_proc_that_defaults_to_none_is_a_near_miss(program, option, is_near_miss):
+    [finding] = program(f"""
+        import argparse, datasets
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--procs", type=int{option})
+        torch.ones(1).cuda()
+        rows = datasets.load_from_disk("rows")
+        rows.map(lambda row: torch.ones(1).cuda(), num_proc=parser.parse_args().procs)
+    """).findings(strict=True)
+    assert finding.near_miss == finding.message.endswith("(it defaults to None)") == is_near_miss
+
+
+@pytest.mark.parametrize(("device", "found"), [("cuda", ["TMP501"]), ("cpu", [])])
+def test_a_datasets_format_may_put_its_rows_on_a_device(program, device, found):
+    made = program(f"""
+        import datasets
+
+        if __name__ == "__main__":
+            torch.ones(1).cuda()
+            rows = datasets.load_from_disk("rows").with_format("torch", device="{device}")
+            list(DataLoader(rows, num_workers=2))
+    """)
+    assert [each.code for each in made.findings()] == found

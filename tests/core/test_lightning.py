@@ -321,3 +321,10 @@ def test_the_trainer_goes_through_the_programs_own_iterable(program, chain, give
     report = torchmp_lint.check(program(MODULE + CHAINING.format(chain, given)).folder)
     assert [each.code for each in report.findings] == ["TMP202"]
     assert not report.unfollowed
+
+
+@pytest.mark.parametrize("search", ["lr_find", "scale_batch_size"])
+def test_the_tuner_goes_through_the_loaders(program, search):
+    text = f"L.tuner.Tuner(L.Trainer()).{search}(Net(), DataLoader([1], num_workers=2))"
+    [finding] = program(MODULE + text).findings()
+    assert finding.code == "TMP201"

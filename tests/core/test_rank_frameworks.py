@@ -668,3 +668,17 @@ def test_a_difference_of_keys_is_a_set(job, names, found):
             dist.all_reduce(sums[name])
     """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize("hook", ["training_step", "compute_loss"])
+def test_the_trainer_takes_what_its_hook_returns(program, hook):
+    program(f"""
+        import transformers
+
+        class Trainer(transformers.Trainer):
+            def {hook}(self, model, inputs, *args, **kwargs):
+                print(self.is_world_process_zero())
+                return self.accelerator.reduce(model(**inputs).loss, "mean")
+
+        Trainer(nn.Linear(1, 1)).train()
+    """).assert_as_marked()

@@ -235,3 +235,73 @@ def test_a_handler_gets_the_dependency_of_its_annotation(program, annotation):
     """)
     (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:app\n")
     assert [each.code for each in made.findings()] == ["TMP104"]
+
+
+SERVING = """
+from typing import Annotated
+from fastapi import BackgroundTasks, Depends, FastAPI
+
+app = FastAPI()
+
+def use(*_):
+    torch.ones(1).cuda()
+
+use()
+"""
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "@app.middleware('http')\nasync def time_it(request, call_next): use()",
+        "class Timer:\n    async def dispatch(self, request, following): use()\n"
+        "app.add_middleware(Timer)",
+        "@app.get('/')\ndef page(tasks: BackgroundTasks): tasks.add_task(use, 1)",
+        "@app.get('/')\ndef page(given: Annotated[int, Depends(page)]): use()",
+    ],
+    ids=["middleware", "middleware-class", "background", "own-name"],
+)
+def test_what_else_fastapi_runs_in_a_worker(program, route):
+    made = program(SERVING + route)
+    (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:app\n")
+    [finding] = made.findings()
+    assert finding.code == "TMP102" and "set_num_threads" not in finding.help
+
+
+@pytest.mark.parametrize(("device", "found"), [("cuda", ["TMP102"]), ("cpu", [])])
+def test_djangos_settings_have_their_values(program, device, found):
+    made = program(
+        """
+        import os
+        from django.core.wsgi import get_wsgi_application
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "chosen")
+        application = get_wsgi_application()
+        torch.ones(1).cuda()
+        """,
+        chosen=f"ROOT_URLCONF, DEVICE = 'urls', {device!r}",
+        urls="""
+        import torch
+        from django.conf import settings
+        from django.urls import path
+        urlpatterns = [path("", lambda request: torch.ones(1).to(settings.DEVICE))]
+        """,
+    )
+    (made.folder / "Procfile").write_text("web: gunicorn --preload -w 2 main:application\n")
+    assert [each.code for each in made.findings()] == found
+
+
+def test_celery_may_take_its_settings_from_flasks_mapping(program):
+    made = program("""
+        import celery, flask
+
+        site, app = flask.Flask(__name__), celery.Celery()
+        site.config.from_mapping(CELERY=dict(broker_url="memory://"))
+        app.config_from_object(site.config["CELERY"])
+        torch.ones(1).cuda()
+
+        @app.task
+        def work():
+            torch.ones(1).cuda()
+    """)
+    (made.folder / "Procfile").write_text("worker: celery -A main worker\n")
+    assert [each.code for each in made.findings()] == ["TMP102"]

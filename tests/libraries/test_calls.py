@@ -718,14 +718,15 @@ assert it.ScalingConfig().num_workers == 1
     holds("ray.train", code)
 
 
-def test_a_queue_of_multiprocess_sends_a_copy_of_a_tensor():
+@pytest.mark.parametrize("library", ["multiprocess", "billiard"])
+def test_another_librarys_queue_sends_a_copy_of_a_tensor(library):
     code = """
 import torch, torch.multiprocessing
 queue, sent = it(), torch.ones(1, requires_grad=True) * 2
 queue.put(sent)
 assert queue.get(timeout=60) == 2 and not sent.is_shared()
 """
-    holds("multiprocess.Queue", code)
+    holds(f"{library}.Queue", code)
 
 
 def test_pydantic_validates_a_dictionary_into_the_model_of_its_field():
@@ -788,3 +789,42 @@ assert attr.s(type("Old", (), dict(only=attr.ib(attr.Factory(list)))))().only ==
 def test_these_call_a_callback_too(library, run):
     hook = "seen = []\nclass Hook:\n    def on_train_end(self, *_, **__):\n        seen.append(1)"
     holds(library, f"{hook}\n{run}\nassert seen == [1]")
+
+
+def test_fastapi_runs_middleware_dependencies_and_background_tasks():
+    code = """
+import asyncio, threading
+from typing import Annotated
+from starlette.middleware.base import BaseHTTPMiddleware
+app, threads = it.FastAPI(), {}
+def note(name):
+    threads[name] = threading.current_thread() is threading.main_thread()
+async def later():
+    note("async")
+class Timer(BaseHTTPMiddleware):
+    async def dispatch(self, request, following):
+        note("middleware")
+        return await following(request)
+app.add_middleware(Timer)
+@app.get("/")
+async def page(tasks: it.BackgroundTasks, name: Annotated[str, it.Depends(lambda: "plain")]):
+    tasks.add_task(note, name)
+    tasks.add_task(later)
+async def send(message): ...
+request = dict(type="http", method="GET", path="/", headers=[], query_string=b"")
+asyncio.run(app(request, asyncio.Event().wait, send))
+assert threads == {"middleware": True, "plain": False, "async": True}, threads
+"""
+    holds("fastapi", code)
+
+
+def test_a_datasets_format_makes_tensors_on_its_device():
+    rows = "it.from_dict(dict(x=[[1.0]])).with_format('torch', device='meta')"
+    holds("datasets.Dataset", f"import torch\nassert {rows}[0]['x'].is_meta")
+
+
+@pytest.mark.parametrize("search", ["lr_find", "scale_batch_size"])
+def test_the_tuner_takes_the_data_of_a_fit(search):
+    names = f"list(inspect.signature(it.{search}).parameters)"
+    expected = ["self", "model", "train_dataloaders", "val_dataloaders"]
+    holds("lightning.pytorch.tuner.Tuner", f"assert {names}[:4] == {expected}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..index.modules import Unit
 from ..index.project import Index
+from ..models.tables.torch_api import THREAD_VARIABLES
 from ..settings.schema import RUNTIME, Settings
 from ..syntax import nodes as ir
 from .guard.importers import as_importer
@@ -17,7 +18,7 @@ from .plan import Need, Splice
 
 # Importing torch has all the effects that importing these has.
 _REMOVABLE = re.compile(r"(torch\.)?multiprocessing\b|concurrent\b")
-_SETS_VARIABLE = re.compile(r"environ(?:\[[^]]*\] *=[^=]|\.(?:update|setdefault)\()")
+_SETS_VARIABLE = re.compile(rf"environ\b.*(?:{'|'.join(sorted(THREAD_VARIABLES))})")
 # A quoted annotation, or text that is run.
 _BEFORE_CODE_IN_STRING = r"(\w: *|-> *|\w\[|\b(eval|exec|cast)\(\s*[fr]?)"
 
@@ -55,7 +56,7 @@ def may_load_torch_early(need: Need, index: Index) -> bool:
 
 
 def _sets_variable_before_torch(index: Index, path: Path) -> bool:
-    setting = _SETS_VARIABLE.search(index.modules.outline(path).text)
+    setting = _SETS_VARIABLE.search(index.modules.outline(path).code)
     unit = index.modules.unit(path) if setting else None
     return setting is not None and unit is not None and not _has_torch_by(unit, setting.start())
 

@@ -44,7 +44,9 @@ def flag(m: Machine, default: Value | None, convert: Value | None = None) -> Val
         if isinstance(plain, str) and convert == External("pathlib.Path"):
             plain = PurePath(plain)
         if plain is None:
-            return m.data()
+            unset = m.data()
+            unset.is_none_by_default = value == NONE
+            return unset
         return computed(plain, [value], 0) if isinstance(value, Flag) else Flag(plain)
 
     return on_each(m, default, soften)

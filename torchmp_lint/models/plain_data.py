@@ -57,8 +57,8 @@ def is_sized_by_flag(value: Obj) -> bool:
     return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
 
 
-def allocated_size(value: Obj) -> int:
-    """How many elements the numbers in the call of NumPy's that made it ask for, or else 0."""
+def allocated_bytes(value: Obj) -> int:
+    """At least how many the call of NumPy's that made it asks for. 0 if it is no such array."""
     call = value.site.node
     if not (
         isinstance(call, ir.Call) and call.args and _BY_SHAPE.fullmatch(value.site.library_name)
@@ -71,7 +71,8 @@ def allocated_size(value: Obj) -> int:
     ]
     seen = dict(value.site.frame.seen)
     numbers = (e.value if isinstance(e, ir.Constant) else known(seen.get(e)) for e in sizes)
-    return prod(each for each in numbers if type(each) is int)
+    has_floats = len(call.args) == len(shape)
+    return prod(each for each in numbers if type(each) is int) * (8 if has_floats else 1)
 
 
 def _sources_of(value: Obj) -> list[Value]:

@@ -12,6 +12,7 @@ from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Hashing, LibraryCall, Setting
 from ..timeline.facts import GlobalGenerator, LastSeed, ProcessState, Reach, Tag, Whole
+from ..timeline.frames import Frame
 from ..timeline.values import CONTAINERS, NONE, VAGUE, Const, External, Kind, Obj, Value, objects
 from .registry import special
 from .tables import names
@@ -37,8 +38,17 @@ def result_is_lost(m: Machine) -> bool:
             case ir.Evaluate(value=value) if value is site.node:
                 return True
             case ir.Jump(kind="return", value=value) if value is site.node:
-                continue
+                if _is_called_by_name(site.frame):
+                    continue
         break
+    return False
+
+
+def _is_called_by_name(frame: Frame) -> bool:
+    """A library that calls a hook takes its result, whatever the program does with its own."""
+    match frame.call and frame.call.node:
+        case ir.Call(func=ir.Name(id=name) | ir.Attribute(name=name)):
+            return frame.function is not None and frame.function.code.name == name
     return False
 
 

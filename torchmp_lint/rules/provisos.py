@@ -52,13 +52,14 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
     doubtful = [each for each in uncertain if not _is_incidental(each, violation)]
     if not doubtful:
         return violation
-    is_off = any(each.workers is Workers.NONE_BY_DEFAULT for each in doubtful)
     row = doubtful[0].launcher
+    defaults = {Workers.NONE_BY_DEFAULT: int(row.serial), Workers.UNSET: None}
+    off = [f" (it defaults to {defaults[e.workers]})" for e in doubtful if e.workers in defaults]
     proviso = f"when {row.workers} is above {int(violation.needs_several or row.serial)}"
     return replace(
         violation,
-        message=f"{violation.message}, {proviso}{f' (it defaults to {int(row.serial)})' * is_off}",
-        near_miss=violation.near_miss or is_off,
+        message=f"{violation.message}, {proviso}{off[0] if off else ''}",
+        near_miss=violation.near_miss or bool(off),
     )
 
 

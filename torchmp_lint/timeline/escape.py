@@ -6,7 +6,6 @@ import math
 
 from ..settings.launchers import Form
 from ..syntax import nodes as ir
-from . import uses
 from .events import (
     Export,
     Opaque,
@@ -18,6 +17,7 @@ from .events import (
     Signal,
     Wait,
     WaitFor,
+    Write,
 )
 from .facts import Tag
 from .frames import Site
@@ -28,7 +28,7 @@ from .values import NONE, Kind, Obj
 def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = True) -> bool:
     """Whether their weights or gradients are sent, saved, or handed to code that may do either."""
     exports = [each for each in process.all(Export) if files or not each.to_file]
-    is_dropped = _result_is_dropped(process)
+    is_dropped = _result_is_dropped(process, storages)
     sends = [each for each in process.all(Send) if not (is_dropped and each.route is Route.RESULT)]
     loads = [each.payload for each in sends] + [each.payload for each in exports]
     return any(_carries(load, storages) for load in loads) or any(
@@ -36,23 +36,24 @@ def leaves_process(process: Process, storages: frozenset[Obj], *, files: bool = 
     )
 
 
-def _result_is_dropped(task: Process) -> bool:
-    """Whether the parent fetches what it returns, and only in statements that keep nothing."""
-    if task.begin is None or "callback" in task.begin.site.unit.text(task.begin.site.node):
+def _result_is_dropped(task: Process, storages: frozenset[Obj]) -> bool:
+    """Whether one statement submits it, waits and keeps nothing, and no later one makes up."""
+    if task.begin is None or task.parent is None:
         return False
-    fetches = [
-        each.site
-        for each in task.joins
-        if each.site.node is task.begin.site.node
-        or (isinstance(each, Wait) and each.until is WaitFor.RESULT and not _only_waits(each.site))
-    ]
-    return bool(fetches) and all(isinstance(uses.parent(each), ir.Evaluate) for each in fetches)
+    submitted = task.begin.site
+    later = (each for each in task.parent.all(Write) if each.index > task.begin.index)
+    match submitted.statement:
+        case ir.Evaluate(value=ir.Call() as whole) if not _has_callback(submitted):
+            is_whole = any(each.site.node is whole for each in task.joins)
+            return is_whole and not any(each.storages & storages for each in later)
+    return False
 
 
-def _only_waits(site: Site) -> bool:
-    match site.node:
-        case ir.Call(func=ir.Attribute(name="wait") | ir.Name(id="wait")):
-            return True
+def _has_callback(submitted: Site) -> bool:
+    """It may have one, as a pool's `apply_async` may."""
+    match submitted.node:
+        case ir.Call(func=ir.Attribute(name=name)):
+            return name.endswith("_async")
     return False
 
 

@@ -35,7 +35,7 @@ class Tag(_Key):
     SAMPLE_INDEX = auto()
     """What a loader gives to `__getitem__`."""
     BOUNDED = auto()
-    """A `deque` with a `maxlen`."""
+    """A `deque` with a `maxlen`, or a queue with a `maxsize`."""
     STEADY = auto()
     """It stays as it is in one process, as `sys.argv[1]` does. Other ranks may have another."""
     PREPROCESSOR = auto()

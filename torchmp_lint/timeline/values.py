@@ -272,6 +272,8 @@ class Obj(Subject, Value):
     shrinks_in: tuple[Loop, ...] = ()
     """The loops in which a container is emptied or replaced."""
     never_none = False
+    is_none_by_default = False
+    """Whether it is a setting that is None unless the user gives it."""
     is_carried = False
     """Whether it stands for a constant that an earlier pass of a loop may have replaced."""
     in_hash_order = False

@@ -122,7 +122,12 @@ def check_closed(plan: Plan, launch: Launch, loads: list[Payload]) -> None:
     sent = [each for load in loads for each in load.objects]
     for close in (each for each in launch.process.all(Close) if each.channel in sent):
         shared = [loop for loop in close.own_loops if loop in launch.own_loops]
-        older = (each for each in sent if any(each.born < loop.born for loop in shared))
+        # What another loop has made, such as a process's arguments, is each worker's own.
+        older = (
+            e
+            for e in sent
+            if any(e.born < loop.born and {*e.loops} <= {*close.loops} for loop in shared)
+        )
         entries = (entry for each in older for entry in each.items.values())
         if close.index < launch.index or close.channel in reached_from(entries):
             plan.doubt(f"a worker would be handed what {where(close.site)} has closed")

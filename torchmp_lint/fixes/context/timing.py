@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ...models.processes.launching import seconds
 from ...syntax import nodes as ir
 from ...timeline.effects import Effect
 from ...timeline.events import (
@@ -42,7 +43,7 @@ def check(plan: Plan, launch: Launch, workers: list[Process]) -> None:
     for call in parent.all(LibraryCall):
         if call.effect is Effect.SYNCHRONISE:
             plan.doubt(f"{where(call.site)} could signal before a worker has started")
-    if 0 < (known(launch.handle.attrs.get("timeout")) or 0) < _TIME_TO_START:
+    if 0 < (seconds(launch.handle.attrs.get("timeout")) or 0) < _TIME_TO_START:
         plan.doubt(
             f"the timeout of {where(launch.handle.site)} could end before a worker has started"
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ...syntax import nodes as ir
 from ...timeline.facts import Tag
 from ...timeline.values import (
+    FALSE,
     Bound,
     Class,
     Const,
@@ -15,8 +16,10 @@ from ...timeline.values import (
     Kind,
     Method,
     Obj,
+    Table,
     Value,
     alternatives,
+    known,
 )
 from ..branching import on_each
 from ..invocation import Invocation
@@ -117,21 +120,27 @@ def _fill_fields(m: Machine, made: Obj, fields: list[str], call: Invocation) -> 
         m.invoke(Method(made, "__init__"), Invocation(kwargs=inherited, open=call.open))
         made.attrs.update(inherited.items())
         call = call.with_args([])  # Those come first.
+    options = {name: field_options(made.cls, name) for name in fields}
+    parameters = [name for name in fields if options[name].get("init") != FALSE]
     for position, name in enumerate(fields):
-        declared = made.cls.find(name)
         # attrs drops the underscore of a private field's parameter.
-        value = call.get(position, name, name.lstrip("_")) or field_default(m, declared, call.open)
-        if (
-            isinstance(declared, Obj)
-            and declared.tag is Tag.FIELD
-            and "converter" in declared.attrs
-        ):
-            value = m.call(declared.attrs["converter"], value)
+        bare = name if name.lstrip("_") in fields else name.lstrip("_")
+        keyword = known(options[name].get("alias")) or bare
+        given = call.get(parameters.index(name), name, keyword) if name in parameters else None
+        value = given or field_default(m, made.cls.find(name), call.open)
+        if (convert := options[name].get("converter")) is not None:
+            value = m.call(convert, value)
         made.attrs[name] = value
         if made.kind is Kind.TUPLE:
             made.items[position] = value
     for hook in filter(made.cls.find, ("__post_init__", "__attrs_post_init__")):
         m.call_method(made, hook)
+
+
+def field_options(cls: Class, name: str) -> Table:
+    """The keywords of the `field(...)` that declares it, if one does."""
+    declared = cls.find(name)
+    return declared.attrs if isinstance(declared, Obj) and declared.tag is Tag.FIELD else {}
 
 
 def field_default(m: Machine, declared: Value | None, may_be_given: bool) -> Value:

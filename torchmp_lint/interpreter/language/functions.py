@@ -24,6 +24,7 @@ from ...timeline.values import (
     objects,
 )
 from .. import heap
+from ..branching import one_of
 from ..control import Exit
 from ..invocation import Invocation, mismatch
 from ..machine import Machine
@@ -103,9 +104,15 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         result := m.library.run_override(m, receiver, function.code.name, run)
     ):
         return result
-    if Trait.DISPATCHES in function.traits:
-        return m.invoke(m.unknown(), given)
+    if Trait.DISPATCHES in function.traits and (others := _registered(function)):
+        one_of(m, [run, *(partial(m.invoke, each, given) for each in others)])
+        return m.unknown()  # Which of them gives it is not known.
     return memoisation.follow(m, function, receiver, values, run)
+
+
+def _registered(function: Function) -> list[Value]:
+    registers = objects(function.members.attrs.get("register")) if function.members else []
+    return [each for register in registers for each in register.held]
 
 
 def _run(

@@ -8,7 +8,7 @@ from functools import partial
 from ...interpreter.branching import on_each
 from ...interpreter.heap import mapping, spread_keywords
 from ...interpreter.invocation import Invocation
-from ...interpreter.language.classes import field_default
+from ...interpreter.language.classes import field_default, field_options
 from ...interpreter.machine import Machine
 from ...timeline.events import Opaque
 from ...timeline.values import (
@@ -20,6 +20,7 @@ from ...timeline.values import (
     Value,
     alternatives,
     is_plain,
+    known,
     objects,
 )
 from ..registry import ANY_MAKER, function, member
@@ -48,9 +49,11 @@ def _fill(m: Machine, made: Obj, call: Invocation) -> Value:
     if made.cls is not None:
         may_be_given = call.open or made.maker in _FROM_ENVIRONMENT
         for name in _fields(made.cls):
-            value = call.kwargs.get(name) or field_default(m, made.cls.find(name), may_be_given)
-            if (part := _model_of_field(made.cls, name)) is not None:
-                value = on_each(m, value, partial(_as_model, m, part))
+            alias = known(field_options(made.cls, name).get("alias"))
+            given = call.get(None, alias or name, name)
+            if given is not None and (part := _model_of_field(made.cls, name)) is not None:
+                given = on_each(m, given, partial(_as_model, m, part))
+            value = given or field_default(m, made.cls.find(name), may_be_given)
             m.store.set(made, made.attrs, name, value)
     return NONE
 

@@ -7,7 +7,7 @@ from ...interpreter.heap import contents, leaves, length, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
-from ...timeline.events import Opaque
+from ...timeline.events import Opaque, Workers
 from ...timeline.facts import Item, State, Tag
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -32,7 +32,7 @@ from ..tables.calls import Meaning
 _DATASET = "datasets.Dataset"
 _WRITE_ROWS = External(Meaning.WRITE_ROWS.value)
 _KEEPING_ROWS = """
-    shuffle select sort take skip train_test_split with_format cast cast_column flatten
+    shuffle select sort take skip train_test_split cast cast_column flatten
     remove_columns rename_column rename_columns select_columns add_column
     shard flatten_indices class_encode_column
 """
@@ -100,7 +100,16 @@ def _write_rows(m: Machine, call: Invocation) -> None:
 def _in_workers(m: Machine, given: Arguments, count: Value, target: Value) -> Value:
     chosen = Arguments(given.launcher, given.call, {**given.values, "num_proc": count})
     task = Invocation([target, many(m, m.data(), chosen.count(m))], open=True)
-    return m.call_method(m.invoke(Method(pools.opened(m, chosen), "map"), task), "result")
+    pool = pools.opened(m, chosen)
+    results = m.call_method(m.invoke(Method(pool, "map"), task), "result")
+    for child in launching.started_by(m, pool) if _is_unset(count) else ():
+        assert child.launch is not None
+        child.launch.workers = Workers.UNSET
+    return results
+
+
+def _is_unset(count: Value) -> bool:
+    return isinstance(count, Obj) and count.is_none_by_default
 
 
 def _is_off(m: Machine, count: Value) -> bool:
@@ -159,6 +168,16 @@ def _map_unbound(m: Machine, call: Invocation) -> Value:
     bound = call.with_args(call.args[1:])
     bound.name = call.last_name
     return _map(m, m.unknown(), bound) or m.unknown()
+
+
+@member(_DATASET, "with_format set_format")
+def _format(m: Machine, dataset: Obj, call: Invocation) -> Value:
+    """With a `device`, reading a row makes its tensors there."""
+    made = _rows(m, dataset) if call.name == "with_format" else dataset
+    if (device := call.get(None, "device")) is not None:
+        placing = Invocation([External("torch.as_tensor")], {"device": device})
+        m.store.update(made, held=[*made.held, m.invoke(External("functools.partial"), placing)])
+    return made
 
 
 @member(_DATASET, "with_transform set_transform")

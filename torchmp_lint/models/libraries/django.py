@@ -24,6 +24,10 @@ def set_up(m: Machine, call: Invocation | None = None) -> None:
     if m.setting(_IS_SET_UP) is not None:
         return
     m.configure(_IS_SET_UP, TRUE)
+    for module in objects(settings(m)):
+        for key, value in module.attrs.items():
+            if str(key).isupper():
+                m.configure(LibraryGlobal(f"django.conf.settings.{key}"), value)
     configs: list[Class] = []
     for listed in objects(m.attribute(settings(m), "INSTALLED_APPS")):
         for _, name in entries(m, listed):

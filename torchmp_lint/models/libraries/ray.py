@@ -153,6 +153,4 @@ def _get(m: Machine, call: Invocation) -> Value:
 def _put(m: Machine, call: Invocation) -> Value:
     value = call.get(0, "value") or m.unknown()
     m.emit(Export(payload(m, [value])))
-    reference = m.new(Kind.TASK)
-    reference.attrs["answer"] = value
-    return reference
+    return pools.task_of(m, value, [])

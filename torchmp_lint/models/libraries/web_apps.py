@@ -9,6 +9,7 @@ from ...interpreter.heap import append, entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.functions import Generators
 from ...interpreter.language.iteration import repeating
+from ...interpreter.language.members import set_item
 from ...interpreter.machine import Machine
 from ...syntax import nodes as ir
 from ...timeline.events import Opaque
@@ -19,6 +20,7 @@ from ...timeline.values import (
     SEQUENCES,
     Bound,
     Class,
+    Const,
     Function,
     Kind,
     Obj,
@@ -39,7 +41,9 @@ _ASGI = ("fastapi.FastAPI", "fastapi.APIRouter", "starlette.applications.Starlet
 _APPS = (*_WSGI, *_ASGI)
 _DECORATOR = "a web app's decorator"
 _VERBS = ("get", "post", "put", "patch", "delete")
-_ROUTES = " ".join((*_VERBS, "route api_route websocket before_request"))
+_ROUTES = " ".join((*_VERBS, "route api_route websocket before_request middleware"))
+_OF_MIDDLEWARE = ("dispatch", "__call__")
+_BACKGROUND = "fastapi.BackgroundTasks"
 _CURRENT_APP = "flask.current_app"
 
 
@@ -79,6 +83,34 @@ def _register(m: Machine, decorator: Obj, call: Invocation) -> Value | None:
 @member(_APPS, "include_router register_blueprint mount add_url_rule add_api_route add_route")
 def _add(m: Machine, app: Obj, call: Invocation) -> Value:
     _keep(m, app, "_handlers", call.values)
+    return NONE
+
+
+@member(_ASGI, "add_middleware")
+def _add_middleware(m: Machine, app: Obj, call: Invocation) -> Value:
+    """The app makes it when it starts, and calls it for each request."""
+    _keep(m, app, "_handlers", [each for each in call.args[:1] if isinstance(each, Class)])
+    return NONE
+
+
+@member(_BACKGROUND, "add_task")
+def _add_task(m: Machine, tasks: Obj, call: Invocation) -> Value:
+    task = call.get(0, "func") or m.unknown()
+    run = partial(m.invoke, task, call.with_args(call.args[1:]))
+    if _is_async(task):
+        run()
+    else:
+        in_thread(m, run)
+    return NONE
+
+
+@member(ANY_MAKER, "from_mapping")
+def _configure(m: Machine, config: Obj, call: Invocation) -> Value | None:
+    if config.whole.maker != "flask.Flask":
+        return None
+    given = [pair for each in objects(call.get(0), Kind.DICT) for pair in entries(m, each)]
+    for key, value in (*given, *call.kwargs.items()):
+        set_item(m, config, Const(key), value)
     return NONE
 
 
@@ -138,21 +170,27 @@ def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
     return bool(handlers)
 
 
-def _handle(m: Machine, app: Value, handler: Value) -> Value:
+def _handle(m: Machine, app: Value, handler: Value, asking: tuple[Value, ...] = ()) -> Value:
     """Call a handler, with the request and the dependencies that it asks for."""
+    if handler in asking:
+        return m.unknown()  # The handler has taken the name of what provides for it.
     if isinstance(handler, Class):
         view = m.invoke(handler, Invocation(open=True))
-        verbs = filter(handler.find, _VERBS)
-        return m.any_of([_handle(m, app, m.attribute(view, verb)) for verb in verbs])
+        verbs = filter(handler.find, (*_VERBS, *_OF_MIDDLEWARE))
+        return m.any_of(
+            [_handle(m, app, m.attribute(view, verb), (*asking, handler)) for verb in verbs]
+        )
     function = handler.function if isinstance(handler, Bound) else handler
     call = Invocation(open=True)
     if isinstance(function, Function):
         for name, default in function.defaults.items():
             if (provider := _dependency(default)) is not None:
-                call.kwargs[name] = _handle(m, app, provider)
+                call.kwargs[name] = _handle(m, app, provider, (*asking, handler))
         for each in (each for each in function.code.parameters if each.annotation):
-            if (provider := _provider(each.annotation, function.scope)) is not None:
-                call.kwargs[each.name] = _handle(m, app, provider)
+            if function.site.unit.text(each.annotation or each).endswith("BackgroundTasks"):
+                call.kwargs[each.name] = m.new(Kind.DATA, _BACKGROUND)
+            elif (provider := _provider(each.annotation, function.scope)) is not None:
+                call.kwargs[each.name] = _handle(m, app, provider, (*asking, handler))
         if any(each.name == "request" for each in function.code.parameters):
             request = call.kwargs["request"] = m.unknown()
             request.attrs["app"] = app

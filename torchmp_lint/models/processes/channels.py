@@ -53,6 +53,7 @@ _KINDS = {
     Meaning.SIGNAL: Kind.SIGNAL,
     Meaning.SHARED_VALUE: Kind.SHARED_VALUE,
 }
+_PICKLERS = {"multiprocess": Pickler.DILL, "billiard": Pickler.PICKLE}
 _TAGS = {"Barrier": Tag.BARRIER}
 KIND_OF = {
     name.rpartition(".")[2]: k for meaning, k in _KINDS.items() for name in meaning.value.split()
@@ -79,6 +80,8 @@ def _primitive(m: Machine, call: Invocation) -> Value:
         m.emit(MakePrimitive(made, starts(m, call.context)))
     if not call.last_name.startswith("Raw") and call.context is None:
         fix_default(m)
+    if made.kind is Kind.QUEUE and call.get(0, "maxsize") not in (None, Const(0)):
+        made.tag = Tag.BOUNDED
     if made.tag is Tag.BARRIER and (timeout := call.get(2, "timeout")) is not None:
         made.attrs["timeout"] = timeout
     made.held = objects(
@@ -87,8 +90,8 @@ def _primitive(m: Machine, call: Invocation) -> Value:
     return made
 
 
-@function(Meaning.DILL_QUEUE)
-def _dill_queue(m: Machine, call: Invocation) -> Value:
+@function(Meaning.COPYING_QUEUE)
+def _copying_queue(m: Machine, call: Invocation) -> Value:
     """It belongs to no context of `multiprocessing`, and sends copies of tensors."""
     return m.new(Kind.QUEUE, call.name)
 
@@ -128,15 +131,14 @@ def _put(m: Machine, channel: Obj, call: Invocation) -> None:
     channels = m.notes(_Channels)
     destination = channels.peers.get(channel, channel)
     item = call.get(0, "obj", "item") or m.unknown()
-    if (seconds := launching.seconds(call.get(2, "timeout"))) is not None:
+    if channel.tag is Tag.BOUNDED and (seconds := launching.seconds(call.get(2, "timeout"))):
         m.emit(Wait(WaitFor.ROOM, channel, timed=True, seconds=seconds))
     if channel.kind is not Kind.THREAD_QUEUE:
         sent = launching.send(m, Route.CHANNEL, [item], launching.cargo_of(call), m.site)
         sent.channel = destination
         sent.by_file_name = isinstance(m.setting(ProcessState.SHARING_BY_NAME), Mark)
-        if channel.maker in Meaning.DILL_QUEUE.value.split():
-            sent.pickler = Pickler.DILL
-        else:
+        sent.pickler = _PICKLERS.get(channel.maker.partition(".")[0], sent.pickler)
+        if sent.pickler.shares_tensors:
             memory.share_by_pickling(m, sent.payload.objects, sent)
         m.emit(Signal(destination))
     contents = channels.contents.setdefault(destination, [])

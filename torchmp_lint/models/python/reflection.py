@@ -41,7 +41,7 @@ from ...timeline.values import (
     surely_set,
 )
 from .. import refusals, unknown
-from ..registry import function, method
+from ..registry import function, member, method
 from ..tables import unpicklable
 from ..tables.calls import Meaning
 from ..tables.names import TYPICAL_MEMBERS
@@ -63,6 +63,7 @@ _TRAITS = {
     "cached_property": {Trait.PROPERTY, Trait.KEPT},
     "singledispatch": {Trait.DISPATCHES},
 }
+_REGISTER = "functools.singledispatch.register"
 _MAX_CHOICES = 2
 
 
@@ -284,7 +285,17 @@ def _method_kind(m: Machine, call: Invocation) -> Value | None:
             m.store.update(each, traits=each.traits | _TRAITS[call.last_name])
             if (setter := call.get(1, "fset")) is not None:
                 m.set_attribute(each, "fset", setter)
+            if Trait.DISPATCHES in each.traits:
+                m.set_attribute(each, "register", m.new(Kind.DATA, _REGISTER))
     return call.get(0)
+
+
+@member(_REGISTER, "__call__")
+def _register(m: Machine, register: Obj, call: Invocation) -> Value:
+    """Given only a class, it gives a decorator."""
+    given = [each for each in call.values if isinstance(each, Function)]
+    m.store.update(register, held=[*register.held, *given])
+    return given[0] if given else register
 
 
 @function(Meaning.CACHE)

@@ -41,6 +41,7 @@ class Meaning(Enum):
     # Libraries that start processes. A meaning here takes the place of a row's form.
     LIBRARY_OBJECT = (
         "ray.train.ScalingConfig ray.air.ScalingConfig ray.air.config.ScalingConfig "
+        "lightning.tuner.Tuner lightning.tuner.tuning.Tuner "
         "joblib.Parallel lightning.Fabric lightning.cli.LightningCLI "
         "celery.Celery gunicorn.app.base.BaseApplication "
         "ray.tune.Tuner ray.train.torch.TorchTrainer "
@@ -111,7 +112,9 @@ class Meaning(Enum):
     FILE_LOCK = "filelock.FileLock fasteners.InterProcessLock"
     THREAD_LOCK = _in("threading", "Lock RLock Semaphore Condition Event Barrier")
     QUEUE = _in("multiprocessing", "Queue SimpleQueue JoinableQueue")
-    DILL_QUEUE = _in("multiprocess", "Queue SimpleQueue JoinableQueue")
+    COPYING_QUEUE = "".join(
+        _in(each, "Queue SimpleQueue JoinableQueue") for each in ("multiprocess", "billiard")
+    )
     THREAD_QUEUE = _in("queue", "Queue LifoQueue PriorityQueue SimpleQueue")
     PIPE = "multiprocessing.Pipe"
     SIGNAL = "multiprocessing.Event multiprocessing.Barrier"

@@ -6,9 +6,17 @@ from dataclasses import replace
 
 from ...settings.launchers import Form, Launcher, Pickler, Start
 
-_ONE_THREAD = "To keep fork against a hang, call `torch.set_num_threads(1)`"
 _RETURN_IT = "return the result from the task, and keep it: {} sends copies, even of shared memory."
 _PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
+
+
+def _against_fork(cure: str, place: str) -> dict[str, str]:
+    """One thread helps only against the hang of the thread pool."""
+    return {
+        "TMP1": cure,
+        "TMP104": f"{cure} To keep fork, call `torch.set_num_threads(1)` {place}.",
+    }
+
 
 DATA_LOADER = Launcher(
     "torch.utils.data.DataLoader",
@@ -314,8 +322,10 @@ ASYNC_VECTOR_ENV = Launcher(
     daemon="daemon",
     help={
         **_IN_ENVIRONMENT,
-        "TMP1": 'pass `context="spawn"`, which `make_vec` takes in `vector_kwargs`. '
-        f"{_ONE_THREAD} in the function that makes each one.",
+        **_against_fork(
+            'pass `context="spawn"`, which `make_vec` takes in `vector_kwargs`.',
+            "in the function that makes each one",
+        ),
         "TMP207": "pass `daemon=False`, or start no processes inside the environment.",
     },
 )
@@ -365,8 +375,10 @@ TIANSHOU_ENVS = Launcher(
     daemon=True,
     help={
         **_IN_ENVIRONMENT,
-        "TMP1": 'call `multiprocessing.set_start_method("spawn")` under the main guard. '
-        f"{_ONE_THREAD} in the function that makes each environment.",
+        **_against_fork(
+            'call `multiprocessing.set_start_method("spawn")` under the main guard.',
+            "in the function that makes each environment",
+        ),
         "TMP207": "use `DummyVectorEnv`, or start no processes inside the environment.",
     },
 )
@@ -441,8 +453,12 @@ GUNICORN = Launcher(
     ),
     serves=True,
     help={
-        "TMP1": "load the model in each worker: drop `--preload`, set `preload_app = False`, or "
-        f"load it in `post_fork`. {_ONE_THREAD} there.",
+        **_against_fork(
+            "load the model in each worker: drop `--preload`, set `preload_app = False`, or "
+            "load it in `post_fork`.",
+            "there",
+        ),
+        "TMP105": "make it in a `post_fork` hook, or set `preload_app = False`.",
         "TMP503": "seed the generator in a `post_fork` hook, as `torch.seed()` does.",
         "TMP504": "open the file in a `post_fork` hook, or set `preload_app = False`.",
     },

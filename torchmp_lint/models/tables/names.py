@@ -25,7 +25,7 @@ DESCRIBED = frozenset(
 BRINGS_TORCH = frozenset({"torch", "torchvision", "torchaudio", "torchrl", "timm", RUNTIME})
 
 # Their attributes are what the program defines: its flags, or what it keeps on its app.
-HOLD_FLAGS = frozenset({"absl.flags.FLAGS", "flask.current_app"})
+HOLD_FLAGS = frozenset({"absl.flags.FLAGS", "flask.current_app", "django.conf.settings"})
 
 DEPENDS = "fastapi.Depends"
 

@@ -39,6 +39,7 @@ _OPTIONS = ("accelerator", "strategy", "devices", "callbacks", *lightning_hooks.
 _OLD_NAMES = {"strategy": ("distributed_backend",), "devices": ("gpus", "num_processes")}
 _FLAGS = (*_OPTIONS, "plugins", *(old for each in _OLD_NAMES.values() for old in each))
 _STRATEGIES = tuple(Meaning.STRATEGY.value.split())
+_DATA = ("model", "train_dataloaders", "val_dataloaders", "datamodule")
 _AUTO = Const("auto")
 _GPU_NAMES = ("auto", "gpu", "cuda")
 _BY_START_METHOD = {"popen": DDP, "spawn": DDP_SPAWN, "fork": DDP_FORK, "forkserver": DDP_SPAWN}
@@ -157,6 +158,15 @@ def _run_stage(m: Machine, trainer: Obj, call: Invocation) -> Value:
     caller = m.here.process
     _launch(m, trainer, [trainer, *call.values], work)
     return m.data()
+
+
+@member(("lightning.tuner.Tuner", "lightning.tuner.tuning.Tuner"), "lr_find scale_batch_size")
+def _tune(m: Machine, tuner: Obj, call: Invocation) -> Value:
+    """Each is a short `fit`, whose data module comes one place later."""
+    given = {name: call.kwargs[name] for name in _DATA if name in call.kwargs}
+    for trainer in (each for value in tuner.held for each in objects(value, Kind.TRAINER)):
+        _run_stage(m, trainer, Invocation(call.args[:3], given, name="fit"))
+    return m.unknown()
 
 
 @member(_FABRIC, "launch")

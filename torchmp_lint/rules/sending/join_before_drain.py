@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...models.plain_data import allocated_size
+from ...models.plain_data import allocated_bytes
 from ...settings.launchers import Form
 from ...timeline.events import Join, Send, Wait, WaitFor
 from ...timeline.facts import Tag
@@ -69,5 +69,5 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
 
 def _may_fill_pipe(send: Send) -> bool:
     repeated = any(loop.count is None or loop.count > 8 for loop in send.own_loops)
-    has_array = any(allocated_size(each) > 8_192 for each in send.payload.objects)
+    has_array = any(allocated_bytes(each) > 2**16 for each in send.payload.objects)
     return repeated or has_array or send.payload.may_be_large

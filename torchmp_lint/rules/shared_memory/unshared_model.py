@@ -39,7 +39,7 @@ def unshared_model(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The worker sends or saves the result, or returns it to a parent that keeps it.
+    The worker sends or saves the result, or returns it to a call whose result is kept.
     """
     for child, launch in timeline.workers:
         if launch.form is Form.LOADER:

@@ -22,6 +22,8 @@ class Workers(Enum):
     NONE = auto()
     NONE_BY_DEFAULT = auto()
     """A flag turns them on."""
+    UNSET = auto()
+    """So does one whose default is None."""
     UNKNOWN = auto()
     SOME = auto()
 
