@@ -49,7 +49,7 @@ def _survey(variable: _Variable, value: object) -> _plain_data.Survey:
         if found.is_complete:
             return found
         _endless[variable] = id(value)
-    return _plain_data.Survey(size=_plain_data.LIMIT + 1, mutable={id(value)})
+    return _plain_data.Survey(size=_plain_data.LIMIT + 1, mutable={id(value)}, held={id(value)})
 
 
 def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, Any]]:
@@ -96,9 +96,9 @@ def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
                 _warn(f"{variable} is too large to send")
     # Replacing one of two variables that share an object would tear them apart.
     imported = {variable for variable in values if variable.is_imported()}
-    pinned, newly_left = _plain_data.survey(captured).mutable, left & imported
+    pinned, newly_left = _plain_data.survey(captured).held, left & imported
     while True:
-        pinned = pinned.union(*(surveys[variable].mutable for variable in newly_left))
+        pinned = pinned.union(*(surveys[variable].held for variable in newly_left))
         newly_left = {each for each in imported - left if surveys[each].mutable & pinned}
         if not newly_left:
             sent = {key: value for key, value in values.items() if key not in left}

@@ -54,14 +54,18 @@ class Survey:
     is_complete: bool = True  # Walking stops where its own cost passes LIMIT.
     size: int = 0
     mutable: set[int] = field(default_factory=set)  # The ids of the parts that could change.
+    held: set[int] = field(default_factory=set)  # Those that it does not just look up as globals.
 
 
 def survey(root: object) -> Survey:
     found, cost = Survey(), 0
     pending: list[Any] = [root]
     seen: dict[int, object] = {}
-    while pending and cost <= LIMIT:
-        value = pending.pop()
+    looked_up: list[Any] = []  # By its functions. These wait until all that it holds is seen.
+    is_held = True
+    while (pending or looked_up) and cost <= LIMIT:
+        is_held &= bool(pending)
+        value = (pending or looked_up).pop()
         kind = type(value)
         if kind in _SCALARS or id(value) in seen:
             continue
@@ -73,13 +77,17 @@ def survey(root: object) -> Survey:
             continue
         if kind not in (tuple, frozenset) and not _by_value.is_definition(value):
             found.mutable.add(id(value))
+            if is_held:
+                found.held.add(id(value))
         parts = _parts(value)
         if parts is None:
             found.is_plain, parts = False, _held_by(value)
+        elif kind is types.FunctionType:
+            looked_up += _globals_of(value)
         found.size += _bytes_of(value)
         cost += _REFERENCE * len(parts) + (_STORAGE if kind is torch.UntypedStorage else _OBJECT)
         pending += parts
-    found.size, found.is_complete = found.size + cost, not pending
+    found.size, found.is_complete = found.size + cost, not (pending or looked_up)
     return found
 
 
@@ -181,8 +189,14 @@ def _parts_of_function(function: types.FunctionType) -> list[Any] | None:
     is_own = _program.is_own(home) and not function.__closure__
     if not _by_value.AVAILABLE or not (is_own or home == "torch.optim.lr_scheduler"):
         return None
-    used = _main_module.used_globals(function.__code__) if home == "__main__" else ()
-    return [*captured_by(function), function.__annotations__, *map(function.__globals__.get, used)]
+    return [*captured_by(function), function.__annotations__]
+
+
+def _globals_of(function: types.FunctionType) -> list[Any]:
+    """Those of the script's that go along with it."""
+    is_scripts = _by_value.home_of(function) == "__main__"
+    used = _main_module.used_globals(function.__code__) if is_scripts else ()
+    return [*map(function.__globals__.get, used)]
 
 
 def _parts_of_primitive(primitive: Any) -> list[Any] | None:

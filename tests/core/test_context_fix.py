@@ -1043,6 +1043,9 @@ DOUBLE = "def double(x):\n    return 2 * x"
         (f"@torch.no_grad()\n{DOUBLE}", "G = double", "G(1)", True),
         ("TABLE = {}\nNAMES = TABLE.keys()", "TABLE['a'] = 1", "list(NAMES)", False),
         ("TABLE = {}\nNAMES = TABLE.items()", "TABLE['a'] = 1", "list(NAMES), TABLE", False),
+        ("TABLE = {}\nALL = collections.ChainMap(TABLE)", "TABLE['a'] = 1", "ALL['a']", False),
+        ("TABLE = {}\nALL = types.MappingProxyType(TABLE)", "TABLE['a'] = 1", "ALL['a']", False),
+        (f"{DOUBLE}\ndouble.table = TABLE = {{}}", "TABLE['a'] = 1", "TABLE", False),
         ("TABLE = {}\nNAMES = list(TABLE)", "TABLE['a'] = 1", "NAMES, TABLE", True),
     ],
 )

@@ -140,3 +140,40 @@ def test_the_import_stays_in_the_folder_that_a_guard_has_chosen_for_it(python, t
     (tmp_path / "data/words.txt").write_text("these")
     (tmp_path / "main.py").write_text(MOVES_EARLY)
     assert python("main.py").count("read these") == 2
+
+
+DECORATED = """
+import contextlib, functools, threading, torch, torchmp_runtime
+
+FIRST, SECOND, THIRD, FOURTH = [], [], [], []
+
+@torch.no_grad()
+def first():
+    return FIRST
+
+@functools.singledispatch
+def second(_):
+    return SECOND
+
+@contextlib.contextmanager
+def third():
+    yield THIRD
+
+NOT_CARRIED = [threading.Lock(), lambda: FOURTH]
+
+def work():
+    with third() as found:
+        print(first() + second(0) + found + NOT_CARRIED[1]())
+
+if __name__ == "__main__":
+    for number, each in enumerate([FIRST, SECOND, THIRD, FOURTH]):
+        each.append(number)
+    worker = torchmp_runtime.get_context().Process(target=work)
+    worker.start()
+    worker.join()
+"""
+
+
+def test_a_global_that_a_wrapped_function_only_looks_up_is_carried(python, tmp_path):
+    (tmp_path / "main.py").write_text(DECORATED)
+    assert "[0, 1, 2, 3]" in python("main.py")

@@ -17,7 +17,7 @@ from ..timeline.events import Assignment, GlobalRead, Launch, Opaque, Process, S
 from ..timeline.facts import State
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
-from ..timeline.values import VAGUE, Kind, Obj, Scope, has_method, objects
+from ..timeline.values import CONTAINERS, VAGUE, Kind, Obj, Scope, has_method, objects
 from .scoping import targets_in, top_level_at, top_level_of
 
 _ADVANCED_BY_USE = (Kind.GENERATOR, Kind.ITERATOR, Kind.FILE)
@@ -73,10 +73,16 @@ def _inherited(timeline: Timeline, workers: list[Process]) -> set[Obj]:
     reads = [read for each in family for read in each.all(GlobalRead)]
     seen -= {each for read in reads if read.comes_along for each in read.payload.objects}
     seen |= {each for read in reads if not read.comes_along for each in read.payload.objects}
-    # As `NAMES = TABLE.keys()` goes on showing the table.
-    views = [each for each in seen if each.kind is Kind.LIST and State.REFUSED in each.state]
-    seen |= {each for view in views for part in operands_of(view) for each in objects(part)}
+    viewed = (part for view in filter(_may_be_view, seen) for part in operands_of(view))
+    seen |= {each for part in viewed for each in objects(part, *CONTAINERS)}
     return {each for each in seen if each.at_import and each.kind not in (Kind.MODULE, Kind.CLASS)}
+
+
+def _may_be_view(value: Obj) -> bool:
+    """As `TABLE.keys()` and `ChainMap(TABLE)` go on showing the table."""
+    if value.kind in VAGUE:
+        return value.site.library_name.rpartition(".")[2][:1].isupper()
+    return value.kind is Kind.LIST and State.REFUSED in value.state
 
 
 def may_read(frame: Frame, change: Assignment) -> bool:

@@ -148,7 +148,8 @@ class Carrying:
         }
         for function in defined:
             enclosed = function.scope.attrs.values() if function.scope.parent else ()
-            pinned |= reached_from([*function.defaults.values(), *enclosed])
+            members = function.members.attrs.values() if function.members else ()
+            pinned |= reached_from([*function.defaults.values(), *enclosed, *members])
         return {each for each in pinned if not isinstance(each.site.node, ir.Constant)}
 
     def _may_be_plain(self, value: Obj) -> bool:
