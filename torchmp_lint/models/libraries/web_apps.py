@@ -174,12 +174,10 @@ def _handle(m: Machine, app: Value, handler: Value, asking: tuple[Value, ...] = 
     """Call a handler, with the request and the dependencies that it asks for."""
     if handler in asking:
         return m.unknown()  # The handler has taken the name of what provides for it.
-    if isinstance(handler, Class):
+    if isinstance(handler, Class) and not asking:  # A dependency is only made.
         view = m.invoke(handler, Invocation(open=True))
         verbs = filter(handler.find, (*_VERBS, *_OF_MIDDLEWARE))
-        return m.any_of(
-            [_handle(m, app, m.attribute(view, verb), (*asking, handler)) for verb in verbs]
-        )
+        return m.any_of([_handle(m, app, m.attribute(view, verb), (handler,)) for verb in verbs])
     function = handler.function if isinstance(handler, Bound) else handler
     call = Invocation(open=True)
     if isinstance(function, Function):
