@@ -17,7 +17,6 @@ from ..timeline.values import (
     Obj,
     Value,
     alternatives,
-    known,
     objects,
 )
 from .tables.call_effects import Product, behaviour_of
@@ -41,7 +40,6 @@ _NOT_PLAIN = re.compile(
 _ALLOCATES = re.compile(
     r"numpy\.(?:zeros|ones|empty|full|arange|eye|linspace|tile|repeat|random\.\w+)"
 )
-_BY_SHAPE = re.compile(r"numpy\.(?:zeros|ones|empty|full|random\.(?:rand|randn|random))")
 _BY_NAME = re.compile(
     r"(?:builtins|math)\.\w+|(?!typing\.)[a-z_\d.]+\.[A-Z]\w*|numpy\.(?:float|u?int)\d+"
 )
@@ -55,24 +53,6 @@ def is_sized_by_flag(value: Obj) -> bool:
         return False
     flags = (each for part in _sources_of(value) for each in alternatives(part))
     return any(isinstance(each, Flag) and type(each.default) is int for each in flags)
-
-
-def allocated_bytes(value: Obj) -> int:
-    """At least how many the call of NumPy's that made it asks for. 0 if it is no such array."""
-    call = value.site.node
-    if not (
-        isinstance(call, ir.Call) and call.args and _BY_SHAPE.fullmatch(value.site.library_name)
-    ):
-        return 0
-    is_spread = value.site.library_name.startswith("numpy.random.rand")
-    shape = [each.value for each in call.args[: None if is_spread else 1]]
-    sizes = [
-        part for each in shape for part in (each.items if isinstance(each, ir.Display) else [each])
-    ]
-    seen = dict(value.site.frame.seen)
-    numbers = (e.value if isinstance(e, ir.Constant) else known(seen.get(e)) for e in sizes)
-    has_floats = len(call.args) == len(shape)
-    return prod(each for each in numbers if type(each) is int) * (8 if has_floats else 1)
 
 
 def _sources_of(value: Obj) -> list[Value]:

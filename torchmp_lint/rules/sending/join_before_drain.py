@@ -1,15 +1,22 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from math import prod
 
-from ...models.plain_data import allocated_bytes
 from ...settings.launchers import Form
+from ...syntax import nodes as ir
 from ...timeline.events import Join, Send, Wait, WaitFor
 from ...timeline.facts import Tag
+from ...timeline.frames import Site
 from ...timeline.path_conditions import compatible
 from ...timeline.timeline import Timeline
+from ...timeline.values import known
 from ..catalogue import Violation, rule
 from ..traces import EVERYWHERE, did
+
+_PIPE_BYTES = 2**16
+_ALLOCATES = re.compile(r"numpy\.(?:zeros|ones|empty|full|random\.(?:rand|randn|random))")
 
 
 @rule("TMP404", "join-before-drain")
@@ -69,5 +76,18 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
 
 def _may_fill_pipe(send: Send) -> bool:
     repeated = any(loop.count is None or loop.count > 8 for loop in send.own_loops)
-    has_array = any(allocated_bytes(each) > 2**16 for each in send.payload.objects)
+    has_array = any(_least_bytes(each.site) > _PIPE_BYTES for each in send.payload.objects)
     return repeated or has_array or send.payload.may_be_large
+
+
+def _least_bytes(made: Site) -> int:
+    """Of the array that a call of NumPy's makes from a shape, or 0 for any other value."""
+    call, name = made.node, made.library_name
+    if not (isinstance(call, ir.Call) and _ALLOCATES.fullmatch(name)):
+        return 0
+    shape = [each.value for each in (call.args if ".random." in name else call.args[:1])]
+    sizes = (size for each in shape for size in getattr(each, "items", [each]))
+    seen = dict(made.frame.seen)
+    numbers = (e.value if isinstance(e, ir.Constant) else known(seen.get(e)) for e in sizes)
+    is_float64 = len(call.args) == len(shape)
+    return prod(each for each in numbers if type(each) is int) * (8 if is_float64 else 1)
