@@ -613,7 +613,7 @@ def test_a_result_may_come_back_in_another_way(program, launch):
 
 
 @pytest.mark.parametrize(
-    ("option", "is_near_miss"), [("", True), (", default=None", True), (", required=True", False)]
+    ("option", "is_near_miss"), [("", False), (", default=None", True), (", required=True", False)]
 )
 def test_a_num_proc_that_defaults_to_none_is_a_near_miss(program, option, is_near_miss):
     [finding] = program(f"""

@@ -92,8 +92,6 @@ def _add_argument(m: Machine, parser: Obj, call: Invocation) -> Value:
         value = known_by_rank(m, RANK) if is_rank else _value(m, call, default)
         if isinstance(value, Obj) and not is_rank:
             value.tag = Tag.SETTING
-            is_optional = str(known(call.get(0))).startswith("-") and "required" not in call.kwargs
-            value.is_none_by_default = is_optional and default in (None, NONE) and not call.open
             value.view_of = next(iter(objects(default, Kind.LIST, Kind.DICT)), None)
         # Another subcommand or option may give it other values.
         if isinstance(value, Subject) and not is_rank and name not in parser.items:
