@@ -14,7 +14,6 @@ from ..models.tables.calls import LOGGING_METHODS
 from ..syntax import nodes as ir
 from ..timeline.effects import Effect
 from ..timeline.events import Assignment, GlobalRead, Launch, Opaque, Process, Send
-from ..timeline.facts import State
 from ..timeline.frames import Frame, Site
 from ..timeline.timeline import Timeline
 from ..timeline.values import CONTAINERS, VAGUE, Kind, Obj, Scope, has_method, objects
@@ -82,7 +81,7 @@ def _may_be_view(value: Obj) -> bool:
     """As `TABLE.keys()` and `ChainMap(TABLE)` go on showing the table."""
     if value.kind in VAGUE:
         return value.site.library_name.rpartition(".")[2][:1].isupper()
-    return value.kind is Kind.LIST and State.REFUSED in value.state
+    return value.is_dict_view
 
 
 def may_read(frame: Frame, change: Assignment) -> bool:

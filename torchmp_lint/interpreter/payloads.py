@@ -202,7 +202,7 @@ def _contents(value: Obj) -> Iterator[Value]:
 
 def _is_only_read(given: Obj) -> bool:
     """A library's class keeps what a generator, a view or the like has to give, and not that."""
-    return given.is_used_up or (given.kind is Kind.LIST and State.REFUSED in given.state)
+    return given.is_used_up or given.is_dict_view
 
 
 def _captured(definition: Function | Class) -> list[Value]:

@@ -94,12 +94,7 @@ def _names_special_kind(node: ir.Node) -> bool:
 
 def _last_name(node: ir.Node) -> str:
     """That of the function, method or attribute that gives the value."""
-    match node.func if isinstance(node, ir.Call) else node:
-        case ir.Attribute(name=name):
-            return name
-        case ir.Name(id=name) if isinstance(node, ir.Call):
-            return name
-    return ""
+    return node.name if isinstance(node, ir.Attribute) else ir.called_name(node)
 
 
 def is_chain(value: Obj) -> bool:

@@ -46,10 +46,9 @@ def result_is_lost(m: Machine) -> bool:
 
 def _is_called_by_name(frame: Frame) -> bool:
     """A library that calls a hook takes its result, whatever the program does with its own."""
-    match frame.call and frame.call.node:
-        case ir.Call(func=ir.Name(id=name) | ir.Attribute(name=name)):
-            return frame.function is not None and frame.function.code.name == name
-    return False
+    if frame.function is None or frame.call is None:
+        return False
+    return ir.called_name(frame.call.node) == frame.function.code.name
 
 
 def note_call(m: Machine, call: Invocation) -> None:

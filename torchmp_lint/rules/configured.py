@@ -76,10 +76,7 @@ def _is_called_as(frame: Frame, chosen: Value) -> bool:
 
 
 def _spells_out(call: Site, name: str) -> bool:
-    match call.node:
-        case ir.Call(func=ir.Name(id=called) | ir.Attribute(name=called)):
-            return called == name
-    return False
+    return bool(name) and ir.called_name(call.node) == name
 
 
 def _devices_at(point: TracePoint) -> Iterator[Excerpt]:

@@ -395,6 +395,18 @@ def names_in(node: Node | Block) -> set[str]:
     return {each.id for each in walk(node) if isinstance(each, Name)}
 
 
+def method_name(node: Node | None) -> str:
+    """The `f` of `x.f(...)`. Empty for any other node."""
+    return node.func.name if isinstance(node, Call) and isinstance(node.func, Attribute) else ""
+
+
+def called_name(node: Node | None) -> str:
+    """The `f` of `f(...)` or of `x.f(...)`. Empty for any other node."""
+    if isinstance(node, Call) and isinstance(node.func, Name):
+        return node.func.id
+    return method_name(node)
+
+
 def blocks_of(statement: Stmt) -> list[Block]:
     """The blocks that run as part of a statement. A function's body is not one."""
     parts = (child.body if isinstance(child, Case) else child for child in children(statement))

@@ -20,7 +20,6 @@ from .events import (
     Write,
 )
 from .facts import Tag
-from .frames import Site
 from .happens_before import may_precede
 from .values import NONE, Kind, Obj
 
@@ -41,19 +40,12 @@ def _result_is_dropped(task: Process, storages: frozenset[Obj]) -> bool:
     if task.begin is None or task.parent is None:
         return False
     submitted = task.begin.site
+    may_have_callback = ir.method_name(submitted.node).endswith("_async")
     later = (each for each in task.parent.all(Write) if each.index > task.begin.index)
     match submitted.statement:
-        case ir.Evaluate(value=ir.Call() as whole) if not _has_callback(submitted):
+        case ir.Evaluate(value=ir.Call() as whole) if not may_have_callback:
             is_whole = any(each.site.node is whole for each in task.joins)
             return is_whole and not any(each.storages & storages for each in later)
-    return False
-
-
-def _has_callback(submitted: Site) -> bool:
-    """It may have one, as a pool's `apply_async` may."""
-    match submitted.node:
-        case ir.Call(func=ir.Attribute(name=name)):
-            return name.endswith("_async")
     return False
 
 

@@ -298,6 +298,11 @@ class Obj(Subject, Value):
         return self.tag in (Tag.GENERATOR, Tag.LAZY)
 
     @property
+    def is_dict_view(self) -> bool:
+        """What `keys()` and the like give counts as a list, but one that pickle refuses."""
+        return self.kind is Kind.LIST and State.REFUSED in self.state
+
+    @property
     def root(self) -> Obj:
         """The outermost model that it is part of."""
         found = self

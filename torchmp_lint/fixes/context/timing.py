@@ -85,10 +85,7 @@ def check_restarts(plan: Plan, launch: Launch) -> None:
 
 
 def _method(event: Event) -> str:
-    call = event.site.node
-    return (
-        call.func.name if isinstance(call, ir.Call) and isinstance(call.func, ir.Attribute) else ""
-    )
+    return ir.method_name(event.site.node)
 
 
 def _stops(event: Event) -> bool:

@@ -13,7 +13,7 @@ from ...timeline.timeline import Timeline
 from ...timeline.values import Function, Obj, objects
 from ..plan import Plan, where
 
-_BARS = ("tqdm.tqdm", "tqdm.trange", "tqdm.tqdm_notebook")
+_BARS = frozenset({"tqdm.tqdm", "tqdm.trange", "tqdm.tqdm_notebook"})
 
 
 def check_lazy_handles(plan: Plan, timeline: Timeline, worker: Process) -> None:
@@ -30,7 +30,8 @@ def check_progress_bars(plan: Plan, timeline: Timeline, load: Payload) -> None:
     """To the run, a bar is the iterable that it goes through."""
     codes = (e.code for e in load.definitions if isinstance(e, Function) and e.is_local)
     captured = {name for each in codes for name in ir.names_in(each)}
-    for site, target, results in _stored(timeline.frames):
+    frames = (each for each in timeline.frames if not _BARS.isdisjoint(each.library_calls.values()))
+    for site, target, results in _stored(frames):
         is_bar = site.library_name in _BARS and not set(results).isdisjoint(load.objects)
         if is_bar and (not isinstance(target, ir.Name) or target.id in captured):
             plan.doubt(f"the worker may be handed the progress bar of {where(site)}")

@@ -348,7 +348,7 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
     if op in "+%" and (text := text_from(m, [left, m.data()])) is not None:
         return text
     # Of the things that count as lists, only sets and the keys of a dictionary have `&`.
-    is_of_sets = op in "&|" or (op in "-^" and any(State.REFUSED in e.state for e in objects(left)))
+    is_of_sets = op in "&|" or (op in "-^" and any(each.is_dict_view for each in objects(left)))
     if isinstance(left, Obj) and (left.tag is Tag.SET or (left.kind is Kind.LIST and is_of_sets)):
         result = m.new(Kind.DATA, tag=Tag.SET)
         result.in_hash_order = left.in_hash_order or heap.holds_strings(left)
