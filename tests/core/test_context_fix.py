@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+import torchmp_lint.cli
+
 CONTEXT = "torchmp_runtime.get_context()"
 GRADIENT = "def gradient(*_):\n    torch.ones(1, requires_grad=True).sum().backward()\n\n"
 
@@ -239,10 +241,13 @@ def test_what_the_runtime_carries_is_safe_unless_its_copy_is_old(poisoned, top, 
         f"{main}\nmp.Process(target=work).start()",
         top,
         conf="import json\nC = json.loads('{}')\n",
-        torchmp_runtime_dir___init__="",
     )
+    copy = made.folder / "torchmp_runtime"
+    assert torchmp_lint.cli.main(["--vendor-runtime", str(copy)]) == 0
+    mark = copy / "torchmp-runtime.txt"
+    mark.write_text(mark.read_text().partition("Digest")[0])
     made.assert_unsafe("TMP101", "too old")
-    (made.folder / "torchmp_runtime" / "_globals.py").touch()
+    assert torchmp_lint.cli.main(["--vendor-runtime", str(copy)]) == 0
     assert CONTEXT in made.fix()
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from ..diagnostics.version import __version__
 from ..settings.schema import RUNTIME, Settings
 from ..settings.spelling import is_dotted_name
 from ..source.discovery import VENDOR_MARK
+from ..source.vendored import installed_runtime, runtime_digest
 
 _MARK_TEXT = f"""\
 This folder is the runtime of torchmp-lint {__version__}, copied by `torchmp-lint --vendor-runtime`.
@@ -66,18 +66,15 @@ def _module_name(folder: Path, root: Path, settings: Settings) -> str:
 
 
 def _replace(folder: Path) -> None:
-    # Found, not imported: the runtime imports torch, which the linter may not have.
-    spec = find_spec(RUNTIME)
-    if spec is None or spec.origin is None:
-        raise FileNotFoundError(f"this installation lacks {RUNTIME}")
+    installed = installed_runtime()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".torchmp-lint-") as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
-        installed, caches = Path(spec.origin).parent, shutil.ignore_patterns("__pycache__")
+        caches = shutil.ignore_patterns("__pycache__")
         shutil.copytree(installed, new, ignore=caches, copy_function=shutil.copyfile)
         for module in new.glob("*.py"):
             module.write_bytes(_HEADER + module.read_bytes())
-        (new / VENDOR_MARK).write_text(_MARK_TEXT)
+        (new / VENDOR_MARK).write_text(f"{_MARK_TEXT}Digest: {runtime_digest()}\n")
         try:
             if folder.exists():
                 folder.rename(old)

@@ -10,6 +10,7 @@ from ...models.carrying import Carrying
 from ...models.tables.launchers import LAUNCHERS
 from ...rules.catalogue import Violation
 from ...settings.launchers import Form, Start
+from ...source.vendored import is_current
 from ...syntax import nodes as ir
 from ...timeline.events import Launch, Process, Send
 from ...timeline.timeline import Timeline
@@ -129,19 +130,20 @@ def _bring_along(
     if not was_pickled:
         endings.check(plan, parent)
         meanings.check(plan, parent, [*loads, *(each.payload for each in reads)])
-    if plan.carried and (copy := _first_release_copy(evidence, timeline)):
+    if plan.carried and (copy := _outdated_copy(evidence, timeline)):
         plan.doubt(
-            f"the runtime in {copy} is too old to carry {plan.carried}; "
-            "run `torchmp-lint --vendor-runtime` on it again"
+            f"the runtime in {copy} is of another version, and may be too old to carry "
+            f"{plan.carried}; run `torchmp-lint --vendor-runtime` on it again"
         )
 
 
-def _first_release_copy(evidence: Evidence, timeline: Timeline) -> str:
-    """The folder of a vendored runtime that carries no globals, and few settings."""
+def _outdated_copy(evidence: Evidence, timeline: Timeline) -> str:
+    """The folder of a vendored runtime, unless it is the one that came with the linter."""
+    workspace = evidence.index.workspace
     relative = Path(*evidence.index.settings.runtime_module.split("."))
     for root in evidence.index.resolver.roots(timeline.entry.path):
-        if (root / relative / "__init__.py").is_file():
-            return "" if (root / relative / "_globals.py").is_file() else relative.as_posix()
+        if workspace.disk.is_file(str(root / relative / "__init__.py")):
+            return "" if is_current(workspace, root / relative) else relative.as_posix()
     return ""
 
 
