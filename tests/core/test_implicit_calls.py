@@ -129,3 +129,52 @@ def test_a_base_class_hears_of_its_subclasses(program):
         raw=True,
     )
     assert_reported_if_it_fails(made, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("entering", "codes"),
+    [
+        ("stack.enter_context(lock)", []),
+        ("if lock is not None: stack.enter_context(lock)", []),
+        ("held = stack.enter_context(holding(lock))", []),
+        ("if time.time(): stack.enter_context(holding(lock))", []),
+        ("stack.enter_context(open(__file__))", ["TMP301"]),
+    ],
+)
+def test_an_exit_stack_holds_a_lock_to_its_end(program, entering, codes):
+    made = program(
+        f"""
+        import contextlib
+
+        @contextlib.contextmanager
+        def holding(lock):
+            with lock:
+                yield
+
+        def work(model, optimizer, lock):
+            with contextlib.ExitStack() as stack:
+                {entering}
+                model(torch.ones(2)).sum().backward()
+                optimizer.step()
+
+        if __name__ == "__main__":
+            model = nn.Linear(2, 1).share_memory()
+            given = (model, torch.optim.SGD(model.parameters(), lr=0.1), mp.Lock())
+            for _ in range(2):
+                mp.Process(target=work, args=given).start()
+        """
+    )
+    assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize(("task", "fails"), [("abs", False), ("lambda n: n", True)])
+def test_an_exit_stack_gives_what_it_enters(program, task, fails):
+    code = f"""
+        import contextlib, multiprocessing
+
+        if __name__ == "__main__":
+            with contextlib.ExitStack() as stack:
+                pool = stack.enter_context(multiprocessing.Pool(1))
+                pool.map({task}, [1])
+    """
+    assert_reported_if_it_fails(program(code, raw=True), fails)

@@ -200,7 +200,7 @@ def either(
     return branch(m, arms or [(ALWAYS, if_true)])
 
 
-def _choose(
+def choose(
     m: Machine, split: operators.Split, if_true: Callable[[], Value], if_false: Callable[[], Value]
 ) -> Value:
     path = m.here.path
@@ -226,7 +226,7 @@ def _boolean(m: Machine, node: ir.Boolean) -> Value:
         return value
 
     runs = (right, short) if node.is_and else (short, right)
-    result = _choose(m, splits[0], *runs)
+    result = choose(m, splits[0], *runs)
     if isinstance(result, Choice) and len(splits) == 2:
         operators.define_by_parts(result, splits, node.is_and)
     return result
@@ -235,7 +235,7 @@ def _boolean(m: Machine, node: ir.Boolean) -> Value:
 @_on(ir.Conditional)
 def _conditional(m: Machine, node: ir.Conditional) -> Value:
     split = operators.test(m, evaluate(m, node.test))
-    return _choose(m, split, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
+    return choose(m, split, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
 
 
 @_on(ir.Format)

@@ -24,7 +24,6 @@ from ...timeline.values import (
     Value,
     alternatives,
     has_method,
-    known,
     objects,
 )
 from .. import containers, heap, ranking
@@ -34,15 +33,13 @@ from ..branching import Arm, branch, exclusive, on_each
 from ..control import Exit
 from ..inheritance import changed
 from ..invocation import Invocation
-from ..library import Body
 from ..machine import Machine
-from . import classes, fallbacks, functions, imports, iteration, operators, variables
+from . import classes, fallbacks, functions, imports, iteration, managers, operators, variables
 from .expressions import either, evaluate
 
 _N = TypeVar("_N", bound=ir.Stmt)
 _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {}
 _EXITS = {"return": Exit.RETURN, "raise": Exit.RAISE, "break": Exit.LOOP, "continue": Exit.LOOP}
-_MANAGERS = (("__enter__", "__exit__"), ("__aenter__", "__aexit__"))
 _CATCH_RUNTIME_ERROR = ("RuntimeError", "Exception", "BaseException")
 
 
@@ -290,68 +287,7 @@ def _maybe(m: Machine, block: ir.Block | None) -> None:
 
 @_on(ir.With)
 def _with(m: Machine, node: ir.With) -> None:
-    def enter(position: int) -> None:
-        if position == len(node.items):
-            _block(m, node.body)
-            return
-        item = node.items[position]
-
-        def body(value: Value) -> None:
-            if item.target is not None:
-                variables.assign_to(m, item.target, value)
-            enter(position + 1)
-
-        manager = evaluate(m, item.manager)
-        m.here.node = item.manager
-        _manage(m, manager, body)
-
-    enter(0)
-
-
-def _manage(m: Machine, manager: Value, body: Body) -> None:
-    if isinstance(manager, Choice):
-        # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
-        handled = [each for each in objects(manager) if m.library.manages(each.kind) or each.cls]
-        manager = handled[0] if handled else manager
-    if all(isinstance(known(each), str) for each in alternatives(manager)):
-        m.library.manage(m, manager, body)
-    elif not isinstance(manager, Obj):
-        body(manager)
-    elif hooks := next((each for each in _MANAGERS if has_method(manager, each[0])), None):
-        site, (enter, leave) = m.site, hooks
-        body(m.call_method(manager, enter))
-        ending, m.here.exit = m.here.exit, None
-        m.here.frame.statement, m.here.node = site.statement, site.node
-        m.call_method(manager, leave)
-        m.here.exit = ending
-    elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
-        _manage_by_generator(m, run, body)
-    elif m.library.manages(manager.kind):
-        m.library.manage(m, manager, body)
-    elif manager.maker == "contextlib.suppress":
-        in_try, m.here.in_try = m.here.in_try, True
-        with may_be_skipped(m):
-            body(manager)
-        m.here.in_try = in_try
-    else:
-        body(manager)
-
-
-def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -> None:
-    home = m.here.frame
-    endings: list[Exit | None] = []
-
-    def on_yield(value: Value) -> None:
-        inner, m.here.frame = m.here.frame, home
-        body(value)
-        endings.append(m.here.exit)
-        m.here.frame, m.here.exit = inner, None
-
-    run(on_yield)
-    if not endings:
-        body(m.unknown())
-    elif None not in endings:
-        m.here.exit = endings[0]
+    managers.run(m, node, partial(execute, m))
 
 
 @_on(ir.Try)

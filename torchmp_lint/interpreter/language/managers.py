@@ -1,0 +1,143 @@
+"""The `with` statement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from ...syntax import nodes as ir
+from ...timeline.values import NONE, Choice, Obj, Value, alternatives, has_method, known, objects
+from ..assumptions import may_be_skipped
+from ..control import Exit
+from ..library import Body
+from ..machine import Machine
+from . import functions, operators, variables
+from .expressions import choose, evaluate
+
+_HOOKS = (("__enter__", "__exit__"), ("__aenter__", "__aexit__"))
+_STACKS = ("contextlib.ExitStack", "contextlib.AsyncExitStack")
+_ENTER = ("enter_context", "enter_async_context")
+
+_Execute = Callable[[Sequence[ir.Stmt]], None]
+
+
+class _Entry(NamedTuple):
+    """`if test: target = stack.enter_context(manager)`, with or without the test and the target."""
+
+    manager: ir.Expr
+    targets: Sequence[ir.Expr] = ()
+    test: ir.Expr | None = None
+
+
+def run(m: Machine, node: ir.With, execute: _Execute) -> None:
+    stacks: set[str] = set()
+
+    def enter(position: int) -> None:
+        if position == len(node.items):
+            _run_body(m, node.body.statements, stacks, execute)
+            return
+        item = node.items[position]
+
+        def body(value: Value) -> None:
+            if isinstance(item.target, ir.Name) and _is_stack(value):
+                stacks.add(item.target.id)
+            if item.target is not None:
+                variables.assign_to(m, item.target, value)
+            enter(position + 1)
+
+        manager = evaluate(m, item.manager)
+        m.here.node = item.manager
+        _manage(m, manager, body)
+
+    enter(0)
+
+
+def _is_stack(value: Value) -> bool:
+    return isinstance(value, Obj) and value.maker in _STACKS
+
+
+def _run_body(m: Machine, block: Sequence[ir.Stmt], stacks: set[str], execute: _Execute) -> None:
+    """What an ExitStack enters manages the statements that follow, as a nested `with` would."""
+    entries = ((n, _entry(each, stacks)) for n, each in enumerate(block if stacks else ()))
+    position, entry = next(((n, e) for n, e in entries if e), (len(block), None))
+    if m.here.exit is None:
+        execute(block[:position])
+    if entry is None or m.here.exit is not None:
+        return
+
+    def body(value: Value) -> None:
+        for target in entry.targets:
+            variables.assign_to(m, target, value)
+        _run_body(m, block[position + 1 :], stacks, execute)
+
+    m.here.frame.statement = block[position]
+    make = partial(evaluate, m, entry.manager)
+    split = entry.test and operators.test(m, evaluate(m, entry.test))
+    manager = choose(m, split, make, lambda: NONE) if split else make()
+    m.here.node = entry.manager
+    _manage(m, manager, body)
+
+
+def _entry(statement: ir.Stmt, stacks: set[str]) -> _Entry | None:
+    match statement:
+        case ir.If(body=ir.Block(statements=[ir.Evaluate() as only]), orelse=None):
+            entry = _entry(only, stacks)
+            return entry and entry._replace(test=statement.test)
+        case ir.Evaluate(value=call) | ir.Assign(value=call):
+            match call:
+                case ir.Call(func=ir.Attribute(value=ir.Name(id=stack), name=name), args=[given]):
+                    targets = statement.targets if isinstance(statement, ir.Assign) else ()
+                    is_entry = stack in stacks and name in _ENTER and not given.stars
+                    return _Entry(given.value, targets) if is_entry else None
+    return None
+
+
+def _manage(m: Machine, manager: Value, body: Body) -> None:
+    if isinstance(manager, Choice):
+        # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
+        manager = next((each for each in objects(manager) if _has_hooks(m, each)), manager)
+    if all(isinstance(known(each), str) for each in alternatives(manager)):
+        m.library.manage(m, manager, body)
+    elif not isinstance(manager, Obj):
+        body(manager)
+    elif hooks := next((each for each in _HOOKS if has_method(manager, each[0])), None):
+        site, (enter, leave) = m.site, hooks
+        body(m.call_method(manager, enter))
+        ending, m.here.exit = m.here.exit, None
+        m.here.frame.statement, m.here.node = site.statement, site.node
+        m.call_method(manager, leave)
+        m.here.exit = ending
+    elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
+        _manage_by_generator(m, run, body)
+    elif m.library.manages(manager.kind):
+        m.library.manage(m, manager, body)
+    elif manager.maker == "contextlib.suppress":
+        in_try, m.here.in_try = m.here.in_try, True
+        with may_be_skipped(m):
+            body(manager)
+        m.here.in_try = in_try
+    else:
+        body(manager)
+
+
+def _has_hooks(m: Machine, manager: Obj) -> bool:
+    is_generator = manager in m.notes(functions.Generators).pending
+    return is_generator or manager.cls is not None or m.library.manages(manager.kind)
+
+
+def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -> None:
+    home = m.here.frame
+    endings: list[Exit | None] = []
+
+    def on_yield(value: Value) -> None:
+        inner, m.here.frame = m.here.frame, home
+        body(value)
+        endings.append(m.here.exit)
+        m.here.frame, m.here.exit = inner, None
+
+    run(on_yield)
+    if not endings:
+        body(m.unknown())
+    elif None not in endings:
+        m.here.exit = endings[0]
