@@ -178,3 +178,34 @@ def test_an_exit_stack_gives_what_it_enters(program, task, fails):
                 pool.map({task}, [1])
     """
     assert_reported_if_it_fails(program(code, raw=True), fails)
+
+
+@pytest.mark.executes
+@pytest.mark.parametrize(
+    ("first", "fails"),
+    [
+        ("list(DataLoader(rows))", True),
+        ("list(DataLoader(torch.utils.data.Subset(rows, [0]), num_workers=0))", True),
+        ("sum(row for row in rows)", True),
+        ("list(rows); rows.file = None", False),
+        ("list(DataLoader(Rows()))", False),
+    ],
+)
+def test_a_pass_without_workers_leaves_its_mark_on_the_dataset(program, first, fails):
+    code = f"""
+        class Rows(Dataset):
+            file = None
+
+            def __len__(self):
+                return 1
+
+            def __getitem__(self, index):
+                self.file = self.file or open(__file__)
+                return [7][index]
+
+        if __name__ == "__main__":
+            rows = Rows()
+            {first}
+            list(DataLoader(rows, num_workers=1, multiprocessing_context="spawn"))
+    """
+    assert_reported_if_it_fails(program(code), fails)

@@ -292,3 +292,23 @@ def test_a_stream_that_is_made_from_an_indexed_dataset_divides_itself(program, b
         "if __name__ == '__main__':\n    list(DataLoader(Packed(), num_workers=2))"
     )
     assert made.findings() == ()
+
+
+@pytest.mark.parametrize(
+    ("options", "codes", "unfollowed"),
+    [("{num_proc: 4}", ["TMP102"], 0), ("{batched: true}", [], 0), ("[broken", [], 1)],
+)
+def test_only_a_configuration_file_spells_num_proc(program, options, codes, unfollowed):
+    made = program(
+        """
+        import datasets, torch, yaml
+
+        settings = yaml.safe_load(open("settings.yaml"))
+        scale = torch.ones(1).cuda()
+        datasets.load_dataset("rows").map(lambda row: {"n": scale.cpu()}, **settings["map"])
+        """,
+        raw=True,
+    )
+    (made.folder / "settings.yaml").write_text(f"map: {options}\n")
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert ([each.code for each in report.findings], len(report.unfollowed)) == (codes, unfollowed)

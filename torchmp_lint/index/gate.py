@@ -35,6 +35,10 @@ class Gate:
         for each in self.launchers:
             for sign in () if each in common else each.signs or (each.package,):
                 self._rare.setdefault(sign, set()).add(each.name)
+        self._by_keyword = {
+            (each.package, each.name) for each in built_in if each.workers in each.signs
+        }
+        """The calls whose only sign is the keyword of their count, which `**options` can hide."""
         self.library_calls = cache(self._library_calls)
         self.calls = frozenset(each.name for each in common)
         """The last names of the calls that may launch in any file."""
@@ -72,7 +76,16 @@ class Gate:
         for sign, names in self._rare.items():
             if sign.encode() in data and _pattern(sign).search(data):
                 found.update(name for name in names if name.encode() in data)
+        for package, name in self._by_keyword:
+            if package.encode() in data and _unpacking(name).search(data):
+                found.add(name)
         return frozenset(found)
+
+
+@cache
+def _unpacking(name: str) -> re.Pattern[bytes]:
+    """A call that is given `**options`, after arguments with at most one level of parentheses."""
+    return re.compile(rf"{name}\((?:[^()]|\([^()]*\)){{0,999}},\s*\*\*".encode())
 
 
 @cache

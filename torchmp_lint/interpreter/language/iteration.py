@@ -39,6 +39,8 @@ from .functions import Generators
 _MAX_UNROLLED = 8
 _MAX_UNROLLED_NAMES = 4
 _MAX_UNROLLED_DEPTH = 3
+_INDEXABLE = (Kind.INSTANCE, Kind.DATASET)
+"""No base class gives these an `__iter__`, so Python counts up through their `__getitem__`."""
 
 
 def as_list(m: Machine, value: Value) -> Obj:
@@ -68,6 +70,10 @@ def as_list(m: Machine, value: Value) -> Obj:
         # What a library makes of a loader, such as a progress bar, goes through that loader.
         for loader in objects(value.held[0], Kind.LOADER):
             as_list(m, loader)
+    if value.kind in _INDEXABLE and has_method(value, "__getitem__"):
+        with repeating(m, Loop(m.tick(), m.site)):
+            item = m.call_method(value, "__getitem__", m.data())
+        return heap.many(m, item)
     return _of_vague(m, value) if value.kind in VAGUE else heap.many(m, m.data())
 
 

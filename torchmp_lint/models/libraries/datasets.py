@@ -7,7 +7,7 @@ from ...interpreter.heap import contents, leaves, length, many
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
-from ...timeline.events import Opaque, Workers
+from ...timeline.events import Obstacle, Opaque, PossibleLaunch, Workers
 from ...timeline.facts import Item, State, Tag
 from ...timeline.frames import Loop
 from ...timeline.values import (
@@ -144,6 +144,8 @@ def _map(m: Machine, dataset: Obj, call: Invocation) -> Value | None:
     jobs = call.get(None, "num_proc") or NONE
     if jobs == NONE and dataset.maker != _DATASET:
         return None
+    if call.open and "num_proc" not in call.kwargs and State.STREAMED not in dataset.state:
+        m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT))
     given = Arguments.of(m, f"{_DATASET}.{call.name}", call)
     target = given.get(given.launcher.target) or NONE
     if (kwargs := given.get(given.launcher.kwargs)) is not None:

@@ -10,6 +10,7 @@ from ...interpreter.branching import on_each
 from ...interpreter.heap import element, entries, leaves, many, worth_keeping
 from ...interpreter.inheritance import WorkerCopies
 from ...interpreter.invocation import Invocation
+from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.spreads import spread_of
@@ -30,6 +31,7 @@ from ...timeline.events import (
     Workers,
 )
 from ...timeline.facts import ProcessState, State, Tag
+from ...timeline.frames import Loop
 from ...timeline.path_conditions import IN_MAIN, compatible
 from ...timeline.values import (
     FALSE,
@@ -173,8 +175,17 @@ def _start_workers(m: Machine, loader: Obj) -> None:
     m.notes(_Records).iterated.add(loader)
     asked = loader.attrs.get(m.library.launchers[loader.maker].workers, NONE)
     on_each(m, asked, lambda count: _iterate(m, loader, count, asked))
+    if asked == Const(0) or (asked == NONE and loader.exact):
+        _read_here(m, loader)
     if known(loader.attrs.get("pin_memory")) is True and devices.may_have_cuda(m):
         m.emit(Cuda("uses CUDA to pin memory", uses=True))
+
+
+def _read_here(m: Machine, loader: Obj) -> None:
+    """What the dataset opens or fills meanwhile stays in it, for another loader's workers."""
+    dataset = loader.attrs.get(m.library.launchers[loader.maker].target, NONE)
+    with repeating(m, Loop(m.tick(), m.site)):
+        on_each(m, dataset, lambda each: fetch(m, each, 0))
 
 
 def _iterate(m: Machine, loader: Obj, count: Value, asked: Value) -> None:
