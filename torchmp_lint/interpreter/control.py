@@ -45,6 +45,8 @@ class Control:
     """Whether a handler would catch a RuntimeError."""
     in_try: bool = False
     """Whether there is a handler for any exception."""
+    cleans_up_since: int | None = None
+    """In a `finally` or the like, the time at which the block that it ends was entered."""
     replaced: list[Written] | None = None
     """In a loop or a `try`, the entries that it has changed, with their old values."""
     grad_enabled: bool = True

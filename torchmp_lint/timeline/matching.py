@@ -80,6 +80,7 @@ def skipped_by(job: Job, parting: Parting, leave: Leave) -> Iterator[Collective]
             is_in_reach = any(site.frame is frame for site in each.site.stack())
         else:
             is_in_reach = parting.loops[-1] in each.loops
+        is_in_reach &= each.cleans_up_since is None or each.cleans_up_since >= leave.index
         comes_later = is_in_reach and each.index > end and compatible(each.path, parting.path)
         if comes_later or any(loop in left and loop.count != 1 for loop in each.loops):
             yield each

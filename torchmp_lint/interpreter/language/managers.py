@@ -1,4 +1,4 @@
-"""The `with` statement."""
+"""The `with` statement, and the clean-up that it has in common with `finally`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...syntax import nodes as ir
+from ...timeline.path_conditions import ALWAYS
 from ...timeline.values import NONE, Choice, Obj, Value, alternatives, has_method, known, objects
 from ..assumptions import may_be_skipped
 from ..control import Exit
@@ -28,6 +29,27 @@ class _Entry(NamedTuple):
     manager: ir.Expr
     targets: Sequence[ir.Expr] = ()
     test: ir.Expr | None = None
+
+
+class Protected:
+    """A block with a clean-up, to which every path that enters it comes, however it leaves."""
+
+    def __init__(self, m: Machine) -> None:
+        self._m, self._entered, self._since = m, m.here.path, m.clock
+        self._outer = m.here.cleans_up_since
+        self.ending: Exit | None = None
+        self.gained = ALWAYS
+        """What holds if the block has run to its end."""
+
+    def begin_clean_up(self) -> None:
+        here = self._m.here
+        self.ending, self.gained = here.exit, here.path - self._entered
+        here.exit, here.path, here.cleans_up_since = None, self._entered, self._since
+
+    def end_clean_up(self) -> None:
+        here = self._m.here
+        here.exit, here.cleans_up_since = here.exit or self.ending, self._outer
+        here.path |= self.gained
 
 
 def run(m: Machine, node: ir.With, execute: _Execute) -> None:
@@ -103,11 +125,13 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         body(manager)
     elif hooks := next((each for each in _HOOKS if has_method(manager, each[0])), None):
         site, (enter, leave) = m.site, hooks
-        body(m.call_method(manager, enter))
-        ending, m.here.exit = m.here.exit, None
+        entered = m.call_method(manager, enter)
+        block = Protected(m)
+        body(entered)
+        block.begin_clean_up()
         m.here.frame.statement, m.here.node = site.statement, site.node
         m.call_method(manager, leave)
-        m.here.exit = ending
+        block.end_clean_up()
     elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
         _manage_by_generator(m, run, body)
     elif m.library.manages(manager.kind):
@@ -127,17 +151,21 @@ def _has_hooks(m: Machine, manager: Obj) -> bool:
 
 
 def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -> None:
-    home = m.here.frame
-    endings: list[Exit | None] = []
+    home, outer = m.here.frame, m.here.cleans_up_since
+    blocks: list[Protected] = []
 
     def on_yield(value: Value) -> None:
-        inner, m.here.frame = m.here.frame, home
+        inner, m.here.frame, m.here.cleans_up_since = m.here.frame, home, outer
+        blocks.append(block := Protected(m))
         body(value)
-        endings.append(m.here.exit)
-        m.here.frame, m.here.exit = inner, None
+        block.begin_clean_up()
+        m.here.frame = inner
 
     run(on_yield)
-    if not endings:
+    m.here.cleans_up_since = outer
+    if not blocks:
         body(m.unknown())
-    elif None not in endings:
-        m.here.exit = endings[0]
+    elif going_on := [each.gained for each in blocks if each.ending is None]:
+        m.here.path |= frozenset.intersection(*going_on)
+    else:
+        m.here.exit = blocks[0].ending

@@ -293,6 +293,7 @@ def _with(m: Machine, node: ir.With) -> None:
 @_on(ir.Try)
 def _try(m: Machine, node: ir.Try) -> None:
     catching, locks, path = m.here.catching, m.here.locks, m.here.path
+    protected = managers.Protected(m)
     m.here.catching |= any(_catches_runtime_error(handler) for handler in node.handlers)
     in_try, m.here.in_try = m.here.in_try, m.here.in_try or bool(node.handlers)
     events, before = m.here.process.events, len(m.here.process.events)
@@ -325,9 +326,10 @@ def _try(m: Machine, node: ir.Try) -> None:
         fallbacks.run_handlers(m, node, partial(execute, m))
     else:
         branch(m, exclusive(m, [completed, *map(handled, node.handlers)]))
-    ending, m.here.exit = m.here.exit, None
-    _block(m, node.final)
-    m.here.exit = m.here.exit or ending
+    if node.final is not None:
+        protected.begin_clean_up()
+        _block(m, node.final)
+        protected.end_clean_up()
 
 
 def _catches_runtime_error(handler: ir.Case) -> bool:

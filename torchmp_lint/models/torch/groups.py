@@ -64,10 +64,15 @@ def on_first_rank(m: Machine, run: Callable[[], Value | None]) -> Value | None:
     return branch(m, [(only_on(Ranks.FIRST), run), (only_on(Ranks.OTHERS), lambda: None)])
 
 
+def emit_collective(m: Machine, event: Collective) -> Collective:
+    event.cleans_up_since = m.here.cleans_up_since
+    return m.emit(event)
+
+
 def hidden_collective(
     m: Machine, operation: str, name: str, replica: Obj | None = None
 ) -> Collective:
-    event = m.emit(Collective(operation, name, replica=replica))
+    event = emit_collective(m, Collective(operation, name, replica=replica))
     if operation == "barrier":
         pass_barrier(m)
     return event

@@ -64,7 +64,8 @@ def _log(m: Machine, module: Obj, call: Invocation) -> Value:
     is_synced = known(call.get(None, "sync_dist")) is True
     if is_synced and is_for_all and call.get(None, "sync_dist_group") is None:
         name = f"`{call.name}` with `sync_dist=True`"
-        m.emit(Collective("all_reduce", name, is_deferred=_waits_for_epoch_end(m, call)))
+        is_deferred = _waits_for_epoch_end(m, call)
+        groups.emit_collective(m, Collective("all_reduce", name, is_deferred=is_deferred))
     return NONE
 
 

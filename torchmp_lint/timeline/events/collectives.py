@@ -68,6 +68,8 @@ class Collective(Event):
     """Whether it is made once at the end of the epoch, if any step has asked for it."""
     is_last_resort: bool = False
     """Whether it is in a handler that raises again, so that the job ends in any case."""
+    cleans_up_since: int | None = None
+    """In a `finally` or the like, the time at which the block that it ends was entered."""
 
 
 class Wrap(Collective):
