@@ -209,3 +209,22 @@ def test_a_pass_without_workers_leaves_its_mark_on_the_dataset(program, first, f
             list(DataLoader(rows, num_workers=1, multiprocessing_context="spawn"))
     """
     assert_reported_if_it_fails(program(code), fails)
+
+
+@pytest.mark.parametrize("field", ["job.task", "job[0]", "job.chosen()"])
+def test_a_named_tuple_from_a_list_keeps_its_fields(program, field):
+    code = f"""
+        import multiprocessing, typing
+
+        class Job(typing.NamedTuple):
+            task: object
+            size: int
+
+            def chosen(self):
+                return self.task
+
+        if __name__ == "__main__":
+            for job in [Job(lambda n: n, size) for size in range(2)]:
+                multiprocessing.Pool(1).map({field}, [1])
+    """
+    assert_reported_if_it_fails(program(code, raw=True), fails=True)

@@ -41,6 +41,7 @@ EACH = "for x, y, name in loader:\n    "
         (EACH + "kept.append(y)", ERROR),
         (EACH + "kept.append((name, x.view(-1).data))", ERROR),
         (EACH + "kept.extend(x)", ERROR),
+        (EACH + "for _, v in dict(p=x + 1, y=y).items(): kept.append(v.cpu())", ERROR),
         (EACH + "kept += [x]", ERROR),
         ("kept = {}\n" + EACH + "kept[name] = x", ERROR),
         ("for i, batch in enumerate(loader): kept.append(batch[0])", ERROR),

@@ -45,7 +45,7 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
     if not isinstance(value, Obj):
         return value
     if value.kind is Kind.TUPLE and value.exact:
-        return sequence(m, [one_of_many(m, v, loop) for v in value.items.values()], Kind.TUPLE)
+        return heap.tuple_like(m, value, [one_of_many(m, v, loop) for v in value.items.values()])
     if value.kind is not Kind.DATA or value.held or value.state or value.attrs:
         return value
     own = m.new(Kind.DATA, value.maker, value.tag)

@@ -38,6 +38,16 @@ def sequence(m: Machine, values: Iterable[Value], kind: Kind = Kind.LIST) -> Obj
     return made
 
 
+def tuple_like(m: Machine, original: Obj, values: list[Value]) -> Obj:
+    """One with other values. A named tuple keeps its class, and the names of its fields."""
+    made = sequence(m, values, Kind.TUPLE)
+    if original.cls is not None:
+        made.cls, made.maker, made.site = original.cls, original.maker, original.site
+        made.attrs.update(original.attrs)
+        made.attrs.update(zip(original.cls.fields or (), values, strict=False))
+    return made
+
+
 def many(m: Machine, value: Value, length: int | None = None, loops: Iterable[Loop] = ()) -> Obj:
     """A list in which one value stands for all."""
     made = sequence(m, [value])

@@ -37,7 +37,7 @@ from ..timeline.values import (
     objects,
     options,
 )
-from .heap import sequence
+from .heap import tuple_like
 from .machine import Machine
 from .spreads import live, spread_of
 
@@ -219,7 +219,7 @@ def as_taken(m: Machine, entry: Value) -> Value:
         return entry
     if isinstance(entry, Obj) and entry.kind is Kind.TUPLE and entry.exact:
         parts = [as_taken(m, each) for each in entry.items.values()]
-        return entry if parts == list(entry.items.values()) else sequence(m, parts, Kind.TUPLE)
+        return entry if parts == list(entry.items.values()) else tuple_like(m, entry, parts)
     return on_every_rank(m, entry, m.data()) if isinstance(entry, Choice) else entry
 
 

@@ -224,6 +224,9 @@ def is_ordinary(cls: Class) -> bool:
 
 def _default(m: Machine, default: Value | None, call: Invocation) -> Value:
     may_be_given = call.open
+    match call.unpacked if default is None else ():
+        case [Obj(kind=Kind.DATA) as batch]:
+            return heap.element(m, m.as_list(batch))
     if default is None or (may_be_given and default == NONE):
         given = m.unknown()
         given.origin = heap.origin_of_unpacked(m, call)

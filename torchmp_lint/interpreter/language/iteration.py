@@ -29,6 +29,7 @@ from ...timeline.values import (
 )
 from .. import containers, dataflow, heap, ranking
 from ..assumptions import may_be_skipped, may_repeat
+from ..batches import batch_in
 from ..branching import on_each
 from ..inheritance import observe
 from ..invocation import Invocation
@@ -192,7 +193,12 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
     if any(pair.tag is Tag.CONFIGURATION for pair in objects(values[0], Kind.TUPLE)):
         return True
     distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]
-    return len(values) <= _MAX_UNROLLED and bool(distinct)
+    return len(values) <= _MAX_UNROLLED and (bool(distinct) or _has_part_of_batch(m, values))
+
+
+def _has_part_of_batch(m: Machine, values: list[Value]) -> bool:
+    is_in_epoch = any(loop.loader for loop in m.here.loops)
+    return is_in_epoch and any(map(batch_in, heap.leaves(m, values, 1)))
 
 
 @contextmanager
