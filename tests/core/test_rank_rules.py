@@ -4,6 +4,8 @@ Each program is the body of a rank that has a wrapped model, an optimizer and a 
 """
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -894,3 +896,43 @@ def test_ranks_may_have_other_arguments_and_working_folders(job, path, mark):
         rows = next(iter(DataLoader([1], sampler=DistributedSampler([1], shuffle=False))))
         torch.save(rows, {path})  # expect: {mark}
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize("given", ["*batch", "**batch"])
+def test_each_part_of_an_unpacked_batch_is_the_ranks_own(job, given):
+    job(f"""{SETUP}
+def step(inputs, labels):
+    if not labels.any():  # expect: TMP603
+        return
+    train(inputs)
+
+for batch in loader:
+    step({given})
+""").assert_as_marked()
+
+
+@pytest.mark.parametrize(("test", "mark"), [("True", "TMP609"), ("not dist.is_initialized()", "")])
+def test_there_is_no_group_before_a_program_surely_joins_one(program, test, mark):
+    program(f"""
+        import torch.distributed as dist
+
+        rows = torch.ones(8, 1)
+        shards = torch.utils.data.DistributedSampler
+        sampler = shards(rows, shuffle=False) if dist.is_initialized() else None
+        loader = DataLoader(rows, sampler=sampler)  # expect: {mark}
+        if {test}:
+            dist.init_process_group("gloo")
+        model = nn.parallel.DistributedDataParallel(nn.Linear(1, 1))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for batch in loader:
+            model(batch).sum().backward()
+            optimizer.step()
+    """).assert_as_marked()
+
+
+@pytest.mark.executes
+def test_torch_refuses_to_join_twice():
+    join = "dist.init_process_group('gloo', store=dist.HashStore(), rank=0, world_size=1)"
+    code = f"import torch.distributed as dist\n{join}\n{join}"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "default process group twice" in run.stderr

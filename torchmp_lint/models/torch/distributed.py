@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 from ...interpreter import dataflow
 from ...interpreter.heap import leaves
 from ...interpreter.invocation import Invocation
@@ -11,7 +13,7 @@ from ...interpreter.ranking import known_by_rank
 from ...interpreter.spreads import live, spread_of
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
-from ...timeline.events import Collective, Export, Loss, Wait, WaitFor
+from ...timeline.events import Collective, Export, Loss, Process, Wait, WaitFor
 from ...timeline.facts import ProcessState, Spread, Tag
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
@@ -40,6 +42,12 @@ _MOVES = frozenset({"to", "cuda", "cpu", "float", "double", "detach", "contiguou
 _CONSTRUCTORS = ("torch.tensor", "torch.Tensor", "torch.FloatTensor", "torch.LongTensor")
 
 
+@dataclass
+class _EarlyQueries:
+    answers: dict[Process, list[Obj]] = field(default_factory=dict)
+    """What `is_initialized()` gave before the process was seen to join a group."""
+
+
 @function(Form.GROUP)
 def _join(m: Machine, call: Invocation) -> Value:
     if call.last_name in ("Accelerator", "PartialState"):
@@ -51,8 +59,17 @@ def _join(m: Machine, call: Invocation) -> Value:
     is_fixed = isinstance(rank, Const) and rank.value not in (None, -1)
     if not is_fixed and given.get("world_size") != Const(1):
         groups.join(m, rank)
+        _settle_early_queries(m)
         m.configure(ProcessState.GROUP_JOINED, m.data() if m.here.in_try else TRUE)
     return m.data()
+
+
+def _settle_early_queries(m: Machine) -> None:
+    """Torch refuses to join twice, so there was no group yet, unless the program allows for one."""
+    early = m.notes(_EarlyQueries).answers.pop(m.here.process, [])
+    if not m.here.in_try and all(each.subject not in early for each in m.here.path):
+        for answer in early:
+            m.store.update(answer, by_rank=(False, False))
 
 
 @function(Meaning.RANK_QUERY)
@@ -64,7 +81,9 @@ def _query(m: Machine, call: Invocation) -> Value:
         if m.setting(ProcessState.GROUP_DESTROYED) is not None:
             return m.unknown()
         if group is None:
-            return m.data()
+            answer = m.data()
+            m.notes(_EarlyQueries).answers.setdefault(m.here.process, []).append(answer)
+            return answer
         is_sure = m.setting(ProcessState.GROUP_JOINED) == TRUE
         return TRUE if is_sure else known_by_rank(m, (True, True))
     is_rank = call.last_name == "get_rank"
@@ -88,7 +107,8 @@ def _argument(call: Invocation, signature: Signature, name: str) -> Value | None
 def _collective(m: Machine, call: Invocation, signature: Signature) -> Collective:
     name = call.last_name
     m.emit(Export(payload(m, call.values)))
-    event = m.emit(Collective(_PAIRS_AS.get(name, name), f"`{name}`", is_explicit=True))
+    event = Collective(_PAIRS_AS.get(name, name), f"`{name}`", is_explicit=True)
+    groups.emit_collective(m, event)
     event.is_on_default_group = not call.open and _is_default(
         m, _argument(call, signature, "group")
     )
