@@ -67,6 +67,11 @@ def test_gunicorn_forks_what_its_master_has_loaded(program, config, found):
     assert codes(program(config, raw=True, web=FLASK, model=MODEL)) == found
 
 
+def test_gunicorn_takes_the_application_of_a_bare_module(program):
+    config, web = 'wsgi_app = "web"\npreload_app = True', f"{FLASK}application = app"
+    assert codes(program(config, raw=True, web=web, model=MODEL)) == ["TMP104"]
+
+
 def test_gunicorn_is_not_given_one_of_two_apps(program):
     assert codes(program("preload_app = True", raw=True, web=FLASK, admin=FLASK, model=MODEL)) == []
 

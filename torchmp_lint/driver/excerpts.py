@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..timeline.frames import Site
 
 _CLASS_HEADER = re.compile(r"class\s+\w+(\([^()]*\))?")
+_DEF_HEADER = re.compile(r"\bdef\s+\w+(\([^()]*\))?")
 
 
 def excerpt(site: Site) -> Excerpt:
@@ -20,6 +21,10 @@ def excerpt(site: Site) -> Excerpt:
     end = ir.header_end(node) if isinstance(node, ir.Stmt) else node.end
     if header := _CLASS_HEADER.match(site.unit.source.code, node.start):
         end = max(end, header.end())
+    elif isinstance(node, ir.FunctionDef) and (
+        header := _DEF_HEADER.search(site.unit.source.code, node.start)
+    ):
+        end = header.end()
     return excerpt_between(site.unit.source, node.start, end)
 
 

@@ -390,3 +390,15 @@ def test_what_a_loaders_workers_may_be_handed(program, parts, is_safe):
     fixes = [each.fix for each in program(text).findings() if each.code == "TMP202"]
     assert fixes
     assert all(each and each.applicability.value == "safe" for each in fixes) == is_safe
+
+
+def test_withheld_if_a_task_holds_its_own_pool(program):
+    program("""
+        class Service:
+            def work(self, item): ...
+
+        if __name__ == "__main__":
+            service = Service()
+            service.pool = mp.Pool(2)
+            service.pool.map(service.work, [1])
+    """).assert_withheld("TMP202", "does not pickle")

@@ -57,7 +57,7 @@ def _fill(
     plan.message = "start the workers from the runtime's context"
     launcher = violation.launch.launcher
     if launcher.call.partition(".")[0] not in _TAKE_A_CONTEXT or launcher not in LAUNCHERS:
-        raise Withheld(f"`{launcher.call}` cannot be started from the runtime's context")
+        raise Withheld(f"{launcher.package} starts these workers in its own way")
     if violation.launch.form in _BY_HAND:
         raise Withheld(_BY_HAND[violation.launch.form])
     if not timeline.uses_torch:
@@ -105,6 +105,8 @@ def _bring_along(
         plan.doubt(f"a setting chooses what the worker runs ({where(choice.site)})")
     for send in sends:
         payloads.check_siblings(send)
+        if send.is_task and plan.requests[0].code == "TMP202":
+            payloads.check(plan, send.payload, was_pickled=True)
         if send.is_task and send.payload.primitives:
             raise Withheld(f"no context can send {named(send.payload.primitives[0])} in a task")
     for launch in launches:

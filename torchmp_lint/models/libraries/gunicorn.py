@@ -38,7 +38,10 @@ def _serve(m: Machine, service: Service) -> None:
         if name or "wsgi_app" not in settings:
             app = loaded(m, service.app)
             return app if name else web_apps.app_in(m, app)
-        return imported(m, known(settings["wsgi_app"]))
+        text = known(settings["wsgi_app"])
+        return imported(
+            m, f"{text}:application" if isinstance(text, str) and ":" not in text else text
+        )
 
     site = site_of(m, "preload_app", "wsgi_app", "workers", re.split(r"\W", name)[0])
     _run(m, settings, site, load, service)

@@ -60,7 +60,7 @@ JOBLIB_MULTIPROCESSING = replace(
         "TMP1": 'drop `backend="multiprocessing"`: the default backend does not fork.',
         "TMP202": 'drop `backend="multiprocessing"` to send functions by value; '
         "make anything else in the task.",
-        "TMP207": 'use `num_workers=0` inside, or `prefer="threads"` outside.',
+        "TMP207": 'drop `backend="multiprocessing"`, or start no processes inside the task.',
     },
 )
 
@@ -135,7 +135,7 @@ _BILLIARD_POOL = replace(
     help={
         "TMP1": 'make the pool from `billiard.get_context("spawn")`.',
         "TMP202": "define functions at the top level of a module; make anything else in the task.",
-        "TMP207": "use `num_workers=0` inside, or start the inner processes with billiard too.",
+        "TMP207": "start no processes inside the task, or start them with billiard too.",
         "TMP303": _RETURN_IT.format("billiard"),
     },
 )
@@ -495,7 +495,7 @@ CELERY = Launcher(
     help={
         "TMP1": "load the model in a receiver of `worker_process_init` or at a task's first "
         'call, or set `worker_pool = "solo"` or `"threads"`.',
-        "TMP207": 'use `num_workers=0` inside, or set `worker_pool = "solo"` or `"threads"`.',
+        "TMP207": 'start no processes in the task, or set `worker_pool = "solo"` or `"threads"`.',
         "TMP503": "seed the generator in a receiver of `worker_process_init`.",
         "TMP504": "open the file in a receiver of `worker_process_init`.",
     },

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...timeline.events import UnsetRead
+from ...timeline.events import Framework, UnsetRead
 from ...timeline.timeline import Timeline
 from ...timeline.values import objects
 from ..catalogue import Violation, rule
@@ -40,6 +40,7 @@ def rank_only_state(timeline: Timeline) -> Iterator[Violation]:
     understood; the error is caught; there is one device.
     """
     for job in timeline.jobs:
+        has_setup = job.framework is Framework.LIGHTNING
         reported: set[object] = set()
         for read in job.all(UnsetRead):
             setting = read.setting
@@ -55,8 +56,8 @@ def rank_only_state(timeline: Timeline) -> Iterator[Violation]:
                         at(job, each.site, "makes its value", setting)
                         for each in objects(read.value)[:1]
                     ),
-                    step(job, read, "it was never set here", setting.opposite),
+                    step(job, read, "has no such value", setting.opposite),
                 ],
                 "every run with more than one rank: a NameError or an AttributeError",
-                "set it on every rank, or broadcast it. In Lightning, set it in `setup`.",
+                f"set it on every rank{', as in `setup`' * has_setup}, or broadcast it.",
             )

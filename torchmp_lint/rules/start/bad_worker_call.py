@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.launchers import Form
 from ...timeline.events import Launch, Send
 from ...timeline.timeline import Timeline
 from ..catalogue import FixKind, Violation, rule
@@ -40,11 +41,15 @@ def bad_worker_call(timeline: Timeline) -> Iterator[Violation]:
             )
     for task in timeline.all(Send):
         if task.bad_call:
+            has_starmap = task.launch is not None and task.launch.form is Form.POOL
+            hint = (
+                "`starmap` unpacks tuples" if has_starmap else "a map takes one iterable for each"
+            )
             yield Violation(
                 task.call,
                 task.bad_call,
                 [did(task, "submits a task that will raise")],
                 EVERYWHERE,
-                "give the task the arguments that its function takes; `starmap` unpacks tuples.",
+                f"give the task the arguments that its function takes; {hint}.",
                 launch=task.launch,
             )

@@ -49,6 +49,8 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
             is_own = outer.form.takes_tasks and all(e is Start.UNKNOWN for _, e in outer.starts)
             if outer.daemon and not is_own and refuses and inner.form is not Form.FORK:
                 refused.append(inner)
+                outside = _NO_DAEMON.get(outer.form, _OTHER_PARENT)
+                inside = "`num_workers=0`" if inner.form is Form.LOADER else "no processes"
                 yield Violation(
                     inner.handle.site,
                     "this starts processes from a daemon process, which may not have children",
@@ -60,8 +62,7 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
                         ),
                     ],
                     EVERYWHERE,
-                    f"use {_NO_DAEMON.get(outer.form, _OTHER_PARENT)} outside, "
-                    "or `num_workers=0` inside.",
+                    f"use {outside} outside, or {inside} inside.",
                     launch=outer,
                 )
 
