@@ -677,3 +677,39 @@ def test_a_class_that_is_stepped_between_epochs_is_not_stepped_in_a_worker(progr
         assert "__main__" in made.fix()
     else:
         made.assert_unsafe("TMP201", "would not see what")
+
+
+COMMAND = "import click, hydra\n{top}\n@{decorator}\ndef main(*_):\n    {loop}\n\nmain()\n"
+HYDRA = "hydra.main(version_base=None)"
+
+
+def command(program, decorator, top="", item="0"):
+    loop = "list(DataLoader(Rows(), num_workers=2))"
+    return program(COMMAND.format(top=f"{top}\n{rows(item)}", decorator=decorator, loop=loop))
+
+
+@pytest.mark.parametrize("decorator", ["click.command()", HYDRA])
+def test_the_call_of_a_command_is_work_though_it_sets_its_library_up(program, decorator):
+    command(program, decorator).assert_fixed_to('if __name__ == "__main__":\n    main()')
+
+
+@pytest.mark.parametrize("path", ["Path('a').resolve()", "os.getcwd()", "open('a', 'rb').read()"])
+def test_hydra_may_leave_the_folder_in_which_the_import_ran(program, path):
+    made = command(program, HYDRA, f"import os\nfrom pathlib import Path\nDATA = {path}", "DATA")
+    made.assert_unsafe("TMP201", "would get another `DATA`")
+
+
+def test_what_a_doctest_needs_stays(program):
+    doubled = 'def doubled():\n    """\n    >>> doubled()\n    4\n    """\n    return 2 * size\n'
+    assert "\nsize = " in program(f"size = len(input())\n{doubled}{rows('0')}{LOOP}").fix()
+
+
+def test_withheld_if_a_test_imports_the_script_through_pytest(program):
+    made = program(rows("0") + LOOP, test_it="import pytest\npytest.importorskip('main')")
+    made.assert_withheld("TMP201", "importorskip")
+
+
+def test_withheld_if_a_notebook_imports_the_script_by_a_magic(program, notebook):
+    made = program(rows("0") + LOOP)
+    (made.folder / "plots.ipynb").write_bytes(notebook("%aimport main\nprint(main.batch)"))
+    made.assert_withheld("TMP201", "imports this script")

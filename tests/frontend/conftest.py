@@ -127,26 +127,6 @@ def race(project):
     return project
 
 
-@pytest.fixture
-def notebook():
-    """Makes a notebook's bytes, saved as Jupyter saves them, from the sources of its cells."""
-
-    def make(*sources, language="python", as_lines=True, **dumps):
-        cells = [
-            {
-                "cell_type": "markdown" if source.startswith("## ") else "code",
-                "metadata": {},
-                "source": source.splitlines(keepends=True) if as_lines else source,
-            }
-            for source in sources
-        ]
-        document = {"cells": cells, "metadata": {"kernelspec": {"language": language}}}
-        dumps = {"indent": 1, "ensure_ascii": False} | dumps
-        return (json.dumps(document | {"nbformat": 4}, **dumps) + "\n").encode()
-
-    return make
-
-
 @pytest.fixture(scope="session")
 def checkout():
     return CHECKOUT

@@ -12,6 +12,7 @@ from pathlib import PurePath
 
 from ...models.tables.calls import LOGGING_METHODS
 from ...syntax import nodes as ir
+from ...timeline import uses
 from ...timeline.events import Assignment, Clock, Draw, Event, Hashing, Process, Seed, Setting
 from ...timeline.facts import State, Whole
 from ...timeline.frames import Site
@@ -32,7 +33,11 @@ from ..scoping import (
 from .dependents import global_reads, top_of
 from .wrapping import is_guard
 
-_ASK_FOR_FOLDER = ("os.getcwd", "pathlib.Path.cwd", "os.path.abspath", "os.path.realpath")
+_ASK_FOR_FOLDER = (
+    *("os.getcwd", "pathlib.Path.cwd", "os.path.abspath", "os.path.realpath", "builtins.open"),
+)
+_MOVES = ("os.chdir", "hydra.main")
+"""Hydra moves to its output folder by default before 1.2, and whenever a command asks for it."""
 
 
 def under_spawn(timeline: Timeline, workers: list[Process], guarded: Set[ir.Stmt]) -> str:
@@ -112,7 +117,7 @@ def _other_hashes(workers: list[Process]) -> str:
 def _other_folder(timeline: Timeline, workers: list[Process]) -> str:
     """Its import runs in the folder that the parent has by then."""
     launches = [each.launch for each in workers if each.launch]
-    for move in (each for each in timeline.main.all(Setting) if each.name == "os.chdir"):
+    for move in (each for each in timeline.main.all(Setting) if each.name in _MOVES):
         name, top = next(_read_by(workers, _taken_from_folder(timeline, move)), ("", None))
         if top and any(may_precede(move, each) for each in launches):
             place = where(move.site)
@@ -126,9 +131,15 @@ def _taken_from_folder(timeline: Timeline, move: Setting) -> Iterator[Site]:
     for frame in (each for each in timeline.frames_of_main if each.function is None):
         for call, name in frame.library_calls.items():
             site = Site(frame, None, call)
-            is_relative = name in _ASK_FOR_FOLDER and all(map(_is_relative, call.args))
+            asks = name in _ASK_FOR_FOLDER or (name == "pathlib.Path" and _is_resolved(site))
+            is_relative = asks and all(map(_is_relative, call.args[:1]))
             if is_relative and site.stack()[0].node.start < moved_at:
                 yield site
+
+
+def _is_resolved(path: Site) -> bool:
+    holder = uses.parent(path)
+    return isinstance(holder, ir.Attribute) and holder.name in ("resolve", "absolute", "read_text")
 
 
 def _is_relative(path: ir.Argument) -> bool:

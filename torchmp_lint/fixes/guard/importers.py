@@ -22,13 +22,15 @@ from .wrapping import Run
 
 _LOADERS = re.compile(
     r"\b(__import__|import_module|spec_from_file_location|find_spec|SourceFileLoader|load_source"
-    r"|load_module|resolve_name|locate|run_path|run_module|exec|import_object|instantiate)\("
+    r"|load_module|resolve_name|locate|run_path|run_module|exec|import_object|instantiate"
+    r"|importorskip)\("
 )
 _LISTS_FILES = re.compile(r"\b(iter_modules|walk_packages|listdir|scandir|r?glob|iterdir|walk)\(")
 _IMPORTS_MAIN = re.compile(r"^[ \t]*(?:from|import) +__main__\b", re.MULTILINE)
 _WEB_APP = re.compile(
     r"\b(?:Flask|FastAPI|Starlette|Celery|Quart|Sanic|Litestar|Bottle|Dash)\(|_[aw]sgi_application\("
 )
+_DOCTEST = re.compile(r"^[ \t]*(?:>>>|\.\.\.) (.*)", re.MULTILINE)
 _FOR_TEST_RUNNER = re.compile(r"test_|Test|(?i:(?:setup|teardown)_?(?:module|function))$")
 # Nothing outside the script can tell whether code with only these has run.
 _PRIVATE = (
@@ -120,6 +122,8 @@ def _check_readers_of_main(index: Index, script: Unit) -> None:
 
 def names(importers: list[Importer], script: Unit) -> set[str]:
     found: set[str] = set().union(*(each.names for each in importers))
+    examples = " ".join(_DOCTEST.findall(script.source.code))
+    found |= script.module.names.bound.intersection(re.findall(r"\w+", examples))
     definitions = (each for each in script.module.body.statements if isinstance(each, DEFINITIONS))
     return found.union(*(bound_in(each) for each in definitions if _is_for_runner(script, each)))
 

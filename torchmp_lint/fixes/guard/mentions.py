@@ -45,14 +45,15 @@ def check_entry_points(index: Index, script: Unit) -> None:
 
 
 def check_commands(evidence: Evidence, script: Unit) -> None:
-    """Python that is not analysed: that of `python -c`, and a command's file without a suffix."""
+    """Python that is not analysed: `python -c`, a notebook's magic, a file without a suffix."""
     parts = [re.escape(each) for each in script.path.with_suffix("").parts]
     module = "(?:{})".format("|".join(r"\.".join(parts[start:]) for start in range(len(parts))))
     statement = rf"(?:import +(?:[\w.]+, *)*{module}(?![\w.])|from +{module} +import\b)"
     for path, text in _naming(evidence, script):
         is_source = path in evidence.index.workspace.files
         lead = r"""["']-c["'],\s*\w*["'](?:.*; *)?""" if is_source else r"""(?:^|["';])[ \t]*"""
-        if path.suffix != ".json" and (found := re.search(lead + statement, text, re.MULTILINE)):
+        pattern = rf"{lead}{statement}|%(?:aimport|load_ext) +(?:[\w.]+, *)*{module}(?![\w.])"
+        if path.suffix != ".json" and (found := re.search(pattern, text, re.MULTILINE)):
             raise Withheld(f"{place_in(path, text, found.end())} imports this script in a command")
 
 

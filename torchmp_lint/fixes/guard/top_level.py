@@ -193,7 +193,8 @@ class TopLevel:
                 continue
             called = [self.library_name(call) for call in scoping.calls_in(statement)]
             independent = results.isdisjoint(scoping.free_names(statement))
-            sets_up = independent and self._sets_up(statement, called)
+            may_set_up = independent and statement not in self._launching
+            sets_up = may_set_up and self._sets_up(statement, called)
             if (
                 isinstance(statement, scoping.DEFINITIONS)
                 or any(map(_is_vital, called))
