@@ -146,7 +146,7 @@ def would_overflow(call: Site, growth: int) -> bool:
 def _outermost(statement: ir.Stmt | None) -> list[ir.Node | None]:
     """The expressions at whose brackets a formatter would break the statement's line."""
     if isinstance(statement, ir.With):
-        return [statement.items[-1].manager]
+        return [] if statement.body.inline else [statement.items[-1].manager]
     return [
         statement.iterable if isinstance(statement, ir.For) else getattr(statement, "value", None)
     ]

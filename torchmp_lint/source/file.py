@@ -125,6 +125,10 @@ class SourceFile:
             data = self._stored.spliced({n: found for n, found in changes.items() if n})
         return SourceFile(self.path, data)
 
+    def has_magic(self, start: int, end: int) -> bool:
+        """Whether a stretch of the code stands in, somewhere, for a command of IPython's."""
+        return any(start <= at < end for cell in self._cells for at, _ in cell.masks)
+
     def _spare_masks(self, edit: Edit) -> None:
         location, cell = edit.location, self._numbered[edit.location.cell]
         if cell.indented and ("\n" in edit.content or "\f" in edit.content):

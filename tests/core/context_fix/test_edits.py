@@ -242,3 +242,26 @@ def test_a_script_that_looks_a_loader_up_in_a_modules_dictionary_gets_its_guard(
     other = "from feeds import rows\nlist(rows.__dict__[input()](1))"
     made = program(FEEDS, raw=True, feeds_dir_rows=FEED, evaluate=other)
     assert "TMP201" in [each.code for each in made.findings()]
+
+
+@pytest.mark.parametrize("comma", [",", ""])
+def test_a_comment_stays_with_the_last_argument(program, comma):
+    program(f"""
+        def load(scale):
+            return DataLoader(
+                range(4),
+                num_workers=1,
+                collate_fn=lambda rows: rows * scale{comma}  # type: ignore
+            )
+
+        if __name__ == "__main__":
+            list(load(2))
+    """).assert_fixed_to(f"""
+        collate_fn=lambda rows: rows * scale,  # type: ignore
+        multiprocessing_context={CONTEXT},
+    """)
+
+
+def test_a_with_that_has_its_body_on_its_line_is_not_broken(poisoned):
+    body = "as pool: print(pool.map(gradient, range(2)), sep='')"
+    poisoned(f"with mp.Pool(1) {body}").assert_fixed_to(f"with {CONTEXT}.Pool(1) {body}")

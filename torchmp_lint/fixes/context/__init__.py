@@ -23,6 +23,7 @@ from ..plan import Plan, Withheld, named, one_by_one, where
 from . import (
     endings,
     late_workers,
+    main_module,
     meanings,
     payloads,
     reimport,
@@ -131,6 +132,7 @@ def _bring_along(
     settings.check(plan, parent)
     if not was_pickled:
         endings.check(plan, parent)
+        main_module.check(plan, parent)
         meanings.check(plan, parent, [*loads, *(each.payload for each in reads)])
     if plan.carried and (copy := _outdated_copy(evidence, timeline)):
         plan.doubt(

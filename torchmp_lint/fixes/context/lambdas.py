@@ -197,7 +197,7 @@ def _role(top: ir.Stmt, node: ir.Lambda) -> str:
             case ir.Argument(keyword=str(word)):
                 return word
             case ir.Assign(targets=[ir.Name(id=word) | ir.Attribute(name=word)]):
-                return word
+                return f"{word}_function" if isinstance(each.value, ir.Call) else word
             case ir.Call(func=ir.Name(id=callee) | ir.Attribute(name=callee)):
                 if callee in _NAMED_FOR_CALLEE or re.search("map|apply|submit", callee):
                     return _NAMED_FOR_CALLEE.get(callee, "task")

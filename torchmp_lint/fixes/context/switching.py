@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,6 +20,7 @@ from ..evidence import Evidence
 from ..imports import runtime_context
 from ..plan import Need, Plan, Withheld, where
 
+_TRAILING_COMMENT = re.compile(r"[ \t]*(,?)[ \t]*#.*")
 _CONTEXT = "multiprocessing_context"
 _NOT_WRITTEN_OUT = "the call's arguments are not all written out"
 
@@ -124,9 +126,13 @@ def _switch_loader(evidence: Evidence, plan: Plan, loader: Obj, call: ir.Call) -
         keyword = on_own_line(indent + layout.indent_step(site.unit))
         layout.one_argument_a_line(plan, site.unit, call, keyword)
         return
-    if layout.line_start(code, last.start) > call.func.end:
-        added = f",\n{indent}{on_own_line(indent)}"
-    plan.insert(site.unit, last.end, added)
+    if layout.line_start(code, last.start) <= call.func.end:
+        plan.insert(site.unit, last.end, added)
+    elif comment := _TRAILING_COMMENT.match(code, last.end):
+        plan.insert(site.unit, last.end, "" if comment[1] else ",")
+        plan.insert(site.unit, comment.end(), f"\n{indent}{on_own_line(indent)},")
+    else:
+        plan.insert(site.unit, last.end, f",\n{indent}{on_own_line(indent)}")
 
 
 def switch_primitives(evidence: Evidence, plan: Plan, timeline: Timeline, load: Payload) -> None:
