@@ -36,6 +36,150 @@ def log(value):
         return
     dist.all_reduce(value)  # expect: TMP601
 log(torch.ones(1))
+--- a rank leaves the loop, and then raises
+diverged = False
+for batch in loader:
+    loss = model(batch).sum()
+    if torch.isnan(loss):
+        diverged = True
+        break
+    loss.backward()
+if diverged:
+    raise RuntimeError
+--- a rank leaves the loop, and waits before it raises
+diverged = False
+for batch in loader:
+    loss = model(batch).sum()
+    if torch.isnan(loss):  # expect: TMP603
+        diverged = True
+        break
+    loss.backward()
+dist.barrier()
+if diverged:
+    raise RuntimeError
+--- a rank returns, and its caller exits
+def step(batch):
+    loss = model(batch).sum()
+    if torch.isnan(loss):
+        return False
+    loss.backward()
+    return True
+for batch in loader:
+    if not step(batch):
+        sys.exit(1)
+--- a subgroup trains a model of its own
+learners = dist.new_group([1])
+if rank != 0:
+    own = DDP(nn.BatchNorm1d(4), process_group=learners)
+    own(rows).sum().backward()
+--- a function of autograd that gathers
+class Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(context, part):
+        parts = [torch.zeros_like(part) for _ in range(world)]
+        dist.all_gather(parts, part)
+        return tuple(parts)
+for batch in loader:
+    loss = torch.cat(Gather.apply(model(batch))).sum()
+    if torch.isnan(loss):
+        continue
+    loss.backward()
+if rank == 0:
+    Gather.apply(rows)  # expect: TMP601
+--- a rank puts its own part back among the gathered
+part = torch.rand(2)
+parts = [torch.zeros_like(part) for _ in range(world)]
+dist.all_gather(parts, part)
+parts[rank] = part
+if torch.cat(parts).mean() > 0.5:
+    dist.barrier()
+--- a reduced value takes the type of a rank's own
+own = torch.rand(1)
+total = own.clone()
+dist.all_reduce(total)
+if total.type_as(own) > 1:
+    dist.barrier()
+--- an agreed flag takes in the rank's own
+stop = torch.rand(1).item() < 0.5
+flag = torch.tensor(int(stop))
+dist.all_reduce(flag, op=dist.ReduceOp.MAX)
+stop |= bool(flag)
+if not stop:
+    dist.barrier()
+--- each part of a batch is broadcast
+for batch in loader:
+    for part in batch:
+        dist.broadcast(part, 0)
+    if batch[1].sum() > 0:
+        dist.barrier()
+--- a recursion reduces each leaf
+def reduce_all(tree):
+    if isinstance(tree, dict):
+        for each in tree.values():
+            reduce_all(each)
+    else:
+        dist.all_reduce(tree)
+metrics = {"train": {"loss": torch.rand(1)}}
+reduce_all(metrics)
+if metrics["train"]["loss"] < 1:
+    dist.barrier()
+--- a function is mapped over a tree
+def reduced(leaf):
+    dist.all_reduce(leaf)
+    return leaf
+if torch.utils._pytree.tree_map(reduced, {"loss": torch.rand(1)})["loss"] < 1:
+    dist.barrier()
+--- a tensor takes the data of a reduced one
+own = torch.rand(1)
+total = own.clone()
+dist.all_reduce(total)
+own.data = total / world
+if own < 1:
+    dist.barrier()
+--- the rank is in the range of all
+if rank in list(range(world)):
+    dist.barrier()
+--- the other ranks catch up with a checkpoint
+if rank == 0:
+    torch.save(model.state_dict(), "last.pt")
+dist.barrier()
+if rank != 0:
+    model.load_state_dict(torch.load("last.pt"))
+for batch in loader:
+    train(batch)
+--- a store orders a file
+store = dist.TCPStore("localhost", 1)
+if rank == 0:
+    torch.save(rows, "rows.pt")
+    store.set("ready", "1")
+store.wait(["ready"])
+torch.load("rows.pt")
+--- the ranks take turns under flock
+import fcntl
+with open("cache.lock", "a") as lock:
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    if not os.path.exists("cache"):
+        os.makedirs("cache")
+--- collate takes the rank's share
+def share(items):
+    return torch.stack(items[dist.get_rank() :: dist.get_world_size()])
+for batch in DataLoader(rows, 8, collate_fn=share):
+    train(batch)
+--- collate takes all
+for batch in DataLoader(rows, 8, collate_fn=lambda items: torch.stack(items)):  # expect: TMP609
+    train(batch)
+--- the order of a set is broadcast
+names = list({"loss", "accuracy"})
+dist.broadcast_object_list(names)
+totals = {"loss": torch.ones(1), "accuracy": torch.ones(1)}
+for name in names:
+    dist.all_reduce(totals[name])
+--- a wrapper is told not to broadcast its buffers
+if rank == 0:
+    model.require_forward_param_sync = False
+    with torch.no_grad():
+        model(rows)
+dist.barrier()
 --- two wrapped models with a part in common
 teacher = DDP(nn.Sequential(network, nn.Linear(4, 1)))
 for batch in loader:

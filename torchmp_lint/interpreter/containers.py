@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from ..syntax import nodes as ir
-from ..timeline.facts import Item, State, Tag, Whole
+from ..timeline.facts import Item, Spread, State, Tag, Whole
 from ..timeline.frames import Loop
 from ..timeline.path_conditions import ALWAYS, compared
 from ..timeline.values import (
@@ -34,7 +34,7 @@ from .heap import element, entries, many, sequence
 from .inheritance import assign, changed, observe
 from .machine import Machine
 from .payloads import payload
-from .spreads import note_blind_store
+from .spreads import note_blind_store, note_own_slot
 from .symbols import as_before, chosen_by
 
 
@@ -51,6 +51,7 @@ def one_of_many(m: Machine, value: Value, loop: Loop) -> Value:
     own = m.new(Kind.DATA, value.maker, value.tag)
     own.least, own.drawn_from, own.spread = value.least, value.drawn_from, value.spread
     own.never_none = value.never_none
+    own.view_of = value.view_of if value.spread is Spread.LOCAL else None
     own.index_of, own.origin, own.graph = loop, value.origin | {loop}, value.graph
     if value.batch is not None and not (value.member_of or value.index_of):
         own.batch = value.batch
@@ -181,6 +182,7 @@ def store(m: Machine, container: Obj, index: Value, value: Value) -> None:
     ):
         assign(m, container, container.items, key, value)
         return
+    note_own_slot(m, container, index, value)
     note_blind_store(m, container, container.items, value)
     _replace_in_turn(m, container, index, value)
     if container.kind is Kind.DICT:

@@ -81,11 +81,18 @@ def apply(m: Machine, op: str, act: Callable[..., Any], operands: Sequence[Value
         if any(_changes_each_pass(m, each) for v in others for each in objects(v)):
             m.emit(Shard())  # The ranks take turns.
             return None
+        if op == "in" and _has_every_rank(others):
+            return _derived(m, (True, True), operands)
         if op == "in" and _goes_through_groups(m.here.frame.statement):
             return None
         is_uniform = spread_of(m, others)
         return _derived(m, (True, False), operands) if is_uniform < Spread.VARYING else None
     return None
+
+
+def _has_every_rank(values: list[Value]) -> bool:
+    entries = (entry for value in values for e in objects(value) for entry in e.items.values())
+    return any(each.counts_ranks for entry in entries for each in objects(entry))
 
 
 def _goes_through_groups(test: ir.Stmt | None) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..timeline.facts import Spread
-from ..timeline.path_conditions import Predicate, compatible
-from ..timeline.ranks import EACH, Group, Ranks, by_rank, ranks_on
+from ..timeline.path_conditions import Predicate, Subject, compatible
+from ..timeline.ranks import EACH, RANK, Group, Ranks, by_rank, ranks_on
 from ..timeline.values import CONTAINERS, Choice, Const, Flag, Obj, Option, Table, Value, options
+from .heap import leaves
 from .machine import Machine
 
 _DEPTH = 3
@@ -108,6 +109,26 @@ def note_blind_store(m: Machine, owner: Obj, table: Table, value: Value) -> None
             received = m.data()
             received.spread = Spread.AGREED
             m.store.set(owner, table, key, m.any_of([old, received]))
+
+
+def note_own_slot(m: Machine, gathered: Obj, index: Value, value: Value) -> None:
+    """A rank that puts its own part back among the gathered ones changes none of their values."""
+    is_own_slot = isinstance(index, Subject) and by_rank(index, m.here.process.group) == RANK
+    if is_own_slot and spread_of(m, [gathered]) is Spread.AGREED:
+        forget(m, [value])
+
+
+def forget(m: Machine, values: Iterable[Value]) -> None:
+    """These are no longer known to be a rank's own."""
+    for each in leaves(m, values) if m.here.process.group is not None else ():
+        if each.spread is Spread.LOCAL:
+            m.store.update(each, spread=Spread.VARYING)
+
+
+def combines_with_agreed(m: Machine, op: str, operands: Sequence[Value]) -> bool:
+    """As in `stop |= any_rank(stop)`, where the agreed flag takes in the rank's own."""
+    is_logical = op in ("&", "|") and m.here.process.group is not None
+    return is_logical and any(spread_of(m, [each]) is Spread.AGREED for each in operands)
 
 
 def of_metadata(spread: Spread) -> Spread:

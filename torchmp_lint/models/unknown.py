@@ -369,6 +369,8 @@ def _torch_method(m: Machine, receiver: Obj, call: Invocation) -> Value | None:
         result.tag = Tag.DRAWN if receiver.tag is Tag.DRAWN else None
         if name in api.METADATA:
             result.spread = of_metadata(result.spread)
+        elif name == "type_as":
+            result.spread = receiver.spread
         if keeps and State.DEVICE in receiver.state:
             result.state[State.DEVICE] = receiver.state[State.DEVICE]
         return with_its_graph(m, result, call, call.args)

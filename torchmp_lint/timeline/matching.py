@@ -84,3 +84,24 @@ def skipped_by(job: Job, parting: Parting, leave: Leave) -> Iterator[Collective]
         comes_later = is_in_reach and each.index > end and compatible(each.path, parting.path)
         if comes_later or any(loop in left and loop.count != 1 for loop in each.loops):
             yield each
+
+
+def ends_job(job: Job, parting: Parting, side: Side) -> bool:
+    """Whether a rank on this side fails: there, or soon after it has left the block."""
+    return side.fails or any(_goes_on_to_fail(job, parting, each) for each in side.leaves)
+
+
+def _goes_on_to_fail(job: Job, parting: Parting, leave: Leave) -> bool:
+    """Whether a later test of a flag or a result of its own raises, ahead of any collective."""
+    end, choices = parting.sides[-1].end, job.group.local_choices
+    failures = (
+        side.start
+        for later in job.group.partings
+        for side in later.sides
+        if side.start > end and side.fails
+        if any(each in leave.path or each.subject in choices for each in side.path - later.path)
+    )
+    if leave.way is Way.CONTINUE or (failure := next(failures, None)) is None:
+        return False
+    between = {each for each in job.collectives if end < each.index < failure}
+    return between <= set(skipped_by(job, parting, leave))

@@ -251,6 +251,8 @@ class Obj(Subject, Value):
     """The loop for which it is different in each pass."""
     least: int | None = None
     """Where it starts, if it counts up from a constant."""
+    counts_ranks = False
+    """Whether it stands for the numbers of `range(world_size)`."""
 
     origin: frozenset[Read | Loop] = NOTHING
     """The reads of parameters and the loop variables that it was computed from."""

@@ -23,7 +23,7 @@ from ...timeline.values import (
     join,
     objects,
 )
-from .. import heap
+from .. import heap, spreads
 from ..branching import one_of
 from ..control import Exit
 from ..invocation import Invocation, mismatch
@@ -125,6 +125,7 @@ def _run(
     code = function.code
     if not _may_enter(m, code, receiver):
         m.emit(Unfollowed(function=function, values=given.values))
+        spreads.forget(m, given.values)  # A recursion may reduce each leaf in place.
         return m.unknown()
     scope = new_scope(m, Kind.SCOPE, function.scope, code.names)
     if not _bind(m, function, given, scope):

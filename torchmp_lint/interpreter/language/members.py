@@ -6,6 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from pathlib import PurePath
 
+from ...syntax import nodes as ir
 from ...timeline.events import Export
 from ...timeline.facts import Item, State, Tag, Trait, Whole, Widened
 from ...timeline.values import (
@@ -158,10 +159,22 @@ def _of_class(m: Machine, cls: Class, name: str) -> Value:
     if (found := _in_class(m, cls, name)) is not None:
         return _bind(m, found, cls)
     if name == "apply" and cls.library_base == External("torch.autograd.Function"):
-        return External("torch.apply")
+        return _apply_of(m, cls)
     if name == "__name__" and cls.node is not None:
         return Const(cls.name)
     return m.data() if name.startswith("__") else _guess(m, cls, name)
+
+
+def _apply_of(m: Machine, cls: Class) -> Value:
+    """It is one operation on tensors, unless its `forward` communicates."""
+    if isinstance(forward := cls.find("forward"), Function):
+        unit = forward.site.unit
+        collectives = m.library.collective_calls(unit.source.code)
+        if collectives and any(
+            ir.called_name(e) in collectives for e in ir.walk(forward.code.body)
+        ):
+            return m.call(External("functools.partial"), forward, m.data())
+    return External("torch.apply")
 
 
 def _of_super(m: Machine, proxy: Obj, name: str) -> Value:

@@ -8,11 +8,13 @@ from ...interpreter.heap import element, entries, many, sequence
 from ...interpreter.inheritance import observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
+from ...interpreter.ranking import values_by_rank
 from ...interpreter.spreads import spread_of
 from ...interpreter.symbols import is_setting, remembered, steady
 from ...timeline.events import Shard, Wait, WaitFor
 from ...timeline.facts import Spread, State, Tag, Whole
 from ...timeline.frames import Loop
+from ...timeline.ranks import WORLD_SIZE
 from ...timeline.values import (
     CONTAINERS,
     NONE,
@@ -42,6 +44,7 @@ def _range(m: Machine, call: Invocation) -> Value:
     count = len(range(*bounds)) if sized else None
     counter = dataflow.derived(m, call.args)
     counter.tag = Tag.COUNTER
+    counter.counts_ranks = [values_by_rank(m, each) for each in call.args] == [WORLD_SIZE]
     if len(call.args) == 2 and isinstance(call.args[0], Const) and type(bounds[0]) is int:
         counter.least = bounds[0]
     if count == 0 and all(isinstance(each, Const) for each in call.args):

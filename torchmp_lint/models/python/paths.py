@@ -103,7 +103,7 @@ def note_use(
         note_data(m, handles[0], data)
         return None
     name, is_folder = _name_of(m, path), action is PathAction.MAKE_FOLDER
-    in_turn = m.notes(Turns).depth > 0 or any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
+    in_turn = m.notes(Turns).depth > 0 or _has_file_lock(m)
     # Without a test, the rank that comes second raises all the same.
     in_turn &= _is_tested(m) or not is_folder
     is_uniform = all(_is_uniform(m, each) for each in name) and name != tuple("/dev/null")
@@ -165,6 +165,13 @@ def _pieces(m: Machine, path: Value, depth: int) -> Iterator[Hashable]:
             yield from _pieces(m, part, depth + 1)
     else:
         yield path
+
+
+def _has_file_lock(m: Machine) -> bool:
+    """One of `fcntl`'s is taken to last until the function that took it returns."""
+    called = (name for site in m.site.stack() for name in site.frame.library_calls.values())
+    is_held = any(each.tag is Tag.FILE_LOCK for each in m.here.locks)
+    return is_held or any(name in ("fcntl.flock", "fcntl.lockf") for name in called)
 
 
 def _is_uniform(m: Machine, piece: Hashable) -> bool:

@@ -10,7 +10,7 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
 from ...interpreter.ranking import known_by_rank
-from ...interpreter.spreads import live, spread_of
+from ...interpreter.spreads import spread_of
 from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Collective, Export, Loss, Process, Wait, WaitFor
@@ -18,10 +18,8 @@ from ...timeline.facts import ProcessState, Spread, Tag
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
     FALSE,
-    NONE,
     TRUE,
     Const,
-    External,
     Kind,
     Obj,
     Value,
@@ -29,13 +27,13 @@ from ...timeline.values import (
     objects,
 )
 from ..processes.arguments import Arguments
-from ..registry import function, method
+from ..registry import function, member, method
 from ..side_effects import result_is_lost
 from ..tables.calls import Meaning
 from ..tables.collectives import FUNCTIONAL, IN_PLACE, Signature
 from . import accelerate, groups
 
-_DEFAULT_GROUPS = (NONE, External("torch.distributed.group.WORLD"))
+_STORE = "torch.distributed.Store"
 _PAIRS_AS = {"monitored_barrier": "barrier"}
 _FRESH_METHODS = frozenset({"clone", "sum", "mean"})
 _MOVES = frozenset({"to", "cuda", "cpu", "float", "double", "detach", "contiguous"})
@@ -87,17 +85,13 @@ def _query(m: Machine, call: Invocation) -> Value:
         is_sure = m.setting(ProcessState.GROUP_JOINED) == TRUE
         return TRUE if is_sure else known_by_rank(m, (True, True))
     is_rank = call.last_name == "get_rank"
-    if not _is_default(m, call.get(0, "group")):
+    if not groups.is_default(m, call.get(0, "group")):
         number = m.new(Kind.DATA, tag=Tag.COUNTER if is_rank else None)
         number.spread = Spread.VARYING
         return number
     if is_rank:
         return known_by_rank(m, RANK) if group is None else group.rank
     return known_by_rank(m, WORLD_SIZE)
-
-
-def _is_default(m: Machine, group: Value | None) -> bool:
-    return all(each in _DEFAULT_GROUPS for each in live(m, group))
 
 
 def _argument(call: Invocation, signature: Signature, name: str) -> Value | None:
@@ -109,7 +103,7 @@ def _collective(m: Machine, call: Invocation, signature: Signature) -> Collectiv
     m.emit(Export(payload(m, call.values)))
     event = Collective(_PAIRS_AS.get(name, name), f"`{name}`", is_explicit=True)
     groups.emit_collective(m, event)
-    event.is_on_default_group = not call.open and _is_default(
+    event.is_on_default_group = not call.open and groups.is_default(
         m, _argument(call, signature, "group")
     )
     event.source = known(_argument(call, signature, "src"))
@@ -172,6 +166,8 @@ def _functional(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.OTHER_COMMUNICATION)
 def _other(m: Machine, call: Invocation) -> Value:
+    if call.last_name.lower().endswith("store"):
+        return m.new(Kind.DATA, _STORE)
     if call.last_name.startswith(("get_", "is_")):
         return m.data()
     m.emit(Export(payload(m, call.values)))
@@ -184,6 +180,12 @@ def _other(m: Machine, call: Invocation) -> Value:
     if call.last_name == "Join" and (group := m.here.process.group) is not None:
         group.allows_uneven_inputs = True
     return m.data()
+
+
+@member(_STORE, "wait get")
+def _wait_for_key(m: Machine, store: Obj, call: Invocation) -> Value:
+    m.emit(Wait(WaitFor.OTHER))
+    return groups.agreed(m)
 
 
 @function(Meaning.SHARDED_CHECKPOINT)

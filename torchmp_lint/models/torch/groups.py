@@ -9,7 +9,7 @@ from ...interpreter.branching import branch
 from ...interpreter.heap import leaves, storages_in
 from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
-from ...interpreter.spreads import spread_of
+from ...interpreter.spreads import live, spread_of
 from ...timeline.events import (
     Change,
     Collective,
@@ -28,7 +28,21 @@ from ...timeline.facts import Spread, State, Tag
 from ...timeline.frames import Site
 from ...timeline.path_conditions import Condition
 from ...timeline.ranks import RANK, Group, Ranks, only_on
-from ...timeline.values import TRUE, VAGUE, Flag, Kind, Obj, Value, alternatives, marks, objects
+from ...timeline.values import (
+    NONE,
+    TRUE,
+    VAGUE,
+    External,
+    Flag,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    marks,
+    objects,
+)
+
+_DEFAULT_GROUPS = (NONE, External("torch.distributed.group.WORLD"))
 
 
 @dataclass
@@ -66,6 +80,8 @@ def on_first_rank(m: Machine, run: Callable[[], Value | None]) -> Value | None:
 
 def emit_collective(m: Machine, event: Collective) -> Collective:
     event.cleans_up_since = m.here.cleans_up_since
+    if event.replica is not None and "process_group" in event.replica.attrs:
+        event.is_on_default_group = False
     return m.emit(event)
 
 
@@ -90,6 +106,10 @@ def pass_barrier(m: Machine) -> None:
     if (group := m.here.process.group) is not None:
         m.emit(Signal(group.barrier))
         m.emit(Wait(WaitFor.SIGNAL, group.barrier))
+
+
+def is_default(m: Machine, group: Value | None) -> bool:
+    return all(each in _DEFAULT_GROUPS for each in live(m, group))
 
 
 def agreed(m: Machine, kind: Kind = Kind.DATA) -> Obj:
@@ -120,6 +140,7 @@ def receive(m: Machine, output: Value, spread: Spread, *, as_objects: bool) -> N
         set_spread(m, [output], spread)
         return
     for received in objects(output, Kind.LIST):
+        m.store.update(received, in_hash_order=False)
         for key in list(received.items):
             entry = m.data()
             entry.spread = spread
@@ -159,7 +180,7 @@ def average_gradients(m: Machine) -> None:
         for forward in marks(m.state(replica, State.AWAITS_BACKWARD), m.here.path):
             assert isinstance(forward, Forward)
             name = "the backward pass of a DDP model"
-            m.emit(Reduction("backward", name, replica=replica)).path |= forward.path
+            emit_collective(m, Reduction("backward", name, replica=replica)).path |= forward.path
             break
         m.set_state(replica, State.AWAITS_BACKWARD, None)
 

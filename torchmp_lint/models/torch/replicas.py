@@ -57,6 +57,8 @@ def wrap(m: Machine, call: Invocation) -> Value:
     switches = [call.get(3, _BROADCASTS), call.get(None, "forward_sync_buffers")]
     broadcasts = not call.open and all(each in (None, TRUE) for each in switches)
     replica.attrs.update({"module": inner, _SYNC: TRUE, _BROADCASTS: TRUE if broadcasts else FALSE})
+    if not groups.is_default(m, subgroup := call.get(None, "process_group")):
+        replica.attrs["process_group"] = subgroup or NONE
     event = Wrap("wrap", "the constructor of DDP", replica=replica, storages=storages)
     event.is_on_default_group = not (
         is_sharded or call.open or call.get(None, "process_group", "device_mesh", "init_sync")
@@ -124,6 +126,8 @@ def _forward(m: Machine, replica: Obj, call: Invocation) -> Value:
         groups.hidden_collective(m, "forward", "the forward pass of an FSDP model", replica)
     may_sync = live(m, replica.attrs[_SYNC]) != [FALSE]
     has_buffers = replica.attrs[_BROADCASTS] == TRUE and replica.tag is None and _has_buffers(model)
+    has_buffers &= replica.attrs.get("require_forward_param_sync") != FALSE
+    has_buffers &= "process_group" not in replica.attrs
     forward = m.emit(Forward(replica, m.here.grad_enabled, may_sync, has_buffers))
     forward.has_own_data = spread_of(m, call.values) >= Spread.VARYING
     if forward.has_gradients and may_sync:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...interpreter.heap import many
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.payloads import payload
@@ -112,7 +113,22 @@ def _is_same_on_all_ranks(m: Machine, loader: Obj, fetch: Callable[[Value], obje
     if not in_order and spread_of_draws(m, GlobalGenerator.TORCH) >= Spread.VARYING:
         return False
     datasets = live(m, loader.attrs.get("dataset"))
-    return bool(datasets) and all(_is_uniform(m, each, fetch) for each in datasets)
+    is_uniform = bool(datasets) and all(_is_uniform(m, each, fetch) for each in datasets)
+    return is_uniform and _collates_alike(m, loader.attrs.get("collate_fn", NONE))
+
+
+def _collates_alike(m: Machine, collate: Value) -> bool:
+    """It may take the rank's share of each batch. To see, it is run off the record."""
+    if collate == NONE:
+        return True
+    trial, frames = Process(m.here.process.number), len(m.frames)
+    with m.inside(trial, m.here.path):
+        m.call(collate, many(m, m.data()))
+        seen = [value for frame in m.frames[frames:] for _, value in frame.seen]
+        results = [result for frame in m.frames[frames:] for _, _, result in frame.calls]
+        varies = spread_of(m, [*seen, *results, *payload(m, [collate]).objects]) >= Spread.VARYING
+    del m.frames[frames:]
+    return not varies
 
 
 def _is_uniform(m: Machine, dataset: Value, fetch: Callable[[Value], object]) -> bool:

@@ -11,6 +11,7 @@ from ...interpreter.heap import leaves, many, parts
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
+from ...interpreter.spreads import of_metadata
 from ...timeline.events import Autograd, Cuda, Draw, HandOver
 from ...timeline.facts import GlobalGenerator, Spread, State, Tag, Trait
 from ...timeline.values import (
@@ -19,6 +20,7 @@ from ...timeline.values import (
     NOTHING,
     SEQUENCES,
     TRUE,
+    Bound,
     Const,
     External,
     Function,
@@ -28,6 +30,7 @@ from ...timeline.values import (
     Value,
     known,
     objects,
+    surely_set,
 )
 from ..python.randomness import spread_of_draws
 from ..registry import ANY_METHOD, attributes, context, function, method, special
@@ -116,6 +119,8 @@ def _new(m: Machine, call: Invocation) -> Value:
             tensor.length = product(call.args)
     if call.last_name != "from_numpy":
         _finish(m, tensor, call)
+    elif m.here.process.group is not None:
+        tensor.view_of = next(iter(objects(call.get(0))), None)
     if call.last_name.startswith("rand"):
         draw(m, call, tensor)
     return tensor
@@ -179,6 +184,8 @@ def _function(m: Machine, call: Invocation) -> Value:
 def _query(m: Machine, call: Invocation) -> Value:
     result = compute(m, call.values, Kind.DATA)
     result.maker = call.name
+    if any(isinstance(each, Function | Bound) for each in call.args):
+        result.spread = of_metadata(result.spread)  # As in `tree_map`, which may reduce each leaf.
     return result
 
 
@@ -276,6 +283,8 @@ def _attribute(m: Machine, tensor: Obj, name: str) -> Value | None:
         return m.any_of([gradient, Const(None)])
     if name == "device":
         return device_name(m, tensor)
+    if name in ("requires_grad", "grad_fn") and tensor.graph:
+        return TRUE if name == "requires_grad" else surely_set(m.data())
     if name == "is_cuda":
         return is_on_cuda(m, tensor)
     return m.data() if name in api.METADATA else None
@@ -290,6 +299,7 @@ def set_attribute(m: Machine, tensor: Obj, call: Invocation) -> Value:
         # `p.data += x` stores the same tensor back.
         if not any(each.aliases == parts(m, tensor) for each in objects(value)):
             compute(m, [value])
+            groups.note_overwrite(m, tensor, [value])
             memory.replace_storage(m, parts(m, tensor), "`.data =`")
             if tensor.aliases is None and isinstance(value, Obj) and value.kind is Kind.TENSOR:
                 m.set_state(tensor, State.DEVICE, m.state(value, State.DEVICE))
@@ -420,6 +430,8 @@ def any_method(m: Machine, tensor: Obj, call: Invocation) -> Value:
     result = compute(m, [tensor, *call.values])
     if name == "clone":
         result.size = tensor.size
+    if name == "type_as":
+        result.spread = tensor.spread
     if name == "type_as" and isinstance(other := call.get(0), Obj) and other.kind is Kind.TENSOR:
         m.set_state(result, State.DEVICE, other.state.get(State.DEVICE))
     return with_its_graph(m, result, call, call.args)

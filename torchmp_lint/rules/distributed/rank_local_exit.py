@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ...timeline.events import Collective
 from ...timeline.frames import Site
 from ...timeline.jobs import Job
-from ...timeline.matching import skipped_by, within
+from ...timeline.matching import ends_job, skipped_by, within
 from ...timeline.ranks import Leave, Parting, Ranks, Side
 from ...timeline.timeline import Timeline
 from ..catalogue import TracePoint, Violation, rule
@@ -43,13 +43,16 @@ def rank_local_exit(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     The value comes from a collective, from synced gradients or from unresolved code; the rank
-    raises or exits with a non-zero status, on which the launcher ends the job; nothing that it
-    skips communicates; the program uses DDP's `join()`. Skipping a Lightning `log` that syncs only
-    at the end of the epoch is a near miss, since a rank would have to skip it in every step.
+    raises or exits with a non-zero status, there or on a later test of its flag, so that the
+    launcher ends the job; nothing that it skips communicates; the program uses DDP's `join()`.
+    Skipping a Lightning `log` that syncs only at the end of the epoch is a near miss, since a rank
+    would have to skip it in every step.
     """
     for job in timeline.jobs:
         for parting in () if job.group.allows_uneven_inputs else job.group.partings:
-            if len(parting.sides) == 2 and not any(side.fails for side in parting.sides):
+            if len(parting.sides) == 2 and not any(
+                ends_job(job, parting, e) for e in parting.sides
+            ):
                 found = (_uneven(job, parting, side) for side in parting.sides)
                 yield from [each for each in found if each is not None][:1]
 

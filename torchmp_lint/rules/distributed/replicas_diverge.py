@@ -5,6 +5,7 @@ from itertools import filterfalse
 
 from ...timeline.events import Change, Collective, Read, Reduction, Update
 from ...timeline.jobs import Job
+from ...timeline.matching import ends_job
 from ...timeline.ranks import Parting, Ranks
 from ...timeline.timeline import Timeline
 from ...timeline.values import Kind, Obj, objects
@@ -39,7 +40,8 @@ def replicas_diverge(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     It comes before the wrap, or after training; the weights or the rate may be broadcast
-    afterwards; it changes another model, such as an EMA; weights are swapped in and out again.
+    afterwards; it changes another model, such as an EMA; weights are swapped in and out again; all
+    ranks but the first load weights, as they do to catch up with it.
     """
     for job in timeline.jobs:
         for update in filterfalse(job.may_be_called_back, job.all(Update)):
@@ -58,10 +60,12 @@ def replicas_diverge(timeline: Timeline) -> Iterator[Violation]:
 def _is_uneven(job: Job, parting: Parting, update: Update) -> bool:
     side = parting.side_of(update)
     assert side is not None
-    if len(parting.sides) < 2 or parting.other_side(side).fails:
+    if len(parting.sides) < 2 or ends_job(job, parting, parting.other_side(side)):
         return False
     if parting.is_by_rank and not job.is_one_sided(update):
         return False
+    if update.change is Change.LOAD and job.ranks(update) is Ranks.OTHERS:
+        return False  # They catch up with what rank 0 has saved.
     alike = [
         each
         for each in job.all(Update)
