@@ -296,6 +296,8 @@ class Case(Node):
     test: Expr | None
     captures: list[str]
     body: Block
+    names_class: bool = False
+    """Whether the test is the class of a pattern such as `case Tensor():`."""
 
 
 class Try(Compound):

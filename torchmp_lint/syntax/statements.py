@@ -214,13 +214,15 @@ class Lowering(ExpressionLowering):
         for case in node.cases:
             self.take("case")
             value, captures = None, []
-            if isinstance(case.pattern, cst.MatchValue):
-                value = self.expr(case.pattern.value)
-            else:
-                captures = self._captures(case.pattern)
+            match case.pattern:
+                case cst.MatchValue(value=named) | cst.MatchClass(cls=named, patterns=[], kwds=[]):
+                    value = self.expr(named)
+                case pattern:
+                    captures = self._captures(pattern)
             if self.optional(case.guard) is not None:
                 value = None
             cases.append(self._case(value, captures, case.body))
+            cases[-1].names_class = isinstance(case.pattern, cst.MatchClass)
         return ir.Match(0, 0, subject, cases)
 
     def _captures(self, pattern: cst.CSTNode) -> list[str]:

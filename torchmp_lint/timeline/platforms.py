@@ -12,6 +12,8 @@ _VALUES = {
     "sys.platform": ("linux", "darwin", "win32"),
     "os.name": ("posix", "posix", "nt"),
     "platform.system()": ("Linux", "Darwin", "Windows"),
+    "platform.uname().system": ("Linux", "Darwin", "Windows"),
+    "platform.system().lower()": ("linux", "darwin", "windows"),
 }
 
 
@@ -34,6 +36,10 @@ DEFAULT_START_METHOD = _PlatformName("forkserver", "spawn", "spawn", if_forking=
 def subject_for(name: str) -> Subject:
     """What stands for the value of a library's name, in every program."""
     return _PlatformName(*_VALUES[name]) if name in _VALUES else Subject()
+
+
+def names_platform(name: str) -> bool:
+    return name in _VALUES
 
 
 def about_platform(condition: Condition) -> Condition:

@@ -20,10 +20,12 @@ _PARAMETER = "torch.nn.Parameter"
 _FILLING = (ir.Yield, ir.Constant, ir.Display, ir.DictDisplay)
 _OF_HANDLES = ("wait", "is_completed", "get_future", "synchronize")
 _SEEDS = re.compile(r"(?:\w+\.)+(?!get_|initial_|make_|generate_)[a-z_]*(?:seed|determinism)\w*")
+_TAKES_SEED = re.compile(r"(?:manual_)?seed|default_rng|Random(?:State)?|SeedSequence")
 _MODELLED = ("torch.", "numpy.", "random.")
 _ASK_WHICH_PROCESS = (
     "os.getpid",
     "multiprocessing.current_process",
+    "multiprocessing.parent_process",
     "torch.utils.data.get_worker_info",
 )
 
@@ -164,6 +166,24 @@ def is_only_measured(site: Site, visited: frozenset[str] = frozenset()) -> bool:
             return is_only_measured(site.at(holder), visited)
         case ir.Subscript(value=whole) if whole is site.node:
             return is_only_measured(site.at(holder), visited)
+    return False
+
+
+def is_part_of_seed(site: Site, *, is_combined: bool = False) -> bool:
+    """Whether the number is only put together with another, such as a worker's, to give a seed."""
+    match holder := parent(site):
+        case ir.Operation() | ir.Display():
+            return is_part_of_seed(site.at(holder), is_combined=True)
+        case ir.Call() if _TAKES_SEED.fullmatch(ir.called_name(holder)):
+            return is_combined
+        case ir.Argument() | ir.Call() | ir.Attribute(name="item"):
+            return is_part_of_seed(site.at(holder), is_combined=is_combined)
+        case ir.Assign(targets=[ir.Name(id=name)]):
+            names = (node for node, _ in site.frame.seen if isinstance(node, ir.Name))
+            later = {each for each in names if each.id == name and each.start >= holder.end}
+            return bool(later) and all(
+                is_part_of_seed(site.at(e), is_combined=is_combined) for e in later
+            )
     return False
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ...settings.launchers import Form
 from ...syntax import nodes as ir
 from ...timeline.events import Opaque
-from ...timeline.facts import State, Tag, Whole
+from ...timeline.facts import Spread, State, Tag, Whole
 from ...timeline.frames import Loop
 from ...timeline.values import (
     NOTHING,
@@ -131,6 +132,8 @@ def _of_vague(m: Machine, value: Obj) -> Obj:
     element.loops, element.process = (*value.loops, source), value.process
     if value.kind is Kind.UNKNOWN:
         element.origin |= {source}  # Plain data gets its loop from `one_of_many`.
+    if value.spread is Spread.LOCAL:
+        element.view_of = value  # What a collective does to each part, it does to the batch.
     element.never_none = value.drawn_from is not None or value.tag is Tag.DRAWN
     if State.DEVICE in value.state:
         element.state[State.DEVICE] = value.state[State.DEVICE]
@@ -193,12 +196,17 @@ def _worth_unrolling(m: Machine, values: list[Value]) -> bool:
     if any(pair.tag is Tag.CONFIGURATION for pair in objects(values[0], Kind.TUPLE)):
         return True
     distinct = [value for value in values if not all(map(is_plain, alternatives(value)))]
-    return len(values) <= _MAX_UNROLLED and (bool(distinct) or _has_part_of_batch(m, values))
+    return len(values) <= _MAX_UNROLLED and (bool(distinct) or _has_telling_tensor(m, values))
 
 
-def _has_part_of_batch(m: Machine, values: list[Value]) -> bool:
-    is_in_epoch = any(loop.loader for loop in m.here.loops)
-    return is_in_epoch and any(map(batch_in, heap.leaves(m, values, 1)))
+def _has_telling_tensor(m: Machine, values: list[Value]) -> bool:
+    """One of a batch that may be kept, or one among the results that a worker may send back."""
+    process, parts = m.here.process, heap.leaves(m, values, 1)
+    if process.form not in (None, Form.LOADER) and process.group is None:
+        is_mixed = not all(objects(each, Kind.TENSOR) for each in values)
+        if is_mixed and any(each.kind is Kind.TENSOR or each.graph for each in parts):
+            return True
+    return any(loop.loader for loop in m.here.loops) and any(map(batch_in, parts))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from ...timeline.path_conditions import (
     truth_of,
     with_consequences,
 )
-from ...timeline.platforms import subject_for
+from ...timeline.platforms import names_platform, subject_for
 from ...timeline.values import (
     CONTAINERS,
     FALSE,
@@ -210,7 +210,8 @@ def compare(m: Machine, op: str, left: Value, right: Value) -> Value:
         m.call_method(right, "__contains__", left)
     if normal == "in" and isinstance(left, Const) and _has_known_options(right):
         return on_each(m, right, lambda each: compare(m, op, left, each))
-    if normal == "in" and isinstance(left, Const) and isinstance(right, Flag):
+    is_platform = isinstance(right, External) and names_platform(right.name)
+    if normal == "in" and isinstance(left, Const) and (isinstance(right, Flag) or is_platform):
         normal, left, right = "contains", right, left
     if normal == "in" and (given := _is_given(m, left, right)) is not None:
         return Const(given != negated)
@@ -361,6 +362,11 @@ def arithmetic(m: Machine, op: str, operands: list[Value]) -> Value:
         return joined
     if op == "+" and len(operands) == 2 and _has_torchs_addition(left):
         return m.call(External("torch.utils.data.ConcatDataset"), heap.sequence(m, operands))
+    if spreads.combines_with_agreed(m, op, operands):
+        has_tensor = any(objects(each, Kind.TENSOR) for each in operands)
+        agreed = dataflow.compute(m, operands, Kind.TENSOR if has_tensor else Kind.DATA)
+        agreed.spread = Spread.AGREED
+        return agreed
     if any(objects(each, Kind.TENSOR) for each in operands):
         return m.library.operate(m, operands)
     if len(operands) == 2 and _has_known_options(left) and known(right) is not None:

@@ -14,6 +14,7 @@ from ...timeline.path_conditions import IN_MAIN, Condition
 from ...timeline.ranks import Way
 from ...timeline.values import (
     NONE,
+    TRUE,
     VAGUE,
     Choice,
     External,
@@ -40,6 +41,7 @@ from .expressions import either, evaluate
 _N = TypeVar("_N", bound=ir.Stmt)
 _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {}
 _EXITS = {"return": Exit.RETURN, "raise": Exit.RAISE, "break": Exit.LOOP, "continue": Exit.LOOP}
+_MAX_WRAPPERS = 4
 _CATCH_RUNTIME_ERROR = ("RuntimeError", "Exception", "BaseException")
 
 
@@ -223,6 +225,8 @@ def _has_no_way_out(block: ir.Block | None) -> bool:
 
 @_on(ir.While)
 def _while(m: Machine, node: ir.While) -> None:
+    if _unwrap(m, node):
+        return
     variables.forget_constants(m, node.rebinds)
     before = len(m.here.process.events)
     loop = Loop(m.tick(), m.site, is_while=True)
@@ -240,6 +244,20 @@ def _while(m: Machine, node: ir.While) -> None:
     m.here.frame.statement = m.here.node = node
     m.library.finish_polling(m, polls)
     _maybe(m, node.orelse)
+
+
+def _unwrap(m: Machine, node: ir.While) -> bool:
+    """Run `while isinstance(x, Subset): x = x.dataset`. True if that comes to its end."""
+    match node.test, node.body.statements:
+        case ir.Call(), [ir.Assign(targets=[ir.Name(id=name)], value=ir.Attribute() as part)]:
+            for _ in range(_MAX_WRAPPERS) if m.here.frame.unit.text(part.value) == name else ():
+                if evaluate(m, node.test) != TRUE:
+                    inner = variables.look_up(m, name)
+                    is_own = isinstance(inner, Obj) and inner.cls and part.name not in inner.attrs
+                    return bool(is_own) and not node.orelse and not has_method(inner, part.name)
+                _block(m, node.body)
+                m.here.frame.statement = m.here.node = node
+    return False
 
 
 def _test_again(m: Machine, node: ir.While, entered: Condition) -> None:
@@ -355,13 +373,19 @@ def _match(m: Machine, node: ir.Match) -> None:
         if position == len(node.cases):
             return
         case = node.cases[position]
-        test = (
-            operators.compare(m, "==", subject, evaluate(m, case.test)) if case.test else m.data()
-        )
-        split = operators.test(m, test)
+        split = operators.test(m, _matches(m, subject, case))
         either(m, split, lambda: _run_case(m, case, m.unknown()), lambda: attempt(position + 1))
 
     attempt(0)
+
+
+def _matches(m: Machine, subject: Value, case: ir.Case) -> Value:
+    if case.test is None:
+        return m.data()
+    pattern = evaluate(m, case.test)
+    if case.names_class:
+        return m.call(External("builtins.isinstance"), subject, pattern)
+    return operators.compare(m, "==", subject, pattern)
 
 
 def _decorated(m: Machine, node: ir.FunctionDef | ir.ClassDef, value: Value) -> Value:

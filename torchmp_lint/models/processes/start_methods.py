@@ -9,8 +9,8 @@ from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import by_main
 from ...settings.launchers import Start
-from ...timeline.events import FixStartMethod, SetStartMethod
-from ...timeline.facts import LibraryGlobal, ProcessState
+from ...timeline.events import Event, FixStartMethod, SetStartMethod
+from ...timeline.facts import LibraryGlobal, ProcessState, Trait
 from ...timeline.path_conditions import Condition, compared, compatible
 from ...timeline.platforms import DEFAULT_START_METHOD, about_platform
 from ...timeline.values import (
@@ -26,6 +26,7 @@ from ...timeline.values import (
     known,
     marks,
     options,
+    surely_set,
 )
 from ..registry import function
 from ..tables.calls import Meaning
@@ -119,13 +120,19 @@ def _set_own_start_method(m: Machine, call: Invocation) -> None:
     m.configure(LibraryGlobal(f"{package}.start_method"), call.get(0, "method") or m.data())
 
 
+def _is_cached_repeat(m: Machine, earlier: Event | None) -> bool:
+    """The run enters a cached function again, where the program does not."""
+    callers = (each.frame.function for each in m.site.stack())
+    is_repeat = earlier is not None and earlier.site.node is m.here.node
+    return is_repeat and any(each and Trait.CACHED in each.traits for each in callers)
+
+
 @function(Meaning.SET_START_METHOD)
 def _set_start_method(m: Machine, call: Invocation) -> None:
     forced = call.get(1, "force") not in (None, FALSE)
-    tolerated = (
-        forced or m.here.catching or m.setting(ProcessState.START_METHOD_CHECKED) is not None
-    )
     fixed_by = next(marks(m.setting(ProcessState.START_METHOD_FIXED), m.here.path), None)
+    is_checked = m.setting(ProcessState.START_METHOD_CHECKED) is not None
+    tolerated = forced or m.here.catching or is_checked or _is_cached_repeat(m, fixed_by)
     event = m.emit(SetStartMethod(tolerated, fixed_by, forced))
     # A second call that is caught changes nothing.
     if (
@@ -153,7 +160,7 @@ def _get_start_method(m: Machine, call: Invocation) -> Value:
 def _current_process(m: Machine, call: Invocation) -> Value:
     """Asking whether this is the main process is as good a guard as asking for `__name__`."""
     if call.last_name == "parent_process":
-        return by_main(m, NONE, TRUE) if m.here.process is m.main else m.data()
+        return by_main(m, NONE, TRUE) if m.here.process is m.main else surely_set(m.data())
     process = m.data()
     if m.here.process is m.main:
         process.attrs["name"] = by_main(m, Const("MainProcess"), Const("SpawnProcess-1"))
@@ -173,4 +180,4 @@ class _Asked:
 
 def minds_daemon(m: Machine) -> bool:
     own = (each for each in m.notes(_Asked).handles if each.process is m.here.process)
-    return any(not each.attrs.keys().isdisjoint(("daemon", "_config")) for each in own)
+    return any(not each.attrs.keys().isdisjoint(("daemon", "_config", "_identity")) for each in own)

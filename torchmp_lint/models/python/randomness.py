@@ -12,7 +12,7 @@ from ...timeline.events import Draw, Seed
 from ...timeline.facts import GlobalGenerator, LastSeed, Spread, State, Tag
 from ...timeline.frames import Loop
 from ...timeline.values import FALSE, NOTHING, Const, Kind, Mark, Obj, Value, known, objects
-from ..registry import ANY_METHOD, function, method
+from ..registry import ANY_METHOD, attributes, function, method
 from ..tables.calls import PERMUTATIONS, SELECTIONS, Meaning
 
 _GLOBAL = {each.value: each for each in GlobalGenerator}
@@ -84,6 +84,15 @@ def _generator(m: Machine, call: Invocation) -> Value:
 def _seed_generator(m: Machine, generator: Obj, call: Invocation) -> Value:
     m.emit(Seed(generator, _is_constant(call), varies_in=_loops_behind(m, call)))
     return generator
+
+
+@attributes(Kind.GENERATOR)
+def _attribute(m: Machine, generator: Obj, name: str) -> Value | None:
+    """A worker reaches for NumPy's bit generator in order to move it, or to set its state."""
+    if name != "bit_generator" or m.here.process is m.main:
+        return None
+    m.emit(Seed(generator, is_constant=False))
+    return m.data()
 
 
 def _drawn(

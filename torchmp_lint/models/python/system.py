@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from ...interpreter.invocation import Invocation
+from ...interpreter.language.operators import has_affix
 from ...interpreter.machine import Machine
 from ...timeline.events import Clock
-from ...timeline.path_conditions import compared
-from ...timeline.platforms import subject_for
-from ...timeline.values import FALSE, TRUE, Const, External, Kind, Value, join
+from ...timeline.values import External, Kind, Value
 from ..registry import function
 from ..tables.calls import Meaning
 
@@ -20,11 +19,7 @@ def _clock(m: Machine, call: Invocation) -> Value:
 
 @function(Meaning.PLATFORM)
 def _platform(m: Machine, call: Invocation) -> Value:
-    if call.last_name == "system":
-        return External("platform.system()")
-    prefix = call.get(0)
-    if not isinstance(prefix, Const):
-        return m.data()
-    predicate = compared(subject_for("sys.platform"), "startswith", prefix.value, True)
-    arms = [(frozenset({predicate}), TRUE), (frozenset({predicate.negated()}), FALSE)]
-    return join(arms, m.tick()) or m.data()
+    if call.last_name != "startswith":
+        return External(f"{call.name}()")
+    name = External(call.name.removesuffix(".startswith"))
+    return has_affix(m, "startswith", name, call.get(0) or m.data()) or m.data()

@@ -106,6 +106,9 @@ def _is_as_written(cls: Class) -> bool:
 @function(Meaning.HASATTR)
 def _hasattr(m: Machine, call: Invocation) -> Value:
     owner, name = call.get(0) or NONE, str(known(call.get(1)))
+    is_tensor = isinstance(owner, Obj) and owner.kind is Kind.TENSOR
+    if name in ("cpu", "detach", "numpy", "item") and is_tensor:
+        return TRUE
     if name in ("cpu", "detach", "numpy") and _cuda_tensors(owner):
         return _test(m, owner, [_TENSOR])
     has = has_attribute(owner, name)
@@ -128,8 +131,17 @@ def _callable(m: Machine, call: Invocation) -> Value:
 @function(Meaning.ISINSTANCE)
 def _isinstance(m: Machine, call: Invocation) -> Value:
     wanted = call.get(1) or NONE
+    union = _members_of(call.written[-1][0].value) if call.written else []
     classes = contents(m, wanted, Kind.TUPLE) or [wanted]
+    classes = [m.evaluate(each) for each in union] if len(union) > 1 else classes
     return _test(m, call.get(0) or m.unknown(), classes)
+
+
+def _members_of(union: ir.Expr) -> list[ir.Expr]:
+    """The classes that `int | float` names."""
+    if isinstance(union, ir.Operation) and union.op == "|":
+        return [each for operand in union.operands for each in _members_of(operand)]
+    return [union] if isinstance(union, ir.Name | ir.Attribute | ir.Constant) else []
 
 
 def _test(m: Machine, given: Value, classes: list[Value]) -> Value:
@@ -187,6 +199,8 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return made_as == cls.name if made_as.startswith("torch.utils.data.") else None
     if isinstance(cls, Class):
         return None if value.aliases else value.cls is not None and cls in value.cls.mro
+    if value.kind is Kind.TENSOR and cls in _NO_TENSORS:
+        return False
     if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
         if cls.name in _LIBRARY_TYPES:
             return value.kind is _LIBRARY_TYPES[cls.name]

@@ -256,7 +256,10 @@ class Meaning(Enum):
     GET_ENVIRONMENT = "os.getenv os.environ.get"
     SET_ENVIRONMENT = "os.environ.setdefault os.environ.update"
     CPU_COUNT = "os.cpu_count multiprocessing.cpu_count"
-    PLATFORM = "platform.system sys.platform.startswith"
+    PLATFORM = (
+        "platform.system platform.uname platform.system().lower sys.platform.startswith "
+        "platform.system().startswith platform.system().lower().startswith"
+    )
     EXTEND_PATH = "sys.path.append sys.path.insert sys.path.extend"
     PATH_FUNCTION = (
         _in("os.path", "join dirname abspath realpath normpath expanduser expandvars")

@@ -16,6 +16,7 @@ from ...timeline.uses import (
     is_coin_flip,
     is_foregone,
     is_only_measured,
+    is_part_of_seed,
     is_retry,
     makes_parameter,
     seeds_by_helper,
@@ -56,9 +57,9 @@ def duplicated_worker_rng(timeline: Timeline) -> Iterator[Violation]:
 
     The worker seeds the generator, other than with a number drawn from it, or the parent does so
     before each start. DataLoader seeds the global generators of its own workers, and MONAI's also
-    calls `set_random_state`. The numbers only probe a shape, or are a model's first weights.
-    Workers that share a seed are given different work, as trials are. Workers shuffle a stream
-    alike in order to split it.
+    calls `set_random_state`. The numbers only probe a shape, are a model's first weights, or are
+    part of a new seed. Workers that share a seed are given different work, as trials are. Workers
+    shuffle a stream alike in order to split it.
 
     It is a near miss if each task of a pool, or each worker that has a shard of a stream, only
     shuffles or picks from data of its own. So it is if the draw is in a `datasets.filter` or is a
@@ -195,7 +196,7 @@ def _splits_stream(worker: Process) -> bool:
 
 def _is_harmless(site: Site) -> bool:
     builds_model = bool(objects(site.frame.receiver, Kind.MODEL)) and makes_parameter(site)
-    return builds_model or is_only_measured(site)
+    return builds_model or is_only_measured(site) or is_part_of_seed(site)
 
 
 def _is_remade(timeline: Timeline, draw: Draw) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ...settings.hosts import LINUX_HOSTS
+from ...syntax import nodes as ir
 from ...timeline.events import Keep
 from ...timeline.frames import Loop
 from ...timeline.timeline import Timeline
@@ -53,6 +54,8 @@ def retained_worker_tensors(timeline: Timeline) -> Iterator[Violation]:
         is_conditional = any(loop.born < each.subject.born for loop in loops for each in keep.path)
         if is_conditional or not (keep.is_whole_pass or any(e.loader is launch for e in loops)):
             continue
+        if _goes_round(keep):
+            continue
         counts = [keep.batch.count] if keep.is_whole_pass else _counts(keep, loops)
         passes = math.prod(filter(None, counts))
         is_over = keep.limit is not None and passes > keep.limit - _OTHER_FILES
@@ -84,3 +87,11 @@ def _counts(keep: Keep, loops: list[Loop]) -> list[int | None]:
         or (keep.batch.count if loop.loader is launch and not loop.is_while else None)
         for loop in loops[: last + 1]
     ]
+
+
+def _goes_round(keep: Keep) -> bool:
+    """As in `ring[step % 8] = batch`."""
+    match keep.site.statement:
+        case ir.Assign(targets=[ir.Subscript(index=ir.Operation(op="%"))]):
+            return True
+    return False

@@ -6,9 +6,10 @@ from ...settings.launchers import Form
 from ...timeline.events import DatasetChange, Launch, Process
 from ...timeline.facts import Tag, Whole
 from ...timeline.happens_before import may_precede
+from ...timeline.path_conditions import compatible, truth_of
 from ...timeline.timeline import Timeline
 from ...timeline.uses import may_stop_early
-from ...timeline.values import Kind
+from ...timeline.values import FALSE, Flag, Kind, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
 
@@ -85,9 +86,25 @@ def _persisting(timeline: Timeline, change: DatasetChange, passes: _Passes) -> L
         for child, launch in passes
         if may_precede(change, launch, beyond) and not _is_replaced(launch, change)
     ]
-    if change.is_persistent and any(timeline.looks_at(c, change.owner, change.key) for c in later):
+    if _persists_there(change) and any(
+        timeline.looks_at(c, change.owner, change.key) for c in later
+    ):
         return next((launch for _, launch in passes if may_precede(launch, change, beyond)), None)
     return None
+
+
+def _persists_there(change: DatasetChange) -> bool:
+    """One flag may turn on the change, and turn off persistence. Or the program ends them."""
+    is_restarted = "_iterator" in change.loader.attrs
+    return (
+        change.is_persistent
+        and not is_restarted
+        and any(
+            compatible(when | truth_of(value) if isinstance(value, Flag) else when, change.path)
+            for when, value in options(change.loader.attrs.get("persistent_workers"))
+            if value != FALSE
+        )
+    )
 
 
 def _is_replaced(launch: Launch, change: DatasetChange) -> bool:

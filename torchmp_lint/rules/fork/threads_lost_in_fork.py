@@ -2,9 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...syntax import nodes as ir
 from ...timeline.events import ThreadWork
+from ...timeline.frames import Site
 from ...timeline.path_conditions import compatible
 from ...timeline.timeline import Timeline
+from ...timeline.uses import parent
 from ..catalogue import Violation, rule
 from ..traces import did, forked, where_forked
 
@@ -38,8 +41,9 @@ def threads_lost_in_fork(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The child makes the object, or the parent has closed it. The library guards against forks, as
-    tensorboardX does, and as the tokenizers do unless that variable is set.
+    The child makes the object, or the parent has closed it. The child tests its
+    process id. The library guards against forks, as tensorboardX does, and as the
+    tokenizers do unless that variable is set.
     """
     for child, launch in timeline.forked_workers():
         running = {
@@ -52,7 +56,7 @@ def threads_lost_in_fork(timeline: Timeline) -> Iterator[Violation]:
             start = running.get(use.threads)
             if not (start and use.waits and timeline.forked_at(launch, use)):
                 continue
-            if compatible(start.path, use.path):
+            if compatible(start.path, use.path) and not _minds_fork(timeline, use):
                 yield Violation(
                     launch.handle.site,
                     f"this process is forked without the threads of {use.what} that it uses, "
@@ -70,3 +74,14 @@ def threads_lost_in_fork(timeline: Timeline) -> Iterator[Violation]:
                     launch=launch,
                 )
                 break
+
+
+def _minds_fork(timeline: Timeline, use: ThreadWork) -> bool:
+    """Whether the child compares its process id, or its parent, with something."""
+    calls = (
+        Site(frame, None, call)
+        for frame in timeline.frames_of(use.process)
+        for call, name in frame.library_calls.items()
+        if name in ("os.getpid", "multiprocessing.parent_process")
+    )
+    return any(isinstance(parent(each), ir.Operation | ir.Assign | ir.Subscript) for each in calls)

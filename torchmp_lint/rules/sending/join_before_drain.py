@@ -42,8 +42,8 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
 
     ## Silent when
 
-    The queue is a manager's, the join has a timeout, another process reads the queue, or each
-    worker puts once, and nothing that is known to be large.
+    The queue is a manager's, the join has a timeout, another process reads the queue, the worker
+    calls `cancel_join_thread`, or each worker puts once, and nothing that is known to be large.
     """
     reads = [wait for wait in timeline.all(Wait) if wait.until is WaitFor.MESSAGE]
     for child, launch in timeline.workers:
@@ -52,7 +52,9 @@ def join_before_drain(timeline: Timeline) -> Iterator[Violation]:
         ]
         if launch.form not in (Form.PROCESS, Form.CALL) or not joins or joins[0].timed:
             continue
-        join = joins[0]
+        join, called = joins[0], (e for frame in timeline.frames_of(child) for e in frame.calls)
+        if any(ir.called_name(call) == "cancel_join_thread" for call, _, _ in called):
+            continue
         for send in child.all(Send):
             if send.channel is None or send.channel.tag is Tag.PROXY or not _may_fill_pipe(send):
                 continue

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from ...syntax import nodes as ir
 from ..facts import Tag
 from ..values import CONTAINERS, Class, Function, Kind, Obj, Refused, Value
 
@@ -42,7 +43,13 @@ class Payload(Struct, eq=False):
         """Whether it is more than a few scalars."""
         return any(
             each.kind is Kind.MODEL
-            or (each.kind in CONTAINERS and not each.exact and (each.length or 100) > 20)
+            or (each.kind in CONTAINERS and _may_be_long(each))
             or (each.tag is Tag.ARRAY and (each.size or 0) > 8_000)
             for each in self.objects
         )
+
+
+def _may_be_long(container: Obj) -> bool:
+    """A comprehension that filters a few known entries is not."""
+    is_filtered = isinstance(container.site.node, ir.Comprehension) and not container.repeats
+    return not (container.exact or is_filtered) and (container.length or 100) > 20
