@@ -75,7 +75,11 @@ def test_results_are_made_plain(program, body, found):
 
 @cases(
     "TMP503",
-    [RESEED, f"{INNER}rows.rng = np.random.default_rng(rows.rng.integers(9))"],
+    [
+        RESEED,
+        f"{INNER}rows.rng = np.random.default_rng(rows.rng.integers(9))",
+        f"{INNER}rows.rng = np.random.default_rng(rows.rng.integers(9) * 2)",
+    ],
     [
         f"while isinstance(rows, Subset): rows = rows.dataset\n{RESEED}",
         f"while hasattr(rows, 'dataset'): rows = rows.dataset\n{RESEED}",
@@ -161,7 +165,7 @@ def test_a_task_asks_whether_it_is_in_a_worker(program, body, found):
     assert codes(program, IN_POOL, body) == found
 
 
-@cases("TMP105", [f"key = 0\n{SUBMIT}"], [f"key = os.getpid()\n{SUBMIT}"])
+@cases("TMP105", [f"key, own = 0, 1 + os.getpid()\n{SUBMIT}"], [f"key = os.getpid()\n{SUBMIT}"])
 def test_each_process_has_threads_of_its_own(program, body, found):
     assert codes(program, IN_POOL, body, select=["TMP105"]) == found
 
@@ -212,3 +216,48 @@ if __name__ == "__main__":
     list(DataLoader([1], num_workers=2 if has_workers() else 0, collate_fn=lambda rows: rows))
 """
     assert codes(program, template, body, target_version="py311") == found
+
+
+@pytest.mark.parametrize("test", ["isinstance(loss, float)", "not loss.requires_grad"])
+def test_the_arm_in_which_a_sum_has_no_graph_is_run_too(program, test):
+    program(f"""
+        def work(batches):
+            loss = 0.0
+            for batch in batches:
+                loss += nn.Linear(1, 1)(batch).sum()
+            if {test}:
+                print(NOTE)  # expect: TMP203
+
+        if __name__ == "__main__":
+            NOTE = "no batch"
+            mp.Process(target=work, args=(input().split(),)).start()
+    """).assert_as_marked()
+
+
+@cases(
+    "TMP202",
+    ["self.file = open(__file__)"],
+    [
+        "if torch.utils.data.get_worker_info() is not None: self.file = open(__file__)",
+        "self.cache[index] = self.cache.get(index) or index",
+    ],
+)
+def test_a_loader_without_workers_shares_a_dataset_with_persistent_ones(program, body, found):
+    template = """
+def fetch(self, index):
+{body}
+
+class Rows(Dataset):
+    def __init__(self):
+        self.cache = {{}}
+    def __getitem__(self, index):
+        return fetch(self, index)
+
+if __name__ == "__main__":
+    rows = Rows()
+    loader = DataLoader(rows, num_workers=1, persistent_workers=True)
+    for epoch in range(2):
+        list(DataLoader(rows))
+        list(loader)
+"""
+    assert codes(program, template, body) == found

@@ -180,6 +180,46 @@ if rank == 0:
     with torch.no_grad():
         model(rows)
 dist.barrier()
+--- a manager that only rank 0 enters
+@contextlib.contextmanager
+def new_folder():
+    os.mkdir("run")
+    yield
+with new_folder() if rank == 0 else contextlib.nullcontext():
+    dist.barrier()
+--- a manager that only rank 0 enters, and that waits
+class Synced:
+    def __enter__(self): ...
+    def __exit__(self, *error):
+        dist.barrier()  # expect: TMP601
+with contextlib.ExitStack() as stack:
+    if rank == 0:
+        stack.enter_context(Synced())
+    print(rank)
+--- the rank is in a part of the range of all
+if rank in list(range(world))[:1]:
+    dist.barrier()  # expect: TMP601
+--- an agreed flag beside the rank's own
+flag = torch.zeros(1)
+dist.all_reduce(flag)
+if (flag > 0) | (torch.rand(1) > 0.5):  # expect: TMP603
+    dist.barrier()
+--- the other ranks load what nobody has saved
+if rank != 0:
+    model.load_state_dict(torch.load("start.pt"))  # expect: TMP607
+for batch in loader:
+    train(batch)
+--- a function of autograd that gathers, past the wrapper
+class Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(part):
+        dist.all_gather(parts := [torch.zeros_like(part) for _ in range(world)], part)
+        return torch.cat(parts)
+    @staticmethod
+    def setup_context(context, inputs, output): ...
+for batch in loader:
+    Gather.apply(network(batch)).sum().backward()  # expect: TMP606
+    optimizer.step()
 --- two wrapped models with a part in common
 teacher = DDP(nn.Sequential(network, nn.Linear(4, 1)))
 for batch in loader:

@@ -91,7 +91,8 @@ def apply(m: Machine, op: str, act: Callable[..., Any], operands: Sequence[Value
 
 
 def _has_every_rank(values: list[Value]) -> bool:
-    entries = (entry for value in values for e in objects(value) for entry in e.items.values())
+    whole = (e for value in values for e in objects(value) if isinstance(e.site.node, ir.Call))
+    entries = (entry for each in whole for entry in each.items.values())
     return any(each.counts_ranks for entry in entries for each in objects(entry))
 
 

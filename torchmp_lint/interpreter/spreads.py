@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..syntax import nodes as ir
 from ..timeline.facts import Spread
 from ..timeline.path_conditions import Predicate, Subject, compatible
 from ..timeline.ranks import EACH, RANK, Group, Ranks, by_rank, ranks_on
@@ -127,8 +128,8 @@ def forget(m: Machine, values: Iterable[Value]) -> None:
 
 def combines_with_agreed(m: Machine, op: str, operands: Sequence[Value]) -> bool:
     """As in `stop |= any_rank(stop)`, where the agreed flag takes in the rank's own."""
-    is_logical = op in ("&", "|") and m.here.process.group is not None
-    return is_logical and any(spread_of(m, [each]) is Spread.AGREED for each in operands)
+    is_update = op in ("&", "|") and isinstance(m.here.node, ir.AugAssign)
+    return is_update and spread_of(m, operands[1:]) is Spread.AGREED
 
 
 def of_metadata(spread: Spread) -> Spread:

@@ -169,22 +169,38 @@ def is_only_measured(site: Site, visited: frozenset[str] = frozenset()) -> bool:
     return False
 
 
-def is_part_of_seed(site: Site, *, is_combined: bool = False) -> bool:
+def is_part_of_seed(draw: Site) -> bool:
     """Whether the number is only put together with another, such as a worker's, to give a seed."""
-    match holder := parent(site):
-        case ir.Operation() | ir.Display():
-            return is_part_of_seed(site.at(holder), is_combined=True)
-        case ir.Call() if _TAKES_SEED.fullmatch(ir.called_name(holder)):
-            return is_combined
-        case ir.Argument() | ir.Call() | ir.Attribute(name="item"):
-            return is_part_of_seed(site.at(holder), is_combined=is_combined)
+    whole = draw
+    while isinstance(holder := parent(whole), ir.Argument | ir.Call | ir.Attribute):
+        whole = whole.at(holder)
+    match holder:
         case ir.Assign(targets=[ir.Name(id=name)]):
-            names = (node for node, _ in site.frame.seen if isinstance(node, ir.Name))
+            names = (node for node, _ in draw.frame.seen if isinstance(node, ir.Name))
             later = {each for each in names if each.id == name and each.start >= holder.end}
-            return bool(later) and all(
-                is_part_of_seed(site.at(e), is_combined=is_combined) for e in later
-            )
-    return False
+            return bool(later) and all(_is_combined_for_seed(draw.at(each)) for each in later)
+    return _is_combined_for_seed(whole)
+
+
+def _is_combined_for_seed(part: Site) -> bool:
+    whole = parent(part)
+    if not isinstance(whole, ir.Operation | ir.Display):
+        return False
+    others = (each for each in ir.children(whole) if each is not part.node)
+    argument = parent(part.at(whole))
+    call = parent(part.at(argument)) if isinstance(argument, ir.Argument) else None
+    is_seed = call is not None and _TAKES_SEED.fullmatch(ir.called_name(call))
+    return bool(is_seed) and any(isinstance(each, ir.Name | ir.Attribute) for each in others)
+
+
+def is_compared(call: Site, result: Value) -> bool:
+    """Whether what it gives is held against something, or is a key, in the same function."""
+    names = (call.at(node) for node, value in call.frame.seen if value is result)
+    return any(
+        isinstance(holder, ir.Subscript)
+        or (isinstance(holder, ir.Operation) and holder.op in (*_TESTS, "in", "not in"))
+        for holder in map(parent, (call, *names))
+    )
 
 
 def makes_parameter(site: Site) -> bool:

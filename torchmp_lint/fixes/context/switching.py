@@ -20,7 +20,7 @@ from ..evidence import Evidence
 from ..imports import runtime_context
 from ..plan import Need, Plan, Withheld, where
 
-_TRAILING_COMMENT = re.compile(r"[ \t]*(,?)[ \t]*#.*")
+_TRAILING_COMMENT = re.compile(r"[ \t]*(,?)[ \t]*#.*(?=\n\s*[)#])")
 _CONTEXT = "multiprocessing_context"
 _NOT_WRITTEN_OUT = "the call's arguments are not all written out"
 

@@ -235,7 +235,12 @@ def _boolean(m: Machine, node: ir.Boolean) -> Value:
 @_on(ir.Conditional)
 def _conditional(m: Machine, node: ir.Conditional) -> Value:
     split = operators.test(m, evaluate(m, node.test))
-    return choose(m, split, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
+
+    def arm(truth: bool) -> Value:
+        variables.rule_out_graph(m, node.test, truth)
+        return evaluate(m, node.body if truth else node.orelse)
+
+    return choose(m, split, lambda: arm(True), lambda: arm(False))
 
 
 @_on(ir.Format)

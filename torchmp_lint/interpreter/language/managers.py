@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ...syntax import nodes as ir
-from ...timeline.path_conditions import ALWAYS
-from ...timeline.values import NONE, Choice, Obj, Value, alternatives, has_method, known, objects
+from ...timeline.path_conditions import ALWAYS, Condition
+from ...timeline.values import NONE, Choice, Obj, Value, alternatives, has_method, known
 from ..assumptions import may_be_skipped
 from ..control import Exit
 from ..library import Body
@@ -116,9 +116,15 @@ def _entry(statement: ir.Stmt, stacks: set[str]) -> _Entry | None:
 
 
 def _manage(m: Machine, manager: Value, body: Body) -> None:
-    if isinstance(manager, Choice):
-        # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
-        manager = next((each for each in objects(manager) if _has_hooks(m, each)), manager)
+    pending = m.notes(functions.Generators).pending
+    # `lock if shared else nullcontext()` is taken for its lock, so the body runs only once.
+    for when, option in manager.options if isinstance(manager, Choice) else ():
+        if isinstance(option, Obj) and (option.cls or option in pending):
+            _manage_when(m, when - m.here.path, option, body)
+            return
+        if isinstance(option, Obj) and m.library.manages(option.kind):
+            manager = option
+            break
     if all(isinstance(known(each), str) for each in alternatives(manager)):
         m.library.manage(m, manager, body)
     elif not isinstance(manager, Obj):
@@ -132,7 +138,7 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         m.here.frame.statement, m.here.node = site.statement, site.node
         m.call_method(manager, leave)
         block.end_clean_up()
-    elif (run := m.notes(functions.Generators).pending.pop(manager, None)) is not None:
+    elif (run := pending.pop(manager, None)) is not None:
         _manage_by_generator(m, run, body)
     elif m.library.manages(manager.kind):
         m.library.manage(m, manager, body)
@@ -145,9 +151,16 @@ def _manage(m: Machine, manager: Value, body: Body) -> None:
         body(manager)
 
 
-def _has_hooks(m: Machine, manager: Obj) -> bool:
-    is_generator = manager in m.notes(functions.Generators).pending
-    return is_generator or manager.cls is not None or m.library.manages(manager.kind)
+def _manage_when(m: Machine, when: Condition, manager: Obj, body: Body) -> None:
+    """Its own code runs only where it was chosen, and the body on every path."""
+
+    def on_every_path(value: Value) -> None:
+        m.here.path -= when
+        body(value)
+
+    m.here.path |= when
+    _manage(m, manager, on_every_path)
+    m.here.path -= when
 
 
 def _manage_by_generator(m: Machine, run: Callable[[Body], Value], body: Body) -> None:

@@ -53,6 +53,7 @@ _OF_FILES = ("name", "filename", "files", "mode", "shape", "dtype", "size")
 _OF_PATHS = ("name", "stem", "suffix")
 _TEXT_KEYS = ("name", "path", "file", "text", "caption", "prompt")
 _AS_BUILTINS = {"__setattr__": "builtins.setattr", "__getattribute__": "builtins.getattr"}
+_APPLY = "torch.autograd.Function.apply"
 
 
 def load(m: Machine, owner: Obj, name: str) -> Value | None:
@@ -173,7 +174,7 @@ def _apply_of(m: Machine, cls: Class) -> Value:
         if collectives and any(
             ir.called_name(e) in collectives for e in ir.walk(forward.code.body)
         ):
-            return m.call(External("functools.partial"), forward, m.data())
+            return m.call(External("functools.partial"), External(_APPLY), cls)
     return External("torch.apply")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from typing import TypeGuard
 
 from ...syntax import nodes as ir
@@ -27,7 +28,7 @@ from ...timeline.values import (
     objects,
     without,
 )
-from .. import heap
+from .. import dataflow, heap
 from ..branching import on_each
 from ..inheritance import assign
 from ..machine import Machine
@@ -35,6 +36,11 @@ from . import imports, members
 
 _BUILTINS = frozenset(dir(builtins)) | {"exit", "quit"}
 _TYPE_TESTS = ("builtins.isinstance", "torch.is_tensor")
+_NO_TENSOR_IF = {
+    ("builtins.isinstance", True): {"int", "float", "str", "bool", "np", "numpy", "ndarray"},
+    ("builtins.hasattr", False): {"cpu", "detach", "numpy", "item"},
+}
+"""By a test and its outcome, the words of a second argument with which that shows it."""
 
 
 def look_up(m: Machine, name: str) -> Value:
@@ -142,6 +148,7 @@ def with_truth(value: Value, truth: bool) -> Value:
 
 def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
     """Narrow a local variable by what a test of it, such as `x is None`, has shown."""
+    rule_out_graph(m, test, truth)
     match test:
         case ir.Operation(op="not", operands=[inner]):
             refine(m, inner, not truth)
@@ -174,6 +181,29 @@ def refine(m: Machine, test: ir.Expr, truth: bool) -> None:
                     value, lambda each: m.call(External(callee), each, *classes) == refuted
                 )
                 _narrow_to(m, name, value, left)
+
+
+def rule_out_graph(m: Machine, test: ir.Expr, truth: bool) -> None:
+    """A tensor is only likely to have a graph, so the arm in which it has none is run as well."""
+    match test, truth:
+        case ir.Operation(op="not", operands=[inner]), _:
+            return rule_out_graph(m, inner, not truth)
+        case ir.Attribute(value=ir.Name(id=name), name="requires_grad"), False:
+            has_none = True
+        case ir.Operation(
+            operands=[ir.Attribute(value=ir.Name(id=name), name="grad_fn"), ir.Constant(value=None)]
+        ), _:
+            has_none = truth == (test.op in ("is", "=="))
+        case ir.Call(args=[ir.Argument(value=ir.Name(id=name)), asked]), _:
+            words = set(re.findall(r"\w+", m.here.frame.unit.text(asked)))
+            wanted = _NO_TENSOR_IF.get((m.here.frame.library_name(test), truth), set())
+            has_none = bool(words) and words <= wanted
+        case _:
+            return None
+    value = m.here.frame.scope.attrs.get(name)
+    if has_none and value is not None and any(each.graph for each in objects(value)):
+        _narrow_to(m, name, value, dataflow.compute(m, [value], Kind.DATA, differentiable=False))
+    return None
 
 
 def _note_empty(m: Machine, owner: Value | None, name: str) -> None:

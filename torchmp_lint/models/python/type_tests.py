@@ -106,9 +106,6 @@ def _is_as_written(cls: Class) -> bool:
 @function(Meaning.HASATTR)
 def _hasattr(m: Machine, call: Invocation) -> Value:
     owner, name = call.get(0) or NONE, str(known(call.get(1)))
-    is_tensor = isinstance(owner, Obj) and owner.kind is Kind.TENSOR
-    if name in ("cpu", "detach", "numpy", "item") and is_tensor:
-        return TRUE
     if name in ("cpu", "detach", "numpy") and _cuda_tensors(owner):
         return _test(m, owner, [_TENSOR])
     has = has_attribute(owner, name)
@@ -199,8 +196,6 @@ def _is_instance(value: Value, cls: Value) -> bool | None:
         return made_as == cls.name if made_as.startswith("torch.utils.data.") else None
     if isinstance(cls, Class):
         return None if value.aliases else value.cls is not None and cls in value.cls.mro
-    if value.kind is Kind.TENSOR and cls in _NO_TENSORS:
-        return False
     if isinstance(cls, External) and value.kind in _CERTAIN_KINDS:
         if cls.name in _LIBRARY_TYPES:
             return value.kind is _LIBRARY_TYPES[cls.name]

@@ -184,6 +184,7 @@ class Meaning(Enum):
     CONVOLUTION = _in(
         "torch.nn.functional", "conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
     )
+    APPLY = "torch.autograd.Function.apply"
     TENSOR_FUNCTION = "torch.*"
     TENSOR_QUERY = _in("torch", "equal allclose distributions.* utils.* amp.*")
     TENSOR_METADATA = (

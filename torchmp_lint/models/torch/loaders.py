@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -184,7 +185,8 @@ def _start_workers(m: Machine, loader: Obj) -> None:
 def _read_here(m: Machine, loader: Obj) -> None:
     """What the dataset opens or fills meanwhile stays in it, for another loader's workers."""
     dataset = loader.attrs.get(m.library.launchers[loader.maker].target, NONE)
-    with repeating(m, Loop(m.tick(), m.site)):
+    is_glance = m.site.library_name == "builtins.iter"
+    with nullcontext() if is_glance else repeating(m, Loop(m.tick(), m.site)):
         on_each(m, dataset, lambda each: fetch(m, each, 0))
 
 
@@ -364,6 +366,8 @@ def _apply(m: Machine, transform: Obj, call: Invocation) -> Value:
 @function(Meaning.WORKER_INFO)
 def _worker_info(m: Machine, call: Invocation) -> Value:
     m.emit(WorkerInfo())
+    if m.here.process is m.main and m.site.stack()[0].frame.function is None:
+        return NONE
     info = m.data()
     if m.here.process.form is Form.LOADER:
         info.tag = Tag.WORKER_INFO

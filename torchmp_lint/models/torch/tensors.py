@@ -11,7 +11,7 @@ from ...interpreter.heap import leaves, many, parts
 from ...interpreter.invocation import Invocation
 from ...interpreter.library import Body
 from ...interpreter.machine import Machine
-from ...interpreter.spreads import of_metadata
+from ...interpreter.spreads import of_metadata, spread_of
 from ...timeline.events import Autograd, Cuda, Draw, HandOver
 from ...timeline.facts import GlobalGenerator, Spread, State, Tag, Trait
 from ...timeline.values import (
@@ -21,6 +21,7 @@ from ...timeline.values import (
     SEQUENCES,
     TRUE,
     Bound,
+    Class,
     Const,
     External,
     Function,
@@ -30,7 +31,6 @@ from ...timeline.values import (
     Value,
     known,
     objects,
-    surely_set,
 )
 from ..python.randomness import spread_of_draws
 from ..registry import ANY_METHOD, attributes, context, function, method, special
@@ -180,6 +180,18 @@ def _function(m: Machine, call: Invocation) -> Value:
     return with_its_graph(m, result, call, call.args[1:])
 
 
+@function(Meaning.APPLY)
+def _apply(m: Machine, call: Invocation) -> Value:
+    """Its `forward` runs for its collectives. The result has the graph of the arguments."""
+    cls, given = call.get(0) or m.unknown(), call.args[1:]
+    has_context = not (isinstance(cls, Class) and cls.find("setup_context"))
+    planned = Invocation([m.data(), *given] if has_context else given, open=True)
+    spread = spread_of(m, [m.invoke(m.attribute(cls, "forward"), planned)])
+    result = compute(m, given)
+    result.spread = spread
+    return result
+
+
 @function(Meaning.TENSOR_QUERY)
 def _query(m: Machine, call: Invocation) -> Value:
     result = compute(m, call.values, Kind.DATA)
@@ -283,8 +295,6 @@ def _attribute(m: Machine, tensor: Obj, name: str) -> Value | None:
         return m.any_of([gradient, Const(None)])
     if name == "device":
         return device_name(m, tensor)
-    if name in ("requires_grad", "grad_fn") and tensor.graph:
-        return TRUE if name == "requires_grad" else surely_set(m.data())
     if name == "is_cuda":
         return is_on_cuda(m, tensor)
     return m.data() if name in api.METADATA else None

@@ -13,6 +13,7 @@ from ...timeline.values import FALSE, Flag, Kind, options
 from ..catalogue import TracePoint, Violation, rule
 from ..traces import EVERYWHERE, did
 
+_READ_A_DATASET = ("__len__", "__getitem__", "__getitems__", "__iter__")
 _Passes = list[tuple[Process, Launch]]
 
 
@@ -51,7 +52,7 @@ def stale_persistent_workers(timeline: Timeline) -> Iterator[Violation]:
         if is_whole and change.owner.tag is Tag.CONFIGURATION:
             continue  # The whole program shares its settings, so each is judged by its name.
         callers = (each.frame.function for each in change.site.stack())
-        if any(each and each.code.name == "__len__" for each in callers):
+        if any(each and each.code.name in _READ_A_DATASET for each in callers):
             continue  # What it loads on demand, it loads alike for each copy.
         own = [
             (c, launch)

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import filterfalse
 
-from ...timeline.events import Change, Collective, Read, Reduction, Update
+from ...timeline.events import Change, Collective, PathAction, PathUse, Read, Reduction, Update
 from ...timeline.jobs import Job
 from ...timeline.matching import ends_job
 from ...timeline.ranks import Parting, Ranks
@@ -40,8 +40,8 @@ def replicas_diverge(timeline: Timeline) -> Iterator[Violation]:
     ## Silent when
 
     It comes before the wrap, or after training; the weights or the rate may be broadcast
-    afterwards; it changes another model, such as an EMA; weights are swapped in and out again; all
-    ranks but the first load weights, as they do to catch up with it.
+    afterwards; it changes another model, such as an EMA; weights are swapped in and out again; the
+    other ranks load weights after rank 0 has saved a file.
     """
     for job in timeline.jobs:
         for update in filterfalse(job.may_be_called_back, job.all(Update)):
@@ -64,8 +64,8 @@ def _is_uneven(job: Job, parting: Parting, update: Update) -> bool:
         return False
     if parting.is_by_rank and not job.is_one_sided(update):
         return False
-    if update.change is Change.LOAD and job.ranks(update) is Ranks.OTHERS:
-        return False  # They catch up with what rank 0 has saved.
+    if _catches_up(job, update):
+        return False
     alike = [
         each
         for each in job.all(Update)
@@ -78,6 +78,13 @@ def _is_uneven(job: Job, parting: Parting, update: Update) -> bool:
         parting.other_side(side).holds(each) or job.ranks(each) is job.ranks(update).opposite
         for each in alike
     )
+
+
+def _catches_up(job: Job, update: Update) -> bool:
+    """Whether the other ranks load weights after rank 0 has written a file."""
+    writes = (each for each in job.all(PathUse) if each.action is PathAction.WRITE)
+    is_saved = any(each.index < update.index and job.ranks(each) is Ranks.FIRST for each in writes)
+    return is_saved and update.change is Change.LOAD and job.ranks(update) is Ranks.OTHERS
 
 
 def _may_repair(collective: Collective, update: Update) -> bool:

@@ -2,12 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...syntax import nodes as ir
 from ...timeline.events import ThreadWork
 from ...timeline.frames import Site
 from ...timeline.path_conditions import compatible
 from ...timeline.timeline import Timeline
-from ...timeline.uses import parent
+from ...timeline.uses import is_compared
 from ..catalogue import Violation, rule
 from ..traces import did, forked, where_forked
 
@@ -78,10 +77,9 @@ def threads_lost_in_fork(timeline: Timeline) -> Iterator[Violation]:
 
 def _minds_fork(timeline: Timeline, use: ThreadWork) -> bool:
     """Whether the child compares its process id, or its parent, with something."""
-    calls = (
-        Site(frame, None, call)
+    return any(
+        is_compared(Site(frame, None, call), result)
         for frame in timeline.frames_of(use.process)
-        for call, name in frame.library_calls.items()
-        if name in ("os.getpid", "multiprocessing.parent_process")
+        for call, _, result in frame.calls
+        if frame.library_name(call) in ("os.getpid", "multiprocessing.parent_process")
     )
-    return any(isinstance(parent(each), ir.Operation | ir.Assign | ir.Subscript) for each in calls)
