@@ -96,3 +96,10 @@ def test_a_bracket_that_is_never_closed_is_shown_where_it_opens(program):
     ).findings()
     assert finding.message.endswith("'(' was never closed")
     assert (finding.location.start.row, finding.location.start.column) == (2, 12)
+
+
+@pytest.mark.parametrize(("cell", "codes"), [("## ray.remote", []), ("ray.remote", ["TMP001"])])
+def test_only_its_code_makes_a_broken_notebook_matter(program, notebook, cell, codes):
+    made = program("", raw=True)
+    (made.folder / "plots.ipynb").write_bytes(notebook(cell, "print(1"))
+    assert [each.code for each in made.findings()] == codes

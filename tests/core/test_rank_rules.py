@@ -220,6 +220,14 @@ class Gather(torch.autograd.Function):
 for batch in loader:
     Gather.apply(network(batch)).sum().backward()  # expect: TMP606
     optimizer.step()
+--- a library's pipeline holds the wrapper
+import diffusers
+pipeline = diffusers.DiffusionPipeline.from_pretrained("name").to("cpu")
+stepper = torch.optim.SGD(pipeline.unet.parameters(), 0.1)
+pipeline.unet = DDP(pipeline.unet)
+for batch in loader:
+    pipeline(batch).sum().backward()
+    stepper.step()
 --- two wrapped models with a part in common
 teacher = DDP(nn.Sequential(network, nn.Linear(4, 1)))
 for batch in loader:

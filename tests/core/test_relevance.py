@@ -420,3 +420,16 @@ def test_a_method_of_a_class_in_use_may_itself_be_unused(program, method, other,
     findings, near_misses = split(program(MODULE.format(method=method), other=other))
     assert findings == ["TMP202"] * is_used
     assert is_used or near_misses[0].endswith(f"(nothing uses `{method}`)")
+
+
+@pytest.mark.parametrize(("count", "is_near_miss"), [("2", False), ("count", True)])
+def test_an_unused_loader_may_never_get_workers(program, count, is_near_miss):
+    made = program(f"""
+        def never_called(count):
+            list(DataLoader([1], num_workers={count}, collate_fn=lambda _: torch.ones(1).cuda()))
+
+        if __name__ == "__main__":
+            print()
+    """)
+    found = made.findings(strict=True, select=["TMP501"])
+    assert [each.near_miss for each in found] == [is_near_miss]

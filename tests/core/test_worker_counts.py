@@ -312,3 +312,28 @@ def test_only_a_configuration_file_spells_num_proc(program, options, codes, unfo
     (made.folder / "settings.yaml").write_text(f"map: {options}\n")
     report = torchmp_lint.check(made.folder, isolated=True)
     assert ([each.code for each in report.findings], len(report.unfollowed)) == (codes, unfollowed)
+
+
+@pytest.mark.parametrize(
+    ("option", "default", "readme", "is_near_miss"),
+    [
+        ("-num_data_proc", 0, "", True),
+        ("--workers", 0, "", True),
+        ("--workers", 2, "", False),
+        ("--num-processes", 0, "python main.py --num-processes 4", False),
+        ("--resume", 0, "", False),
+    ],
+)
+def test_a_launch_that_a_count_of_0_skips(program, option, default, readme, is_near_miss):
+    made = program(f"""
+        import argparse
+
+        if __name__ == "__main__":
+            parser = argparse.ArgumentParser()
+            parser.add_argument("{option}", dest="count", type=int, default={default})
+            count = parser.parse_args().count
+            if count != 0:
+                mp.Pool(2).map(lambda n: n, [1])
+    """)
+    (made.folder / "README.md").write_text(readme)
+    assert [each.near_miss for each in made.findings(strict=True)] == [is_near_miss]

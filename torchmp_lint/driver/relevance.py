@@ -17,6 +17,7 @@ from ..syntax.outline import Outline
 _HARMLESS_IN_TESTS = ("TMP503",)
 """What spoils only the results of training."""
 _ONLY_IN_SCRIPTS = "TMP201"
+_NEEDS_WORKERS = re.compile(r", when \w+ is above \d")
 _CELL = re.compile(r"^# ?(?:%%|COMMAND -+|Databricks notebook source)(?!\S)", re.MULTILINE)
 _TEST = re.compile(r"[Tt]est(?:_|[A-Z]|$)")
 _TEST_FILE = re.compile(r"^test|_tests?$")
@@ -46,7 +47,7 @@ class Relevance:
         self._unused = cache(self._unused_part)
 
     def reason_to_doubt(self, finding: Finding, programs: list[Program]) -> str:
-        """An error stands even in code that nothing uses: it would bite whoever first does."""
+        """A sure error stands even in code that nothing uses: it would bite whoever first does."""
         if finding.near_miss:
             return ""
         if finding.code == _ONLY_IN_SCRIPTS and self._is_test_module(finding.location.path):
@@ -57,7 +58,7 @@ class Relevance:
             return ""
         if finding.code in _HARMLESS_IN_TESTS:
             others = [each for each in programs if not _is_test(each)]
-        elif finding.severity is Severity.WARNING and not any(map(_is_test, programs)):
+        elif _is_conditional(finding) and not any(map(_is_test, programs)):
             others = programs
         else:
             return ""
@@ -175,6 +176,11 @@ class Relevance:
         """A project without a script is a library, and its callers are elsewhere."""
         files = self._index.workspace.files
         return any(has_main_guard(self._index.modules.outline(each).code) for each in files)
+
+
+def _is_conditional(finding: Finding) -> bool:
+    """Whether it takes another platform, or workers that the first caller may not ask for."""
+    return finding.severity is Severity.WARNING or bool(_NEEDS_WORKERS.search(finding.message))
 
 
 def _lookup_in(module: Path) -> str:

@@ -57,8 +57,14 @@ class Gate:
         """Whether the file may name a launcher, or cannot be read."""
         try:
             data = workspace.read(path)
+            if path.suffix == ".ipynb" and self._may_name_launcher(data):
+                # The text of its pictures holds most short words.
+                data = workspace.load(path).code.encode(errors="replace")
         except UnreadableError:
             return True
+        return self._may_name_launcher(data)
+
+    def _may_name_launcher(self, data: bytes) -> bool:
         return _holds(data, self._clauses) or bool(self.library_calls(data))
 
     def calls_in(self, code: str) -> frozenset[str]:

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..source.commands import WORKER_OPTION
+from ..syntax import nodes as ir
 from ..timeline.crashes import crash_before
 from ..timeline.events import Launch, Process, Workers
+from ..timeline.frames import Site
 from ..timeline.path_conditions import ALWAYS, Condition
+from ..timeline.values import changed_settings
 from .catalogue import Rule, Violation
 
 _DISTRIBUTED = "TMP6"
@@ -48,6 +52,9 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
     """Say so if it takes workers, or a dataset, that the program may not have."""
     if guess := next((each.guess for each in launches if each.guess), None):
         violation = replace(violation, message=f"{violation.message}, if the dataset is `{guess}`")
+    if any(map(_is_off_by_default, launches)):
+        message = f"{violation.message}, when the count of workers is above 0 (it defaults to 0)"
+        return replace(violation, message=message, near_miss=True)
     uncertain = (each for each in launches if each.workers is not Workers.SOME)
     doubtful = [each for each in uncertain if not _is_incidental(each, violation)]
     if not doubtful:
@@ -61,6 +68,18 @@ def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
         message=f"{violation.message}, {proviso}{off[0] if off else ''}",
         near_miss=violation.near_miss or bool(off),
     )
+
+
+def _is_off_by_default(launch: Launch) -> bool:
+    """Whether the program's own test of a count, such as `if args.workers:`, passes it by."""
+    tested = changed_settings(launch.path) if launch.workers is Workers.SOME else ()
+    counts = (each.declared for each in tested if type(each.default) is int and not each.default)
+    return any(site and any(map(WORKER_OPTION.fullmatch, _spellings(site))) for site in counts)
+
+
+def _spellings(option: Site) -> list[str]:
+    given = option.node.args if isinstance(option.node, ir.Call) else []
+    return [str(each.value.value) for each in given if isinstance(each.value, ir.Constant)]
 
 
 def _is_incidental(launch: Launch, violation: Violation) -> bool:

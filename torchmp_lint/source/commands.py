@@ -36,7 +36,9 @@ _WORD = re.compile(r"""[^\s"'`,\[\])]+""")
 _QUOTED_VALUE = re.compile(r"""=(["'])([\w./-]+)\1""")
 _END = re.compile(r"&|;|\||>|`|\s#|\]\s*[,)]|\]\s*$(?!\s*args:)", re.MULTILINE)
 _YAML_KEY = re.compile(r"\s*(?:- +)?(?!args:)[\w.-]+:(?:\s|$)")
-WORKER_OPTION = re.compile(r"--[\w-]*(?:workers?|n(?:um)?[_-]?(?:jobs|procs?))|-j", re.IGNORECASE)
+WORKER_OPTION = re.compile(
+    r"-[\w-]*(?:workers?|n(?:um)?[_-]?(?:[a-z]+[_-])?(?:jobs|procs?|processes))|-j", re.IGNORECASE
+)
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")

@@ -81,12 +81,19 @@ def _bypass(job: Job, wrap: Wrap, update: Step) -> Violation | None:
                 for each in backward.graph - averaged
                 if each.is_forward and _is_after(wrap, each) and job.ranks(each)
                 if not wrap.storages.isdisjoint(each.storages & update.storages)
+                if not _runs_holder(each, wrap)
             ]
             if reads:
                 read = min(reads, key=lambda each: each.index)
                 is_unsynced = any(read in each.reads for each in forwards)
                 return _violation(job, wrap, read, backward, update, is_unsynced)
     return None
+
+
+def _runs_holder(read: Read, wrap: Wrap) -> bool:
+    """Whether it is a library's pipeline that runs, in which the wrapper has replaced the model."""
+    parts = (value for each in read.storages for value in each.attrs.values())
+    return any(wrap.replica in objects(each) for each in parts)
 
 
 def _step_that_spends(job: Job, forward: Forward, update: Step) -> Step | None:
