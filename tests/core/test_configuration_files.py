@@ -352,3 +352,24 @@ def test_hydras_folder_is_the_one_that_is_written_and_has_the_primary_file(progr
     (made.folder / "configs/train.yaml").write_text("workers: 2")
     (finding,) = made.findings()
     assert finding.trace[0].calls[0].text == "workers: 2"
+
+
+@pytest.mark.parametrize(("counts", "codes"), [([0], []), ([4], ["TMP202"]), ([0, 4], ["TMP202"])])
+def test_a_class_that_no_run_builds_takes_its_own_file(program, counts, codes):
+    made = program(
+        "import hydra, feeds",
+        raw=True,
+        feeds="""
+        from torch.utils.data import DataLoader
+
+        class Feed:
+            def __init__(self, workers=2):
+                self.workers = workers
+
+            def loader(self):
+                return DataLoader([1], num_workers=self.workers, collate_fn=lambda rows: rows)
+        """,
+    )
+    for count in counts:
+        (made.folder / f"{count}.yaml").write_text(f"_target_: feeds.Feed\nworkers: {count}\n")
+    assert [each.code for each in made.findings()] == codes

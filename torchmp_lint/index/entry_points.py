@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
 
@@ -51,6 +51,8 @@ class Program:
     """Whether any of those commands starts it with torchrun or the like."""
     start_method: str = ""
     """For a function or an app: the one that all the scripts which import it have set."""
+    section: Path | None = None
+    """For a method: the one file of Hydra's whose `_target_` is its class."""
     guesses: tuple[Guess, ...] = ()
     """Set if it is run a second time, for loaders whose dataset no program knows."""
 
@@ -99,10 +101,26 @@ class EntryPoints:
             if each.path in (paths if each in self._callers.likely else trusted)
         ]
         chosen.sort(key=lambda each: (-found[each], each.path, each.function.start))
-        return [
+        programs = (
             Program(path, each.name, each.parent.name if each.parent else None, each.start)
             for path, each in chosen
-        ]
+        )
+        return [replace(each, section=self._section_of(each)) for each in programs]
+
+    def _section_of(self, program: Program) -> Path | None:
+        found = self._sections.get(program.owner, []) if program.owner else []
+        own = [path for module, path in found if module in program.path.with_suffix("").parts]
+        return own[0] if len(own) == 1 else None
+
+    @cached_property
+    def _sections(self) -> dict[str, list[tuple[str, Path]]]:
+        """By a class's name, the files that target one of that name, each after its module."""
+        found: dict[str, list[tuple[str, Path]]] = {}
+        if any("hydra" in self._outline(each).code for each in self._files):
+            for target, path in self._index.commands.by_target():
+                *_, module, name = "", *target.split(".")
+                found.setdefault(name, []).append((module, path))
+        return found
 
     def _as_run(self, script: Path) -> Program:
         is_own = script.is_relative_to(self._index.workspace.root)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from ..index.services import Service
@@ -70,6 +71,9 @@ class Library(Protocol):
 
     def prepare(self, m: Machine, instance: Obj, method: str) -> None:
         """Do what a framework has done by the time that a method of its subclass is called."""
+
+    def settings_in(self, m: Machine, section: Path) -> dict[str, Value]:
+        """The constants that a file of Hydra's gives to its `_target_`."""
 
     def follow_up(self, m: Machine, instance: Obj, method: str) -> list[Value]:
         """What the framework asks the instance for after that method."""

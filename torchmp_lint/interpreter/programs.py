@@ -95,7 +95,7 @@ def run(index: Index, library: Library, summaries: ModuleSummaries | None, progr
     elif program.is_command:
         _run_command(m, program.function)
     else:
-        _run_function(m, program.owner, program.function)
+        _run_function(m, program.owner, program.function, program.section)
     library.finish(m)
     timeline = Timeline(
         unit,
@@ -131,7 +131,7 @@ def _run_command(m: Machine, name: str) -> None:
     m.call(reduce(m.attribute, name.split("."), imports.load(m, str(m.entry.path))))
 
 
-def _run_function(m: Machine, owner: str | None, name: str) -> None:
+def _run_function(m: Machine, owner: str | None, name: str, section: Path | None) -> None:
     """Call a function, or a method of a new instance of `owner`, as a library's user might."""
     m.here.path = frozenset({IN_MAIN})
     m.imports.roots = m.index.cycles.roots(str(m.entry.path))
@@ -142,7 +142,7 @@ def _run_function(m: Machine, owner: str | None, name: str) -> None:
         ]
         # What its `__init__` launches is the business of another program.
         m.budget.defers_launches = name != "__init__"
-        holder = _instance_of(m, classes[0]) if classes else m.unknown()
+        holder = _instance_of(m, classes[0], section) if classes else m.unknown()
         m.budget.defers_launches = False
     if name == "__init__":
         results = [value for each in objects(holder) for value in (each, *each.attrs.values())]
@@ -168,8 +168,9 @@ def _fill_placeholders(m: Machine, instance: Obj) -> None:
             m.store.set(instance, instance.attrs, name, m.any_of([NONE, m.unknown()]))
 
 
-def _instance_of(m: Machine, cls: Class) -> Value:
+def _instance_of(m: Machine, cls: Class, section: Path | None) -> Value:
     """No line of the project makes it, so reports point to its class."""
     if cls.site.unit is m.entry:
         m.here.node = cls.site.node
-    return m.invoke(cls, Invocation(open=True))
+    configured = m.library.settings_in(m, section) if section else {}
+    return m.invoke(cls, Invocation(kwargs=configured, open=True))

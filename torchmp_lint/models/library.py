@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
 
 from ..index.services import Service
 from ..interpreter import dataflow
@@ -29,6 +30,7 @@ from . import (
     torch,
     unknown,
 )
+from .configuration import targets
 from .processes import forks, launching, start_methods
 from .python import constants, flags, paths
 from .registry import ANY_METHOD, ATTRIBUTES, CONTEXTS, FUNCTIONS, METHODS, SERVERS, SPECIALS
@@ -216,6 +218,9 @@ class Models:
 
     def prepare(self, m: Machine, instance: Obj, method: str) -> None:
         lightning_hooks.set_up(m, instance, method)
+
+    def settings_in(self, m: Machine, section: Path) -> dict[str, Value]:
+        return targets.constants_in(m, section)
 
     def follow_up(self, m: Machine, instance: Obj, method: str) -> list[Value]:
         return lightning_hooks.loaders_after(m, instance, method)

@@ -42,6 +42,7 @@ WORKER_OPTION = re.compile(
 _OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w./@-]*=")
 _PARTLY_READ = re.compile(r"""=(?:["'][^"']*)?[`|;&>]|\s["']?~\w|\s--(?:cfg|info|help)\b""")
 _ON_CPU = re.compile(r"(?:^|[=_-])(?:cpu|no[_-]?(?:cuda|gpu))$")
+_TARGET = re.compile(r"""^_target_: *["']?([\w.]+)""", re.MULTILINE)
 _STAGE = re.compile(r"^FROM ", re.MULTILINE)
 _CMD = re.compile(r"^CMD +\[([^\]]*)", re.MULTILINE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|;|::|REM ).*", re.MULTILINE)
@@ -181,6 +182,12 @@ class Commands:
         """Those in a README, or in Python's strings and comments."""
         scripts = (path for path in self._workspace.files if path.suffix == ".py")
         return list(self._search([*self._prose, *scripts], program, has_prose=True))
+
+    def by_target(self) -> Iterator[tuple[str, Path]]:
+        """The YAML files that describe one object for Hydra, each after its `_target_`."""
+        for path in (each for each in self._deployment if each.suffix in (".yaml", ".yml")):
+            if found := _TARGET.search(self._text(path, "_target_")):
+                yield found[1], path
 
     def mentions(self, word: str) -> bool:
         """Whether any of these files holds it, be it in a command or not."""

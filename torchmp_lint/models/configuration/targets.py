@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
 from ...interpreter.heap import entries, sequence
 from ...interpreter.invocation import Invocation
@@ -12,11 +14,22 @@ from ...interpreter.symbols import chosen_by
 from ...syntax import nodes as ir
 from ...timeline.events import Obstacle, PossibleLaunch
 from ...timeline.facts import State
-from ...timeline.values import NONE, Choice, External, Kind, Obj, Value, is_section, known, objects
+from ...timeline.values import (
+    NONE,
+    Choice,
+    Const,
+    External,
+    Kind,
+    Obj,
+    Value,
+    is_section,
+    known,
+    objects,
+)
 from ..registry import function, member
 from ..tables.calls import Meaning
-from .reading import not_understood
-from .trees import copied, is_mapping, merge, new_section
+from .reading import load, not_understood
+from .trees import by_name, copied, is_mapping, merge, new_section
 
 _DIRECTIVES = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 # Interpolations can make a section hold itself, or the same one very many times.
@@ -34,6 +47,13 @@ def named(m: Machine, given: Value) -> Value:
     for part in rest:
         found = m.attribute(found, part)
     return chosen_by(m, given, found)
+
+
+def constants_in(m: Machine, file: Path) -> dict[str, Value]:
+    """Its numbers and switches. A string may be an interpolation, which takes the other files."""
+    written = by_name(m, load(m, Const(file), Format.YAML, m.data))
+    constants = {key: each for key, each in written.items() if isinstance(known(each), int | float)}
+    return {key: each for key, each in constants.items() if key not in _DIRECTIVES}
 
 
 @function(Meaning.HYDRA_LOCATE)
