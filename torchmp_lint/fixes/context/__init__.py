@@ -16,7 +16,7 @@ from ...timeline.events import Launch, Process, Send
 from ...timeline.timeline import Timeline
 from ..choices import choice_of_calls
 from ..evidence import Evidence, FixRequest
-from ..guard import all_work, hazards, ordering, wrapping
+from ..guard import all_work, hazards, ordering, unreached, wrapping
 from ..guard.dependents import global_reads
 from ..guard.top_level import TopLevel
 from ..plan import Plan, Withheld, named, one_by_one, where
@@ -133,6 +133,7 @@ def _bring_along(
     if not was_pickled:
         endings.check(plan, parent)
         main_module.check(plan, parent)
+        plan.doubt(unreached.connection(timeline, workers))
         meanings.check(plan, parent, [*loads, *(each.payload for each in reads)])
     if plan.carried and (copy := _outdated_copy(evidence, timeline)):
         plan.doubt(

@@ -24,7 +24,7 @@ from ...timeline.values import Class, Function, Scope, objects
 from ..scoping import DEFINITIONS, bound_in, free_names, top_level_of
 from ..unfollowed import Variable
 
-_IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__getitems__")
+_IMPLICIT_METHODS = ("__setstate__", "__reduce__", "__new__", "__len__", "__getitems__", "__del__")
 
 
 def top_of(event: Event) -> ir.Stmt | None:

@@ -30,6 +30,7 @@ from ..scoping import (
     targets_in,
     top_level_at,
 )
+from . import unreached
 from .dependents import global_reads, top_of
 from .wrapping import is_guard
 
@@ -48,6 +49,8 @@ def under_spawn(timeline: Timeline, workers: list[Process], guarded: Set[ir.Stmt
         or _other_hashes(family)
         or _other_folder(timeline, workers)
         or _changed_class(timeline, family, guarded)
+        or unreached.connection(timeline, workers)
+        or unreached.change(timeline, workers)
     )
 
 

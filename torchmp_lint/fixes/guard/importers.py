@@ -184,7 +184,7 @@ def _check_loaders(index: Index, plan: Plan, script: Unit) -> None:
         if in_string.search(code):
             raise Withheld(f"{place} may load this script, with `{loader}`")
         is_near = path.parent == script.path.parent or of_folder.search(code)
-        is_open = _LISTS_FILES.search(code) or "sys.argv[" in code
+        is_open = _LISTS_FILES.search(code) or "sys.argv" in code
         if (is_near and is_open) or of_folder.search(_line_of(code, load)):
             plan.doubt(f"{place} loads modules whose names are not known")
 
