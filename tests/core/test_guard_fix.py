@@ -713,3 +713,14 @@ def test_withheld_if_a_notebook_imports_the_script_by_a_magic(program, notebook)
     made = program(rows("0") + LOOP)
     (made.folder / "plots.ipynb").write_bytes(notebook("%aimport main\nprint(main.batch)"))
     made.assert_withheld("TMP201", "imports this script")
+
+
+def test_unsafe_if_a_callback_changes_what_workers_read(program):
+    top = "SETTINGS = {'scale': 1}\ndef choose(*given):\n    SETTINGS['scale'] = given[2]"
+    decorators = "click.command()\n@click.option('--scale', callback=choose)"
+    command(program, decorators, top, "SETTINGS['scale']").assert_unsafe("TMP201", "changes")
+
+
+def test_unsafe_if_a_launcher_runs_the_file_that_its_arguments_name(program):
+    made = program(rows("0") + LOOP, start="import runpy, sys\nrunpy.run_path(sys.argv.pop(1))")
+    made.assert_unsafe("TMP201", "whose names are not known")

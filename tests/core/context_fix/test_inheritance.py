@@ -324,3 +324,30 @@ def test_a_global_that_stands_for_something_else(poisoned, top, main, work, is_s
     text = f"{STANDARD}G = None\n{top}\ndef work():\n    gradient({work})"
     made = poisoned(f"{main}\nmp.Process(target=work).start()", text)
     assert made.has_safe_fix("TMP101") == is_safe
+
+
+SCHEDULED = """
+steps = mp.Value("i", 0)
+
+def work(count=None):
+    gradient(torch.optim.lr_scheduler.LambdaLR(None, lambda _: {}))
+
+def report():
+    print(steps.value)
+"""
+
+
+@pytest.mark.parametrize(("rate", "is_safe"), [("steps.value", False), ("count.value", True)])
+def test_a_callback_may_use_a_shared_global(poisoned, rate, is_safe):
+    main = "mp.Process(target=work, args=(steps,)).start()\nreport()"
+    assert poisoned(main, SCHEDULED.format(rate)).has_safe_fix("TMP101") == is_safe
+
+
+def test_an_override_may_use_a_shared_attribute_of_another_module(poisoned):
+    made = poisoned(
+        "mp.Process(target=gradient, args=(Counting(),)).start()",
+        "import totals\nclass Counting(dict):\n    def __missing__(self, key):\n"
+        "        totals.Totals.unknown.value += 1",
+        totals="import multiprocessing\nclass Totals:\n    unknown = multiprocessing.Value('i')",
+    )
+    made.assert_unsafe("TMP101", "its own `unknown`")

@@ -35,7 +35,7 @@ def connection(timeline: Timeline, workers: list[Process]) -> str:
             for name in sorted(own & free_names(code) | (names - own) & members):
                 return (
                     f"a spawned worker that ran {_place(unit, code)} would silently get "
-                    f"a `{name}` of its own; pass it as an argument first"
+                    f"its own `{name}`; pass it as an argument first"
                 )
     return ""
 

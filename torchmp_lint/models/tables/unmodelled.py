@@ -39,11 +39,7 @@ _OTHERS = frozenset(
 
 WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs")
 """A library that is given one of these is taken to start processes."""
-COUNT_THREADS = (
-    "monai.data.CacheDataset",
-    "monai.data.dataset.CacheDataset",
-    "nevergrad.optimizers.",
-)
+COUNT_THREADS = ("monai.data.CacheDataset", "monai.data.dataset.CacheDataset")
 """Their `num_workers` is no number of processes."""
 
 _SIGNS = (
