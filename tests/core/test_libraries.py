@@ -639,3 +639,25 @@ def test_a_datasets_format_may_put_its_rows_on_a_device(program, device, found):
             list(DataLoader(rows, num_workers=2))
     """)
     assert [each.code for each in made.findings()] == found
+
+
+@pytest.mark.parametrize(("options", "codes"), [("", ["TMP203"]), ("initializer=rates.load", [])])
+def test_joblib_runs_an_initializer(program, options, codes):
+    made = program(
+        f"""
+        import joblib, rates
+
+        if __name__ == "__main__":
+            rates.load()
+            joblib.Parallel(2, {options})(joblib.delayed(rates.scale)(n) for n in range(4))
+        """,
+        rates="""
+        RATE = None
+        def load():
+            global RATE
+            RATE = 2
+        def scale(n):
+            return n * RATE
+        """,
+    )
+    assert [each.code for each in made.findings()] == codes

@@ -682,3 +682,46 @@ def test_the_trainer_takes_what_its_hook_returns(program, hook):
 
         Trainer(nn.Linear(1, 1)).train()
     """).assert_as_marked()
+
+
+@pytest.mark.parametrize(
+    ("options", "after", "codes"),
+    [
+        ("", "torch.load('best.pt')", []),
+        ("enable_checkpointing=False", "torch.load('best.pt')", ["TMP610"]),
+        ("", "writer = rank_zero_only(lambda: open('log', 'a'))()\nprint(writer)", []),
+        ("", "if trainer.is_global_zero: L.Trainer(devices=1).save_checkpoint('a')", []),
+        ("", "if trainer.is_global_zero: trainer.save_checkpoint('a')", ["TMP601"]),
+    ],
+)
+def test_what_follows_a_fit(program, options, after, codes):
+    made = program(f"""
+import lightning as L
+from lightning.pytorch.utilities import rank_zero_only
+
+class Module(L.LightningModule):
+    def on_train_epoch_end(self):
+        if self.trainer.is_global_zero:
+            torch.save(self.state_dict(), "best.pt")
+
+trainer = L.Trainer(devices=2, {options})
+trainer.fit(Module(), DataLoader(torch.ones(8, 1)))
+{after}
+""")
+    assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize(("reduce", "codes"), [("", ["TMP603"]), ("fabric.all_reduce(loss)", [])])
+def test_fabric_reduces_a_tensor_in_place(program, reduce, codes):
+    made = program(f"""
+        import lightning as L
+
+        fabric = L.Fabric(devices=2)
+        fabric.launch()
+        for batch in fabric.setup_dataloaders(DataLoader(torch.ones(8, 1))):
+            loss = batch.sum()
+            {reduce}
+            if loss < 0.1:
+                fabric.barrier()
+    """)
+    assert [each.code for each in made.findings()] == codes

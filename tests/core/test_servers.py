@@ -160,6 +160,10 @@ if __name__ == "__main__":
         ('app.conf.worker_pool = "threads"', []),
         ('app.conf.update(worker_pool="solo")', []),
         ("# celery -A shop worker --pool=solo", []),
+        ('def main(): app.worker_main(["worker", "--pool=solo"])', []),
+        ('def main(): app.start(argv=["worker", "-P", "threads"])', []),
+        ('def main(): app.worker_main(["worker", "-c", "2"])', ["TMP207"]),
+        ("# celery -A shop multi start first --pool=solo", []),
     ],
 )
 @pytest.mark.parametrize(
@@ -310,3 +314,37 @@ def test_celery_may_take_its_settings_from_flasks_mapping(program):
     """)
     (made.folder / "Procfile").write_text("worker: celery -A main worker\n")
     assert [each.code for each in made.findings()] == ["TMP102"]
+
+
+@pytest.mark.parametrize(
+    ("app", "found"),
+    [
+        ("FastAPI()", ["TMP503"]),
+        ("FastAPI(dependencies=[Depends(reseed)])", []),
+        ("FastAPI()\napp.router.add_event_handler('startup', reseed)", []),
+    ],
+)
+def test_more_ways_in_which_fastapi_calls_a_function(program, app, found):
+    web = "import torch\nfrom fastapi import Depends, FastAPI\ndef reseed(): torch.seed()\n"
+    web += f"app = {app}\n@app.get('/')\ndef index(): return torch.rand(1)\n"
+    config = 'wsgi_app = "web:app"\nworkers = 2\npreload_app = True'
+    assert codes(program(config, raw=True, web=web)) == found
+
+
+@pytest.mark.parametrize(("hook", "found"), [("before_start", []), ("unused", ["TMP503"])])
+def test_celery_calls_a_tasks_hook_first(program, hook, found):
+    made = program(f"""
+        import celery
+
+        class Seeded(celery.Task):
+            def {hook}(self, *given):
+                torch.seed()
+
+        app = celery.Celery()
+
+        @app.task(base=Seeded)
+        def draw():
+            return torch.rand(1)
+    """)
+    (made.folder / "Procfile").write_text("worker: celery -A main worker -c 2\n")
+    assert codes(made) == found

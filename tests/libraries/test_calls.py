@@ -828,3 +828,31 @@ def test_the_tuner_takes_the_data_of_a_fit(search):
     names = f"list(inspect.signature(it.{search}).parameters)"
     expected = ["self", "model", "train_dataloaders", "val_dataloaders"]
     holds("lightning.pytorch.tuner.Tuner", f"assert {names}[:4] == {expected}")
+
+
+def test_joblib_hands_an_initializer_to_its_workers():
+    code = """
+import joblib, os
+pool = it(2, initializer=os.chdir, initargs=("/",))
+assert set(pool(joblib.delayed(os.getcwd)() for _ in range(2))) == {"/"} != {os.getcwd()}
+"""
+    holds("joblib.Parallel", code)
+
+
+def test_celery_calls_before_start_ahead_of_a_task():
+    code = """
+import celery
+order = []
+class Noting(celery.Task):
+    def before_start(self, *given):
+        order.append("hook")
+def work():
+    order.append("task")
+it().task(base=Noting)(work).apply()
+assert order == ["hook", "task"], order
+"""
+    holds("celery.Celery", code)
+
+
+def test_rank_zero_only_gives_none_elsewhere():
+    holds("lightning.pytorch.utilities:rank_zero_only", "assert it(int)() is None", RANK="1")

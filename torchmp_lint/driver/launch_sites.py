@@ -176,7 +176,7 @@ def _is_unmodelled(name: str, arguments: str) -> bool:
         package not in sys.stdlib_module_names
         and any(_is_given(each, arguments, off="0") for each in unmodelled.WORKER_KEYWORDS)
         and not is_listed(name)
-        and not name.startswith(unmodelled.COUNT_THREADS)
+        and name not in unmodelled.COUNT_THREADS
         and not name.endswith(("Config", "Arguments", ".config.set"))
     )
 

@@ -84,7 +84,8 @@ class Services:
             return
         found = _workers(self._index.commands.deployed("celery")) or [
             *_workers(self._index.commands.mentioned("celery")),
-            *self._index.commands.mentioned("worker_main"),
+            *self._index.commands.called("worker_main"),
+            *(each for each in self._index.commands.called("start") if "worker" in each.words),
         ]
         apps = {each: self._celery_app(each) for each in found}
         for path in modules:
@@ -191,7 +192,8 @@ def _workers(commands: list[Command]) -> list[Command]:
     return [
         each
         for each in commands
-        if "worker" in each.words and any(word.startswith("-") for word in each.words[:2])
+        if {"worker", "multi"} & {*each.words}
+        and any(word.startswith("-") for word in each.words[:2])
     ]
 
 

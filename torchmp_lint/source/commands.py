@@ -183,6 +183,12 @@ class Commands:
         scripts = (path for path in self._workspace.files if path.suffix == ".py")
         return list(self._search([*self._prose, *scripts], program, has_prose=True))
 
+    def called(self, method: str) -> list[Command]:
+        """Those that Python's code hands to a method, as a list of words."""
+        scripts = (path for path in self._workspace.files if path.suffix == ".py")
+        name = rf"\.{method}\((?:argv *= *)?(?=\[|$)"
+        return list(self._search(scripts, f".{method}(", has_prose=False, name=name))
+
     def by_target(self) -> Iterator[tuple[str, Path]]:
         """The YAML files that describe one object for Hydra, each after its `_target_`."""
         for path in (each for each in self._deployment if each.suffix in (".yaml", ".yml")):

@@ -22,6 +22,7 @@ from ...timeline.values import (
     Obj,
     Scope,
     Value,
+    has_method,
     known,
     objects,
 )
@@ -192,6 +193,8 @@ def _own_tasks(m: Machine) -> Iterator[tuple[Site, Value]]:
         task = m.call(base) if isinstance(base, Class) else m.unknown()
         if isinstance(target, Function) and known(options.attrs.get("bind")):
             target = Bound(target, task)
+        if has_method(task, "before_start"):
+            yield pair.site, m.attribute(task, "before_start")
         if isinstance(base, Class) and base.find("__call__"):
             m.set_attribute(task, "run", target)
             target = task

@@ -19,7 +19,8 @@ from ..registry import context, function, member
 from ..tables.calls import Meaning
 from ..tables.library_launchers import JOBLIB, JOBLIB_MULTIPROCESSING
 
-_OPTIONS = ("n_jobs", "backend", "prefer", "require")
+_DECISIVE = ("n_jobs", "backend", "prefer", "require")
+_OPTIONS = (*_DECISIVE, "initializer", "initargs")
 _BACKENDS = {"loky": JOBLIB, "multiprocessing": JOBLIB_MULTIPROCESSING}
 
 
@@ -53,7 +54,9 @@ def _keep_options(m: Machine, parallel: Obj, call: Invocation) -> Value:
     for option in _OPTIONS:
         value = given.get(option) or NONE
         if value == NONE:
-            value = m.setting(_key(option)) or (m.data() if call.open else NONE)
+            value = m.setting(_key(option)) or (
+                m.data() if call.open and option in _DECISIVE else NONE
+            )
         m.store.set(parallel, parallel.attrs, option, value)
     fix_default(m)
     return NONE
@@ -129,7 +132,8 @@ def _run_on(m: Machine, parallel: Obj, row: Launcher | None, tasks: Value) -> Va
 def _pool(m: Machine, parallel: Obj, row: Launcher) -> Obj:
     """Later calls may find the workers of the first still there."""
     if not isinstance(pool := parallel.attrs.get(row.start), Obj):
-        given = Arguments(row, Invocation(), {"n_jobs": parallel.attrs["n_jobs"]})
+        options = {name: parallel.attrs[name] for name in ("n_jobs", "initializer", "initargs")}
+        given = Arguments(row, Invocation(), {k: v for k, v in options.items() if v != NONE})
         pool = pools.opened(m, given)
         pool.site = parallel.site
         m.store.set(parallel, parallel.attrs, row.start, pool)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...interpreter.heap import append, entries, sequence
+from ...interpreter.heap import append, contents, entries, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.functions import Generators
 from ...interpreter.language.iteration import repeating
@@ -52,8 +52,17 @@ def _initialise(m: Machine, app: Obj, call: Invocation) -> Value:
     for name, option in (("_handlers", "routes"), ("_start_up", "on_startup")):
         m.store.set(app, app.attrs, name, sequence(m, [call.get(None, option) or NONE]))
     m.store.set(app, app.attrs, "_lifespan", call.get(None, "lifespan"))
+    _keep_dependencies(m, app, call)
+    if app.maker in _ASGI:
+        m.store.set(app, app.attrs, "router", app)
     m.configure(LibraryGlobal(_CURRENT_APP), app)
     return NONE
+
+
+def _keep_dependencies(m: Machine, app: Obj, call: Invocation) -> None:
+    """Those of `dependencies=[...]` run for each request, ahead of its handler."""
+    marks = contents(m, call.get(None, "dependencies"), *SEQUENCES)
+    _keep(m, app, "_handlers", list(filter(None, map(_dependency, marks))))
 
 
 def _keep(m: Machine, app: Obj, name: str, handlers: list[Value]) -> None:
@@ -66,6 +75,7 @@ def _keep(m: Machine, app: Obj, name: str, handlers: list[Value]) -> None:
 def _decorator(m: Machine, app: Obj, call: Invocation) -> Value | None:
     if call.name == "on_event" and known(call.get(0, "event_type")) != "startup":
         return None
+    _keep_dependencies(m, app, call)
     is_early = call.name in ("on_event", "before_first_request")
     decorator = m.new(Kind.DATA, _DECORATOR)
     decorator.held = objects(app.attrs.get("_start_up" if is_early else "_handlers"))

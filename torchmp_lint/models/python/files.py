@@ -45,7 +45,8 @@ _PATH_ACTIONS = {
     "write_bytes": PathAction.WRITE,
 }
 _QUIET_FILE_METHODS = frozenset(
-    """close flush fileno keys namelist infolist getnames isOpened release get_avg_fps""".split()
+    """close flush fileno keys namelist infolist getinfo getnames getmember isOpened release
+    get_avg_fps""".split()
 )
 
 

@@ -74,8 +74,8 @@ def on_first_rank(m: Machine, run: Callable[[], Value | None]) -> Value | None:
     group, path = m.here.process.group, m.here.path
     ranks = Ranks.FIRST if group is None else group.ranks(path)
     if ranks is not Ranks.ALL:
-        return None if ranks is Ranks.OTHERS else run()
-    return branch(m, [(only_on(Ranks.FIRST), run), (only_on(Ranks.OTHERS), lambda: None)])
+        return NONE if ranks is Ranks.OTHERS else run()
+    return branch(m, [(only_on(Ranks.FIRST), run), (only_on(Ranks.OTHERS), lambda: NONE)])
 
 
 def emit_collective(m: Machine, event: Collective) -> Collective:

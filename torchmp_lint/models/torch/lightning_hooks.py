@@ -29,7 +29,7 @@ from ..registry import MEMBERS, member
 from . import groups, lightning_ranks, tensors
 
 _RELOAD = "reload_dataloaders_every_n_epochs"
-OPTIONS = ("max_epochs", _RELOAD)
+OPTIONS = ("max_epochs", "enable_checkpointing", _RELOAD)
 DEVICE = "_root_device"
 """The attribute of a Trainer that is told to use a GPU."""
 _WRITERS = tuple(
@@ -134,6 +134,8 @@ class Stage:
             self._go_through(m, _TRAIN, training)
             self._evaluate(m, _VALIDATE, kept.get(_VALIDATE) or self._loader(m, _VALIDATE))
             self._announce(m, "on_train_epoch_end")
+            if known(self.trainer.attrs.get("_enable_checkpointing")) is not False:
+                self._wait_for_all(m)  # As `ModelCheckpoint` saves.
         self._announce(m, "on_train_end")
         self._announce(m, "on_fit_end")
 

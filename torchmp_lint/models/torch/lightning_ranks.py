@@ -9,12 +9,13 @@ from ...interpreter.machine import Machine
 from ...interpreter.ranking import known_by_rank
 from ...syntax import nodes as ir
 from ...timeline.events import Collective, Loss, Opaque
-from ...timeline.facts import LibraryGlobal, State
+from ...timeline.facts import LibraryGlobal, Spread, State
 from ...timeline.ranks import Ranks
 from ...timeline.values import (
     FALSE,
     NONE,
     TRUE,
+    Const,
     External,
     Kind,
     Obj,
@@ -44,7 +45,7 @@ def attribute(m: Machine, owner: Obj, name: str) -> Value | None:
     """Of a Trainer, a LightningModule, a Fabric or a strategy."""
     if name in LIGHTNING_BY_RANK:
         return known_by_rank(m, LIGHTNING_BY_RANK[name])
-    if not has_peers(m):
+    if not has_peers(m) or _is_lone(owner):
         return None
     if name == "strategy" and owner.maker != MODULE:
         return m.new(Kind.DATA, STRATEGY)
@@ -80,14 +81,21 @@ def _waits_for_epoch_end(m: Machine, call: Invocation) -> bool:
 @member((_OF_MODULE, FABRIC, STRATEGY), " ".join(OF_LIGHTNING))
 def _communicate(m: Machine, owner: Obj, call: Invocation) -> Value | None:
     only_writes = (owner.maker, call.name) == (STRATEGY, "save_checkpoint")
-    if has_peers(m) and call.get(None, "group") is None and not only_writes:
+    if has_peers(m) and call.get(None, "group") is None and not (only_writes or _is_lone(owner)):
         event = groups.hidden_collective(m, OF_LIGHTNING[call.name], f"`{call.name}`")
         if call.name in ("all_gather", "broadcast") and result_is_lost(m) and _is_wanted(m, call):
             event.loss = Loss.DROPPED
+        if event.operation == "all_reduce":
+            groups.set_spread(m, call.args[:1], Spread.AGREED)  # A tensor is reduced in place.
     if call.name in ("save", "load"):
         return None  # In all else it is an unknown call.
     m.emit(Opaque())
     return groups.agreed(m)
+
+
+def _is_lone(trainer: Obj) -> bool:
+    """A rank may make a second Trainer, for one device."""
+    return trainer.attrs.get("_devices") == Const(1) and "_strategy" not in trainer.attrs
 
 
 def _is_wanted(m: Machine, call: Invocation) -> bool:
