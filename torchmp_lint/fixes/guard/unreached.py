@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 from ...index.modules import Unit
 from ...syntax import nodes as ir
-from ...timeline.events import Process
+from ...timeline.events import Process, Share
 from ...timeline.facts import State, Tag
+from ...timeline.path_conditions import ALWAYS
 from ...timeline.timeline import Timeline
-from ...timeline.values import PRIMITIVES, Class, Kind, Obj, Scope, objects, reached_from
+from ...timeline.values import PRIMITIVES, Class, Kind, Obj, Scope, marks, objects, reached_from
 from ..plan import place_in
 from ..scoping import free_names, root_name, targets_in
 from .dependents import global_reads
@@ -69,7 +70,8 @@ def _connections(modules: set[Scope]) -> Iterator[tuple[str, set[Obj]]]:
 
 def _connects(value: Obj) -> bool:
     is_channel = value.kind in _CONNECT and value.tag is not Tag.FILE_LOCK
-    return value.at_import and (is_channel or State.SHARED in value.state)
+    is_shared = any(isinstance(e, Share) for e in marks(value.state.get(State.SHARED), ALWAYS))
+    return value.at_import and (is_channel or is_shared)
 
 
 def _may_run_unseen(timeline: Timeline, unit: Unit) -> Iterator[ir.Code]:
