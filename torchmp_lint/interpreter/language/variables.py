@@ -10,6 +10,7 @@ from ...syntax import nodes as ir
 from ...timeline.facts import Spread, State
 from ...timeline.values import (
     NONE,
+    NOTHING,
     VAGUE,
     Bound,
     Choice,
@@ -202,7 +203,9 @@ def rule_out_graph(m: Machine, test: ir.Expr, truth: bool) -> None:
             return None
     value = m.here.frame.scope.attrs.get(name)
     if has_none and value is not None and any(each.graph for each in objects(value)):
-        _narrow_to(m, name, value, dataflow.compute(m, [value], Kind.DATA, differentiable=False))
+        plain = dataflow.derived(m, [value])
+        plain.graph = NOTHING
+        _narrow_to(m, name, value, plain)
     return None
 
 
