@@ -305,6 +305,11 @@ class Obj(Subject, Value):
         return self.kind is Kind.LIST and State.REFUSED in self.state
 
     @property
+    def connects_processes(self) -> bool:
+        """Whether one that is made anew would connect to nothing. A file lock has its path."""
+        return self.kind in (*PRIMITIVES, Kind.PIPE, Kind.PROXY) and self.tag is not Tag.FILE_LOCK
+
+    @property
     def root(self) -> Obj:
         """The outermost model that it is part of."""
         found = self

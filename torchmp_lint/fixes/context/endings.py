@@ -16,7 +16,7 @@ _WAIT_FOR_ANY = ("os.wait", "os.wait3", "os.waitid")
 
 
 def check(plan: Plan, parent: Parent) -> None:
-    theirs = (frame for each in parent.workers for frame in parent.timeline.frames_of(each))
+    theirs = parent.worker_frames
     for site in filter(_acts_at_exit, _calls_in(theirs)):
         plan.doubt(f"a spawned worker would clean up after {where(site)}, as a forked one does not")
     for site in filter(_may_wait_for_all_children, _calls_in(parent.timeline.frames_of_main)):

@@ -18,7 +18,7 @@ _DUMP = ("torch.save", "pickle.dump", "pickle.dumps", "joblib.dump")
 
 def check(plan: Plan, parent: Parent) -> None:
     timeline = parent.timeline
-    theirs = [frame for each in parent.workers for frame in timeline.frames_of(each)]
+    theirs = parent.worker_frames
     for frame in filter(_needs_kernel, theirs if timeline.entry.source.is_notebook else ()):
         assert frame.function is not None
         plan.doubt(f"{where(frame.function.site)} uses IPython, which a spawned worker lacks")

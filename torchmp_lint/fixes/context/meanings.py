@@ -34,7 +34,7 @@ _TAKES_A_DESCRIPTOR = re.compile(r"(os|fcntl|select|mmap|termios)\.|(builtins|io
 
 
 def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
-    theirs = [frame for each in parent.workers for frame in parent.timeline.frames_of(each)]
+    theirs = parent.worker_frames
     ours = [site for site in parent.skipped_nodes if isinstance(site.node, ir.Call | ir.Attribute)]
     if (there := next(filter(None, map(_use_of_id, theirs)), None)) is not None:
         for site in filter(_takes_id, ours):

@@ -60,6 +60,10 @@ class Parent:
         return is_during_import(site.frame, self.imported_late)
 
     @cached_property
+    def worker_frames(self) -> list[Frame]:
+        return [frame for each in self.workers for frame in self.timeline.frames_of(each)]
+
+    @cached_property
     def skipped_nodes(self) -> list[Site]:
         """The code of the main process that comes before a launch, and that no import repeats."""
         return [

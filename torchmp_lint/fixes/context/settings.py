@@ -68,7 +68,7 @@ def _check_group(plan: Plan, parent: Parent) -> None:
 
 def _check_file_locks(plan: Plan, parent: Parent) -> None:
     """HDF5 locks a file that is open for writing. A forked worker shares that lock."""
-    theirs = (frame for each in parent.workers for frame in parent.timeline.frames_of(each))
+    theirs = parent.worker_frames
     if not any(_HDF5 in frame.library_calls.values() for frame in theirs):
         return
     for site in (each.site for each in parent.skipped if isinstance(each, FileWrite)):
@@ -102,8 +102,7 @@ class _Usage:
 
     def __init__(self, parent: Parent) -> None:
         self._parent = parent
-        timeline = parent.timeline
-        self._frames = [frame for each in parent.workers for frame in timeline.frames_of(each)]
+        self._frames = parent.worker_frames
         self._unfollowed = [call for each in parent.workers for call in each.all(Unfollowed)]
 
     def would_miss(self, name: str, reach: Reach) -> bool:

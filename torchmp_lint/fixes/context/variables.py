@@ -85,7 +85,7 @@ def _is_skipped(parent: Parent, change: Change) -> bool:
 def _check_functions(plan: Plan, parent: Parent) -> None:
     """A cache or a closure that the import makes is empty again in a worker."""
     timeline = parent.timeline
-    theirs = [frame for each in parent.workers for frame in timeline.frames_of(each)]
+    theirs = parent.worker_frames
     ran = {frame.function for frame in theirs if frame.function}
     scopes = {each.scope for each in ran if each.at_import}
     varying = {

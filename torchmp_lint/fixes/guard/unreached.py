@@ -10,15 +10,14 @@ from collections.abc import Iterator
 from ...index.modules import Unit
 from ...syntax import nodes as ir
 from ...timeline.events import Process, Share
-from ...timeline.facts import State, Tag
+from ...timeline.facts import State
 from ...timeline.path_conditions import ALWAYS
 from ...timeline.timeline import Timeline
-from ...timeline.values import PRIMITIVES, Class, Kind, Obj, Scope, marks, objects, reached_from
+from ...timeline.values import Class, Obj, Scope, marks, objects, reached_from
 from ..plan import place_in
 from ..scoping import free_names, root_name, targets_in
 from .dependents import global_reads
 
-_CONNECT = (*PRIMITIVES, Kind.PIPE, Kind.PROXY)
 _CHANGE = ("update", "append", "extend", "add", "clear", "pop", "setdefault", "insert", "remove")
 
 
@@ -30,9 +29,9 @@ def connection(timeline: Timeline, workers: list[Process]) -> str:
     for unit in sorted({each.unit for each in modules}, key=lambda each: each.path):
         if not any(name in unit.source.code for name in names):
             continue
+        own = names.intersection(unit.module.names.bound)
         for code in _may_run_unseen(timeline, unit):
             members = {each.name for each in ir.walk(code) if isinstance(each, ir.Attribute)}
-            own = names.intersection(unit.module.names.bound)
             for name in sorted(own & free_names(code) | (names - own) & members):
                 return (
                     f"a spawned worker that ran {_place(unit, code)} would silently get "
@@ -69,9 +68,8 @@ def _connections(modules: set[Scope]) -> Iterator[tuple[str, set[Obj]]]:
 
 
 def _connects(value: Obj) -> bool:
-    is_channel = value.kind in _CONNECT and value.tag is not Tag.FILE_LOCK
     is_shared = any(isinstance(e, Share) for e in marks(value.state.get(State.SHARED), ALWAYS))
-    return value.at_import and (is_channel or is_shared)
+    return value.at_import and (value.connects_processes or is_shared)
 
 
 def _may_run_unseen(timeline: Timeline, unit: Unit) -> Iterator[ir.Code]:

@@ -52,8 +52,11 @@ def named(m: Machine, given: Value) -> Value:
 def constants_in(m: Machine, file: Path) -> dict[str, Value]:
     """Its numbers and switches. A string may be an interpolation, which takes the other files."""
     written = by_name(m, load(m, Const(file), Format.YAML, m.data))
-    constants = {key: each for key, each in written.items() if isinstance(known(each), int | float)}
-    return {key: each for key, each in constants.items() if key not in _DIRECTIVES}
+    return {
+        key: each
+        for key, each in written.items()
+        if key not in _DIRECTIVES and isinstance(known(each), int | float)
+    }
 
 
 @function(Meaning.HYDRA_LOCATE)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ...interpreter.heap import many
 from ...interpreter.invocation import Invocation
@@ -121,14 +122,22 @@ def _collates_alike(m: Machine, collate: Value) -> bool:
     """It may take the rank's share of each batch. To see, it is run off the record."""
     if collate == NONE:
         return True
-    trial, frames = Process(m.here.process.number), len(m.frames)
-    with m.inside(trial, m.here.path):
+    frames = len(m.frames)
+    with _off_the_record(m):
         m.call(collate, many(m, m.data()))
         seen = [value for frame in m.frames[frames:] for _, value in frame.seen]
         results = [result for frame in m.frames[frames:] for _, _, result in frame.calls]
         varies = spread_of(m, [*seen, *results, *payload(m, [collate]).objects]) >= Spread.VARYING
-    del m.frames[frames:]
     return not varies
+
+
+@contextmanager
+def _off_the_record(m: Machine) -> Iterator[Process]:
+    """What runs inside leaves no write and no frame, and its events go to the process given."""
+    trial, frames = Process(m.here.process.number), len(m.frames)
+    with m.inside(trial, m.here.path):
+        yield trial
+    del m.frames[frames:]
 
 
 def _is_uniform(m: Machine, dataset: Value, fetch: Callable[[Value], object]) -> bool:
@@ -149,8 +158,7 @@ def _is_uniform(m: Machine, dataset: Value, fetch: Callable[[Value], object]) ->
     ):
         return False
     # A dataset may pick its samples at random. To see, one is fetched off the record.
-    trial, frames = Process(m.here.process.number), len(m.frames)
-    with m.inside(trial, m.here.path):
+    with _off_the_record(m) as trial:
         for each in parts:
             if (
                 each.cls is not None
@@ -158,7 +166,6 @@ def _is_uniform(m: Machine, dataset: Value, fetch: Callable[[Value], object]) ->
                 and _is_indexed(each)
             ):
                 fetch(each)
-    del m.frames[frames:]
     return not any(isinstance(each, Draw | Opaque) for each in trial.events)
 
 

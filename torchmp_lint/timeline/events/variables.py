@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from ..effects import Effect
-from ..facts import Tag
-from ..values import PRIMITIVES, Kind, Obj, Scope, Value
+from ..values import Obj, Scope, Value
 from .base import Event
 from .payload import Payload
 
@@ -67,8 +66,6 @@ class GlobalRead(Event):
         primitives = [
             each
             for each in self.payload.objects
-            if each.kind in (*PRIMITIVES, Kind.PIPE, Kind.PROXY)
-            and each.process is not self.process
-            and each.tag is not Tag.FILE_LOCK
+            if each.connects_processes and each.process is not self.process
         ]
         return next(iter(self.shared or primitives), None)
