@@ -170,6 +170,45 @@ CASES = {
         YACS + "c.merge_from_file('a.yaml')\nc.freeze()\nuse(c.DATA.N + c.DATA.M)",
         {"a.yaml": "DATA:\n  N: 5"},
     ),
+    "yacs with a list": (
+        7,
+        YACS + "c.merge_from_list(['DATA.N', 3, 'DATA.M', '4'])\nuse(c.DATA.N + c.DATA.M)",
+        {},
+    ),
+    "an interpolation inside another": (
+        8,
+        *omegaconf(
+            "use(OmegaConf.load('a.yaml').n)",
+            a="mode: full\nsizes: {debug: 2, full: 8}\nn: ${sizes.${mode}}",
+        ),
+    ),
+    "a decoded default of the environment": (
+        3,
+        *omegaconf("use(OmegaConf.load('a.yaml').n)", a="n: ${oc.decode:${oc.env:UNSET_N,3}}"),
+    ),
+    "a field that is an interpolation": (
+        10,
+        OMEGACONF + "import dataclasses, omegaconf\n@dataclasses.dataclass\nclass Schema:\n"
+        "    cores: int = 5\n    n: int = omegaconf.II('cores')\n"
+        "    m: int = omegaconf.SI('${cores}')\n"
+        "c = OmegaConf.structured(Schema)\nuse(c.n + c.m)",
+        {},
+    ),
+    "an option that is named after another": (
+        5,
+        *hydra(
+            "cfg.loader.n",
+            "defaults:\n- data: small\n- loader: for_${data}\n- override data: large",
+            loader__for_small="n: 3",
+            loader__for_large="n: 5",
+        ),
+    ),
+    "a file of a package": (
+        4,
+        "import sys, yaml\nfrom importlib.resources import files\nsys.path.insert(0, '.')\n"
+        "use(yaml.safe_load((files('with_resources') / 'a.yaml').read_text())['n'])",
+        {"with_resources/__init__.py": "", "with_resources/a.yaml": "n: 4"},
+    ),
     "yacs leaves the original of a clone": (
         2,
         YACS + "c.merge_from_file('a.yaml')\nuse(base.DATA.N + base.DATA.M)",

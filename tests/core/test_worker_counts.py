@@ -45,6 +45,7 @@ def messages(program, arguments, **options):
         "num_workers=4 * torch.cuda.device_count()",
         "num_workers=len(os.sched_getaffinity(0))",
         "num_workers=int(os.environ['WORKERS'])",
+        "num_workers=int(os.environ.get('SLURM_CPUS_PER_TASK', 1))",
         "num_workers=args.off, persistent_workers=True",
     ],
 )
@@ -337,3 +338,50 @@ def test_a_launch_that_a_count_of_0_skips(program, option, default, readme, is_n
     """)
     (made.folder / "README.md").write_text(readme)
     assert [each.near_miss for each in made.findings(strict=True)] == [is_near_miss]
+
+
+OVERLAID = """
+import sys, yaml
+from torch.utils.data import IterableDataset
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        yield from range(4)
+
+class Defaults:
+    workers = {count}
+
+def merge(old, new):
+    for key, value in new.items():
+        if isinstance(value, dict):
+            merge(old[key], value)
+        else:
+            old[key] = value
+
+if __name__ == "__main__":
+    given, plain, held = yaml.safe_load(open(sys.argv[1])), dict(workers={count}), Defaults()
+    {overlay}
+    sum(DataLoader(Stream(), num_workers={read}))
+"""
+OVERLAYS = [
+    ("plain.update(given)", "plain['workers']"),
+    ("both = {**plain, **given}", "both['workers']"),
+    ("[setattr(held, key, value) for key, value in given.items()]", "held.workers"),
+    ("held.__dict__.update(given)", "held.workers"),
+]
+
+
+@pytest.mark.parametrize(("overlay", "read"), OVERLAYS)
+@pytest.mark.parametrize(("count", "more"), [(0, " (it defaults to 0)"), (4, "")])
+def test_a_count_under_a_file_that_is_not_known_is_a_default(program, overlay, read, count, more):
+    made = program(OVERLAID.format(count=count, overlay=overlay, read=read))
+    found = [(each.message, each.near_miss) for each in made.findings(strict=True)]
+    assert found == [(UNKNOWN + more, not count)]
+
+
+def test_so_is_one_that_a_recursive_merge_may_replace(program):
+    overlay = "merge(dict(data=plain), given)"
+    made = program(OVERLAID.format(count=0, overlay=overlay, read="plain['workers']"))
+    assert [(each.code, each.near_miss) for each in made.findings(strict=True)] == [
+        ("TMP502", True)
+    ]

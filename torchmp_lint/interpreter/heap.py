@@ -27,6 +27,7 @@ from ..timeline.values import (
 )
 from .invocation import Invocation
 from .machine import Machine
+from .overwriting import may_overwrite
 
 _MAX_ENTRIES = 24
 _MAX_ARGUMENTS = 256
@@ -135,7 +136,7 @@ def update(m: Machine, target: Obj, source: Value) -> None:
     for other in objects(source):
         if other.kind is not Kind.DICT or not other.exact:
             m.store.update(target, exact=False)
-            m.store.forget_choices(target.items)
+            may_overwrite(m, target, target.items)
         for key, value in entries(m, other) if other.kind is Kind.DICT else ():
             note_repeat(m, target, key, (other.repeats or {}).get(key))
             m.store.set(target, target.items, key, value)
@@ -177,7 +178,7 @@ def origin_of_unpacked(m: Machine, call: Invocation) -> frozenset[Read | Loop]:
 def any_entry(m: Machine, container: Obj, value: Value) -> None:
     """Store a value in a dictionary under a key that is not known."""
     old = container.items.get(ANY_KEY)
-    m.store.forget_choices(container.items)
+    may_overwrite(m, container, container.items)
     note_repeat(m, container, ANY_KEY, ())
     m.store.set(container, container.items, ANY_KEY, m.any_of([old, value]) if old else value)
 

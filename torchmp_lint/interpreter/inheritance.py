@@ -23,6 +23,7 @@ from ..timeline.values import (
 )
 from .assumptions import note_replaced
 from .machine import Machine
+from .overwriting import may_overwrite
 from .payloads import payload
 
 
@@ -74,7 +75,7 @@ def _write_through(m: Machine, namespace: Obj, owner: Obj, key: Hashable) -> Non
     elif isinstance(name, str):
         assign(m, owner, owner.attrs, name, None)
     else:
-        m.store.forget_choices(owner.attrs)
+        may_overwrite(m, owner, owner.attrs)
         changed(m, owner, Whole.PERHAPS)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import dirname, join, normpath
 
@@ -19,6 +19,7 @@ from .trees import MISSING, merge, nested, new_section, value_of
 
 _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+([\w.]+)")
 _KEY = re.compile(r"((?:override |optional )*)\s*([^@]*)(?:@(.*))?", re.DOTALL)
+_GROUP = re.compile(r"\$\{([\w/]+)\}")
 _SELF = "_self_"
 _MAX_FILES = 200
 _OWN_LOGGING = ("class", "()", "filters")
@@ -113,6 +114,7 @@ class Composer:
         for each in defaults:
             if each and each.is_override:
                 self.choices.setdefault((each.group, ".".join(each.package)), each.options)
+        defaults = [each and self._interpolated(each, defaults) for each in defaults]
         parts: list[tuple[Package, Value]] = []
         # Backwards, as Hydra goes, since a later file may override the choice of an earlier entry.
         for entry, default in reversed(list(zip(written, defaults, strict=True))):
@@ -122,12 +124,28 @@ class Composer:
                 parts[:0] = self._chosen(default)
         return parts
 
-    def _chosen(self, default: _Default) -> list[tuple[Package, Value]]:
+    def _interpolated(self, default: _Default, listed: list[_Default | None]) -> _Default:
+        """An option may be put together from those of other groups, as `${data}_${model}` is."""
+        chosen = {
+            each.group: options[0]
+            for each in listed
+            if each and len(options := self._options(each)) == 1
+        }
+
+        def filled(option: object) -> object:
+            is_text = isinstance(option, str)
+            return _GROUP.sub(lambda e: str(chosen.get(e[1])), str(option)) if is_text else option
+
+        return replace(default, options=list(map(filled, default.options)))
+
+    def _options(self, default: _Default) -> list[object]:
         key = (default.group, ".".join(default.package))
-        options = self.choices.get(key, default.options) if default.is_choice else default.options
+        return self.choices.get(key, default.options) if default.is_choice else default.options
+
+    def _chosen(self, default: _Default) -> list[tuple[Package, Value]]:
         self.has_choices |= default.is_choice
         parts: list[tuple[Package, Value]] = []
-        for option in options:
+        for option in self._options(default):
             found = None
             if option in (None, MISSING):
                 self.unchosen[default.group] = option is not None and not default.is_optional
@@ -148,7 +166,8 @@ class Composer:
             if isinstance(chosen, Obj) and chosen.items and chosen.exact:
                 options = [known(each) for each in chosen.items.values()]
             else:
-                options = [MISSING if isinstance(chosen, Obj) else known(chosen)]
+                template = entry.state.get(Template(key), chosen)
+                options = [MISSING if isinstance(template, Obj) else known(template)]
         written = _KEY.fullmatch(key) if isinstance(key, str) and key != _SELF else None
         if written is None:
             return None

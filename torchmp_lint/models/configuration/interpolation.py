@@ -10,6 +10,9 @@ from ...timeline.facts import State, Template
 from ...timeline.values import CONTAINERS, Const, Flag, Kind, Obj, Value, computed, known
 
 _REFERENCE = re.compile(r"\$\{\s*([^${}]*?)\s*\}")
+_INNER = re.compile(r"(?P<before>[^${}]*\$\{[^${}]*)\$\{(?P<reference>[^${}]*)\}")
+_WORD = re.compile(r"[\w-]{1,100}")
+_DECODED_NUMBER = re.compile(r"oc\.decode:\s*['\"]?(\d{1,9})['\"]?")
 _ENVIRONMENT = re.compile(r"(?:oc\.)?env:\s*\w+\s*,\s*['\"]?([^'\"]*)['\"]?")
 _HYDRAS_RESOLVER = re.compile(r"\$\{\s*(?:hydra|now|python_version)\s*:")
 _PATH = re.compile(r"(\.*)([\w\-.\[\]]+)")
@@ -70,6 +73,10 @@ class _Resolver:
         return self._found.get((holder, key))
 
     def _expanded(self, holder: Obj, template: Value) -> Value | None:
+        if len(str(known(template))) >= _LONGEST_TEXT:
+            return None
+        if inner := _INNER.match(str(known(template))):
+            return self._nested(holder, template, inner)
         pieces = _REFERENCE.split(str(known(template)))
         values = [self._referent(holder, each) for each in pieces[1::2]]
         flags = [each for each in values if isinstance(each, Const | Flag)]
@@ -81,9 +88,19 @@ class _Resolver:
         text = "".join(pieces)
         return computed(text, [template, *flags], 0) if len(text) < _LONGEST_TEXT else None
 
+    def _nested(self, holder: Obj, template: Value, inner: re.Match[str]) -> Value | None:
+        """What the inner reference gives becomes part of the outer one."""
+        found = self._referent(holder, inner["reference"].strip())
+        if not isinstance(found, Const | Flag) or not _WORD.fullmatch(word := str(known(found))):
+            return None
+        text = inner["before"] + word + inner.string[inner.end() :]
+        return self._expanded(holder, computed(text, [template, found], 0))
+
     def _referent(self, holder: Obj, reference: str) -> Value | None:
         if default := _ENVIRONMENT.fullmatch(reference):
             return Flag(default[1])
+        if number := _DECODED_NUMBER.fullmatch(reference):
+            return Flag(int(number[1]))
         if not (path := _PATH.fullmatch(reference)):
             return None
         start: Obj | None = holder if path[1] else self._root

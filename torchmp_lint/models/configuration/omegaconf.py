@@ -17,6 +17,7 @@ from ...timeline.values import (
     NONE,
     TRUE,
     Class,
+    Const,
     Flag,
     Kind,
     Obj,
@@ -172,3 +173,11 @@ def _to_container(m: Machine, call: Invocation) -> Value:
         return copy
 
     return on_each(m, call.get(0, "cfg") or NONE, export)
+
+
+@function(Meaning.OMEGACONF_REFERENCE)
+def _reference(m: Machine, call: Invocation) -> Value:
+    """A field's default that is an interpolation. `SI` is given the braces too."""
+    if not isinstance(text := known(call.get(0, "interpolation")), str):
+        return m.data()
+    return Const(f"${{{text}}}" if call.last_name == "II" else text)

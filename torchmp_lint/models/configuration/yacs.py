@@ -4,17 +4,28 @@ from __future__ import annotations
 
 from ...index.configuration.files import Format
 from ...interpreter.branching import on_each
-from ...interpreter.heap import entries
+from ...interpreter.heap import contents, entries
 from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import flag
 from ...timeline.facts import Item, Whole
-from ...timeline.values import NONE, Const, Kind, Obj, Value, alternatives, is_section, objects
+from ...timeline.values import (
+    NONE,
+    Const,
+    Kind,
+    Obj,
+    Value,
+    alternatives,
+    is_section,
+    known,
+    objects,
+)
 from ..registry import function, method
 from ..tables.calls import Meaning
+from .omegaconf import override
 from .reading import load, not_understood
-from .trees import copied, is_mapping, merge, new_section
+from .trees import copied, is_mapping, merge, nested, new_section
 
 
 @function(Meaning.YACS_NODE)
@@ -30,7 +41,22 @@ def _clone(m: Machine, node: Obj, call: Invocation) -> Value:
     return copied(m, node) if is_section(node) else m.data()
 
 
-@method(Kind.DICT, "merge_from_file merge_from_other_cfg merge_from_list")
+@method(Kind.DICT, "merge_from_list")
+def _merge_from_list(m: Machine, node: Obj, call: Invocation) -> None:
+    """It takes keys and values in turn."""
+    _open_up(m, node, None, set())
+    given = call.get(0, "cfg_list")
+    words = contents(m, given) if isinstance(given, Obj) and given.exact else []
+    for key, value in zip(words[::2], words[1::2], strict=False):
+        if not isinstance(path := known(key), str):
+            continue
+        if isinstance(text := known(value), str):
+            override(m, node, f"{path}={text}")  # It reads text as a literal.
+        elif is_section(source := nested(m, path.split("."), value)):
+            merge(m, node, source)
+
+
+@method(Kind.DICT, "merge_from_file merge_from_other_cfg")
 def _merge_from(m: Machine, node: Obj, call: Invocation) -> None:
     """What is not known comes from the user, and overrides the defaults as flags would."""
     source = call.get(0, "cfg_filename", "cfg_other") or NONE

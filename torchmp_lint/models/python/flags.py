@@ -39,6 +39,8 @@ _PLAIN_TYPES = (
     None,
     *map(External, "builtins.int builtins.float builtins.str pathlib.Path".split()),
 )
+_CORE_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "NSLOTS")
+"""A cluster's scheduler sets them, so a default says nothing of a real run."""
 _FILE_TYPES = ("argparse.FileType", "click.File")
 
 
@@ -221,7 +223,8 @@ def get_variable(m: Machine, name: Value, default: Value | None) -> Value:
     if known(name) in SIZE_VARIABLES:
         return known_by_rank(m, ("2", "2"))
     key = EnvironmentVariable(known(name))
-    return m.setting(key) or m.singleton(key, flag(m, default))
+    is_core_count = known(name) in _CORE_VARIABLES
+    return m.setting(key) or m.singleton(key, flag(m, None if is_core_count else default))
 
 
 def set_variable(m: Machine, name: object, value: Value) -> None:

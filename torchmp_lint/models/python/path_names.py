@@ -11,7 +11,7 @@ from ...interpreter.heap import sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...interpreter.symbols import folder_above
-from ...timeline.values import Choice, Flag, Kind, Value, computed, known, objects
+from ...timeline.values import Choice, Const, Flag, Kind, Scope, Value, computed, known, objects
 from ..registry import function
 from ..tables.calls import Meaning
 from . import paths
@@ -38,6 +38,16 @@ def _extend_path(m: Machine, call: Invocation) -> None:
 def _working_folder(m: Machine, call: Invocation) -> Value:
     """What is joined to it is then looked for as any relative name is."""
     return Flag(PurePath() if call.last_name == "cwd" else os.curdir, m.tick(), is_estimate=True)
+
+
+@function(Meaning.PACKAGE_FOLDER)
+def _package_folder(m: Machine, call: Invocation) -> Value:
+    given = call.get(0, "anchor", "package")
+    name = known(given)
+    is_name = isinstance(name, str) and all(map(str.isidentifier, name.split(".")))
+    package = m.import_module(name) if is_name else given
+    folder = package.folder if isinstance(package, Scope) else None
+    return m.data() if folder is None else Const(PurePath(folder))
 
 
 @function(Meaning.PATH_FUNCTION)

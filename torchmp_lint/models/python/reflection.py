@@ -13,6 +13,7 @@ from ...interpreter.inheritance import changed
 from ...interpreter.invocation import Invocation
 from ...interpreter.language import classes, variables
 from ...interpreter.machine import Machine
+from ...interpreter.overwriting import may_overwrite
 from ...interpreter.spreads import note_blind_store
 from ...interpreter.symbols import chosen_by, flag, remembered
 from ...syntax import nodes as ir
@@ -159,7 +160,7 @@ def _setattr(m: Machine, call: Invocation) -> None:
         is_global = each.kind in (Kind.MODULE, Kind.CLASS)
         if is_global or (each.at_import and m.here.process is not m.main):
             changed(m, each, Whole.PERHAPS)
-        m.store.forget_choices(each.attrs)
+        may_overwrite(m, each, each.attrs)
         # Any attribute may have been replaced, so none is certain any more.
         is_configured = any(isinstance(v, Flag) and v.lines for v in alternatives(value))
         for key, old in list(each.attrs.items()):

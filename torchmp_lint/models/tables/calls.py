@@ -266,6 +266,7 @@ class Meaning(Enum):
         _in("os.path", "join dirname abspath realpath normpath expanduser expandvars")
         + "os.fspath pathlib.Path builtins.str hydra.utils.to_absolute_path"
     )
+    PACKAGE_FOLDER = "importlib.resources.files importlib_resources.files"
     PATH_PARTS = _in("os.path", "basename split splitext")
     WORKING_FOLDER = "os.getcwd pathlib.Path.cwd hydra.utils.get_original_cwd"
 
@@ -300,6 +301,7 @@ class Meaning(Enum):
     OMEGACONF_UPDATE = "omegaconf.OmegaConf.update"
     OMEGACONF_SELECT = "omegaconf.OmegaConf.select"
     OMEGACONF_EXPORT = _in("omegaconf.OmegaConf", "to_container to_object")
+    OMEGACONF_REFERENCE = "omegaconf.II omegaconf.SI"
     HYDRA_MAIN = "hydra.main"
     HYDRA_INITIALIZE = _in("hydra", "initialize initialize_config_dir experimental.initialize")
     HYDRA_COMPOSE = "hydra.compose hydra.experimental.compose"

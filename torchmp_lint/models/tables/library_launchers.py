@@ -237,6 +237,7 @@ _TRANSFORMERS_TRAINER = Launcher(
         "with nothing open in them, or set `dataloader_num_workers=0`.",
         "TMP501": "keep the dataset and `data_collator` on the CPU; the Trainer moves each batch.",
         "TMP505": "drop `dataloader_persistent_workers`, or keep the value in shared memory.",
+        "TMP507": "set `dataloader_persistent_workers=True`, or fill it before `train`.",
     },
 )
 HF_TRAINERS = tuple(
