@@ -328,3 +328,42 @@ def test_the_tuner_goes_through_the_loaders(program, search):
     text = f"L.tuner.Tuner(L.Trainer()).{search}(Net(), DataLoader([1], num_workers=2))"
     [finding] = program(MODULE + text).findings()
     assert finding.code == "TMP201"
+
+
+SEVERAL_GPUS = """
+import os
+class Logged(Net):
+    def on_train_end(self):
+        {}
+
+if __name__ == "__main__":
+    {}
+"""
+GATHER = "if self.global_rank == 0: self.all_gather(self.head.bias)"
+
+
+@pytest.mark.parametrize(
+    ("start", "is_launch"),
+    [
+        ("L.Trainer().fit(Logged())", True),
+        ('L.Trainer(accelerator="gpu", devices="auto").fit(Logged())', True),
+        ("L.Trainer(devices=int(input())).fit(Logged())", True),
+        ("L.pytorch.cli.LightningCLI(Logged)", True),
+        ('L.Trainer(accelerator="cpu").fit(Logged())', False),
+        ("L.Trainer(devices=1).fit(Logged())", False),
+        ("L.Trainer(gpus=None).fit(Logged())", False),
+    ],
+)
+def test_with_no_count_a_trainer_takes_all_gpus(program, start, is_launch):
+    made = program(MODULE + SEVERAL_GPUS.format(GATHER, start))
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert (report.launches, report.unfollowed) == (is_launch, ())
+    found = [(each.code, each.message.endswith("when devices is above 1")) for each in report]
+    assert found == [("TMP601", True)] * is_launch
+
+
+@pytest.mark.parametrize(("options", "near_miss"), [("", True), ("devices=2", False)])
+def test_a_fault_that_tests_no_rank_then_is_a_near_miss(program, options, near_miss):
+    race = 'if not os.path.exists("out"): os.makedirs("out")'
+    made = program(MODULE + SEVERAL_GPUS.format(race, f"L.Trainer({options}).fit(Logged())"))
+    assert {(e.code, e.near_miss) for e in made.findings(strict=True)} == {("TMP610", near_miss)}

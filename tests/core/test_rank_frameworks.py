@@ -725,3 +725,19 @@ def test_fabric_reduces_a_tensor_in_place(program, reduce, codes):
                 fabric.barrier()
     """)
     assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize("start", ["init_distributed()", "initialize(model=nn.Linear(1, 1))"])
+def test_deepspeed_joins_the_group(program, start):
+    program(f"""
+        import deepspeed, torch.distributed as dist
+
+        deepspeed.{start}
+        if dist.get_rank() == 0:
+            dist.barrier()  # expect: TMP601
+        """).assert_as_marked()
+
+
+def test_a_mesh_over_a_group_that_is_there_is_no_further_launch(job):
+    made = job('torch.distributed.init_device_mesh("cpu", (2,))')
+    assert torchmp_lint.check(made.folder, isolated=True).launches == 1

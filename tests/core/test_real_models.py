@@ -3,7 +3,8 @@
 import pytest
 
 PROGRAM = """
-import timm, torchvision, transformers
+import diffusers, os, timm, torchvision, transformers, whisper
+import segmentation_models_pytorch as smp
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer, BertModel
 
@@ -35,6 +36,14 @@ def hangs(program, made, use="", first="run(net)"):
         ('SentenceTransformer("mini")', ".encode"),
         ("torchvision.models.resnet18()", ""),
         ('timm.create_model("resnet18")', ".forward_features"),
+        ('getattr(torchvision.models, os.environ["NAME"])()', ""),
+        ("torchvision.models.vgg16().features[:16]", ""),
+        ('AutoModel.from_pretrained("t5").get_encoder()', ""),
+        ('torch.quantization.quantize_dynamic(AutoModel.from_pretrained("bert"))', ""),
+        ('diffusers.AutoencoderKL.from_pretrained("vae").eval()', ".encode"),
+        ('diffusers.DDPMPipeline.from_pretrained("cats")', ""),
+        ('whisper.load_model("base", device="cpu")', ".transcribe"),
+        ('smp.Unet("resnet34")', ""),
     ],
 )
 def test_a_forward_pass_on_both_sides_hangs(program, made, use):
@@ -51,6 +60,12 @@ def test_a_forward_pass_on_both_sides_hangs(program, made, use):
         ('AutoModel.from_pretrained("bert").cuda()', ""),
         ('AutoModel.from_pretrained("bert", device_map="auto")', ""),
         ('torch.load("net.pt")', ".get"),
+        ('diffusers.DDIMScheduler.from_pretrained("cats")', ""),
+        ('diffusers.DDPMPipeline.from_pretrained("cats").to("cuda")', ""),
+        ('diffusers.DDPMPipeline.from_pretrained("cats", device_map="balanced")', ""),
+        ('whisper.load_model("base", device="cuda")', ".transcribe"),
+        ('whisper.load_model("base", device=os.environ["DEVICE"])', ".transcribe"),
+        ("torch.quantization.quantize_dynamic(nn.Linear(2, 2))", ""),
         ("torchvision.models.ResNet18_Weights.DEFAULT.transforms()", ""),
     ],
 )

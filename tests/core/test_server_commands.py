@@ -218,3 +218,27 @@ async def index():
     return multiprocessing.Pool(2).apply(score)
 """
     assert codes(findings({"web.py": web, "run.sh": f"uvicorn web:app {options}"})) == found
+
+
+@pytest.mark.parametrize(
+    ("app", "found"), [('"$APP_MODULE"', ["TMP104"]), ("${APP}:app", ["TMP104"]), ("$OTHER", [])]
+)
+def test_an_app_that_a_variable_names_is_the_only_one(findings, app, found):
+    assert codes(findings({"web.py": FLASK, "start.sh": f"gunicorn --preload {app}"})) == found
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "launches", "listed"),
+    [
+        ("Dockerfile", 'CMD ["fastapi", "run", "web.py", "--workers", "4"]', 1, 0),
+        ("start.sh", "fastapi dev", 1, 0),
+        ("start.sh", "fastapi run web.py", 0, 0),
+        ("uwsgi.ini", "[uwsgi]\nmodule = web:app\nprocesses = 4", 1, 1),
+        ("start.sh", "hypercorn web:app --workers 4", 1, 1),
+    ],
+)
+def test_other_servers_are_followed_or_listed(findings, tmp_path, name, text, launches, listed):
+    api = FLASK.replace("flask", "fastapi").replace("Flask", "FastAPI")
+    assert not findings({"web.py": api, name: text})
+    report = torchmp_lint.check(tmp_path, isolated=True)
+    assert (report.launches, len(report.unfollowed)) == (launches, listed)

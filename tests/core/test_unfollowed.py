@@ -45,6 +45,10 @@ def report_of(made):
         ("later = lambda: mp.get_context('spawn').Pool(2)", UNREACHED),
         ("elsewhere.Loader([1], num_workers=4)", NO_MODEL),
         ("subprocess.Popen([sys.executable, elsewhere.pick()])", NO_MODEL),
+        ("import vllm; vllm.LLM('small')", NO_MODEL),
+        ("import sklearn.model_selection as s; s.GridSearchCV(None, {}, n_jobs=-1)", NO_MODEL),
+        ("elsewhere.pick().start_multi_process_pool()", NO_MODEL),
+        ("import hydra; list(hydra.utils.instantiate(elsewhere.pick().train_loader))", COUNT),
     ],
 )
 def test_a_launch_is_listed_with_its_reason(program, code, reason):
@@ -78,6 +82,9 @@ def test_a_launch_is_listed_with_its_reason(program, code, reason):
         ("later = lambda: elsewhere.ScalingConfig(num_workers=2)", 0),
         ("later = lambda: elsewhere.config.set(num_workers=2)", 0),
         ("import joblib; later = lambda: joblib.Parallel(2, backend='threading')", 0),
+        ("import sklearn.model_selection as s; s.GridSearchCV(None, {}, n_jobs=1)", 0),
+        ("import sklearn.ensemble as s; s.RandomForestClassifier(n_jobs=4)", 0),
+        ("import hydra; hydra.utils.instantiate(elsewhere.pick().downloader)", 0),
         ("count = 0; list(Loader([1], num_workers=count))", 0),
         ("later = lambda: (Loader([1]), Loader([1], num_workers=0))", 0),
         ("later = lambda: elsewhere.Process(1)", 0),

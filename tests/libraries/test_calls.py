@@ -289,6 +289,17 @@ assert {device}.type == "cuda"
     holds(name, code)
 
 
+def test_with_no_count_lightning_starts_a_rank_for_each_gpu():
+    code = """
+import torch
+torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 2
+torch.cuda.set_device = lambda device: None
+assert type(it(logger=False).strategy).__name__ == "DDPStrategy"
+assert it(logger=False, accelerator="cpu").num_devices == 1
+"""
+    holds("lightning.Trainer", code)
+
+
 def test_gym_makes_its_vector_environments_in_processes_by_default():
     code = (
         "import gym\n"

@@ -25,6 +25,7 @@ NOT_LAUNCHED = {
     "pandarallel.parallel_applymap": "it uses the same pool, and pandas 3 has no `applymap`",
     "gunicorn.preload_app": "it is another setting of the same file as `wsgi_app`",
     "submitit.SlurmExecutor": "it needs a cluster, and writes a job as the local one does",
+    "lightning.cli.LightningCLI": "it makes a Trainer, and calls `fit`",
     "celery.shared_task": "it is another way to give the same app a task",
 }
 # These signatures are made up, from the parts that the library puts together.

@@ -28,6 +28,8 @@ _THREADS = re.compile(
     r"backend *= *.threading|(?:prefer|scheduler) *= *.threads|require *= *.sharedmem"
     r"|use_thread_workers *= *True"
 )
+_NO_WORKERS = {"n_jobs": "01", "num_processes": "01"}
+"""The counts that keep the work in the process, where 0 is not the only one."""
 _NO_LAUNCH = (_NAMED_PROGRAM, _THREADS)
 _TRAINER_WORKERS = re.compile(r"\bdataloader_num_workers *=(?!=| *0\b)")
 """Many libraries build on the Trainer of transformers, whose count is in another call."""
@@ -86,7 +88,8 @@ class LaunchSites:
             name = _spelt_out(called, imported)
             method = called.partition(".")[2].rpartition(".")[2]
             row = self._rows.get(name) if name else methods.get(method)
-            if row or (name and _may_be_unmodelled(name, has_count)):
+            name = name or (method if method in unmodelled.METHODS else "")
+            if row or (name and _may_be_unmodelled(name, text)):
                 is_method = not name and row is not None and row.form in _CONTEXT_FORMS
                 for start, opened, end in _calls_of(written, text):
                     if _is_launch(outline, row, name, opened, end):
@@ -146,10 +149,10 @@ def _is_launch(outline: Outline, row: Launcher | None, name: str, start: int, en
     return _asks_for_workers(row, arguments) if row else _is_unmodelled(name, arguments)
 
 
-def _may_be_unmodelled(name: str, has_count: bool) -> bool:
+def _may_be_unmodelled(name: str, text: str) -> bool:
     is_standard = name.partition(".")[0] in sys.stdlib_module_names
     is_known = name.startswith("subprocess.") or unmodelled.starts_processes(name)
-    return is_known or (has_count and not is_standard)
+    return is_known or (not is_standard and any(e in text for e in unmodelled.keywords_of(name)))
 
 
 def _spelt_out(dotted: str, imported: dict[str, str]) -> str:
@@ -169,12 +172,12 @@ def _asks_for_workers(row: Launcher, arguments: str) -> bool:
 
 
 def _is_unmodelled(name: str, arguments: str) -> bool:
-    package = name.partition(".")[0]
+    package, keywords = name.partition(".")[0], unmodelled.keywords_of(name)
     if package == "subprocess":
         return bool(_OTHER_INTERPRETER.search(arguments))
     return unmodelled.starts_processes(name) or (
         package not in sys.stdlib_module_names
-        and any(_is_given(each, arguments, off="0") for each in unmodelled.WORKER_KEYWORDS)
+        and any(_is_given(each, arguments, _NO_WORKERS.get(each, "0")) for each in keywords)
         and not is_listed(name)
         and name not in unmodelled.COUNT_THREADS
         and not name.endswith(("Config", "Arguments", ".config.set"))

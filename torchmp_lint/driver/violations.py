@@ -11,7 +11,7 @@ from ..rules.configured import (
     needs_other_choice,
     options_against,
 )
-from ..rules.provisos import behind_crash, launches_behind, with_proviso
+from ..rules.provisos import qualified
 from ..settings.hosts import Hosts
 from ..syntax import nodes as ir
 from ..timeline.frames import Site
@@ -22,7 +22,7 @@ from .excerpts import excerpt
 
 def violations_in(timeline: Timeline) -> list[tuple[Rule, Violation]]:
     found = [
-        (rule, behind_crash(with_proviso(violation, launches_behind(violation)), rule))
+        (rule, qualified(violation, rule))
         for rule in RULES.values()
         for violation in (rule.check(timeline) if rule.check else ())
         # What was skipped may have held the lock, the seed or the copy that makes it right.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +17,12 @@ from .project import Index
 _IMPORT_STRING = re.compile(r"([A-Za-z_][\w.-]*)(?::([A-Za-z_].*))?")
 _VARIABLES = ("OMP_NUM_THREADS", "PYTORCH_NVML_BASED_CUDA_CHECK")
 _VALUE = re.compile(r"(?:[=:]|value:)?(\d+|)")
+_APP_VARIABLE = re.compile(
+    r"\$[({]?\w*(?:APP|MODULE|[AW]SGI)(?:_?(?:MODULE|NAME))?[)}]?(?::(\w+))?"
+)
+UNMODELLED = "unmodelled"
+"""Stands for a server that has workers and no row."""
+_OTHER_SERVERS = {"uwsgi": "--processes", "hypercorn": "--workers", "granian": "--workers"}
 _NAME_OTHER_THINGS = ("-c", "--config", "-k", "--worker-class", "-n", "--name", "--chdir")
 
 
@@ -48,7 +55,7 @@ class Services:
         """Each with the file that its program is named after."""
         found = [*self._gunicorn(), *self._uvicorn()]
         served = {service.app.path for _, service in found if service.app}
-        found += [*self._in_one_process(served), *self._celery()]
+        found += [*self._in_one_process(served), *self._celery(), *self._unmodelled()]
         return ((path, each._replace(environment=self._environment)) for path, each in found)
 
     def _gunicorn(self) -> Iterator[tuple[Path, Service]]:
@@ -66,10 +73,32 @@ class Services:
                 yield path, Service(row.package, self._only_app(row), config=path)
 
     def _uvicorn(self) -> Iterator[tuple[Path, Service]]:
-        for command in self._web_commands("uvicorn") if self._has_web_app else ():
+        commands = [*self._web_commands("uvicorn"), *self._fastapi()] if self._has_web_app else []
+        for command in commands:
             has_workers = command.option("--workers") not in (None, "1")
             if (has_workers or "--reload" in command.words) and (app := self._app_of(command)):
                 yield app.path, Service("uvicorn", app, (command,))
+
+    def _fastapi(self) -> Iterator[Command]:
+        """Its `run` and `dev` are uvicorn, which is given a file or finds the app itself."""
+        for command in self._index.commands.deployed("fastapi"):
+            if command.words[:1] in (("run",), ("dev",)):
+                files = (each for each in command.words if each.endswith(".py"))
+                apps = [f"{'.'.join(Path(each).with_suffix('').parts)}:app" for each in files]
+                reload = ["--reload"] * (command.words[0] == "dev")
+                yield replace(command, words=(*(apps or ["$APP:app"]), *reload, *command.words[1:]))
+
+    def _unmodelled(self) -> Iterator[tuple[Path, Service]]:
+        if not self._has_web_app:
+            return
+        deployed = self._index.commands.deployed
+        commands = [
+            e for name, count in _OTHER_SERVERS.items() for e in deployed(name) if e.option(count)
+        ]
+        if commands or self._index.commands.mentions("[uwsgi]"):
+            named = filter(None, map(self._app_of, commands))
+            if app := next(named, None) or self._only_app(self._rows["gunicorn"]):
+                yield app.path, Service(UNMODELLED, app)
 
     def _in_one_process(self, served: Set[Path]) -> Iterator[tuple[Path, Service]]:
         """Apps whose own code launches. Their start-up and their handlers are one program."""
@@ -147,7 +176,9 @@ class Services:
                 continue
             if path := self._module(command, match[1]):
                 return App(path, match[2] or "application")
-        return None
+        variable = next(filter(None, map(_APP_VARIABLE.fullmatch, command.words)), None)
+        only = variable and self._only_app(self._rows["gunicorn"])
+        return App(only.path, variable[1] or "") if variable and only else None
 
     def _config_of(self, command: Command) -> Path | None:
         named = command.option("-c", "--config")

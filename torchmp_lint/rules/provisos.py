@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..source.commands import WORKER_OPTION
 from ..syntax import nodes as ir
 from ..timeline.crashes import crash_before
-from ..timeline.events import Launch, Process, Workers
+from ..timeline.events import JoinGroup, Launch, Process, Workers
 from ..timeline.frames import Site
 from ..timeline.path_conditions import ALWAYS, Condition
 from ..timeline.values import changed_settings
@@ -28,7 +28,12 @@ def launches_behind(violation: Violation) -> list[Launch]:
     return list(dict.fromkeys(found))
 
 
-def behind_crash(violation: Violation, rule: Rule) -> Violation:
+def qualified(violation: Violation, rule: Rule) -> Violation:
+    violation = _with_proviso(violation, launches_behind(violation))
+    return _behind_crash(_on_several_gpus(violation, rule), rule)
+
+
+def _behind_crash(violation: Violation, rule: Rule) -> Violation:
     """It is only a near miss while an unrelated bug or a check ends the program first."""
     places = [(point.process, point.site) for point in violation.trace]
     places += [(each.handle.process, each.handle.site) for each in launches_behind(violation)]
@@ -41,6 +46,19 @@ def behind_crash(violation: Violation, rule: Rule) -> Violation:
     return replace(violation, message=message, near_miss=True)
 
 
+def _on_several_gpus(violation: Violation, rule: Rule) -> Violation:
+    """Where nothing asks for ranks, only code that tests its rank is meant to have them."""
+    process = violation.trace[0].process if rule.code.startswith(_DISTRIBUTED) else None
+    if not (process and process.group and all(e.is_presumed for e in process.all(JoinGroup))):
+        return violation
+    tests = {each.site for each in process.group.partings if each.is_by_rank}
+    return replace(
+        violation,
+        message=f"{violation.message}, when devices is above 1",
+        near_miss=violation.near_miss or tests.isdisjoint(each.site for each in violation.trace),
+    )
+
+
 def facts_of(violation: Violation) -> Condition:
     """What holds in a run that has the fault. Where its steps differ on a test, nothing does."""
     met = ALWAYS.union(*(point.path for point in violation.trace))
@@ -48,7 +66,7 @@ def facts_of(violation: Violation) -> Condition:
     return frozenset(each for each in met if each.negated() not in met) | several
 
 
-def with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
+def _with_proviso(violation: Violation, launches: list[Launch]) -> Violation:
     """Say so if it takes workers, or a dataset, that the program may not have."""
     if guess := next((each.guess for each in launches if each.guess), None):
         violation = replace(violation, message=f"{violation.message}, if the dataset is `{guess}`")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,8 @@ _DIRECTIVES = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 # Interpolations can make a section hold itself, or the same one very many times.
 _MAX_SECTIONS = 500
 _MAX_DEPTH = 12
+_LOADER = re.compile(r"(?:\b|_|data)loaders?\b")
+"""An unknown section of such a name may well describe a DataLoader."""
 
 
 def named(m: Machine, given: Value) -> Value:
@@ -71,11 +74,14 @@ def _instantiate(m: Machine, call: Invocation) -> Value:
         m.here.frame.library_calls.pop(m.here.node, None)
     extra = {key: value for key, value in call.kwargs.items() if key != "config"}
     given = Invocation(call.args[1:], extra, call.open)
+    named_as = [each.value for each, _ in call.written[:1]]
 
     def build(section: Value) -> Value:
-        if not is_mapping(section):
-            return not_understood(m, call)
-        return _Builder(m).section(section, given, 0)
+        if is_mapping(section):
+            return _Builder(m).section(section, given, 0)
+        if section != NONE and any(_LOADER.search(m.site.unit.text(e)) for e in named_as):
+            m.emit(PossibleLaunch(Obstacle.UNKNOWN_COUNT))
+        return not_understood(m, call)
 
     return on_each(m, call.get(0, "config") or NONE, build)
 

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...index.services import App, Service
+from ...index.services import UNMODELLED, App, Service
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
 from ...settings.launchers import Launcher
 from ...syntax import nodes as ir
-from ...timeline.events import Launch, Seed
+from ...timeline.events import Launch, Obstacle, PossibleLaunch, Seed
 from ...timeline.facts import GlobalGenerator
 from ...timeline.frames import Frame, Site
 from ...timeline.values import Flag, Kind, Scope, Value, options
 from ..processes import launching
 from ..processes.arguments import Arguments
+from ..registry import server
 
 
 def imported(m: Machine, text: object) -> Value:
@@ -115,3 +116,9 @@ def start_workers(
 
     launching.run(m, launching.child(m, started, started, started.count), body)
     return started
+
+
+@server(UNMODELLED)
+def _list_only(m: Machine, service: Service) -> None:
+    name = service.app.name if service.app else ""
+    m.emit(PossibleLaunch(Obstacle.NO_MODEL), site_of(m, name, "app", "application"))

@@ -61,6 +61,7 @@ from .start_methods import (
 
 _MAX_DEPTH = 3
 _MAX_RERUNS = 2
+_LOKY = Const("loky")
 
 Cargo = Sequence[tuple[ir.Expr, Value]]
 
@@ -95,6 +96,7 @@ def launch(
     event.several = is_several(asked)
     if launcher.workers_are_optional and count is None and known(asked) != -1:
         event.workers = Workers.UNKNOWN
+    event.is_left_to_loky = method in (None, NONE) and methods_of(m, method) == [_LOKY]
     event.minds_daemon = minds_daemon(m)
     if launcher.uses_multiprocessing and any(
         start not in (Start.RUNTIME, Start.FORK) for _, start in event.starts
@@ -218,13 +220,14 @@ def _arrive(m: Machine, methods: set[Start]) -> None:
     process = m.here.process
     assert process.launch is not None
     launcher = process.launch.launcher
-    if launcher.ranks or methods == {Start.FRESH}:
+    if (launcher.ranks and launcher.package != "accelerate") or methods == {Start.FRESH}:
         # Each gets a share of the cores, which may well be one.
         m.configure(ProcessState.THREADS, m.data())
     if methods == {Start.FRESH}:
         m.here.grad_enabled = True
-        # Ray leaves the default alone. Another library may have one of its own, as loky has.
-        m.configure(ProcessState.START_METHOD, None if launcher.package == "ray" else m.data())
+        # Ray leaves the default alone. A library that has no entry may have one of its own.
+        defaults: dict[str, Value | None] = {"ray": None, "joblib": _LOKY}
+        m.configure(ProcessState.START_METHOD, defaults.get(launcher.package, m.data()))
         m.configure(ProcessState.START_METHOD_FIXED, None)
         shares = (each for each in process.launch.process.events if isinstance(each, Share))
         receive_copies(m, (storage for share in shares for storage in share.storages))

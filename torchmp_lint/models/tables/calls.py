@@ -160,6 +160,7 @@ class Meaning(Enum):
         "transformers.pipeline " + _in("sentence_transformers", "SentenceTransformer CrossEncoder")
     )
     ADAPTED_MODEL = "peft.get_peft_model peft.PeftModel.from_pretrained"
+    QUANTIZE = "torch.quantization.quantize_dynamic torch.ao.quantization.quantize_dynamic"
     PARAMETER = "torch.nn.Parameter"
     OPTIMIZER = _in("torch.optim", " ".join(OPTIMIZER_STATE)) + ZERO_OPTIMIZER
     SCHEDULER = "torch.optim.lr_scheduler.*"

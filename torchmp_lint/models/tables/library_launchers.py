@@ -554,6 +554,7 @@ LIBRARY_LAUNCHERS = (
         serial=False,
     ),
     *STRATEGIES,
+    replace(DDP, call="lightning.cli.LightningCLI", when="with the strategy of its Trainer"),
     FROM_DATASETS,
     *(replace(each, call="lightning.Fabric", runs="what `launch` is given") for each in STRATEGIES),
     ASYNC_VECTOR_ENV,

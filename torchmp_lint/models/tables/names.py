@@ -33,7 +33,10 @@ DEPENDS = "fastapi.Depends"
 MAKE_A_LOCK = frozenset({"tqdm.tqdm", "tqdm.trange"})
 
 # What stands for any member of a module, where a setting chooses one by its name.
-TYPICAL_MEMBERS = {"torchvision.datasets": "VisionDataset"}
+TYPICAL_MEMBERS = {
+    "torchvision.datasets": "VisionDataset",
+    "torchvision.models": "any_architecture",
+}
 
 CONSTANTS = {
     "sys.version_info.major": 3,

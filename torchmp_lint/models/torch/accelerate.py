@@ -13,7 +13,7 @@ from ...interpreter.ranking import known_by_rank
 from ...interpreter.spreads import live
 from ...syntax import nodes as ir
 from ...timeline.events import Cuda, Framework, Loss, Opaque
-from ...timeline.facts import Spread, State
+from ...timeline.facts import ProcessState, Spread, State
 from ...timeline.ranks import RANK, WORLD_SIZE
 from ...timeline.values import (
     FALSE,
@@ -57,6 +57,9 @@ def build(m: Machine, call: Invocation) -> Obj:
     wants_gpu = known(call.get(None, "cpu") or FALSE) is False
     if is_forked_rank and wants_gpu:
         m.emit(Cuda("chooses its GPU", uses=True))
+    if launch is not None and launch.launcher.package == "accelerate":
+        # From here on a rank has a share of the cores, or works on its GPU.
+        m.configure(ProcessState.THREADS, m.data())
     if launch is not None or not m.entry.source.is_notebook:  # A kernel is one process.
         groups.join(m, framework=Framework.ACCELERATE)
     accelerator = m.new(Kind.ACCELERATOR, call.name)

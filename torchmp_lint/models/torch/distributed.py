@@ -26,6 +26,7 @@ from ...timeline.values import (
     known,
     objects,
 )
+from .. import unknown
 from ..processes.arguments import Arguments
 from ..registry import function, member, method
 from ..side_effects import result_is_lost
@@ -50,6 +51,8 @@ class _EarlyQueries:
 def _join(m: Machine, call: Invocation) -> Value:
     if call.last_name in ("Accelerator", "PartialState"):
         return accelerate.build(m, call)
+    if call.last_name != "init_process_group":
+        return _join_unless_joined(m, call)
     given = Arguments.of(m, call.name, call)
     rank = given.get("rank")
     m.emit(Wait(WaitFor.OTHER))
@@ -60,6 +63,14 @@ def _join(m: Machine, call: Invocation) -> Value:
         _settle_early_queries(m)
         m.configure(ProcessState.GROUP_JOINED, m.data() if m.here.in_try else TRUE)
     return m.data()
+
+
+def _join_unless_joined(m: Machine, call: Invocation) -> Value:
+    """In all else it is an unknown call."""
+    if m.here.process.group is None:
+        groups.join(m)
+        m.configure(ProcessState.GROUP_JOINED, TRUE)
+    return unknown.call_outside(m, call, plain=False)
 
 
 def _settle_early_queries(m: Machine) -> None:

@@ -203,26 +203,27 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
     """Have every rank do the work."""
     count = _device_count(m, owner)
 
-    def join_group() -> None:
+    def join_group(*, is_presumed: bool = False) -> None:
         if not _is_alone(m, owner):
-            groups.join(
-                m, framework=Framework.FABRIC if owner.maker == _FABRIC else Framework.LIGHTNING
-            )
+            framework = Framework.FABRIC if owner.maker == _FABRIC else Framework.LIGHTNING
+            groups.join(m, framework=framework).is_presumed = is_presumed
 
     def under(strategy: Value) -> Value:
         m.emit(Opaque())
         row = _row(m, strategy, count)
-        if row is None:
+        is_presumed = row is None and _may_take_several_gpus(m, owner, strategy, count)
+        if row is None and not is_presumed:
             if count != 1 and _is_unknown(m, strategy):
                 m.emit(PossibleLaunch(Obstacle.UNKNOWN_START_METHOD))
             return work()
+        row = row or DDP
         given = Arguments(replace(row, call=owner.maker), Invocation(), {})
         handle = m.new(Kind.PROCESS, owner.maker)
         started = launching.launch(m, given, handle, count if count != -1 else None)
         started.configured += configured_at([strategy, owner.attrs.get("_devices")])
         if row.start is Start.RERUN:
             # This process goes on as one of the ranks, and the others run the same script.
-            join_group()
+            join_group(is_presumed=is_presumed)
             return work()
         loaded = launching.send_arguments(m, started, sent, (), m.site)
         process = launching.child(m, started, started, started.count)
@@ -243,6 +244,14 @@ def _launch(m: Machine, owner: Obj, sent: Sequence[Value], work: Callable[[], Va
         return m.unknown()
 
     return on_each(m, owner.attrs.get("_strategy", _AUTO), under)
+
+
+def _may_take_several_gpus(m: Machine, owner: Obj, strategy: Value, count: int | None) -> bool:
+    """With neither a strategy nor a count, it takes all that the machine has."""
+    accelerator = m.presumed(owner.attrs.get("_accelerator", _AUTO))
+    is_left_open = strategy == NONE or m.presumed(strategy) == "auto"
+    has_gpus = accelerator in (*_GPU_NAMES, None) and owner.attrs.get("_devices") != NONE
+    return is_left_open and count is None and has_gpus and not m.entry.source.is_notebook
 
 
 def _is_unknown(m: Machine, strategy: Value) -> bool:

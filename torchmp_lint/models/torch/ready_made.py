@@ -22,7 +22,7 @@ from ...timeline.values import (
     known,
     objects,
 )
-from ..registry import ANY_MAKER, function, member
+from ..registry import ANY_MAKER, function, member, method
 from ..tables.calls import Meaning
 from ..tables.torch_api import ANY_SIZE, CASTS, OPERATIONS
 from . import memory
@@ -36,12 +36,19 @@ _RUNNING_METHODS = frozenset(
     get_image_features get_text_features encoder decoder backbone vision_model text_model
     """.split()
 )
+_SLICE = "[]"
 _MAY_CONVERT = re.compile(
     r"(?:infer|inference|predict|encode|transcribe|translate|detect|evaluate|synthesize|tts"
     r"|decode_latents|postprocess|numpy_to_pil)(?:_|$)"
     r"(?!image|text)"
 )
 _LOADS = re.compile(r"load|from_pretrained|(?:load|create|init)_(?:\w+_)?(?:model|detector)\w*")
+_REAL = re.compile(
+    r"diffusers\.(?!\w*(?:Scheduler|Processor|Flax|Onnx))\w+\.from_(?:pretrained|single_file)"
+    r"|open_clip\.create_model\w*|clip\.load|whisper\.load_model"
+    r"|segmentation_models_pytorch\.(?:[A-Z]\w+|create_model|from_pretrained)"
+)
+"""These make models of torch's. In all but their size, they are unknown objects."""
 _PIPELINE = re.compile(r"transformers\.pipeline|[\w.]*Pipeline\w*\.from_\w+")
 _NOT_TORCH = re.compile(r"(?!torch\.)\w+\.")
 _LAYER = re.compile(r"(?:\w+_)?(?:conv|fc|layer|linear|head|block|proj|model|u?net)\d*")
@@ -82,16 +89,18 @@ def as_loaded(m: Machine, call: Invocation, made: Value) -> Value:
 
     Of several results, the first is taken for the model, and the others for what feeds it.
     """
-    if not _LOADS.fullmatch(call.last_name):
+    is_real = bool(_REAL.fullmatch(call.name))
+    if not (isinstance(made, Obj) and (is_real or _LOADS.fullmatch(call.last_name))):
         return made
     named = (e for e in call.args[1:] if any(known(v) == CUDA.value for v in alternatives(e)))
     device, statement = call.get(None, "device") or next(named, None), m.here.frame.statement
     is_kept = isinstance(statement, ir.Assign) and statement.value is m.here.node
-    if not (device and is_kept and isinstance(made, Obj)):
-        return made
-    place(m, device, lambda moved: m.set_state(made, State.DEVICE, moved))
+    if device and is_kept:
+        place(m, device, lambda moved: m.set_state(made, State.DEVICE, moved))
+    if is_real and "device_map" not in call.kwargs and (device is None or known(device) == "cpu"):
+        made.tag = Tag.READY_MADE
     match statement:
-        case ir.Assign(targets=[ir.Display(items=[_, *others])]):
+        case ir.Assign(targets=[ir.Display(items=[_, *others])]) if is_kept and (device or is_real):
             return sequence(m, [made, *(m.unknown() for _ in others)], Kind.TUPLE)
     return made
 
@@ -103,6 +112,8 @@ def note_call(m: Machine, callee: Obj) -> None:
         return
     if model.kind is Kind.UNKNOWN and (name in _RUNNING_METHODS or _MAY_CONVERT.match(name)):
         device_of(m, [model])  # Whatever a library has made, and the program has moved.
+    if name == _SLICE and model.member_of is not None:
+        name = model.member_of[1]
     if name in _RUNNING_METHODS and any(
         each.tag in _WHOLE for each in (model, *(model.aliases or ()))
     ):
@@ -160,6 +171,22 @@ def _adapt(m: Machine, call: Invocation) -> Value:
     if call.last_name == "from_pretrained":
         m.call_method(inner, "requires_grad_", call.get(3, "is_trainable") or FALSE)
     return inner
+
+
+@function(Meaning.QUANTIZE)
+def _quantize(m: Machine, call: Invocation) -> Value:
+    """It gives a copy, which runs on the CPU."""
+    copy = m.new(Kind.UNKNOWN, call.name)
+    copy.held = call.args[:1]
+    is_real = any(each.tag in _WHOLE for each in objects(call.get(0, "model")))
+    copy.tag = Tag.READY_MADE if is_real else None
+    return copy
+
+
+@method(Kind.MODEL, "get_encoder get_decoder")
+def _half(m: Machine, model: Obj, call: Invocation) -> Value:
+    is_whole = model.tag is Tag.READY_MADE
+    return m.attribute(model, call.name.removeprefix("get_")) if is_whole else m.call(m.unknown())
 
 
 @member(ANY_MAKER, "from_pretrained load_from_checkpoint")

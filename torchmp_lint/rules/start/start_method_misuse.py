@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...settings.launchers import Form
 from ...timeline.events import Launch, SetStartMethod, Workers
 from ...timeline.path_conditions import IN_MAIN, older_than
 from ...timeline.timeline import Timeline
@@ -10,6 +11,12 @@ from ..catalogue import FixKind, Violation, rule
 from ..traces import EVERYWHERE, did, started, where_spawned
 
 _RAISES = "RuntimeError: context has already been set"
+_NO_ENV = "AttributeError: 'Process' object has no attribute 'env'"
+_CONTEXTS = {
+    Form.LOADER: 'use `num_workers=0` in the task, or pass `multiprocessing_context="fork"`.',
+    Form.PROCESS: "make the process from `multiprocessing.get_context()`.",
+}
+"""The launches that make a plain `Process`, each with its cure. A pool asks for the context."""
 
 
 @rule("TMP204", "start-method-misuse", fix=FixKind.GUARD)
@@ -19,6 +26,9 @@ def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
     It raises "context has already been set" on a second call, and after anything that fixes the
     default: a lock, a queue, a started process, a tqdm bar, `get_start_method()`. A call at import
     raises in every spawned worker, where the method is set before the program is imported.
+
+    joblib's workers have fixed it too, as `loky`. A DataLoader or a `Process` cannot start that
+    way, and raises "'Process' object has no attribute 'env'" unless it is given a context.
 
     ## Example
 
@@ -41,6 +51,7 @@ def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
 
     It has `force=True`, its error is caught, or `get_start_method(allow_none=True)` is asked first.
     """
+    yield from _left_to_loky(timeline)
     spawning = [
         each for each in timeline.main.all(Launch) if timeline.spawns(each.starts, runtime=True)
     ]
@@ -76,6 +87,21 @@ def start_method_misuse(timeline: Timeline) -> Iterator[Violation]:
                 event=call,
                 hosts=timeline.spawning_hosts([s for each in spawning for s in each.starts]),
             )
+
+
+def _left_to_loky(timeline: Timeline) -> Iterator[Violation]:
+    for child, outer in timeline.workers:
+        for inner in child.all(Launch):
+            is_refused = inner.launcher.uses_multiprocessing and inner.form in _CONTEXTS
+            if inner.is_left_to_loky and is_refused:
+                yield Violation(
+                    inner.handle.site,
+                    "the start method in joblib's workers is `loky`, so this launch will raise",
+                    [started(outer), did(inner, _NO_ENV)],
+                    EVERYWHERE,
+                    _CONTEXTS[inner.form],
+                    launch=outer,
+                )
 
 
 def _imports_again(timeline: Timeline, launch: Launch, call: SetStartMethod) -> bool:

@@ -32,6 +32,8 @@ class JoinGroup(Event):
     EFFECT = _IN_STEP
 
     framework: Framework = Framework.TORCH
+    is_presumed: bool = False
+    """Whether there are ranks only if the machine has several GPUs, which nothing asks for."""
 
 
 class Loss(Enum):

@@ -51,6 +51,8 @@ class Launch(Event):
     lacks_comma: bool = False
     tasks_per_worker: int | None = None
     """After so many tasks, a pool's worker exits."""
+    is_left_to_loky: bool = False
+    """Whether it has no context of its own, in a worker of joblib's, whose default is `loky`."""
     minds_daemon: bool = False
     """Whether the launching process has looked at its own daemon flag, or cleared it."""
     batches: int | None = None
