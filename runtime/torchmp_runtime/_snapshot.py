@@ -113,4 +113,13 @@ def _reduce_optimizer(optimizer: Any) -> Any:
     state = dict(vars(optimizer))
     if not _by_value.AVAILABLE:
         state.pop("step", None)  # A scheduler's closure, which only watches the order of calls.
-    return _new, (kind,), state
+    return _new_optimizer, (kind,), state
+
+
+def _new_optimizer(kind: Any) -> Any:
+    # This wraps the class's `step` to run the hooks. A scheduler's closure in the state names that
+    # `step`, and would otherwise get the bare one.
+    made = _new(kind)
+    torch.optim.Optimizer.__setstate__(made, {"defaults": {}})
+    vars(made).clear()
+    return made

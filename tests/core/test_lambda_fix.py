@@ -33,6 +33,17 @@ def test_named_lambda_becomes_a_def_in_place(sending):
     sending("send(op)", "op = lambda x: x + 1\n").assert_fixed_to("def op(x):\n    return x + 1")
 
 
+def test_a_noqa_for_assigning_it_goes_too(sending):
+    made = sending("send(op)", "op = lambda x: x + 1  # noqa: E731\n")
+    made.assert_fixed_to("def op(x):\n    return x + 1")
+    assert "noqa" not in made.text()
+
+
+def test_a_default_is_named_for_its_parameter(sending):
+    made = sending("run()", "def run(scale=lambda x: x):\n    send(scale)\n")
+    made.assert_fixed_to("def run(scale=_scale):")
+
+
 def test_name_that_is_bound_again_is_not_the_defs(sending):
     sending("send(first)", "op = lambda x: x\nfirst = op\nop = None\n").assert_fixed_to("op = _op")
 

@@ -26,6 +26,21 @@ def worker(program):
     return make
 
 
+def test_a_comment_that_closes_a_loop_stays_in_it(worker):
+    worker("""
+        for weight in net.parameters():
+            weight.data.add_(1)
+            # weight.data.zero_()
+        # done
+    """).assert_fixed_to("""
+        with torchmp_runtime.writing(net):
+            for weight in net.parameters():
+                weight.data.add_(1)
+                # weight.data.zero_()
+        # done
+    """)
+
+
 def test_forward_through_backward_is_one_read(worker):
     worker("""
         sgd = torch.optim.SGD(net.parameters(), lr=1)

@@ -1128,3 +1128,18 @@ def test_torch_refuses_to_join_twice():
     code = f"import torch.distributed as dist\n{join}\n{join}"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert "default process group twice" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "fixed"),
+    [
+        ("n = torch.ones(1)\ndist.all_reduce(n, async_op=True)\nprint(n)", "dist.all_reduce(n)"),
+        (
+            "net = DDP(nn.Linear(1, 1))\nsgd = torch.optim.SGD(net.parameters(), 1)\n"
+            "net.module(torch.rand(1)).backward()\nsgd.step()",
+            "net(torch.rand(1)).backward()",
+        ),
+    ],
+)
+def test_a_fix_that_takes_text_away_leaves_no_space(job, code, fixed):
+    job(code).assert_fixed_to(fixed, unsafe_fixes=True)

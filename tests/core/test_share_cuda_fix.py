@@ -28,6 +28,17 @@ def test_related_arguments_go_in_one_writable_call(sender):
     assert f"args=(0, *{SHARE}(net.share_memory(), sgd, writable=True))" in text
 
 
+def test_arguments_on_lines_of_their_own_are_each_wrapped(sender):
+    made = sender("""
+        mp.Process(target=work, args=(
+            0,
+            net,  # the model
+            torch.ones(1).cuda(),
+        )).start()
+        """)
+    made.assert_fixed_to(f"{SHARE}(net),  # the model\n{SHARE}(torch.ones(1).cuda()),")
+
+
 @pytest.mark.parametrize(
     ("line", "fixed"),
     [

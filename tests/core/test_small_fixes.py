@@ -251,6 +251,11 @@ def test_a_part_of_a_layers_pair_may_be_no_tensor(sender, taken):
     assert "x.detach() if torch.is_tensor(x) else x" in sender(f"{taken}\nout.put(x)").fix()
 
 
+def test_only_the_arm_that_is_a_tensor_is_detached(sender):
+    made = sender("loss = net(batches[0]).sum()\nout.put(loss if input() else None)")
+    made.assert_fixed_to("out.put(loss.detach() if input() else None)")
+
+
 def test_attention_without_weights_gives_none(sender):
     body = "_, x = nn.MultiheadAttention(1, 1)(*batches, need_weights=False)\nout.put(x)"
     assert not sender(body).findings()

@@ -53,16 +53,33 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     if may_outlast_sender(send):
         plan.doubt(f"{at} would then send, and `get()` raise if its sender has exited")
     for node, _ in carriers:
-        if _is_always_tensor(evidence, violation.at, node):
-            plan.call_on(violation.at.unit, node, "detach")
-        elif any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(node)):
-            raise Withheld(f"the value at {at} is not always a tensor; detach it where it is one")
-        else:
-            text = violation.at.unit.text(node)
-            whole = text if isinstance(node, ir.Name | ir.Attribute | ir.Subscript) else f"({text})"
-            either = f"{whole}.detach() if torch.is_tensor({text}) else {text}"
-            plan.replace(violation.at.unit, node, either)
-            plan.needs.append(Need(violation.at.unit, node.start, "torch"))
+        _detach(evidence, plan, violation.at, node)
+
+
+def _detach(evidence: Evidence, plan: Plan, site: Site, node: ir.Expr) -> None:
+    unit = site.unit
+    tensor = _only_variable_arm(node)
+    if _is_always_tensor(evidence, site, tensor):
+        plan.call_on(unit, tensor, "detach")
+    elif any(isinstance(each, ir.Call | ir.Walrus) for each in ir.walk(node)):
+        at = where(site)
+        raise Withheld(f"the value at {at} is not always a tensor; detach it where it is one")
+    else:
+        text = unit.text(node)
+        whole = text if isinstance(node, ir.Name | ir.Attribute | ir.Subscript) else f"({text})"
+        plan.replace(unit, node, f"{whole}.detach() if torch.is_tensor({text}) else {text}")
+        plan.needs.append(Need(unit, node.start, "torch"))
+
+
+def _only_variable_arm(node: ir.Expr) -> ir.Expr:
+    """The `loss` of `loss if done else None`. Any other expression is returned whole."""
+    match node:
+        case (
+            ir.Conditional(body=arm, orelse=ir.Constant())
+            | ir.Conditional(body=ir.Constant(), orelse=arm)
+        ):
+            return arm
+    return node
 
 
 def _receivers_backward(timeline: Timeline, send: Send) -> Autograd | None:

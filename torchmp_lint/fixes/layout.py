@@ -119,7 +119,17 @@ def wrap(plan: Plan, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> 
         return
     start = with_comments(unit, first)
     plan.insert(unit, start, f"{current}{header}\n")
-    indent(plan, unit, start, last.end, current, step)
+    indent(plan, unit, start, _with_inner_comments(unit, last, current), current, step)
+
+
+def _with_inner_comments(unit: Unit, statement: ir.Stmt, current: str) -> int:
+    """Its end, or that of the comments which close its last block."""
+    code, end = unit.source.code, statement.end
+    while comment := re.compile(rf"{current}[ \t]+#.*").match(code, line_end(code, end)):
+        if unit.source.cell_start(comment.start()) != unit.source.cell_start(end):
+            break
+        end = comment.end()
+    return end
 
 
 def width(unit: Unit) -> int:

@@ -54,6 +54,9 @@ class Plan:
         after = " " * code[node.end : node.end + 1].isalnum()
         self.splices.append(Splice(unit, node.start, node.end, before + text + after))
 
+    def delete(self, unit: Unit, start: int, end: int) -> None:
+        self.splices.append(Splice(unit, start, end, ""))
+
     def insert(self, unit: Unit, offset: int, text: str) -> None:
         self.splices.append(Splice(unit, offset, offset, text))
 

@@ -92,14 +92,14 @@ def keep_result(evidence: Evidence, plan: Plan, timeline: Timeline, violation: V
         plan.doubt("the program would compute with the reduced values, which it may not have done")
         for before, argument in zip(call.args, call.args[1:], strict=False):
             if argument.keyword == "async_op":
-                plan.replace(unit, ir.Node(before.end, argument.end), "")
+                plan.delete(unit, before.end, argument.end)
                 return
     elif isinstance(statement, ir.Assign) and statement.value is call:
         targets = [unit.text(each) for each in statement.targets]
         if call.args and targets == [unit.text(call.args[0].value)]:
             plan.message = "drop the assignment"
             plan.doubt("the variable would keep its tensor, where it has been None")
-            plan.replace(unit, ir.Node(statement.start, call.start), "")
+            plan.delete(unit, statement.start, call.start)
             return
     raise Withheld("where the result is meant to go is not known")
 
@@ -112,7 +112,7 @@ def call_wrapper(evidence: Evidence, plan: Plan, timeline: Timeline, violation: 
     plan.doubt("gradients would be averaged, so the numbers of a run change")
     callee = call.func if isinstance(call, ir.Call) else None
     if isinstance(callee, ir.Attribute) and callee.name == "module":
-        plan.replace(frame.unit, ir.Node(callee.value.end, callee.end), "")
+        plan.delete(frame.unit, callee.value.end, callee.end)
         return
     values = evidence.values_at(frame, callee) if isinstance(callee, ir.Name) else []
     if callee is not None and _is_always(values, lambda each: each in wrap.storages):

@@ -52,7 +52,7 @@ def _wrap(plan: Plan, site: Site, nodes: list[ir.Expr], closing: str) -> None:
         parent.items[-1],
     ]:
         nodes = [parent]
-    elif parent is not None:
+    elif parent is not None and "\n" not in unit.source.code[nodes[0].end : nodes[-1].start]:
         plan.surround(unit, nodes[0], nodes[-1], "*" + opening, closing)
         return
     for node in nodes:

@@ -169,10 +169,22 @@ def train_remembered():
         add_one(model)
 
 
+def step_hooks_under_a_scheduler(ctx):
+    def work(optimizer):
+        optimizer.step()
+        return optimizer.param_groups[0]["lr"]
+
+    optimizer = torch.optim.SGD(zeroed().parameters(), lr=1)
+    optimizer.register_step_pre_hook(lambda stepped, *_: stepped.param_groups[0].update(lr=7))
+    torch.optim.lr_scheduler.StepLR(optimizer, 10)
+    assert in_worker(ctx, work, optimizer) == 7
+
+
 def as_under_fork(method):
     ctx = context(method)
     torch.set_num_threads(1)
     for check in (
+        step_hooks_under_a_scheduler,
         shared_and_private,
         ties_and_views,
         numpy_views,

@@ -30,6 +30,8 @@ _SEND_BY_VALUE = re.compile(
 _SET_DEFAULTS = [f"torch.set_default_{each}" for each in ("dtype", "tensor_type", "device")]
 """With a function that pickles, a spawned worker would silently make other tensors."""
 _GLOBAL = re.compile(r"\bglobal +([\w, ]+)")
+_ASSIGNED_LAMBDA = re.compile(r"# noqa: ?E731\s*\Z")
+"""It excuses what the fix takes away."""
 _NAMED_FOR_CALLEE = {"Lambda": "transform", "Compose": "transform", "defaultdict": "default"}
 
 
@@ -201,6 +203,8 @@ def _role(top: ir.Stmt, node: ir.Lambda) -> str:
             case ir.Call(func=ir.Name(id=callee) | ir.Attribute(name=callee)):
                 if callee in _NAMED_FOR_CALLEE or re.search("map|apply|submit", callee):
                     return _NAMED_FOR_CALLEE.get(callee, "task")
+            case ir.FunctionDef(code=code):
+                return next((e.name for e in code.parameters if e.default is node), "function")
             case ir.Stmt():
                 break
     return "function"
@@ -222,7 +226,7 @@ def _only_names(unit: Unit, statement: ir.Assign, node: ir.Lambda, name: str) ->
     if name in unit.module.changing or any(name in bound_in(each) for each in others):
         return False
     line = code[layout.line_start(code, statement.start) : layout.line_end(code, statement.end)]
-    return line.strip() == unit.text(statement)
+    return _ASSIGNED_LAMBDA.sub("", line).strip() == unit.text(statement)
 
 
 def _definition(unit: Unit, name: str, code: ir.Code) -> str:
