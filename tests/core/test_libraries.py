@@ -1,5 +1,7 @@
 """The processes that libraries start. `make test-libraries` runs such programs for real."""
 
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -44,7 +46,7 @@ def codes(program, top, guarded, **others):
             "    Parallel()([delayed(score)()])",
             "backend=",
         ),
-        ("process_map(score, range(4), max_workers=1)", "mp_context="),
+        ("process_map(score, range(4), max_workers=1)", "set_start_method"),
         ("multiprocess.Pool(2).map(score, range(4))", "multiprocess.set_start_method"),
         ("p_tqdm.p_map(score, range(4))", "multiprocess.set_start_method"),
         ("multiprocess.Process(target=score).start()", "multiprocess.set_start_method"),
@@ -71,7 +73,7 @@ def test_a_library_that_forks_hangs_and_the_help_is_its_own(program, launch, cur
         'Parallel(backend="multiprocessing")(delayed(score)(n) for n in range(4))',
         'with joblib.parallel_config("multiprocessing"):\n    pass\n'
         "Parallel(2)([delayed(score)()])",
-        'process_map(score, range(4), mp_context=mp.get_context("spawn"))',
+        'mp.set_start_method("spawn"); process_map(score, range(4))',
         'multiprocess.get_context("spawn").Pool(2).map(score, range(4))',
         'multiprocess.set_start_method("spawn")\nrows.map(score, num_proc=2)',
         "rows.map(score, num_proc=None)",
@@ -661,3 +663,104 @@ def test_joblib_runs_an_initializer(program, options, codes):
         """,
     )
     assert [each.code for each in made.findings()] == codes
+
+
+@pytest.mark.parametrize(
+    ("before", "found"),
+    [
+        ("", ["TMP205"]),
+        ('mp.set_start_method("spawn")', []),
+        ("import tqdm; tqdm.tqdm.set_lock(spawn.RLock())", []),
+    ],
+)
+def test_process_map_sends_a_lock_of_the_default_context(program, before, found):
+    launch = f'spawn = mp.get_context("spawn")\n{before}\nprocess_map(abs, [1], mp_context=spawn)'
+    assert codes(program, "", launch) == found
+
+
+@pytest.mark.parametrize(
+    ("outer", "found"), [("pathos.pools.ProcessPool", ["TMP207"]), ("mp.Pool", [])]
+)
+def test_multiprocess_minds_only_its_own_daemons(program, outer, found):
+    inner = "def fan_out(n):\n    return multiprocess.Pool(2).map(abs, [n])"
+    assert codes(program, inner, f"{outer}(2).map(fan_out, [1])") == found
+
+
+REGISTERED = """
+import gymnasium as gym
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+class Walk(gym.Env):
+    def __init__(self):
+        {made}
+
+def register():
+    gym.register("Walk-v0", entry_point=Walk)
+
+def make():
+    return gym.make("Walk-v0")
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "launch", "found"),
+    [
+        ("", "register(); SubprocVecEnv([make] * 2)", ["TMP203"]),
+        ("register()", "SubprocVecEnv([make] * 2)", []),
+        ("", "register(); SubprocVecEnv([lambda: (register(), make())[1]] * 2)", []),
+        ("", 'register(); SubprocVecEnv([make] * 2, "fork")', []),
+        ("", 'register(); gym.make_vec("Walk-v0", 2, "async")', []),
+    ],
+)
+def test_a_spawned_worker_lacks_what_the_guard_has_registered(program, top, launch, found):
+    assert codes(program, REGISTERED.format(made="pass") + top, launch) == found
+
+
+@pytest.mark.parametrize(
+    "launch", ["gym.vector.AsyncVectorEnv([make] * 2)", 'gym.make_vec("Walk-v0", 2, "async")']
+)
+def test_the_parent_makes_a_registered_environment_too(program, launch):
+    top = CONVOLVE + REGISTERED.format(made="score()") + "register()"
+    assert codes(program, top, launch) == ["TMP104"]
+
+
+def test_each_dataset_of_a_dictionary_is_evaluated(program):
+    top = "import transformers as t\nclass Stream(torch.utils.data.IterableDataset):\n"
+    top += "    def __iter__(self): yield 1"
+    arguments = "args=t.TrainingArguments(dataloader_num_workers=2)"
+    launch = f"t.Trainer({arguments}, eval_dataset=dict(a=Stream())).evaluate()"
+    assert codes(program, top, launch) == ["TMP502"]
+
+
+OFFLOAD = """
+import functools
+from concurrent.futures import ProcessPoolExecutor
+from joblib import Parallel, delayed
+
+def offloaded(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return {run}
+    return wrapper
+
+@offloaded
+def work(n):
+    return n
+"""
+
+
+@pytest.mark.parametrize(
+    ("run", "launch", "found"),
+    [
+        ("ProcessPoolExecutor().submit(function, *args).result()", "work(1)", ["TMP202"]),
+        ("Parallel(2)([delayed(function)(*args)])", "work(1)", []),
+        ("function(*args)", "ProcessPoolExecutor().submit(work, 1).result()", []),
+    ],
+)
+def test_pickle_cannot_find_a_function_behind_its_wrapper(program, run, launch, found):
+    made = program(f'{OFFLOAD.format(run=run)}\nif __name__ == "__main__":\n    {launch}')
+    assert [each.code for each in made.findings()] == found
+    ran = subprocess.run(
+        [sys.executable, "main.py"], cwd=made.folder, capture_output=True, check=False
+    )
+    assert (b"not the same object" in ran.stderr, bool(ran.returncode)) == (bool(found),) * 2

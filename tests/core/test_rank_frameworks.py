@@ -741,3 +741,11 @@ def test_deepspeed_joins_the_group(program, start):
 def test_a_mesh_over_a_group_that_is_there_is_no_further_launch(job):
     made = job('torch.distributed.init_device_mesh("cpu", (2,))')
     assert torchmp_lint.check(made.folder, isolated=True).launches == 1
+
+
+@pytest.mark.parametrize(
+    ("between", "found"), [("", ["TMP610"]), ("accelerator.wait_for_everyone()", [])]
+)
+def test_accelerate_saves_on_the_first_rank(program, between, found):
+    code = f'accelerator.save(network.state_dict(), "a.pt")\n{between}\ntorch.load("a.pt")'
+    assert [each.code for each in program(ACCELERATE.format(code)).findings()] == found

@@ -348,3 +348,50 @@ def test_celery_calls_a_tasks_hook_first(program, hook, found):
     """)
     (made.folder / "Procfile").write_text("worker: celery -A main worker -c 2\n")
     assert codes(made) == found
+
+
+STREAMING = """
+import fastapi, flask
+from model import score
+
+app = {app}
+
+{kind} tokens():
+    yield score()
+
+@app.get("/")
+async def index():
+    return {response}
+"""
+
+
+@pytest.mark.parametrize(
+    ("app", "kind", "response", "found"),
+    [
+        ("flask.Flask('a')", "def", "flask.Response(flask.stream_with_context(tokens()))", True),
+        ("flask.Flask('a')", "def", "tokens(), 200", True),
+        ("fastapi.FastAPI()", "async def", "fastapi.responses.StreamingResponse(tokens())", True),
+        ("fastapi.FastAPI()", "def", "fastapi.responses.StreamingResponse(tokens())", False),
+    ],
+)
+def test_a_worker_goes_through_a_streamed_response(program, app, kind, response, found):
+    web = STREAMING.format(app=app, kind=kind, response=response)
+    made = program("", raw=True, web=web, model=MODEL)
+    (made.folder / "Procfile").write_text("web: gunicorn --preload web:app")
+    assert codes(made) == ["TMP104"] * found
+
+
+def test_a_request_has_the_state_that_the_lifespan_yields(program):
+    program("""
+        from concurrent.futures import ProcessPoolExecutor
+        from fastapi import FastAPI
+
+        async def lifespan(app):
+            yield {"pool": ProcessPoolExecutor()}
+
+        app = FastAPI(lifespan=lifespan)
+
+        @app.get("/")
+        async def index(request):
+            request.state.pool.submit(lambda: 1)  # expect: TMP202
+        """).assert_as_marked()

@@ -867,3 +867,67 @@ assert order == ["hook", "task"], order
 
 def test_rank_zero_only_gives_none_elsewhere():
     holds("lightning.pytorch.utilities:rank_zero_only", "assert it(int)() is None", RANK="1")
+
+
+def test_process_map_fails_with_another_context_than_its_locks():
+    code = """
+import multiprocessing as mp, pytest
+mp.set_start_method("fork")
+with pytest.raises(RuntimeError, match="fork context"):
+    it(abs, [1], mp_context=mp.get_context("spawn"))
+"""
+    holds("tqdm.contrib.concurrent.process_map", code)
+
+
+def test_a_worker_of_multiprocess_may_start_no_pool_of_that_library():
+    code = """
+import pytest
+with pytest.raises(AssertionError, match="daemonic"):
+    it(1).apply(lambda: it(1))
+"""
+    holds("multiprocess.Pool", code)
+
+
+def test_only_make_vec_looks_an_environment_up_in_the_parent():
+    code = """
+import pytest
+it.register("Own-v0", entry_point="gymnasium.envs.classic_control:CartPoleEnv")
+it.make_vec("Own-v0", 1, "async", vector_kwargs={"context": "spawn"}).close()
+with pytest.raises((EOFError, ConnectionError)):
+    it.vector.AsyncVectorEnv([lambda: it.make("Own-v0")], context="spawn")
+"""
+    holds("gymnasium", code)
+
+
+def test_fastapi_streams_a_plain_generator_in_a_thread_and_hands_on_its_lifespans_state():
+    code = """
+import contextlib, threading
+from fastapi.responses import StreamingResponse
+from fastapi.testclient import TestClient
+@contextlib.asynccontextmanager
+async def lifespan(app):
+    yield {"loop": threading.current_thread()}
+app = it.FastAPI(lifespan=lifespan)
+def plain(loop):
+    yield str(threading.current_thread() is loop)
+async def waiting(loop):
+    yield next(plain(loop))
+@app.get("/{name}")
+async def page(name: str, request: it.Request):
+    return StreamingResponse(globals()[name](request.state.loop))
+with TestClient(app) as client:
+    assert [client.get(each).text for each in ("/plain", "/waiting")] == ["False", "True"]
+"""
+    holds("fastapi", code)
+
+
+def test_accelerate_saves_only_in_the_main_process(tmp_path):
+    code = f"""
+import accelerate, os
+accelerator = it()
+for index in (1, 0):
+    accelerate.PartialState().process_index = index
+    accelerator.save(1, {str(tmp_path / "a.pt")!r})
+    assert os.path.exists({str(tmp_path / "a.pt")!r}) == (index == 0)
+"""
+    holds("accelerate.Accelerator", code)

@@ -30,6 +30,8 @@ def planner(evidence: Evidence, plan: Plan, timeline: Timeline, violation: Viola
     assert isinstance(violation.event, MakePrimitive)
     plan.message = "make it from the launch's context"
     site = violation.at
+    if site.node is violation.launch.handle.site.node:
+        raise Withheld("the library makes it")
     if (found := plain_call(evidence, plan, site, violation.event.primitive)) is None:
         raise Withheld(f"{where(site)} does not always make the same kind of object")
     func, member = found[0].func, found[1]

@@ -48,6 +48,11 @@ _RECURSION = Refusal(
     "an object whose `__getattr__` recurses before its attributes are restored",
     "have `__getattr__` raise AttributeError for names that begin with `__`.",
 )
+_REPLACED = Refusal(
+    "a function whose name now stands for its decorator's wrapper",
+    "keep the plain function under a name of its own, and send that.",
+    goes_by_value=True,
+)
 _MAX_BACKENDS = 3
 """A program may choose among so many modules. More are the members of one."""
 
@@ -101,6 +106,8 @@ def _gather(
                 found.unpicklable.append(value)
             elif isinstance(value, Class) and not custom:
                 _add_refusals(m, found, value)
+            elif isinstance(value, Function) and not custom and _has_lost_its_name(value):
+                found.unpicklable.append(Refused(_REPLACED, value.site, value.path))
             inner = _captured(value)
         elif isinstance(value, Obj) and value.kind not in _NOT_LOOKED_INTO:
             _add_object(m, found, value, custom)
@@ -123,6 +130,18 @@ def _gather(
     for each in (storage for tensor in on_cpu for storage in (tensor, *(tensor.aliases or ()))):
         found.on_cuda.pop(each, None)
     return dropped
+
+
+def _has_lost_its_name(function: Function) -> bool:
+    """Whether a decorator of the project's has put a wrapper in its place in the module."""
+    definition, scope = function.site.statement, function.scope
+    if not (isinstance(definition, ir.FunctionDef) and definition.decorators):
+        return False
+    named = scope.attrs.get(function.code.name)
+    is_wrapper = isinstance(named, Function) and any(
+        each.statement is definition for each in named.site.stack()[:-1]
+    )
+    return is_wrapper and scope.parent is None and definition.code is function.code
 
 
 def _is_misnamed(method: Bound) -> bool:

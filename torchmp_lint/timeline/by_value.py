@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .events import GlobalRead, Process
+from .facts import Tag
 from .timeline import Timeline
 from .values import Scope
 
@@ -19,7 +20,7 @@ def _is_sent(timeline: Timeline, read: GlobalRead) -> bool:
     """The script's code, and any that pickle cannot find by name, goes with its own globals."""
     script = timeline.entry if timeline.function is None else None
     if not isinstance(read.owner, Scope):
-        return read.owner.site.unit is script
+        return read.owner.site.unit is script and read.owner.tag is not Tag.REGISTRY
     function = read.site.frame.function
     is_local = function and (function.is_local or (function.owner and function.owner.is_local))
     return read.owner.unit is script or (bool(is_local) and read.owner.unit is read.site.unit)

@@ -67,6 +67,8 @@ class Tag(_Key):
     PROXY = auto()
     """It lives in a manager's process."""
     BARRIER = auto()
+    REGISTRY = auto()
+    """gymnasium's table of environments."""
     FILE_LOCK = auto()
     OF_PAIR = auto()
     """Part of what a recurrent or attention layer gives. It may be packed, a pair, or None."""

@@ -42,6 +42,7 @@ class Generators:
     """Their bodies run when they are first iterated."""
 
     pending: dict[Obj, Callable[[Callable[[Value], None]], Value]] = field(default_factory=dict)
+    asynchronous: set[Obj] = field(default_factory=set)
 
 
 class _LiteralDefaults(Mapping[str, Value]):
@@ -98,6 +99,8 @@ def call(m: Machine, function: Function, given: Invocation, receiver: Value | No
         m.notes(Generators).pending[generator] = lambda on_yield: _run(
             m, function, given, receiver, on_yield
         )
+        if function.is_async:
+            m.notes(Generators).asynchronous.add(generator)
         return generator
     run = partial(_run, m, function, given, receiver, None)
     if isinstance(receiver, Obj) and (

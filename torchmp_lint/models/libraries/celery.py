@@ -166,8 +166,8 @@ def _work(m: Machine, service: Service) -> None:
                 with repeating(m, Loop(m.tick(), site, 1)):
                     launching.call_target(m, task, Invocation(open=True))
 
-    _send_signal(m, "celeryd_init")
-    _send_signal(m, "worker_init")
+    for signal in ("celeryd_init", "worker_init", "celeryd_after_setup"):
+        _send_signal(m, signal)
     counts = {each.option("-c", "--concurrency") for each in service.commands}
     count = counts.pop() if len(counts) == 1 else None
     count = count or by_default(m, _option(m, "worker_concurrency"))

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...interpreter.inheritance import changed, observe
 from ...interpreter.invocation import Invocation
 from ...interpreter.machine import Machine
-from ...timeline.facts import LibraryGlobal
-from ...timeline.values import NONE, Obj, Value, has_method, known
+from ...timeline.facts import Item, LibraryGlobal, Tag
+from ...timeline.values import NONE, TRUE, Kind, Obj, Value, has_method, known, objects
 from .. import unknown
 from ..processes import launching
 from ..registry import function, member
 from ..tables.calls import Meaning
 from .servers import imported
 
+MAKE_FROM_SPEC = "gymnasium.make_vec.create_single_env"
+"""Stands for a `make` whose name the parent has already looked up."""
+_IS_FOLLOWED = LibraryGlobal("gymnasium.vector.dummy_env")
 _HOOKS = {
     f"{package}.{hook.title()}Wrapper": hook
     for package in ("gym", "gymnasium")
@@ -23,6 +30,21 @@ def _key(env_id: object) -> LibraryGlobal:
     return LibraryGlobal(f"gymnasium.registry[{env_id}]")
 
 
+def _registry(m: Machine) -> Obj:
+    """Importing the library makes it, so a spawned worker has one of its own."""
+    made = m.new(Kind.DATA, tag=Tag.REGISTRY)
+    made.at_import = True
+    return objects(m.singleton(Tag.REGISTRY, made))[0]
+
+
+@contextmanager
+def followed(m: Machine) -> Iterator[None]:
+    """While a vector makes an environment in the parent."""
+    m.configure(_IS_FOLLOWED, TRUE)
+    yield
+    m.configure(_IS_FOLLOWED, None)
+
+
 @function(Meaning.REGISTER_ENV)
 def _register(m: Machine, call: Invocation) -> Value:
     if isinstance(env_id := known(call.get(0, "id")), str):
@@ -30,18 +52,22 @@ def _register(m: Machine, call: Invocation) -> Value:
         entry.attrs["entry_point"] = call.get(1, "entry_point") or NONE
         entry.attrs["kwargs"] = call.get(None, "kwargs") or NONE
         m.configure(_key(env_id), entry)
+        changed(m, _registry(m), Item(env_id))
     return unknown.call_outside(m, call, plain=False)
 
 
 @function(Meaning.MAKE_ENV)
 def _make(m: Machine, call: Invocation) -> Value:
-    """The library's wrappers. What is inside them is followed only in a vector's workers."""
+    """The library's wrappers. What is inside them is followed only for a vector."""
     made = unknown.call_outside(m, call, plain=False)
     launch = m.here.process.launch
-    if launch is None or launch.launcher.target != "env_fns" or not isinstance(made, Obj):
+    is_in_vector = launch is not None and launch.launcher.target == "env_fns"
+    if not ((is_in_vector or m.setting(_IS_FOLLOWED)) and isinstance(made, Obj)):
         return made
-    entry = m.setting(_key(known(call.get(0, "id"))))
+    entry = m.setting(_key(env_id := known(call.get(0, "id"))))
     if isinstance(entry, Obj):
+        if call.name != MAKE_FROM_SPEC:
+            observe(m, _registry(m), Item(env_id), m.data())
         point = entry.attrs["entry_point"]
         given = launching.arguments(m, None, entry.attrs["kwargs"])
         given.kwargs |= {name: value for name, value in call.kwargs.items() if name != "id"}

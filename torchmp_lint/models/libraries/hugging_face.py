@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...interpreter.branching import on_each
-from ...interpreter.heap import append, leaves, sequence
+from ...interpreter.heap import append, contents, leaves, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.iteration import repeating
 from ...interpreter.machine import Machine
@@ -219,6 +219,8 @@ def _loader(m: Machine, trainer: Obj, call: Invocation) -> Value:
     dataset = call.get(0, name) or NONE
     if dataset == NONE:
         dataset = trainer.attrs.get(name, NONE)
+    if name == "eval_dataset" and (several := contents(m, dataset, Kind.DICT)):
+        dataset = m.any_of(several)
 
     def made_for(arguments: Value) -> Value:
         loader = m.new(Kind.LOADER, trainer.maker)

@@ -18,6 +18,7 @@ from ..processes.arguments import Arguments
 from ..registry import function, member
 from ..tables.calls import Meaning
 from ..tables.library_launchers import ASYNC_VECTOR_ENV, SUBPROC_VEC_ENV, TIANSHOU_SHARED_ENVS
+from . import environments
 
 _WRAP = External(Meaning.WRAP_ENV.value)
 PICKLING_WRAPPERS = tuple(
@@ -38,7 +39,8 @@ def _start(m: Machine, call: Invocation, handle: Obj | None = None) -> Value:
     if given.launcher.name in (ASYNC_VECTOR_ENV.name, TIANSHOU_SHARED_ENVS.name):
         # It reads the spaces off an environment of its own.
         for _, first in entries(m, factories)[:1]:
-            m.call(first)
+            with environments.followed(m):
+                m.call(first)
     handle = handle or m.new(Kind.UNKNOWN, call.name)
 
     def start_worker(factory: Value) -> None:
@@ -104,7 +106,8 @@ def _make(m: Machine, call: Invocation) -> Value:
 
     def start(row_call: str, options: str) -> Value:
         maker = given.get(given.launcher.target) or m.unknown()
-        first = [External("gymnasium.make")] if isinstance(known(maker), str) else []
+        make = environments.MAKE_FROM_SPEC if call.last_name == "make_vec" else "gymnasium.make"
+        first = [External(make)] if isinstance(known(maker), str) else []
         bound = launching.arguments(m, None, given.get("env_kwargs"))
         factory = m.invoke(External("functools.partial"), bound.with_args([*first, maker]))
         listed = contents(m, given.get("wrappers"), *SEQUENCES)

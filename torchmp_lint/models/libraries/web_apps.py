@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ...interpreter.heap import append, contents, entries, sequence
+from ...interpreter.heap import append, contents, entries, leaves, sequence
 from ...interpreter.invocation import Invocation
 from ...interpreter.language.functions import Generators
 from ...interpreter.language.iteration import repeating
@@ -45,6 +45,8 @@ _ROUTES = " ".join((*_VERBS, "route api_route websocket before_request middlewar
 _OF_MIDDLEWARE = ("dispatch", "__call__")
 _BACKGROUND = "fastapi.BackgroundTasks"
 _CURRENT_APP = "flask.current_app"
+_REQUEST_STATE = LibraryGlobal("starlette.requests.Request.state")
+"""It has the entries of the dictionary that the lifespan yields."""
 
 
 @member(_APPS, "__init__")
@@ -159,6 +161,10 @@ def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
     """Start the app up and answer requests. Returns whether any code was found to do so."""
     handlers = list(_listed(m, app, "_handlers", "", set()))
 
+    def run(owner: str, code: Callable[[], Value], is_async: bool) -> Value:
+        # ASGI frameworks hand a plain `def` to a thread pool.
+        return in_thread(m, code) if threaded or (owner in _ASGI and not is_async) else code()
+
     def answer() -> None:
         m.emit(Opaque())
         for each in objects(app):
@@ -166,18 +172,25 @@ def serve(m: Machine, app: Value, *, threaded: bool = False) -> bool:
                 m.configure(LibraryGlobal(f"{_CURRENT_APP}.{name}"), value)
         with repeating(m, Loop(m.tick(), m.site, is_while=True, endless=True)):
             for owner, handler in handlers:
-                call = partial(_handle, m, app, handler)
                 with repeating(m, Loop(m.tick(), m.site, 1)):
-                    # ASGI frameworks hand a plain `def` to a thread pool.
-                    if threaded or (owner in _ASGI and not _is_async(handler)):
-                        in_thread(m, call)
-                    else:
-                        call()
+                    response = run(owner, partial(_handle, m, app, handler), _is_async(handler))
+                    for body in _streamed(m, response):
+                        is_async = body in m.notes(Generators).asynchronous
+                        run(owner, partial(m.as_list, body), is_async)
 
     for _, handler in _listed(m, app, "_start_up", "", set()):
         m.call(handler)
     _within_lifespan(m, app, answer)
     return bool(handlers)
+
+
+def _streamed(m: Machine, response: Value, depth: int = 3) -> Iterator[Obj]:
+    """The generators that the server goes through after the handler has returned."""
+    for each in leaves(m, [response], 1):
+        if each in m.notes(Generators).pending:
+            yield each
+        elif depth and each.kind is Kind.UNKNOWN and each.cls is None:
+            yield from (body for held in each.held for body in _streamed(m, held, depth - 1))
 
 
 def _handle(m: Machine, app: Value, handler: Value, asking: tuple[Value, ...] = ()) -> Value:
@@ -202,6 +215,8 @@ def _handle(m: Machine, app: Value, handler: Value, asking: tuple[Value, ...] = 
         if any(each.name == "request" for each in function.code.parameters):
             request = call.kwargs["request"] = m.unknown()
             request.attrs["app"] = app
+            if (state := m.setting(_REQUEST_STATE)) is not None:
+                request.attrs["state"] = state
     return m.invoke(handler, call)
 
 
@@ -273,6 +288,9 @@ def _within_lifespan(m: Machine, app: Value, answer: Callable[[], None]) -> None
     home = m.here.frame
 
     def on_yield(state: Value) -> None:
+        for given in objects(state, Kind.DICT):
+            m.configure(_REQUEST_STATE, shared := m.unknown())
+            shared.attrs.update(entries(m, given))
         inner, m.here.frame = m.here.frame, home
         answer()
         m.here.frame = inner

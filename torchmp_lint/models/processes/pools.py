@@ -117,6 +117,8 @@ def _map(m: Machine, call: Invocation) -> Value:
     _set_up(m, handle, call)
     given = m.notes(_Records).pools[handle].given
     row = given.launcher
+    if row.package == "tqdm" and given.get(row.context) not in (None, NONE):
+        _send_lock_of_bars(m, handle)
     target, items = given.get(row.target) or m.unknown(), given.get(row.items) or m.unknown()
     iterables = (
         [each for _, each in entries(m, m.as_list(items))]
@@ -126,6 +128,13 @@ def _map(m: Machine, call: Invocation) -> Value:
     if row.serial and given.count(m) == 1:
         return m.as_list(m.call(External("builtins.map"), target, *iterables))
     return _submit(m, handle, Invocation([target, *iterables], written=call.written, name="map"))
+
+
+def _send_lock_of_bars(m: Machine, handle: Obj) -> None:
+    """tqdm's workers get one, which is of the default context unless the program has set one."""
+    if not any("set_lock" in each.unit.source.code for each in (m.site, *m.frames[:1])):
+        lock = m.call(External("multiprocessing.RLock"))
+        launching.send_arguments(m, _start(m, handle)[1], [lock], (), handle.site)
 
 
 def submit(m: Machine, handle: Obj, target: Value, call: Invocation) -> Value:

@@ -87,14 +87,15 @@ class Meaning(Enum):
     )
     WRAP_ENV = "stable_baselines3.common.env_util.make_vec_env._init"
     REGISTER_ENV = "gymnasium.register gym.register"
-    MAKE_ENV = "gymnasium.make gym.make"
+    MAKE_ENV = "gymnasium.make gym.make gymnasium.make_vec.create_single_env"
     UVICORN = "uvicorn.run"
     DJANGO_SETUP = "django.setup"
     DJANGO_APP = "django.core.wsgi.get_wsgi_application django.core.asgi.get_asgi_application"
     DJANGO_URL = _in("django.urls", "path re_path include") + _in("django.conf.urls", "url include")
     CELERY_REGISTER = "celery.shared_task " + _in(
         "celery.signals",
-        "celeryd_init.connect worker_init.connect worker_process_init.connect task_prerun.connect",
+        """celeryd_init.connect worker_init.connect celeryd_after_setup.connect
+        worker_process_init.connect task_prerun.connect""",
     )
     RAY_REMOTE = "ray.remote"
     RAY_GET = "ray.get"

@@ -7,6 +7,8 @@ from dataclasses import replace
 from ...settings.launchers import Form, Launcher, Pickler, Start
 
 _RETURN_IT = "return the result from the task, and keep it: {} sends copies, even of shared memory."
+_SPAWN_BY_DEFAULT = 'call `multiprocessing.set_start_method("spawn")` under the main guard.'
+_PROBE_LATE = "Even `torch.cuda.is_available()` must wait for the worker."
 _PASS_IT = "pass it as an argument: {}'s workers import the module afresh."
 
 
@@ -45,9 +47,9 @@ JOBLIB = Launcher(
     serial=True,
     signs=("joblib", "sklearn"),
     help={
-        "TMP202": 'make it in the task, or pass `prefer="threads"`.',
+        "TMP202": 'make it in the task, or use threads: `backend="threading"`.',
         "TMP203": _PASS_IT.format("joblib"),
-        "TMP303": f'{_RETURN_IT.format("joblib")} `require="sharedmem"` uses threads instead.',
+        "TMP303": f'{_RETURN_IT.format("joblib")} `backend="threading"` uses threads instead.',
         "TMP503": "give each `delayed` call a seed of its own, and make the generator there.",
     },
 )
@@ -62,7 +64,7 @@ JOBLIB_MULTIPROCESSING = replace(
         "TMP1": 'drop `backend="multiprocessing"`: the default backend does not fork.',
         "TMP202": 'drop `backend="multiprocessing"` to send functions by value; '
         "make anything else in the task.",
-        "TMP207": 'drop `backend="multiprocessing"`, or start no processes inside the task.',
+        "TMP207": "start no processes inside the task.",
     },
 )
 
@@ -75,7 +77,8 @@ _PROCESS_MAP = Launcher(
     workers="max_workers",
     context="mp_context",
     help={
-        "TMP1": 'pass `mp_context=multiprocessing.get_context("spawn")`.',
+        "TMP1": _SPAWN_BY_DEFAULT,
+        "TMP205": f"drop `mp_context`, and {_SPAWN_BY_DEFAULT} tqdm makes its lock by the default.",
         "TMP202": "define functions at the top level of a module; make anything else in the task.",
     },
 )
@@ -150,7 +153,10 @@ PEBBLE = Launcher(
     initargs="initargs",
     workers="max_workers",
     context="context",
-    help={**_PROCESS_MAP.help, "TMP1": 'pass `context=multiprocessing.get_context("spawn")`.'},
+    help={
+        "TMP1": 'pass `context=multiprocessing.get_context("spawn")`.',
+        "TMP202": _PROCESS_MAP.help["TMP202"],
+    },
 )
 _SUBMITIT = Launcher(
     "submitit.AutoExecutor",
@@ -311,7 +317,7 @@ STRATEGIES = (DDP, DDP_SPAWN, DDP_FORK)
 _ENVIRONMENT = "what makes each environment, and its `reset` and `step`"
 _IN_ENVIRONMENT = {
     "TMP202": "make it inside the function that makes the environment.",
-    "TMP203": "pass it to the environment from the function that makes it.",
+    "TMP203": "set it or register it in the function that makes the environment, or at import.",
     "TMP503": "draw from the environment's own `np_random`, which `reset(seed=...)` seeds.",
 }
 ASYNC_VECTOR_ENV = Launcher(
@@ -379,7 +385,7 @@ TIANSHOU_ENVS = Launcher(
     help={
         **_IN_ENVIRONMENT,
         **_against_fork(
-            'call `multiprocessing.set_start_method("spawn")` under the main guard.',
+            _SPAWN_BY_DEFAULT,
             "in the function that makes each environment",
         ),
         "TMP207": "use `DummyVectorEnv`, or start no processes inside the environment.",
@@ -461,6 +467,8 @@ GUNICORN = Launcher(
             "load it in `post_fork`.",
             "there",
         ),
+        "TMP102": "load the model in each worker: drop `--preload`, or load it in `post_fork`. "
+        f"{_PROBE_LATE}",
         "TMP105": "make it in a `post_fork` hook, or set `preload_app = False`.",
         "TMP503": "seed the generator in a `post_fork` hook, as `torch.seed()` does.",
         "TMP504": "open the file in a `post_fork` hook, or set `preload_app = False`.",
@@ -482,6 +490,10 @@ UVICORN = Launcher(
     serves=True,
     help={"TMP203": "set it up in the app's `lifespan`, which runs in each worker."},
 )
+_LOAD_IN_CELERY = (
+    "load the model at a task's first call or in a receiver of `worker_process_init` (which has "
+    '4 seconds by default), or set `worker_pool = "solo"` or `"threads"`.'
+)
 CELERY = Launcher(
     "celery.Celery",
     Form.CALL,
@@ -496,8 +508,8 @@ CELERY = Launcher(
     r"|\S.*\.register_task\()",
     makes_app=r"^\w+(?:: *\w+)? *= *(?:celery\.)?Celery\(",
     help={
-        "TMP1": "load the model in a receiver of `worker_process_init` or at a task's first "
-        'call, or set `worker_pool = "solo"` or `"threads"`.',
+        "TMP1": _LOAD_IN_CELERY,
+        "TMP102": f"{_LOAD_IN_CELERY} {_PROBE_LATE}",
         "TMP207": 'start no processes in the task, or set `worker_pool = "solo"` or `"threads"`.',
         "TMP503": "seed the generator in a receiver of `worker_process_init`.",
         "TMP504": "open the file in a receiver of `worker_process_init`.",

@@ -155,6 +155,13 @@ def _save(m: Machine, accelerator: Obj, call: Invocation) -> Value:
     return m.data()
 
 
+@method(Kind.ACCELERATOR, "save")
+def _save_object(m: Machine, accelerator: Obj, call: Invocation) -> Value:
+    given = (call.get(0, "obj") or m.data(), call.get(1, "f") or m.data())
+    groups.on_first_rank(m, lambda: m.call(External("torch.save"), *given))
+    return NONE
+
+
 def _ruled_out(statement: ir.Stmt | None) -> Iterator[str]:
     """The backends that the tests of `distributed_type` around a statement have excluded."""
     while statement is not None:

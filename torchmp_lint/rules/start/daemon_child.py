@@ -44,10 +44,13 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
         for inner in child.all(Launch):
             if any(_surely_precedes(each, inner) for each in refused):
                 continue
-            refuses = inner.launcher.uses_multiprocessing and not inner.minds_daemon
+            # `multiprocess` has a daemon flag of its own, which only its own launches look at.
+            is_copy = {outer.launcher.default_of, inner.launcher.default_of} == {"multiprocess"}
+            is_daemon = outer.form.takes_tasks if is_copy else outer.daemon
+            refuses = (inner.launcher.uses_multiprocessing or is_copy) and not inner.minds_daemon
             # A context of the program's own is most often there to make other processes.
             is_own = outer.form.takes_tasks and all(e is Start.UNKNOWN for _, e in outer.starts)
-            if outer.daemon and not is_own and refuses and inner.form is not Form.FORK:
+            if is_daemon and not is_own and refuses and inner.form is not Form.FORK:
                 refused.append(inner)
                 outside = _NO_DAEMON.get(outer.form, _OTHER_PARENT)
                 inside = "`num_workers=0`" if inner.form is Form.LOADER else "no processes"

@@ -10,7 +10,7 @@ from ...syntax import nodes as ir
 from ...timeline import uses
 from ...timeline.by_value import not_sent_by_value
 from ...timeline.events import Assignment, Draw, GlobalRead, Launch, Process, Seed, Setting
-from ...timeline.facts import Whole
+from ...timeline.facts import Tag, Whole
 from ...timeline.happens_before import may_precede
 from ...timeline.path_conditions import IN_MAIN
 from ...timeline.timeline import Timeline
@@ -28,7 +28,8 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
 
     A spawned worker imports the program afresh and skips the main guard. A global that the guarded
     code set is missing or stale there. A shared model, lock or queue that is reached as a global is
-    made anew, so each worker silently has its own. The parent's seed is lost as well.
+    made anew, so each worker silently has its own. The parent's seed is lost as well, and so is an
+    environment that it has registered with gymnasium.
 
     ## Example
 
@@ -93,6 +94,10 @@ def _lost_global(
         if _comes_by_environment(read, launch) or _runs_under_own_name(assignment, launch):
             return
         message = f"{name} is set only in the parent, so a spawned worker does not see that value"
+        if read.owner.tag is Tag.REGISTRY:
+            message = (
+                "this environment is registered only in the parent, so a spawned worker lacks it"
+            )
         cause = did(assignment, "sets it, in code that a spawned worker skips")
     elif (connection := read.connection) is not None:
         message = f"{name} is reached as a global, so each spawned worker makes its own"
