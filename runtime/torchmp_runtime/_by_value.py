@@ -69,6 +69,26 @@ def _reduce_code(code: types.CodeType) -> Reduction:
     return marshal.loads, (marshal.dumps(code),)
 
 
+def is_found_by_name(method: types.MethodType) -> bool:
+    """Not so if it has been bound by hand, as a layer's patched `forward` is."""
+    owner, name = method.__self__, getattr(method, "__name__", "")
+    is_patched = not isinstance(owner, type) and name in getattr(owner, "__dict__", ())
+    found = None if is_patched else getattr(owner, name, None)
+    # A descriptor may make a new function each time.
+    codes = [getattr(each, "__code__", None) for each in (found, method)]
+    return found is not None and codes[0] is codes[1]
+
+
+def _reduce_method(method: types.MethodType) -> Reduction:
+    if is_found_by_name(method):
+        return getattr, (method.__self__, method.__name__)
+    return _bind, (method.__func__, method.__self__)
+
+
+def _bind(function: Any, owner: Any) -> types.MethodType:
+    return types.MethodType(function, owner)
+
+
 def _reduce_match(match: re.Match[Any]) -> Reduction:
     for start in (match.pos, match.start()):
         for method in (match.re.search, match.re.fullmatch):
@@ -90,6 +110,7 @@ class Pickler(_Base):  # type: ignore[misc]
         self._buffer = io.BytesIO()
         self.replace = replace
         self.modules: set[str] = set()  # Those that the receiver will import.
+        self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
             io.TextIOWrapper: _reduce_text_file,
@@ -97,6 +118,7 @@ class Pickler(_Base):  # type: ignore[misc]
             re.Match: _reduce_match,
             itertools.count: _reduce_count,
             **_cuda.with_policy(_cpython_private.reducers()),
+            types.MethodType: _reduce_method,
         }
         super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
 
@@ -127,6 +149,8 @@ class Pickler(_Base):  # type: ignore[misc]
         if reduction is NotImplemented or len(reduction) < 6:
             return reduction
         make, args, state, _, _, fill = reduction
+        if isinstance(value, types.FunctionType) and value.__closure__:
+            args = (*args[:-1], tuple(map(self._cell_for, value.__closure__)))
         shipped: dict[str, Any] = {}
         if home:
             used, state[1]["__globals__"] = state[1]["__globals__"], {}
@@ -134,6 +158,10 @@ class Pickler(_Base):  # type: ignore[misc]
         if name := global_name(value):
             shipped[name] = value
         return make, args, (fill, state, shipped, self.replace), None, None, _complete
+
+    def _cell_for(self, cell: types.CellType) -> types.CellType:
+        """cloudpickle would give each closure empty cells of its own, and so part a `nonlocal`."""
+        return self._cells.setdefault(id(cell), (cell, types.CellType()))[1]
 
 
 def home_of(function: types.FunctionType) -> str | None:

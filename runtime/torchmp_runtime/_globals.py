@@ -12,9 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from . import _by_value, _main_module, _plain_data, _program, _snapshot
 from ._warning import warn_once
 
+_METACLASSES = (type, abc.ABCMeta, type(torch.autograd.Function))
 _replaced: list[object] = []  # Kept, since a worker's import may have lent them to a library.
 
 
@@ -72,12 +75,12 @@ def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, An
                     scopes.append((path, value))
             elif owner and kind is not types.FunctionType and hasattr(kind, "__get__"):
                 continue
-            elif owner is None or type(scope) in (type, abc.ABCMeta):
+            elif owner is None or type(scope) in _METACLASSES:
                 yield _Variable(module, owner, name), value
 
 
-def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
-    """The values to send, and the variables that are left to the import."""
+def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], dict[_Variable, int]]:
+    """The values to send, and the variables that are left to the import, each with its history."""
     captured: list[Any] = []
     values = {
         variable: value
@@ -86,12 +89,13 @@ def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
         if variable.is_wanted() or variable.is_imported()
     }
     surveys = {variable: _survey(variable, value) for variable, value in values.items()}
-    left, room = set(), _plain_data.LIMIT
+    left, too_large, room = set(), set(), _plain_data.LIMIT
     for variable, survey in sorted(surveys.items(), key=lambda item: item[1].size):
         if not survey.is_plain:
             left.add(variable)
         elif variable.is_wanted() and (room := room - survey.size) < 0:
             left.add(variable)
+            too_large.add(variable)
             if variable.is_imported():
                 _warn(f"{variable} is too large to send")
     # Replacing one of two variables that share an object would tear them apart.
@@ -101,9 +105,11 @@ def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], list[_Variable]]:
         pinned = pinned.union(*(surveys[variable].held for variable in newly_left))
         newly_left = {each for each in imported - left if surveys[each].mutable & pinned}
         if not newly_left:
-            sent = {key: value for key, value in values.items() if key not in left}
-            return {key: value for key, value in sent.items() if key.is_wanted()}, list(left)
+            break
         left |= newly_left
+    sent = {key: value for key, value in values.items() if key not in left and key.is_wanted()}
+    watched = {each for each in imported - too_large if each.is_wanted()}
+    return sent, {each: surveys[each].history if each in watched else 0 for each in left}
 
 
 def _warn(problem: str) -> None:
@@ -131,6 +137,13 @@ def restore(unpickler: pickle.Unpickler) -> None:
     except Exception as error:
         _warn(f"cannot load the globals ({error!r})")
         return
+    for variable, history in left.items():
+        if (
+            history
+            and _scope(variable)
+            and history > _survey(variable, _value_of(variable)).history
+        ):
+            _warn(f"the tensors of {variable} have changed, and it is not plain data")
     # A flag may say that the parent has set up something which this worker has yet to set up.
     unset = {each.module for each in left if getattr(_scope(each), each.name, True) is None}
     for variable, value in values.items():
@@ -151,3 +164,7 @@ def _scope(variable: _Variable) -> Any:
     if variable.owner:
         return _by_value.find(variable.module, variable.owner)
     return sys.modules.get(variable.module)
+
+
+def _value_of(variable: _Variable) -> Any:
+    return getattr(_scope(variable), variable.name, None)

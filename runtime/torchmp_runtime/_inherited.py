@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 import torch.multiprocessing
+from torch.utils.hooks import RemovableHandle
 
 from . import _backend_flags, _snapshot, _torch_private
 from ._backend_flags import Setting
@@ -63,6 +64,11 @@ def _autocast(device: str) -> Setting:
 
 
 _entered = contextlib.ExitStack()  # Never left: the worker runs inside the parent's block.
+
+
+def _skip_hook_ids(taken: int) -> None:
+    """A hook that got the id of an inherited one would replace it."""
+    RemovableHandle.next_id = max(RemovableHandle.next_id, taken)
 
 
 def _safe_globals() -> set[Any]:
@@ -160,6 +166,7 @@ _SETTINGS: dict[str, Setting] = {
     **_backend_flags.SETTINGS,
     "print options": (_torch_private.print_options, lambda each: _torch.set_printoptions(**each)),
     "safe globals": (_safe_globals, lambda each: _torch.serialization.add_safe_globals(list(each))),
+    "hook ids": (lambda: RemovableHandle.next_id, _skip_hook_ids),
     "NumPy print options": _numpy("get_printoptions", "set_printoptions"),
     "NumPy errors": _numpy("geterr", "seterr"),
     "NumPy generator": (_numpy_generator, _set_numpy_generator),

@@ -13,8 +13,9 @@ from multiprocessing.synchronize import SemLock
 from typing import Any
 
 import torch
+from torch.nn.utils import parametrize
 
-from . import _by_value, _cpython_private, _generators, _main_module, _program
+from . import _by_value, _cpython_private, _generators, _main_module, _program, _torch_private
 
 LIMIT = 128 << 20
 # Walking and pickling each of these takes about as long as sending so many bytes.
@@ -33,12 +34,13 @@ _GENERATORS = frozenset(
 )
 _CONTAINERS = frozenset(
     """builtins.object builtins.tuple builtins.list builtins.dict builtins.set builtins.frozenset
-    builtins.slice builtins.list_iterator builtins.tuple_iterator
+    builtins.cell builtins.slice builtins.list_iterator builtins.tuple_iterator
     builtins.range_iterator collections.OrderedDict collections.defaultdict collections.deque
     collections.Counter types.SimpleNamespace argparse.Namespace argparse._AttributeHolder
     functools.partial abc.ABC typing.Generic""".split()
 )
-_TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.")
+_TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.distributions.")
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _PRIMITIVES = tuple(f"multiprocessing.{each}" for each in ("synchronize", "queues", "sharedctypes"))
 _HOOKS = frozenset(
     """__reduce__ __reduce_ex__ __getstate__ __setstate__ __getattr__ __getattribute__ __del__
@@ -53,6 +55,7 @@ class Survey:
     is_plain: bool = True
     is_complete: bool = True  # Walking stops where its own cost passes LIMIT.
     size: int = 0
+    history: int = 0  # It grows with each tensor that is added, and each write to one.
     mutable: set[int] = field(default_factory=set)  # The ids of the parts that could change.
     held: set[int] = field(default_factory=set)  # Those that it does not just look up as globals.
 
@@ -62,6 +65,7 @@ def survey(root: object) -> Survey:
     pending: list[Any] = [root]
     seen: dict[int, object] = {}
     looked_up: list[Any] = []  # By its functions. These wait until all that it holds is seen.
+    recomputed: set[int] = set()
     is_held = True
     while (pending or looked_up) and cost <= LIMIT:
         is_held &= bool(pending)
@@ -79,7 +83,11 @@ def survey(root: object) -> Survey:
             found.mutable.add(id(value))
             if is_held:
                 found.held.add(id(value))
-        parts = _parts(value)
+        if issubclass(kind, torch.nn.Module):
+            recomputed.update(map(id, _torch_private.recomputed_by(value)))
+        elif kind in _TENSORS and is_held:
+            found.history += 1 + _torch_private.writes_to(value)
+        parts = _parts(value.detach() if id(value) in recomputed else value)
         if parts is None:
             found.is_plain, parts = False, _held_by(value)
         elif kind is types.FunctionType:
@@ -125,10 +133,8 @@ def _parts(value: Any) -> list[Any] | None:
     name = _names(kind)[0]
     if _is_container(kind):
         return gc.get_referents(value)
-    if kind in (torch.Tensor, torch.nn.Parameter):
-        if value.device.type != "cpu" or value.layout != torch.strided or not value.is_leaf:
-            return None
-        return [value.untyped_storage(), value.grad, *gc.get_referents(value)]
+    if kind in _TENSORS:
+        return _parts_of_tensor(value)
     if kind in (torch.UntypedStorage, bytearray):
         return []
     if name == "numpy.ndarray":
@@ -142,9 +148,11 @@ def _parts(value: Any) -> list[Any] | None:
         return None if _is_a_librarys(value) else []
     if kind is weakref.ref:
         return None if value() is None else [value()]
-    if kind is types.MethodType:  # It is pickled as an attribute of its object.
-        found = getattr(type(value.__self__), getattr(value, "__name__", ""), None)
-        return [value.__self__] if found is value.__func__ else None
+    if kind is types.MethodType:
+        is_named = _by_value.is_found_by_name(value)
+        return [value.__self__] if is_named else [value.__self__, value.__func__]
+    if issubclass(kind, type) and value.__module__ == parametrize.__name__:
+        return [*value.__bases__] if _by_value.AVAILABLE else None  # It is made for one layer.
     if kind is types.FunctionType:
         return _parts_of_function(value)
     if _cpython_private.is_shared_ctype(value):
@@ -152,6 +160,18 @@ def _parts(value: Any) -> list[Any] | None:
     if any(base.__module__ in _PRIMITIVES for base in kind.__mro__):
         return _parts_of_primitive(value)
     return None
+
+
+def _parts_of_tensor(tensor: Any) -> list[Any] | None:
+    if tensor.device.type != "cpu":
+        return None
+    if not tensor.is_leaf:
+        base = _torch_private.leaf_behind(tensor)
+        return None if base is None else [base]
+    is_dense = tensor.layout == torch.strided
+    dense = [tensor] if is_dense else _torch_private.sparse_parts(tensor)
+    storages = [each.untyped_storage() for each in dense]
+    return [*storages, tensor.grad, *gc.get_referents(tensor)] if storages else None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -184,10 +204,8 @@ def _is_a_librarys(generator: Any) -> bool:
 
 
 def _parts_of_function(function: types.FunctionType) -> list[Any] | None:
-    # Copies of two closures would not share their variables. A scheduler's has none to share.
     home = _by_value.home_of(function) or ""
-    is_own = _program.is_own(home) and not function.__closure__
-    if not _by_value.AVAILABLE or not (is_own or home == "torch.optim.lr_scheduler"):
+    if not _by_value.AVAILABLE or not (_program.is_own(home) or home == "torch.optim.lr_scheduler"):
         return None
     return [*captured_by(function), function.__annotations__]
 
@@ -209,7 +227,7 @@ def _parts_of_primitive(primitive: Any) -> list[Any] | None:
 
 
 def captured_by(function: types.FunctionType) -> list[Any]:
-    cells = gc.get_referents(*function.__closure__ or ())
+    cells = function.__closure__ or ()
     return [function.__defaults__, function.__kwdefaults__, *vars(function).values(), *cells]
 
 

@@ -18,6 +18,7 @@ from ._call import Call, Reduction, same
 from ._main_module import Replace
 
 _new: Any = vars(copyreg)["__newobj__"]
+_LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
 
 
 class Pickler(_by_value.Pickler):
@@ -74,27 +75,34 @@ def _private_storage(data: bytearray) -> UntypedStorage:
 
 
 def _reduce_tensor(tensor: Any) -> Reduction:
+    if type(tensor) in _LAZY:  # Their own reduction drops the dtype and the device.
+        return type(tensor), (tensor.requires_grad, tensor.device, tensor.dtype)
+    if (base := _torch_private.leaf_behind(tensor)) is not None:
+        return _view, (base, tensor.shape, tensor.stride(), tensor.storage_offset())
     # Unlike the reducer for queues, this one keeps attributes, subclasses and conjugate bits.
     rebuild, args, *rest = _torch_private.reduce_tensor(tensor, pickle.HIGHEST_PROTOCOL)
     if rest:
         return (rebuild, args, *rest)
-    if tensor.is_leaf:
-        extras = (type(tensor), tensor.grad, _torch_private.gradient_hooks(tensor))
-    else:
-        extras = (type(tensor), None, {"register_hook": [_refuse_backward]})
-    return rebuild, args, extras, None, None, _restore_tensor
+    attributes = _torch_private.gradient_settings(tensor) if tensor.is_leaf else None
+    if attributes is not None and tensor.grad is not None:
+        attributes["grad"] = tensor.grad
+    return rebuild, args, (type(tensor), attributes), None, None, _restore_tensor
 
 
-def _restore_tensor(tensor: Tensor, extras: tuple[type, Tensor | None, dict[str, Any]]) -> None:
-    kind, grad, hooks = extras
+def _restore_tensor(tensor: Any, extras: tuple[type, dict[str, Any] | None]) -> None:
+    """Only a leaf has attributes."""
+    kind, attributes = extras
     if type(tensor) is torch.nn.Parameter and issubclass(kind, torch.nn.Parameter):
         tensor.__class__ = kind
-    if grad is not None:
-        tensor.grad = grad
-    if tensor.requires_grad:
-        for method, functions in hooks.items():
-            for function in functions:
-                getattr(tensor, method)(function)
+    if attributes is None and tensor.requires_grad:
+        tensor.register_hook(_refuse_backward)
+    for name, value in (attributes or {}).items():
+        setattr(tensor, name, value)
+
+
+def _view(base: Tensor, *layout: Any) -> Tensor:
+    with torch.enable_grad():
+        return base.as_strided(*layout)
 
 
 def _refuse_backward(_: Tensor) -> None:
@@ -113,13 +121,17 @@ def _reduce_optimizer(optimizer: Any) -> Any:
     state = dict(vars(optimizer))
     if not _by_value.AVAILABLE:
         state.pop("step", None)  # A scheduler's closure, which only watches the order of calls.
-    return _new_optimizer, (kind,), state
+    hooked = _torch_private.classes_that_run_hooks(optimizer)
+    return _new_optimizer, (kind, hooked), state, None, None, _fill_optimizer
 
 
-def _new_optimizer(kind: Any) -> Any:
-    # This wraps the class's `step` to run the hooks. A scheduler's closure in the state names that
-    # `step`, and would otherwise get the bare one.
-    made = _new(kind)
-    torch.optim.Optimizer.__setstate__(made, {"defaults": {}})
-    vars(made).clear()
-    return made
+def _new_optimizer(kind: type, hooked: list[type]) -> Any:
+    # Before the state, in which a scheduler's closure names the `step` of the class.
+    for each in hooked:
+        _torch_private.run_hooks_in(each)
+    return _new(kind)
+
+
+def _fill_optimizer(optimizer: Any, state: dict[str, Any]) -> None:
+    # A fork calls no `__setstate__`, and the stock one fails on a wrapper without `defaults`.
+    vars(optimizer).update(state)

@@ -146,13 +146,54 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def gradient_hooks(tensor: Tensor) -> dict[str, list[Any]]:
-    """A tensor's hooks, by the name of the method that registers them."""
-    tables = {
-        "register_hook": getattr(tensor, "_backward_hooks", None),
-        "register_post_accumulate_grad_hook": getattr(tensor, "_post_accumulate_grad_hooks", None),
-    }
-    return {method: list(hooks.values()) for method, hooks in tables.items() if hooks}
+def gradient_settings(leaf: Tensor) -> dict[str, Any]:
+    """What pickling drops, by attribute. The tables of hooks are those that handles refer to."""
+    names = ("_backward_hooks", "_post_accumulate_grad_hooks")
+    found = {name: hooks for name in names if (hooks := getattr(leaf, name, None))}
+    if (dtype := getattr(leaf, "grad_dtype", leaf.dtype)) != leaf.dtype:
+        found["grad_dtype"] = dtype
+    return found
+
+
+def leaf_behind(view: Tensor) -> Tensor | None:
+    """The parameter of which it is only another layout, as `weight.t()` is."""
+    base = view._base
+    if base is None or view.is_leaf or type(view) is not Tensor:
+        return None
+    if not view.layout == base.layout == torch.strided:
+        return None
+    is_same = view.dtype == base.dtype and not (view.is_conj() or view.is_neg())
+    is_same &= address(view.untyped_storage()) == address(base.untyped_storage())
+    # A custom function may return a view too, and has a backward pass of its own.
+    node: Any = view.grad_fn
+    while node is not None and not isinstance(node, torch.autograd.function.BackwardCFunction):
+        node = node.next_functions[0][0] if node.next_functions else None
+    is_plain = node is None and is_same and not (view._backward_hooks or vars(view))
+    return base if is_plain and base.is_leaf and base.requires_grad else None
+
+
+def writes_to(tensor: Tensor) -> int:
+    """How often it has been changed in place, other than through `.data`."""
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def recomputed_by(module: Any) -> list[Tensor]:
+    """The weights that pruning and the older norms make anew before each forward pass."""
+    own = vars(module)
+    hooks = own.get("_forward_pre_hooks", {}).values()
+    is_torchs = any(type(each).__module__.startswith("torch.nn.utils.") for each in hooks)
+    return [e for e in own.values() if is_torchs and type(e) is Tensor and not e.is_leaf]
+
+
+def classes_that_run_hooks(optimizer: Any) -> list[type]:
+    """Making an optimizer wraps the `step` of its class, which then runs each one's hooks."""
+    return [each for each in type(optimizer).__mro__ if hasattr(vars(each).get("step"), "hooked")]
+
+
+def run_hooks_in(kind: Any) -> None:
+    if not hasattr(kind.step, "hooked"):
+        kind.step = torch.optim.Optimizer.profile_hook_step(kind.step)
+        kind.step.hooked = True
 
 
 def queued_cuda_seeds() -> list[tuple[str, int | None]]:

@@ -43,6 +43,15 @@ def test_globals_that_the_parent_changed(scenario, method):
     assert "RuntimeWarning" not in scenario("variables.changed", method)
 
 
+def test_pruned_hooked_and_sparse_models_that_the_parent_changed(scenario):
+    assert "RuntimeWarning" not in scenario("models.changed")
+
+
+def test_a_model_that_cannot_travel_warns_only_once_it_has_changed(scenario):
+    printed = scenario("models.left_behind")
+    assert printed.count("the tensors of __main__.locked have changed") == 1
+
+
 def test_named_tuples_of_libraries_and_arrays_of_objects(scenario):
     scenario("variables.records_of_libraries")
 

@@ -91,6 +91,8 @@ def test_the_sizes_of_an_environment_are_known_to_pickle(poisoned):
     ("top", "main", "work", "why"),
     [
         ("", "a = [1]\nx = a, {id(a): 1}", "x[1][id(x[0])]", "would not match"),
+        ("", "a = torch.ones(1)\nx = a, [a.data_ptr()]", "x[0].data_ptr()", "would not match"),
+        ("", "x = 1\nnn.Linear(1, 1).bias.t().grad_fn.next_functions", "x", "nodes of the graph"),
         ("", "f = open('log', 'w')\nx = f.fileno()", "os.write(x, b'')", "file descriptor"),
         ("", "s = {'a', 'b'}\nx = s, list(s)", "list(x[0])", "order of the set"),
         ("import enum\nclass K(enum.Enum):\n    A = 1", "x = K.A.n = 1", "K.A.n", "enum's member"),

@@ -180,6 +180,72 @@ def step_hooks_under_a_scheduler(ctx):
     assert in_worker(ctx, work, optimizer) == 7
 
 
+def hooks_keep_their_ids_and_handles(ctx):
+    def work(layer, removed):
+        layer.register_forward_hook(lambda *_: None)
+        removed.remove()
+        layer.requires_grad_()(torch.ones(1)).backward()
+        return layer.weight.grad.item()
+
+    layer = torch.nn.Linear(1, 1)
+    layer.weight.register_hook(lambda gradient: gradient * 3)
+    removed = layer.weight.register_hook(lambda gradient: gradient * 5)
+    layer.register_forward_hook(lambda layer, given, output: output * 2)
+    assert in_worker(ctx, work, layer.requires_grad_(False), removed) == 6
+
+
+def new_hooks_get_new_ids(ctx):
+    taken = torch.nn.Identity().register_forward_hook(print).id
+    assert in_worker(ctx, lambda: torch.nn.Identity().register_forward_hook(print).id) > taken
+
+
+def views_of_parameters(ctx):
+    def work(weight, transposed, repeated):
+        (transposed[0].sum() + repeated.sum()).backward()
+        return weight.grad.tolist()
+
+    weight = torch.nn.Parameter(torch.zeros(2, 2))
+    assert in_worker(ctx, work, weight, weight.t(), weight[1].expand(3, 2)) == [[1, 0], [4, 3]]
+
+
+def dtypes_of_lazy_layers_and_gradients(ctx):
+    def work(lazy, half):
+        half.sum().backward()
+        return lazy(torch.ones(2).double()).dtype, half.grad.dtype
+
+    half = torch.ones(1, dtype=torch.bfloat16, requires_grad=True)
+    half.grad_dtype = torch.float32
+    lazy = torch.nn.LazyLinear(1, dtype=torch.float64)
+    assert in_worker(ctx, work, lazy, half) == (torch.float64, torch.float32)
+
+
+def forward(self, given):
+    return "patched"
+
+
+def patched_methods_and_shared_closures(ctx):
+    def count():
+        nonlocal calls
+        calls += 1
+
+    layer, calls = torch.nn.Identity(), 0
+    layer.forward = forward.__get__(layer)
+    given = (layer, count, lambda: calls)
+    assert in_worker(ctx, lambda *e: (e[0](1), e[1](), e[2]()), *given) == ("patched", None, 1)
+
+
+class Lookahead(torch.optim.Optimizer):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def step(self):
+        return self.inner.defaults["lr"]
+
+
+def optimizer_that_only_wraps_another(ctx):
+    assert in_worker(ctx, Lookahead.step, Lookahead(Scaled(zeroed().parameters()))) == 1
+
+
 def as_under_fork(method):
     ctx = context(method)
     torch.set_num_threads(1)
@@ -194,8 +260,20 @@ def as_under_fork(method):
         strategy_changed_after_sharing,
         initargs,
         optimizer_and_scheduler,
+        optimizer_that_only_wraps_another,
+        hooks_keep_their_ids_and_handles,
+        new_hooks_get_new_ids,
+        views_of_parameters,
+        dtypes_of_lazy_layers_and_gradients,
+        patched_methods_and_shared_closures,
     ):
         check(ctx)
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, given):
+        return given.view_as(given)
 
 
 def graph_stays_behind():
@@ -204,7 +282,9 @@ def graph_stays_behind():
             doubled.sum().backward()
         return doubled.tolist()
 
-    assert in_worker(context("runtime"), work, torch.ones(1, requires_grad=True) * 2) == [2]
+    leaf = torch.ones(1, requires_grad=True)
+    assert in_worker(context("runtime"), work, leaf * 2) == [2]
+    assert in_worker(context("fast"), work, Reversed.apply(leaf)) == [1]
 
 
 def train(rank, settings, log=None):

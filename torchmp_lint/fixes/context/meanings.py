@@ -38,11 +38,13 @@ def check(plan: Plan, parent: Parent, loads: list[Payload]) -> None:
     ours = [site for site in parent.skipped_nodes if isinstance(site.node, ir.Call | ir.Attribute)]
     if (there := next(filter(None, map(_use_of_id, theirs)), None)) is not None:
         for site in filter(_takes_id, ours):
-            plan.doubt(f"the `id` at {where(there)} would not match that at {where(site)}")
+            plan.doubt(f"the address at {where(there)} would not match that at {where(site)}")
     used = {name for frame in theirs for name in frame.library_calls.values()}
     if any(map(_TAKES_A_DESCRIPTOR.match, used)):
         for site in filter(_keeps_descriptor, ours):
             plan.doubt(f"workers would not inherit the file descriptor of {where(site)}")
+    for site in (each for each in ours if getattr(each.node, "name", "") == "next_functions"):
+        plan.doubt(f"workers would not inherit the nodes of the graph that {where(site)} takes")
     for site in filter(_changes_definition, parent.skipped_nodes):
         plan.doubt(f"workers would not inherit what {where(site)} does to a definition")
     for site in (site for frame in theirs for site in _tests_of_identity(frame)):
@@ -73,7 +75,10 @@ def _owners_of(attribute: str, frames: Iterable[Frame]) -> Iterator[tuple[Site, 
 
 
 def _takes_id(site: Site) -> bool:
+    """Or a tensor's address, which is another in a copy too."""
     node = site.node
+    if ir.called_name(node) == "data_ptr":
+        return True
     names = [node.func, *(each.value for each in node.args)] if isinstance(node, ir.Call) else []
     return any(
         isinstance(each, ir.Name)
@@ -84,7 +89,7 @@ def _takes_id(site: Site) -> bool:
 
 
 def _use_of_id(frame: Frame) -> Site | None:
-    sites = (Site(frame, None, call) for call in frame.library_calls)
+    sites = (Site(frame, None, call) for call, _, _ in frame.calls)
     return next(filter(_takes_id, sites), None)
 
 
