@@ -79,16 +79,6 @@ def is_found_by_name(method: types.MethodType) -> bool:
     return found is not None and codes[0] is codes[1]
 
 
-def _reduce_method(method: types.MethodType) -> Reduction:
-    if is_found_by_name(method):
-        return getattr, (method.__self__, method.__name__)
-    return _bind, (method.__func__, method.__self__)
-
-
-def _bind(function: Any, owner: Any) -> types.MethodType:
-    return types.MethodType(function, owner)
-
-
 def _reduce_match(match: re.Match[Any]) -> Reduction:
     for start in (match.pos, match.start()):
         for method in (match.re.search, match.re.fullmatch):
@@ -110,6 +100,7 @@ class Pickler(_Base):  # type: ignore[misc]
         self._buffer = io.BytesIO()
         self.replace = replace
         self.modules: set[str] = set()  # Those that the receiver will import.
+        self.definitions: list[Any] = []
         self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}
         self.dispatch_table = {
             **(_Base.dispatch_table if AVAILABLE else copyreg.dispatch_table),
@@ -118,7 +109,6 @@ class Pickler(_Base):  # type: ignore[misc]
             re.Match: _reduce_match,
             itertools.count: _reduce_count,
             **_cuda.with_policy(_cpython_private.reducers()),
-            types.MethodType: _reduce_method,
         }
         super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
 
@@ -129,6 +119,7 @@ class Pickler(_Base):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if is_definition(value):
             self.modules.add(value.__module__)
+            self.definitions.append(value)
         elif type(value) is types.ModuleType:
             self.modules.add(value.__name__)
         if not is_unimportable(value):

@@ -10,11 +10,11 @@ import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from . import _by_value, _main_module, _plain_data, _program, _snapshot
+from . import _by_value, _main_module, _plain_data, _program, _reach, _snapshot
 from ._warning import warn_once
 
 _METACLASSES = (type, abc.ABCMeta, type(torch.autograd.Function))
@@ -79,8 +79,14 @@ def _variables(module: str, captured: list[Any]) -> Iterator[tuple[_Variable, An
                 yield _Variable(module, owner, name), value
 
 
-def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], dict[_Variable, int]]:
-    """The values to send, and the variables that are left to the import, each with its history."""
+class _Choice(NamedTuple):
+    sent: dict[_Variable, Any]
+    left: set[_Variable]  # These keep what the import gives.
+    with_graph: dict[_Variable, set[_Variable]]  # Each that loses a graph, with its sharers.
+    history: dict[_Variable, int]  # For those that the worker's code may use.
+
+
+def _choose(modules: list[str], definitions: list[Any]) -> _Choice:
     captured: list[Any] = []
     values = {
         variable: value
@@ -89,27 +95,43 @@ def _choose(modules: list[str]) -> tuple[dict[_Variable, Any], dict[_Variable, i
         if variable.is_wanted() or variable.is_imported()
     }
     surveys = {variable: _survey(variable, value) for variable, value in values.items()}
-    left, too_large, room = set(), set(), _plain_data.LIMIT
+    too_large = _too_large(surveys)
+    left = too_large | {variable for variable, survey in surveys.items() if not survey.is_plain}
+    left = _with_sharers(left, surveys, _plain_data.survey(captured).held)
+    sent = {key: value for key, value in values.items() if key not in left and key.is_wanted()}
+    with_graph = {
+        each: _with_sharers({each}, surveys, set())
+        for each in sent
+        if surveys[each].has_graph and each.is_imported()
+    }
+    used = _reach.names_used_by(definitions)
+    watched = (each for each in values.keys() - too_large if each.is_imported())
+    history = {each: surveys[each].history for each in watched if each.name in used}
+    return _Choice(sent, left, with_graph, history)
+
+
+def _too_large(surveys: dict[_Variable, _plain_data.Survey]) -> set[_Variable]:
+    found, room = set(), _plain_data.LIMIT
     for variable, survey in sorted(surveys.items(), key=lambda item: item[1].size):
-        if not survey.is_plain:
-            left.add(variable)
-        elif variable.is_wanted() and (room := room - survey.size) < 0:
-            left.add(variable)
-            too_large.add(variable)
+        if survey.is_plain and variable.is_wanted() and (room := room - survey.size) < 0:
+            found.add(variable)
             if variable.is_imported():
                 _warn(f"{variable} is too large to send")
-    # Replacing one of two variables that share an object would tear them apart.
-    imported = {variable for variable in values if variable.is_imported()}
-    pinned, newly_left = _plain_data.survey(captured).held, left & imported
+    return found
+
+
+def _with_sharers(
+    left: set[_Variable], surveys: dict[_Variable, _plain_data.Survey], pinned: set[int]
+) -> set[_Variable]:
+    """Replacing one of two variables that share an object would tear them apart."""
+    imported = {variable for variable in surveys if variable.is_imported()}
+    newly_left = left & imported
     while True:
         pinned = pinned.union(*(surveys[variable].held for variable in newly_left))
         newly_left = {each for each in imported - left if surveys[each].mutable & pinned}
         if not newly_left:
-            break
-        left |= newly_left
-    sent = {key: value for key, value in values.items() if key not in left and key.is_wanted()}
-    watched = {each for each in imported - too_large if each.is_wanted()}
-    return sent, {each: surveys[each].history if each in watched else 0 for each in left}
+            return left
+        left = left | newly_left
 
 
 def _warn(problem: str) -> None:
@@ -123,7 +145,9 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
         needed = set(filter(_program.is_own, filter(None, pickler.modules)))
         modules = _program.loaded_with(needed.union(main.modules if main else ()))
         pickler.replace = _main_module.Replace.LOANS
-        return pickler.dumps(_choose(["__main__", *modules] if main else modules))
+        return pickler.dumps(
+            _choose(["__main__", *modules] if main else modules, pickler.definitions)
+        )
     except Exception as error:
         _warn(f"cannot send the globals ({error!r})")
         return None
@@ -131,18 +155,17 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
 
 def restore(unpickler: pickle.Unpickler) -> None:
     try:
-        values, left = unpickler.load()
+        values, left, with_graph, histories = unpickler.load()
     except EOFError:
         return
     except Exception as error:
         _warn(f"cannot load the globals ({error!r})")
         return
-    for variable, history in left.items():
-        if (
-            history
-            and _scope(variable)
-            and history > _survey(variable, _value_of(variable)).history
-        ):
+    # A graph that the import has built can still be gone back through.
+    left = left.union(*(tied for each, tied in with_graph.items() if _as_imported(each).has_graph))
+    values = {variable: value for variable, value in values.items() if variable not in left}
+    for variable, history in histories.items():
+        if variable in left and _scope(variable) and history > _as_imported(variable).history:
             _warn(f"the tensors of {variable} have changed, and it is not plain data")
     # A flag may say that the parent has set up something which this worker has yet to set up.
     unset = {each.module for each in left if getattr(_scope(each), each.name, True) is None}
@@ -166,5 +189,5 @@ def _scope(variable: _Variable) -> Any:
     return sys.modules.get(variable.module)
 
 
-def _value_of(variable: _Variable) -> Any:
-    return getattr(_scope(variable), variable.name, None)
+def _as_imported(variable: _Variable) -> _plain_data.Survey:
+    return _survey(variable, getattr(_scope(variable), variable.name, None))

@@ -3,6 +3,7 @@
 import collections
 import functools
 import gc
+import io
 import logging
 import sys
 import types
@@ -14,6 +15,7 @@ from typing import Any
 
 import torch
 from torch.nn.utils import parametrize
+from torch.utils.hooks import RemovableHandle
 
 from . import _by_value, _cpython_private, _generators, _main_module, _program, _torch_private
 
@@ -37,9 +39,12 @@ _CONTAINERS = frozenset(
     builtins.cell builtins.slice builtins.list_iterator builtins.tuple_iterator
     builtins.range_iterator collections.OrderedDict collections.defaultdict collections.deque
     collections.Counter types.SimpleNamespace argparse.Namespace argparse._AttributeHolder
-    functools.partial abc.ABC typing.Generic""".split()
+    functools.partial operator.itemgetter operator.attrgetter abc.ABC typing.Generic""".split()
 )
 _TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.distributions.")
+_TYPES = ("typing", "types")
+_MAKE_CLASSES = ("dataclasses", "attr._make")  # Their `__getstate__` takes every field.
+_SCHEDULERS = "torch.optim.lr_scheduler"
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _PRIMITIVES = tuple(f"multiprocessing.{each}" for each in ("synchronize", "queues", "sharedctypes"))
 _HOOKS = frozenset(
@@ -53,6 +58,7 @@ _DEAD_ENDS = frozenset("builtins.frame builtins.module argparse.ArgumentParser".
 @dataclass
 class Survey:
     is_plain: bool = True
+    has_graph: bool = False  # Whether a tensor would arrive without the graph that it has here.
     is_complete: bool = True  # Walking stops where its own cost passes LIMIT.
     size: int = 0
     history: int = 0  # It grows with each tensor that is added, and each write to one.
@@ -60,13 +66,13 @@ class Survey:
     held: set[int] = field(default_factory=set)  # Those that it does not just look up as globals.
 
 
-def survey(root: object) -> Survey:
-    found, cost = Survey(), 0
+def survey(root: object, *, is_in_model: bool = False) -> Survey:
+    found, cost, has_closure = Survey(), 0, False
     pending: list[Any] = [root]
     seen: dict[int, object] = {}
     looked_up: list[Any] = []  # By its functions. These wait until all that it holds is seen.
     recomputed: set[int] = set()
-    is_held = True
+    is_held, is_function = True, type(root) is types.FunctionType
     while (pending or looked_up) and cost <= LIMIT:
         is_held &= bool(pending)
         value = (pending or looked_up).pop()
@@ -83,11 +89,15 @@ def survey(root: object) -> Survey:
             found.mutable.add(id(value))
             if is_held:
                 found.held.add(id(value))
-        if issubclass(kind, torch.nn.Module):
+        if issubclass(kind, torch.nn.Module | torch.optim.Optimizer):
             recomputed.update(map(id, _torch_private.recomputed_by(value)))
-        elif kind in _TENSORS and is_held:
-            found.history += 1 + _torch_private.writes_to(value)
-        parts = _parts(value.detach() if id(value) in recomputed else value)
+            is_in_model |= is_held and not is_function
+        elif kind is types.FunctionType and value.__closure__:
+            has_closure |= _by_value.home_of(value) != _SCHEDULERS
+        elif kind in _TENSORS and value.device.type == "cpu":
+            found.history += (1 + _torch_private.writes_to(value)) * (is_held and not is_function)
+            found.has_graph |= id(value) not in recomputed and _loses_graph(value)
+        parts = _parts(value)
         if parts is None:
             found.is_plain, parts = False, _held_by(value)
         elif kind is types.FunctionType:
@@ -95,6 +105,8 @@ def survey(root: object) -> Survey:
         found.size += _bytes_of(value)
         cost += _REFERENCE * len(parts) + (_STORAGE if kind is torch.UntypedStorage else _OBJECT)
         pending += parts
+    # A model's closures are its hooks. Another may remember a set-up that a worker has yet to do.
+    found.is_plain &= is_in_model or not has_closure
     found.size, found.is_complete = found.size + cost, not (pending or looked_up)
     return found
 
@@ -108,6 +120,10 @@ def _is_constant(value: Any) -> bool:
     kind: Any = type(value)
     if issubclass(kind, types.ModuleType):
         return sys.modules.get(value.__name__) is value
+    if kind in (types.MethodDescriptorType, torch.finfo, torch.iinfo):
+        return True
+    if kind is io.TextIOWrapper:
+        return value is sys.stdout or value is sys.stderr
     if kind is types.BuiltinFunctionType:
         return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
     if _by_value.is_definition(value):
@@ -142,6 +158,10 @@ def _parts(value: Any) -> list[Any] | None:
         if value.dtype.kind == "O" and value.size * _REFERENCE <= LIMIT:
             return [base, *value.flat]
         return None if value.dtype.hasobject else [base]
+    if kind is RemovableHandle:
+        return list(value.__getstate__())
+    if issubclass(kind, Exception) and kind.__module__ == "builtins":
+        return [value.args, vars(value)]
     if _is_record(kind):
         return list(value)
     if name in _GENERATORS:
@@ -165,28 +185,39 @@ def _parts(value: Any) -> list[Any] | None:
 def _parts_of_tensor(tensor: Any) -> list[Any] | None:
     if tensor.device.type != "cpu":
         return None
-    if not tensor.is_leaf:
-        base = _torch_private.leaf_behind(tensor)
-        return None if base is None else [base]
+    if (base := _torch_private.leaf_behind(tensor)) is not None:
+        return [base]
     is_dense = tensor.layout == torch.strided
     dense = [tensor] if is_dense else _torch_private.sparse_parts(tensor)
     storages = [each.untyped_storage() for each in dense]
-    return [*storages, tensor.grad, *gc.get_referents(tensor)] if storages else None
+    held = [tensor.grad, *gc.get_referents(tensor)] if tensor.is_leaf else [vars(tensor)]
+    return [*storages, *held] if storages else None
+
+
+def _loses_graph(tensor: Any) -> bool:
+    return not tensor.is_leaf and _torch_private.leaf_behind(tensor) is None
 
 
 @functools.lru_cache(maxsize=4096)
 def _is_container(kind: type) -> bool:
     for base, name in zip(kind.__mro__, _names(kind), strict=True):
+        if base is torch.distributions.constraints.Constraint:  # They are compared by identity.
+            return False
         if name in _CONTAINERS or str(base.__module__).startswith(_TORCH_CONTAINERS):
             continue
         is_named_tuple = "_fields" in vars(base)
-        if not is_named_tuple and not _HOOKS.isdisjoint(vars(base)):
+        hooks = (vars(base)[each] for each in _HOOKS.intersection(vars(base)))
+        if not is_named_tuple and not all(map(_is_generated, hooks)):
             return False
         if issubclass(base, list | dict | set | collections.deque):  # Pickling calls its methods.
             return False
         if not (_program.is_own(base.__module__) or issubclass(base, torch.nn.Module)):
             return False
     return kind is not object  # A bare object is only its identity.
+
+
+def _is_generated(method: Any) -> bool:
+    return getattr(method, "__globals__", {}).get("__name__") in _MAKE_CLASSES
 
 
 def _is_record(kind: type) -> bool:
@@ -205,9 +236,10 @@ def _is_a_librarys(generator: Any) -> bool:
 
 def _parts_of_function(function: types.FunctionType) -> list[Any] | None:
     home = _by_value.home_of(function) or ""
-    if not _by_value.AVAILABLE or not (_program.is_own(home) or home == "torch.optim.lr_scheduler"):
+    if not _by_value.AVAILABLE or not (_program.is_own(home) or home == _SCHEDULERS):
         return None
-    return [*captured_by(function), function.__annotations__]
+    annotations = function.__annotations__.values()
+    return [*captured_by(function), *(e for e in annotations if type(e).__module__ not in _TYPES)]
 
 
 def _globals_of(function: types.FunctionType) -> list[Any]:

@@ -4,6 +4,7 @@ import copyreg
 import ctypes
 import pickle
 import sys
+import types
 import weakref
 from multiprocessing.managers import BaseProxy
 from multiprocessing.synchronize import SemLock
@@ -13,9 +14,10 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.nn.utils import parametrize
 
-from . import _arrays, _by_value, _cpython_private, _cuda, _generators, _torch_private
+from . import _arrays, _by_value, _cpython_private, _cuda, _generators, _plain_data, _torch_private
 from ._call import Call, Reduction, same
 from ._main_module import Replace
+from ._warning import warn_once
 
 _new: Any = vars(copyreg)["__newobj__"]
 _LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
@@ -44,9 +46,15 @@ class Pickler(_by_value.Pickler):
             return _reduce_optimizer(value)
         if issubclass(kind, torch.nn.Module) and parametrize.is_parametrized(value):
             return _new, (kind,), vars(value)  # Its __getstate__ only raises.
+        if _is_spoilt_by_pickling(value):
+            return _new, (kind,), vars(value), None, None, _fill
         # A named task is pickled under fork too, with a copy of the generator.
         if self.replace is not Replace.PLACEHOLDERS and (found := _generators.by_name(value)):
             return found
+        if kind is types.MethodType and not _by_value.is_found_by_name(value):
+            return _reduce_method(value)
+        if kind in (torch.finfo, torch.iinfo):
+            return kind, (getattr(torch, value.dtype),)
         if kind is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
         if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
@@ -95,7 +103,8 @@ def _restore_tensor(tensor: Any, extras: tuple[type, dict[str, Any] | None]) -> 
     if type(tensor) is torch.nn.Parameter and issubclass(kind, torch.nn.Parameter):
         tensor.__class__ = kind
     if attributes is None and tensor.requires_grad:
-        tensor.register_hook(_refuse_backward)
+        with torch.enable_grad():
+            _lose_graph(tensor.requires_grad_(False), torch.empty(0, requires_grad=True))
     for name, value in (attributes or {}).items():
         setattr(tensor, name, value)
 
@@ -105,24 +114,50 @@ def _view(base: Tensor, *layout: Any) -> Tensor:
         return base.as_strided(*layout)
 
 
-def _refuse_backward(_: Tensor) -> None:
-    raise RuntimeError(
-        "backward reached a tensor that the parent process computed, and its graph stayed there; "
-        "compute it in the worker, or detach() it"
-    )
+class _LostGraph(torch.autograd.Function):
+    """Makes a tensor, in place, no leaf again. A leaf would refuse the worker's own updates."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, _: Tensor) -> Tensor:
+        ctx.mark_dirty(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> None:
+        raise RuntimeError(
+            "backward reached a tensor that the parent process computed, and its graph stayed "
+            "there; compute it in the worker, or detach() it"
+        )
+
+
+_lose_graph: Any = _LostGraph.apply
+
+
+def _reduce_method(method: Any) -> Any:
+    function, owner = method.__func__, method.__self__
+    has_namesake = hasattr(owner, getattr(method, "__name__", ""))
+    if has_namesake and not _plain_data.survey(function, is_in_model=True).is_plain:
+        warn_once(
+            f"a worker has the `{method.__name__}` of {type(owner).__name__}, without its patch"
+        )
+        return NotImplemented
+    return _bind, (function, owner)
+
+
+def _bind(function: Any, owner: Any) -> types.MethodType:
+    return types.MethodType(function, owner)
 
 
 def _reduce_optimizer(optimizer: Any) -> Any:
     # The stock __getstate__ drops hooks and every attribute that a subclass adds.
-    kind, stock = type(optimizer), torch.optim.Optimizer
-    methods = ("__getstate__", "__reduce__", "__reduce_ex__")
-    if any(getattr(kind, name) is not getattr(stock, name) for name in methods):
+    kind = type(optimizer)
+    if not _inherits(kind, torch.optim.Optimizer, ("__getstate__", "__reduce__", "__reduce_ex__")):
         return NotImplemented
     state = dict(vars(optimizer))
     if not _by_value.AVAILABLE:
         state.pop("step", None)  # A scheduler's closure, which only watches the order of calls.
     hooked = _torch_private.classes_that_run_hooks(optimizer)
-    return _new_optimizer, (kind, hooked), state, None, None, _fill_optimizer
+    return _new_optimizer, (kind, hooked), state, None, None, _fill
 
 
 def _new_optimizer(kind: type, hooked: list[type]) -> Any:
@@ -132,6 +167,20 @@ def _new_optimizer(kind: type, hooked: list[type]) -> Any:
     return _new(kind)
 
 
-def _fill_optimizer(optimizer: Any, state: dict[str, Any]) -> None:
-    # A fork calls no `__setstate__`, and the stock one fails on a wrapper without `defaults`.
-    vars(optimizer).update(state)
+def _is_spoilt_by_pickling(value: Any) -> bool:
+    """A decoder layer would get ReLU for an activation module, and an inverse lose its original."""
+    kind, transform = type(value), torch.distributions.Transform
+    if issubclass(kind, transform):
+        return isinstance(vars(value).get("_inv"), transform)
+    decoder = torch.nn.TransformerDecoderLayer
+    methods = ("__getstate__", "__setstate__", "__reduce_ex__")
+    return issubclass(kind, decoder) and _inherits(kind, decoder, methods)
+
+
+def _inherits(kind: type, stock: type, methods: tuple[str, ...]) -> bool:
+    return all(getattr(kind, name, None) is getattr(stock, name, None) for name in methods)
+
+
+def _fill(made: Any, state: dict[str, Any]) -> None:
+    # A fork calls no `__setstate__`. An optimizer's fails on a wrapper that has no `defaults`.
+    vars(made).update(state)

@@ -158,7 +158,7 @@ def gradient_settings(leaf: Tensor) -> dict[str, Any]:
 def leaf_behind(view: Tensor) -> Tensor | None:
     """The parameter of which it is only another layout, as `weight.t()` is."""
     base = view._base
-    if base is None or view.is_leaf or type(view) is not Tensor:
+    if base is None or view.is_leaf or type(view) is not Tensor or view._backward_hooks:
         return None
     if not view.layout == base.layout == torch.strided:
         return None
@@ -168,8 +168,10 @@ def leaf_behind(view: Tensor) -> Tensor | None:
     node: Any = view.grad_fn
     while node is not None and not isinstance(node, torch.autograd.function.BackwardCFunction):
         node = node.next_functions[0][0] if node.next_functions else None
-    is_plain = node is None and is_same and not (view._backward_hooks or vars(view))
-    return base if is_plain and base.is_leaf and base.requires_grad else None
+    if node is not None or not (is_same and base.is_leaf and base.requires_grad):
+        return None
+    # What the parameter holds would have to be sent too, and may not pickle.
+    return None if gradient_settings(base) or vars(base) or vars(view) else base
 
 
 def writes_to(tensor: Tensor) -> int:

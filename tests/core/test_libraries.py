@@ -737,6 +737,10 @@ import functools
 from concurrent.futures import ProcessPoolExecutor
 from joblib import Parallel, delayed
 
+def renamed(function):
+    function.__qualname__ += ".__wrapped__"
+    return function
+
 def offloaded(function):
     @functools.wraps(function)
     def wrapper(*args):
@@ -754,6 +758,11 @@ def work(n):
     [
         ("ProcessPoolExecutor().submit(function, *args).result()", "work(1)", ["TMP202"]),
         ("Parallel(2)([delayed(function)(*args)])", "work(1)", []),
+        (
+            "ProcessPoolExecutor().submit(renamed(function), *args).result()",
+            "work(1)",
+            [],
+        ),
         ("function(*args)", "ProcessPoolExecutor().submit(work, 1).result()", []),
     ],
 )
@@ -764,3 +773,16 @@ def test_pickle_cannot_find_a_function_behind_its_wrapper(program, run, launch, 
         [sys.executable, "main.py"], cwd=made.folder, capture_output=True, check=False
     )
     assert (b"not the same object" in ran.stderr, bool(ran.returncode)) == (bool(found),) * 2
+
+
+def test_a_task_of_multiprocess_that_minds_its_flag_is_silent(program):
+    inner = "def fan_out(n):\n    if not multiprocess.current_process().daemon:\n"
+    inner += "        multiprocess.Pool(2).map(abs, [n])"
+    assert codes(program, inner, "multiprocess.Pool(2).map(fan_out, [1])") == []
+
+
+def test_a_factory_that_registers_once_does_so_in_each_worker(program):
+    once = "\ndone = False\ndef factory():\n    global done\n    if not done:\n"
+    once += "        register()\n        done = True\n    return make()"
+    launch = 'import envs\nenvs.gym.vector.AsyncVectorEnv([envs.factory] * 2, context="spawn")'
+    assert codes(program, "", launch, envs=REGISTERED.format(made="pass") + once) == []

@@ -84,7 +84,7 @@ def test_a_launch_is_listed_with_its_reason(program, code, reason):
         ("import joblib; later = lambda: joblib.Parallel(2, backend='threading')", 0),
         ("import sklearn.model_selection as s; s.GridSearchCV(None, {}, n_jobs=1)", 0),
         ("import sklearn.ensemble as s; s.RandomForestClassifier(n_jobs=4)", 0),
-        ("import hydra; hydra.utils.instantiate(elsewhere.pick().downloader)", 0),
+        ("import hydra; hydra.utils.instantiate(elsewhere.pick().model_loader)", 0),
         ("count = 0; list(Loader([1], num_workers=count))", 0),
         ("later = lambda: (Loader([1]), Loader([1], num_workers=0))", 0),
         ("later = lambda: elsewhere.Process(1)", 0),

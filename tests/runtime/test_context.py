@@ -21,6 +21,10 @@ def test_backward_into_the_parents_graph_raises(scenario):
     scenario("arguments.graph_stays_behind")
 
 
+def test_a_patched_method_that_cannot_travel_is_dropped_with_a_warning(scenario):
+    assert "without its patch" in scenario("arguments.patch_that_cannot_travel")
+
+
 def test_an_unpicklable_argument_is_named(scenario):
     scenario("arguments.unpicklable")
 

@@ -47,7 +47,11 @@ def test_pruned_hooked_and_sparse_models_that_the_parent_changed(scenario):
     assert "RuntimeWarning" not in scenario("models.changed")
 
 
-def test_a_model_that_cannot_travel_warns_only_once_it_has_changed(scenario):
+def test_a_closure_that_is_no_hook_does_its_set_up_again(scenario):
+    scenario("models.set_up_once")
+
+
+def test_a_model_that_cannot_travel_warns_only_a_worker_that_uses_it_after_a_change(scenario):
     printed = scenario("models.left_behind")
     assert printed.count("the tensors of __main__.locked have changed") == 1
 

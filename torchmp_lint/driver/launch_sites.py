@@ -28,8 +28,6 @@ _THREADS = re.compile(
     r"backend *= *.threading|(?:prefer|scheduler) *= *.threads|require *= *.sharedmem"
     r"|use_thread_workers *= *True"
 )
-_NO_WORKERS = {"n_jobs": "01", "num_processes": "01"}
-"""The counts that keep the work in the process, where 0 is not the only one."""
 _NO_LAUNCH = (_NAMED_PROGRAM, _THREADS)
 _TRAINER_WORKERS = re.compile(r"\bdataloader_num_workers *=(?!=| *0\b)")
 """Many libraries build on the Trainer of transformers, whose count is in another call."""
@@ -177,7 +175,7 @@ def _is_unmodelled(name: str, arguments: str) -> bool:
         return bool(_OTHER_INTERPRETER.search(arguments))
     return unmodelled.starts_processes(name) or (
         package not in sys.stdlib_module_names
-        and any(_is_given(each, arguments, _NO_WORKERS.get(each, "0")) for each in keywords)
+        and any(_is_given(each, arguments, "01" if each == "n_jobs" else "0") for each in keywords)
         and not is_listed(name)
         and name not in unmodelled.COUNT_THREADS
         and not name.endswith(("Config", "Arguments", ".config.set"))

@@ -137,6 +137,8 @@ def _has_lost_its_name(function: Function) -> bool:
     definition, scope = function.site.statement, function.scope
     if not (isinstance(definition, ir.FunctionDef) and definition.decorators):
         return False
+    if function.members is not None:
+        return False  # It may have been given a name by which pickle does find it.
     named = scope.attrs.get(function.code.name)
     is_wrapper = isinstance(named, Function) and any(
         each.statement is definition for each in named.site.stack()[:-1]

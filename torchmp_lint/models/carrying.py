@@ -34,6 +34,8 @@ from .tables.call_effects import Product, behaviour_of_method
 
 _OF_TORCH = (Kind.TENSOR, Kind.MODEL, Kind.OPTIMIZER, Kind.DATASET)
 _PLAIN_KINDS = (*CONTAINERS, *VAGUE, *_OF_TORCH, Kind.INSTANCE, Kind.GENERATOR, Kind.PARTIAL)
+_SMALL_TRANSFORMER = 64
+"""The most that its width, or any other of its numbers, may be."""
 _UNCARRIED = (External, Scope, Method)
 _NAMESPACES = ("argparse.Namespace", "types.SimpleNamespace")
 _PLAIN_BASES = (
@@ -185,6 +187,8 @@ class Carrying:
             return True
         if is_chain(value) or prod(loop.count or SMALL for loop in value.loops) > SMALL // 1_000:
             return False
+        if value.maker.startswith("torch.nn.Transformer"):
+            return max(_numbers_in(value), default=SMALL) <= _SMALL_TRANSFORMER
         if value.kind in (Kind.INSTANCE, Kind.GENERATOR, *PRIMITIVES) or value.tag is Tag.COMPOSITE:
             return True
         if is_sized_by_flag(value):
@@ -208,16 +212,21 @@ class Carrying:
                 return False
             if not is_method and not makes_plain_data(name):
                 return False
-        operands = operands_of(value)
-        literals = (each.value for each in nodes if isinstance(each, ir.Constant))
-        numbers = [
-            each for each in (*literals, *map(known, operands)) if isinstance(each, int | float)
-        ]
         return (
             not any(isinstance(e, ir.Lambda) or getattr(e, "op", "") in ("**", "<<") for e in nodes)
-            and prod(max(abs(each), 1) for each in numbers) <= SMALL
-            and all(map(self._is_plain, reached_from(operands)))
+            and prod(max(abs(each), 1) for each in _numbers_in(value)) <= SMALL
+            and all(map(self._is_plain, reached_from(operands_of(value))))
         )
+
+
+def _numbers_in(value: Obj) -> list[float]:
+    """Those that the statement which made it spells out or names, be it in a shape."""
+    nodes = ir.walk(value.site.statement or value.site.node)
+    literals = (each.value for each in nodes if isinstance(each, ir.Constant))
+    operands = operands_of(value)
+    shapes = (each for operand in operands for each in objects(operand, Kind.TUPLE))
+    named = [*operands, *(size for shape in shapes for size in shape.items.values())]
+    return [each for each in (*literals, *map(known, named)) if isinstance(each, int | float)]
 
 
 def _is_found_by_name(definition: Function | Class) -> bool:

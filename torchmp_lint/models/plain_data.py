@@ -72,6 +72,7 @@ def is_special(value: Obj) -> bool:
     sources = (each for source in (value, *_sources_of(value)) for each in objects(source))
     return (
         State.REFUSED in value.state
+        or State.WRAPPED in value.state
         or value.tag is Tag.CONVERTED
         or any(isinstance(each.namespace_of, Class) for each in sources)
         or (value.cls is not None and State.REFUSED in value.cls.state)

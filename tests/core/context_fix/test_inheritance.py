@@ -351,3 +351,29 @@ def test_an_override_may_use_a_shared_attribute_of_another_module(poisoned):
         totals="import multiprocessing\nclass Totals:\n    unknown = multiprocessing.Value('i')",
     )
     made.assert_unsafe("TMP101", "its own `unknown`")
+
+
+REPLAY = """
+import numpy
+
+class Replay:
+    def __init__(self, count, shape):
+        self.frames = numpy.zeros((count, *shape))
+"""
+
+
+@pytest.mark.parametrize(
+    ("top", "change", "is_safe"),
+    [
+        ("kept = nn.TransformerEncoderLayer(8, 2, 16)", "kept.eval()", True),
+        ("kept = nn.TransformerEncoderLayer(512, 8)", "kept.eval()", False),
+        ("kept = nn.Transformer()", "kept.eval()", False),
+        ("kept = nn.Linear(1, 1)\nfast = torch.compile(kept)", "kept.eval()", False),
+        (f"{REPLAY}kept = Replay(10, (4, 8))", "kept.size = 1", True),
+        (f"{REPLAY}kept = Replay(10_000, (84, 84))", "kept.size = 1", False),
+    ],
+)
+def test_a_large_or_compiled_global_may_stay_behind(poisoned, top, change, is_safe):
+    top = f"torch.manual_seed(0)\n{top}\ndef work():\n    gradient(kept)"
+    made = poisoned(f"{change}\nmp.Process(target=work).start()", top)
+    assert made.has_safe_fix("TMP101") is is_safe

@@ -219,6 +219,15 @@ def dtypes_of_lazy_layers_and_gradients(ctx):
     assert in_worker(ctx, work, lazy, half) == (torch.float64, torch.float32)
 
 
+def what_torchs_pickling_spoils(ctx):
+    def work(layer, inverse):
+        return type(layer.activation), inverse(torch.ones(1)).item()
+
+    layer = torch.nn.TransformerDecoderLayer(2, 1, 2, activation=torch.nn.GELU())
+    inverse = torch.distributions.ExpTransform().inv
+    assert in_worker(ctx, work, layer, inverse) == (torch.nn.GELU, 0)
+
+
 def forward(self, given):
     return "patched"
 
@@ -264,6 +273,7 @@ def as_under_fork(method):
         hooks_keep_their_ids_and_handles,
         new_hooks_get_new_ids,
         views_of_parameters,
+        what_torchs_pickling_spoils,
         dtypes_of_lazy_layers_and_gradients,
         patched_methods_and_shared_closures,
     ):
@@ -295,6 +305,16 @@ class Keeper(torchmp_runtime.get_context().Process):
     def __init__(self):
         super().__init__()
         self.helper = types.SimpleNamespace(owner=self, steps=(step for step in range(3)))
+
+
+def patch_that_cannot_travel():
+    layer, lock = torch.nn.Identity(), threading.Lock()
+
+    def forward(self, given):
+        return lock
+
+    layer.forward = types.MethodType(forward, layer)
+    assert in_worker(context("fast"), lambda layer: layer(1), layer) == 1
 
 
 def unpicklable():

@@ -1,5 +1,8 @@
 """Models that are globals, and that the parent has changed since the import."""
 
+import dataclasses
+import operator
+import sys
 import threading
 
 import torch
@@ -15,8 +18,13 @@ class Scale(torch.autograd.Function):
     factor = 1
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Options:
+    act: object
+
+
 def keep(name):
-    def hook(layer, given, output):
+    def hook(layer, given: tuple[torch.Tensor, ...], output: torch.Tensor | None):
         KEPT[name] = output.detach()
 
     return hook
@@ -27,12 +35,29 @@ pruned, rotated, hooked = nn.Linear(2, 2), nn.Linear(2, 2), nn.Linear(2, 2)
 normed = nn.utils.spectral_norm(nn.Linear(2, 2))
 hooked.register_forward_hook(keep("first"))
 table = nn.Embedding(2, 2, sparse=True)
+handle = hooked.register_forward_pre_hook(lambda layer, given: given[0] * 2)
+running, infos = torch.zeros(1), []
+doubled = torch.ones(1, requires_grad=True) * 2
 prior = torch.distributions.Normal(torch.zeros(2), 1)
 
 
 def state():
+    handle.remove()
+    running.add_(1)
+    doubled.backward(retain_graph=True)  # The import's own graph is of more use than none.
     outputs = [each(ONES) for each in (pruned, rotated, hooked, normed.eval())]
-    return repr((outputs, KEPT, table.weight, table.weight.grad, prior.loc, Scale.factor))
+    return repr(
+        (
+            outputs,
+            KEPT,
+            table.weight,
+            table.weight.grad,
+            prior.loc,
+            Scale.factor,
+            running.item(),
+            infos,
+        )
+    )
 
 
 def changed():
@@ -42,6 +67,9 @@ def changed():
     table(torch.tensor(0)).sum().backward()
     prior.loc.add_(1)
     Scale.factor = 2
+    running.add_(hooked(ONES).sum())
+    hooked.extras = Options(torch.Tensor.tanh), operator.itemgetter(0), sys.stderr
+    infos.extend([torch.finfo(torch.half), KeyError("a")])
     assert in_worker(context("fast"), state) == state()
 
 
@@ -57,6 +85,33 @@ def left_behind():
     in_worker(context("fast"), is_zero)
     nn.init.zeros_(locked.bias)
     assert not in_worker(context("fast"), is_zero)
+    in_worker(context("fast"), is_connected)
+
+
+def once(function):
+    is_done = False
+
+    def wrapper():
+        nonlocal is_done
+        if not is_done:
+            is_done = True
+            function()
+
+    return wrapper
+
+
+@once
+def connect():
+    sys.modules["operator"].is_connected = True
+
+
+def is_connected():
+    connect()
+    return hasattr(operator, "is_connected")
+
+
+def set_up_once():
+    assert is_connected() and in_worker(context("fast"), is_connected)
 
 
 if __name__ == "__main__":

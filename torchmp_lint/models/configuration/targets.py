@@ -36,7 +36,7 @@ _DIRECTIVES = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 # Interpolations can make a section hold itself, or the same one very many times.
 _MAX_SECTIONS = 500
 _MAX_DEPTH = 12
-_LOADER = re.compile(r"(?:\b|_|data)loaders?\b")
+_LOADER = re.compile(r"\b(?:(?:train|val|valid|eval|test)_)?(?:data_?)?loaders?\b")
 """An unknown section of such a name may well describe a DataLoader."""
 
 

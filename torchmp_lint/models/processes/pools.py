@@ -132,7 +132,7 @@ def _map(m: Machine, call: Invocation) -> Value:
 
 def _send_lock_of_bars(m: Machine, handle: Obj) -> None:
     """tqdm's workers get one, which is of the default context unless the program has set one."""
-    if not any("set_lock" in each.source.code for each in (m.site.unit, m.entry)):
+    if not any("set_lock" in each.source.code for each in {frame.unit for frame in m.frames}):
         lock = m.call(External("multiprocessing.RLock"))
         launching.send_arguments(m, _start(m, handle)[1], [lock], (), handle.site)
 

@@ -35,7 +35,9 @@ class Meaning(Enum):
     )
     SET_START_METHOD = "multiprocessing.set_start_method"
     GET_START_METHOD = "multiprocessing.get_start_method"
-    CURRENT_PROCESS = "multiprocessing.current_process multiprocessing.parent_process"
+    CURRENT_PROCESS = (
+        _in("multiprocessing", "current_process parent_process") + "multiprocess.current_process"
+    )
     EXIT = "sys.exit os._exit builtins.exit builtins.quit"
 
     # Libraries that start processes. A meaning here takes the place of a row's form.

@@ -54,7 +54,7 @@ _OTHERS = frozenset(
     }
 )
 
-WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs", "num_processes")
+WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs")
 """A library that is given one of these is taken to start processes."""
 _SEARCHES = "sklearn.model_selection."
 """Its `n_jobs` are joblib's processes, which get the program's estimator. Others may be threads."""

@@ -46,7 +46,9 @@ def daemon_child(timeline: Timeline) -> Iterator[Violation]:
                 continue
             # `multiprocess` has a daemon flag of its own, which only its own launches look at.
             is_copy = {outer.launcher.default_of, inner.launcher.default_of} == {"multiprocess"}
-            is_daemon = outer.form.takes_tasks if is_copy else outer.daemon
+            is_daemon = (
+                (outer.form.takes_tasks and not outer.handle.cls) if is_copy else outer.daemon
+            )
             refuses = (inner.launcher.uses_multiprocessing or is_copy) and not inner.minds_daemon
             # A context of the program's own is most often there to make other processes.
             is_own = outer.form.takes_tasks and all(e is Start.UNKNOWN for _, e in outer.starts)

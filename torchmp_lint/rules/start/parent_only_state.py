@@ -72,13 +72,22 @@ def parent_only_state(timeline: Timeline) -> Iterator[Violation]:
         hosts = timeline.spawning_hosts(launch.starts)
         by_runtime = all(start is Start.RUNTIME for _, start in launch.starts)
         carrying = Carrying(timeline, [child])
-        for read in reads:
+        for read in (each for each in reads if not _may_register_again(timeline, each)):
             if not read.comes_along and not (by_runtime and carrying.may_carry(read)):
                 yield from _lost_global(read, launch, hosts, is_fresh=is_fresh)
         # Lightning hands the state of the generators on to its ranks.
         is_seeded = launch.form is Form.LOADER or launch.launcher.ranks
         if timeline.spawns(launch.starts) and not is_seeded:
             yield from _lost_seed(child, launch, hosts)
+
+
+def _may_register_again(timeline: Timeline, read: GlobalRead) -> bool:
+    """The worker runs a function that led to the registration, which a flag may have skipped."""
+    if read.owner.tag is not Tag.REGISTRY:
+        return False
+    theirs = {frame.function for frame in timeline.frames_of(read.process) if frame.function}
+    sites = (site for each in read.assignments for site in each.site.stack())
+    return any(each.frame.function in theirs for each in sites)
 
 
 def _lost_global(
