@@ -363,3 +363,19 @@ def test_a_data_module_refuses_a_keyword_that_its_constructor_lacks(program, key
             Data({keyword}="rows")
             mp.spawn(lambda rank: rank)  {mark}
     """).assert_as_marked()
+
+
+def test_a_module_beside_the_script_cannot_import_relatively(program):
+    made = program(
+        SCRIPT.format(before="from rows import scale"),
+        raw=True,
+        tools=TOOLS,
+        rows="from .tools import scale",
+    )
+    ran = subprocess.run(
+        [sys.executable, "main.py"], cwd=made.folder, capture_output=True, check=False
+    )
+    assert b"no known parent package" in ran.stderr
+    report = torchmp_lint.check(made.folder, isolated=True)
+    assert not report.findings
+    assert ["has a relative import" in each.message for each in report.near_misses] == [True]

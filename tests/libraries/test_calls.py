@@ -931,3 +931,25 @@ for index in (1, 0):
     assert os.path.exists({str(tmp_path / "a.pt")!r}) == (index == 0)
 """
     holds("accelerate.Accelerator", code)
+
+
+def test_celery_forks_after_celeryd_after_setup(tmp_path):
+    code = f"""
+import os, pathlib, signal
+from celery import signals
+seen, note = [], pathlib.Path({str(tmp_path / "seen")!r})
+@signals.celeryd_after_setup.connect
+def before(**_):
+    seen.append(os.getpid())
+@signals.worker_process_init.connect
+def after(**_):
+    note.write_text(str(seen == [os.getppid()]))
+@signals.worker_ready.connect
+def stop(**_):
+    while not note.exists():
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+it(broker="memory://").worker_main(["worker", "-c", "1"])
+"""
+    holds("celery.Celery", code, C_FORCE_ROOT="1")
+    assert (tmp_path / "seen").read_text() == "True"

@@ -150,6 +150,10 @@ def _note_missing_names(m: Machine, node: ir.ImportFrom, module: Scope) -> None:
     is_beside_script = (
         not (m.here.importing or m.here.frame.function) and unit.path.parent == m.entry.path.parent
     )
+    is_top_level = is_beside_script and module.folder is None and node.module == unit.path.stem
+    imports = (each for each in unit.module.body.statements if isinstance(each, ir.ImportFrom))
+    if is_top_level and not node.level and any(each.level for each in imports):
+        m.emit(Crash(f"{unit.path.name} has a relative import, and no package"), m.site.at(node))
     for name in [each.name for each in node.aliases if each.name not in module.attrs]:
         if (
             module.folder is None
