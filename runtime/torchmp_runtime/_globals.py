@@ -83,7 +83,7 @@ class _Choice(NamedTuple):
     sent: dict[_Variable, Any]
     left: set[_Variable]  # These keep what the import gives.
     with_graph: dict[_Variable, set[_Variable]]  # Each that loses a graph, with its sharers.
-    history: dict[_Variable, int]  # For those that the worker's code may use.
+    history: dict[_Variable, int]  # Of those, and of the ones left that the worker may use.
 
 
 def _choose(modules: list[str], definitions: list[Any]) -> _Choice:
@@ -105,8 +105,9 @@ def _choose(modules: list[str], definitions: list[Any]) -> _Choice:
         if surveys[each].has_graph and each.is_imported()
     }
     used = _reach.names_used_by(definitions)
-    watched = (each for each in values.keys() - too_large if each.is_imported())
-    history = {each: surveys[each].history for each in watched if each.name in used}
+    watched = {each for each in left - too_large if each.is_imported() and each.name in used}
+    history = {each: surveys[each].history for each in (*watched, *with_graph)}
+    history = {each: count for each, count in history.items() if count}
     return _Choice(sent, left, with_graph, history)
 
 
@@ -161,12 +162,13 @@ def restore(unpickler: pickle.Unpickler) -> None:
     except Exception as error:
         _warn(f"cannot load the globals ({error!r})")
         return
-    # A graph that the import has built can still be gone back through.
-    left = left.union(*(tied for each, tied in with_graph.items() if _as_imported(each).has_graph))
-    values = {variable: value for variable, value in values.items() if variable not in left}
     for variable, history in histories.items():
-        if variable in left and _scope(variable) and history > _as_imported(variable).history:
+        imported = _survey(variable, getattr(_scope(variable), variable.name, None))
+        if history <= imported.history and imported.has_graph:
+            left |= with_graph.get(variable, set())  # The import's graph can still be used.
+        elif history > imported.history and variable not in with_graph and _scope(variable):
             _warn(f"the tensors of {variable} have changed, and it is not plain data")
+    values = {variable: value for variable, value in values.items() if variable not in left}
     # A flag may say that the parent has set up something which this worker has yet to set up.
     unset = {each.module for each in left if getattr(_scope(each), each.name, True) is None}
     for variable, value in values.items():
@@ -187,7 +189,3 @@ def _scope(variable: _Variable) -> Any:
     if variable.owner:
         return _by_value.find(variable.module, variable.owner)
     return sys.modules.get(variable.module)
-
-
-def _as_imported(variable: _Variable) -> _plain_data.Survey:
-    return _survey(variable, getattr(_scope(variable), variable.name, None))

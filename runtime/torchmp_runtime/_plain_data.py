@@ -3,7 +3,6 @@
 import collections
 import functools
 import gc
-import io
 import logging
 import sys
 import types
@@ -43,7 +42,6 @@ _CONTAINERS = frozenset(
 )
 _TORCH_CONTAINERS = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.distributions.")
 _TYPES = ("typing", "types")
-_MAKE_CLASSES = ("dataclasses", "attr._make")  # Their `__getstate__` takes every field.
 _SCHEDULERS = "torch.optim.lr_scheduler"
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 _PRIMITIVES = tuple(f"multiprocessing.{each}" for each in ("synchronize", "queues", "sharedctypes"))
@@ -71,7 +69,6 @@ def survey(root: object, *, is_in_model: bool = False) -> Survey:
     pending: list[Any] = [root]
     seen: dict[int, object] = {}
     looked_up: list[Any] = []  # By its functions. These wait until all that it holds is seen.
-    recomputed: set[int] = set()
     is_held, is_function = True, type(root) is types.FunctionType
     while (pending or looked_up) and cost <= LIMIT:
         is_held &= bool(pending)
@@ -90,13 +87,12 @@ def survey(root: object, *, is_in_model: bool = False) -> Survey:
             if is_held:
                 found.held.add(id(value))
         if issubclass(kind, torch.nn.Module | torch.optim.Optimizer):
-            recomputed.update(map(id, _torch_private.recomputed_by(value)))
             is_in_model |= is_held and not is_function
         elif kind is types.FunctionType and value.__closure__:
             has_closure |= _by_value.home_of(value) != _SCHEDULERS
         elif kind in _TENSORS and value.device.type == "cpu":
             found.history += (1 + _torch_private.writes_to(value)) * (is_held and not is_function)
-            found.has_graph |= id(value) not in recomputed and _loses_graph(value)
+            found.has_graph |= _loses_graph(value)
         parts = _parts(value)
         if parts is None:
             found.is_plain, parts = False, _held_by(value)
@@ -107,6 +103,10 @@ def survey(root: object, *, is_in_model: bool = False) -> Survey:
         pending += parts
     # A model's closures are its hooks. Another may remember a set-up that a worker has yet to do.
     found.is_plain &= is_in_model or not has_closure
+    # By themselves these are worth less than the import's: a cache that the worker can fill with a
+    # graph of its own, and an error with its traceback.
+    is_part = is_in_model or _program.is_own(type(root).__module__)
+    found.is_plain &= is_part or not (found.has_graph or issubclass(type(root), Exception))
     found.size, found.is_complete = found.size + cost, not (pending or looked_up)
     return found
 
@@ -120,10 +120,8 @@ def _is_constant(value: Any) -> bool:
     kind: Any = type(value)
     if issubclass(kind, types.ModuleType):
         return sys.modules.get(value.__name__) is value
-    if kind in (types.MethodDescriptorType, torch.finfo, torch.iinfo):
+    if kind in (types.MethodDescriptorType, torch.finfo):
         return True
-    if kind is io.TextIOWrapper:
-        return value is sys.stdout or value is sys.stderr
     if kind is types.BuiltinFunctionType:
         return value.__self__ is None or isinstance(value.__self__, types.ModuleType)
     if _by_value.is_definition(value):
@@ -148,7 +146,9 @@ def _parts(value: Any) -> list[Any] | None:
     kind: Any = type(value)
     name = _names(kind)[0]
     if _is_container(kind):
-        return gc.get_referents(value)
+        slots = vars(kind).get("__slots__", ()) if _takes_fields(kind) else ()
+        is_whole = all(hasattr(value, each) for each in slots if not each.startswith("__"))
+        return gc.get_referents(value) if is_whole else None
     if kind in _TENSORS:
         return _parts_of_tensor(value)
     if kind in (torch.UntypedStorage, bytearray):
@@ -159,9 +159,11 @@ def _parts(value: Any) -> list[Any] | None:
             return [base, *value.flat]
         return None if value.dtype.hasobject else [base]
     if kind is RemovableHandle:
-        return list(value.__getstate__())
+        return _torch_private.hook_tables(value)
     if issubclass(kind, Exception) and kind.__module__ == "builtins":
-        return [value.args, vars(value)]
+        return (
+            None if value.__cause__ or issubclass(kind, UnicodeError) else [value.args, vars(value)]
+        )
     if _is_record(kind):
         return list(value)
     if name in _GENERATORS:
@@ -206,8 +208,8 @@ def _is_container(kind: type) -> bool:
         if name in _CONTAINERS or str(base.__module__).startswith(_TORCH_CONTAINERS):
             continue
         is_named_tuple = "_fields" in vars(base)
-        hooks = (vars(base)[each] for each in _HOOKS.intersection(vars(base)))
-        if not is_named_tuple and not all(map(_is_generated, hooks)):
+        generated = {"__getstate__", "__setstate__"} if _takes_fields(kind) else set()
+        if not is_named_tuple and not (_HOOKS - generated).isdisjoint(vars(base)):
             return False
         if issubclass(base, list | dict | set | collections.deque):  # Pickling calls its methods.
             return False
@@ -216,8 +218,12 @@ def _is_container(kind: type) -> bool:
     return kind is not object  # A bare object is only its identity.
 
 
-def _is_generated(method: Any) -> bool:
-    return getattr(method, "__globals__", {}).get("__name__") in _MAKE_CLASSES
+@functools.lru_cache(maxsize=4096)
+def _takes_fields(kind: type) -> bool:
+    """Whether dataclasses or attrs have written its pickling, for this very class."""
+    methods = map(vars(kind).get, ("__getstate__", "__setstate__"))
+    homes = (getattr(each, "__globals__", {}).get("__name__") for each in methods)
+    return all(each in ("dataclasses", "attr._make") for each in homes)
 
 
 def _is_record(kind: type) -> bool:

@@ -35,7 +35,7 @@ class Pickler(_by_value.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if issubclass(kind, Tensor):
-            return _reduce_tensor(value)
+            return _reduce_tensor(value, is_global=self.replace is Replace.LOANS)
         if kind is UntypedStorage and value.device.type == "cpu" and not _cuda.holds(value):
             # One Call a storage, which pickle's memo turns into one storage for ties and views.
             address = _torch_private.address(value)
@@ -53,7 +53,7 @@ class Pickler(_by_value.Pickler):
             return found
         if kind is types.MethodType and not _by_value.is_found_by_name(value):
             return _reduce_method(value)
-        if kind in (torch.finfo, torch.iinfo):
+        if kind is torch.finfo:
             return kind, (getattr(torch, value.dtype),)
         if kind is weakref.ref and value() is not None:
             return weakref.ref, (value(),)
@@ -82,7 +82,7 @@ def _private_storage(data: bytearray) -> UntypedStorage:
     return storage
 
 
-def _reduce_tensor(tensor: Any) -> Reduction:
+def _reduce_tensor(tensor: Any, *, is_global: bool) -> Reduction:
     if type(tensor) in _LAZY:  # Their own reduction drops the dtype and the device.
         return type(tensor), (tensor.requires_grad, tensor.device, tensor.dtype)
     if (base := _torch_private.leaf_behind(tensor)) is not None:
@@ -91,22 +91,31 @@ def _reduce_tensor(tensor: Any) -> Reduction:
     rebuild, args, *rest = _torch_private.reduce_tensor(tensor, pickle.HIGHEST_PROTOCOL)
     if rest:
         return (rebuild, args, *rest)
-    attributes = _torch_private.gradient_settings(tensor) if tensor.is_leaf else None
-    if attributes is not None and tensor.grad is not None:
+    if not tensor.is_leaf:
+        return rebuild, args, is_global, None, None, _mark_lost_graph
+    attributes = _torch_private.gradient_settings(tensor)
+    if tensor.layout == torch.sparse_coo:
+        attributes["requires_grad"] = tensor.requires_grad
+    if tensor.grad is not None:
         attributes["grad"] = tensor.grad
-    return rebuild, args, (type(tensor), attributes), None, None, _restore_tensor
+    return rebuild, args, (type(tensor), attributes), None, None, _restore_leaf
 
 
-def _restore_tensor(tensor: Any, extras: tuple[type, dict[str, Any] | None]) -> None:
-    """Only a leaf has attributes."""
+def _restore_leaf(tensor: Any, extras: tuple[type, dict[str, Any]]) -> None:
     kind, attributes = extras
     if type(tensor) is torch.nn.Parameter and issubclass(kind, torch.nn.Parameter):
         tensor.__class__ = kind
-    if attributes is None and tensor.requires_grad:
+    for name, value in attributes.items():
+        setattr(tensor, name, value)
+
+
+def _mark_lost_graph(tensor: Any, is_global: bool) -> None:
+    """An argument arrives as a leaf, which can be copied. A global has to take updates in place."""
+    if is_global and tensor.is_leaf and tensor.layout == torch.strided:
         with torch.enable_grad():
             _lose_graph(tensor.requires_grad_(False), torch.empty(0, requires_grad=True))
-    for name, value in (attributes or {}).items():
-        setattr(tensor, name, value)
+    elif tensor.requires_grad:
+        tensor.register_hook(_refuse_backward)
 
 
 def _view(base: Tensor, *layout: Any) -> Tensor:
@@ -114,8 +123,15 @@ def _view(base: Tensor, *layout: Any) -> Tensor:
         return base.as_strided(*layout)
 
 
+def _refuse_backward(*_: Any) -> None:
+    raise RuntimeError(
+        "backward reached a tensor that the parent process computed, and its graph stayed there; "
+        "compute it in the worker, or detach() it"
+    )
+
+
 class _LostGraph(torch.autograd.Function):
-    """Makes a tensor, in place, no leaf again. A leaf would refuse the worker's own updates."""
+    """Makes a tensor, in place, no leaf again."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor, _: Tensor) -> Tensor:
@@ -123,11 +139,8 @@ class _LostGraph(torch.autograd.Function):
         return tensor
 
     @staticmethod
-    def backward(ctx: Any, *_: Any) -> None:
-        raise RuntimeError(
-            "backward reached a tensor that the parent process computed, and its graph stayed "
-            "there; compute it in the worker, or detach() it"
-        )
+    def backward(ctx: Any, *gradients: Any) -> None:
+        _refuse_backward()
 
 
 _lose_graph: Any = _LostGraph.apply
@@ -170,10 +183,11 @@ def _new_optimizer(kind: type, hooked: list[type]) -> Any:
 def _is_spoilt_by_pickling(value: Any) -> bool:
     """A decoder layer would get ReLU for an activation module, and an inverse lose its original."""
     kind, transform = type(value), torch.distributions.Transform
-    if issubclass(kind, transform):
-        return isinstance(vars(value).get("_inv"), transform)
-    decoder = torch.nn.TransformerDecoderLayer
     methods = ("__getstate__", "__setstate__", "__reduce_ex__")
+    if issubclass(kind, transform):
+        original = type(vars(value).get("_inv"))
+        return issubclass(original, transform) and _inherits(original, transform, methods)
+    decoder = torch.nn.TransformerDecoderLayer
     return issubclass(kind, decoder) and _inherits(kind, decoder, methods)
 
 

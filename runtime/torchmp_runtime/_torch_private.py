@@ -160,7 +160,7 @@ def leaf_behind(view: Tensor) -> Tensor | None:
     base = view._base
     if base is None or view.is_leaf or type(view) is not Tensor or view._backward_hooks:
         return None
-    if not view.layout == base.layout == torch.strided:
+    if not view.layout == base.layout == torch.strided or base.is_nested or view.retains_grad:
         return None
     is_same = view.dtype == base.dtype and not (view.is_conj() or view.is_neg())
     is_same &= address(view.untyped_storage()) == address(base.untyped_storage())
@@ -179,12 +179,13 @@ def writes_to(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
-def recomputed_by(module: Any) -> list[Tensor]:
-    """The weights that pruning and the older norms make anew before each forward pass."""
-    own = vars(module)
-    hooks = own.get("_forward_pre_hooks", {}).values()
-    is_torchs = any(type(each).__module__.startswith("torch.nn.utils.") for each in hooks)
-    return [e for e in own.values() if is_torchs and type(e) is Tensor and not e.is_leaf]
+def hook_tables(handle: Any) -> list[Any] | None:
+    """Those that it takes its hook from. None if one is gone, or holds torch's global hooks."""
+    extra = getattr(handle, "extra_dict_ref", None) or ()  # Older torch has at most one.
+    tables = [e() for e in (handle.hooks_dict_ref, *([extra] if callable(extra) else extra))]
+    homes = (sys.modules[each] for each in ("torch.nn.modules.module", "torch.optim.optimizer"))
+    foreign = {id(None), *(id(each) for home in homes for each in vars(home).values())}
+    return tables if foreign.isdisjoint(map(id, tables)) else None
 
 
 def classes_that_run_hooks(optimizer: Any) -> list[type]:

@@ -1,5 +1,7 @@
 """What a worker inherits beside its arguments: settings, output and globals."""
 
+import re
+
 import pytest
 
 pytestmark = pytest.mark.executes
@@ -44,7 +46,9 @@ def test_globals_that_the_parent_changed(scenario, method):
 
 
 def test_pruned_hooked_and_sparse_models_that_the_parent_changed(scenario):
-    assert "RuntimeWarning" not in scenario("models.changed")
+    assert re.findall(
+        r"RuntimeWarning: the tensors of (\S+)|cannot", scenario("models.changed")
+    ) == ["__main__.cache"]
 
 
 def test_a_closure_that_is_no_hook_does_its_set_up_again(scenario):

@@ -1,5 +1,6 @@
 """What a worker receives. Under "fork" each scenario shows that it states fork's meaning."""
 
+import copy
 import multiprocessing
 import os
 import pickle
@@ -208,6 +209,13 @@ def views_of_parameters(ctx):
     assert in_worker(ctx, work, weight, weight.t(), weight[1].expand(3, 2)) == [[1, 0], [4, 3]]
 
 
+def sparse_leaves(ctx):
+    leaves = [each(torch.eye(2)) for each in (torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr)]
+    assert in_worker(
+        ctx, lambda *e: [t.requires_grad for t in e], *[t.requires_grad_() for t in leaves]
+    ) == [True, True]
+
+
 def dtypes_of_lazy_layers_and_gradients(ctx):
     def work(lazy, half):
         half.sum().backward()
@@ -273,11 +281,16 @@ def as_under_fork(method):
         hooks_keep_their_ids_and_handles,
         new_hooks_get_new_ids,
         views_of_parameters,
+        sparse_leaves,
         what_torchs_pickling_spoils,
         dtypes_of_lazy_layers_and_gradients,
         patched_methods_and_shared_closures,
     ):
         check(ctx)
+
+
+class Marked(torch.Tensor):
+    pass
 
 
 class Reversed(torch.autograd.Function):
@@ -294,6 +307,8 @@ def graph_stays_behind():
 
     leaf = torch.ones(1, requires_grad=True)
     assert in_worker(context("runtime"), work, leaf * 2) == [2]
+    assert in_worker(context("fast"), work, (leaf * 2).as_subclass(Marked)) == [2]
+    assert in_worker(context("fast"), lambda each: copy.deepcopy(each).item(), leaf * 2) == 2
     assert in_worker(context("fast"), work, Reversed.apply(leaf)) == [1]
 
 

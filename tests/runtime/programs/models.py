@@ -36,15 +36,18 @@ normed = nn.utils.spectral_norm(nn.Linear(2, 2))
 hooked.register_forward_hook(keep("first"))
 table = nn.Embedding(2, 2, sparse=True)
 handle = hooked.register_forward_pre_hook(lambda layer, given: given[0] * 2)
-running, infos = torch.zeros(1), []
-doubled = torch.ones(1, requires_grad=True) * 2
+hooked.running, infos, cache = torch.zeros(1), [], {}
+untouched = prune.identity(nn.Linear(1, 1), "weight")
+gone = nn.Identity().register_forward_hook(print)
 prior = torch.distributions.Normal(torch.zeros(2), 1)
 
 
 def state():
     handle.remove()
-    running.add_(1)
-    doubled.backward(retain_graph=True)  # The import's own graph is of more use than none.
+    hooked.running.add_(1)
+    # These keep the graph that the import, or the worker itself, gives them.
+    untouched.weight.backward(retain_graph=True)
+    cache.setdefault(0, torch.ones(1, requires_grad=True) + 1).backward()
     outputs = [each(ONES) for each in (pruned, rotated, hooked, normed.eval())]
     return repr(
         (
@@ -54,7 +57,7 @@ def state():
             table.weight.grad,
             prior.loc,
             Scale.factor,
-            running.item(),
+            hooked.running.item(),
             infos,
         )
     )
@@ -67,8 +70,9 @@ def changed():
     table(torch.tensor(0)).sum().backward()
     prior.loc.add_(1)
     Scale.factor = 2
-    running.add_(hooked(ONES).sum())
-    hooked.extras = Options(torch.Tensor.tanh), operator.itemgetter(0), sys.stderr
+    hooked.running.add_(hooked(ONES).sum())
+    cache[0] = torch.ones(1, requires_grad=True) + 1
+    hooked.extras = Options(torch.Tensor.tanh), operator.itemgetter(0)
     infos.extend([torch.finfo(torch.half), KeyError("a")])
     assert in_worker(context("fast"), state) == state()
 
