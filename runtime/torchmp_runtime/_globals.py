@@ -106,8 +106,7 @@ def _choose(modules: list[str], definitions: list[Any]) -> _Choice:
     }
     used = _reach.names_used_by(definitions)
     watched = {each for each in left - too_large if each.is_imported() and each.name in used}
-    history = {each: surveys[each].history for each in (*watched, *with_graph)}
-    history = {each: count for each, count in history.items() if count}
+    history = {each: count for each in (*watched, *with_graph) if (count := surveys[each].history)}
     return _Choice(sent, left, with_graph, history)
 
 
@@ -145,7 +144,7 @@ def append(pickler: _snapshot.Pickler) -> bytes | None:
     try:
         needed = set(filter(_program.is_own, filter(None, pickler.modules)))
         modules = _program.loaded_with(needed.union(main.modules if main else ()))
-        pickler.replace = _main_module.Replace.LOANS
+        pickler.replace, pickler.is_at_globals = _main_module.Replace.LOANS, True
         return pickler.dumps(
             _choose(["__main__", *modules] if main else modules, pickler.definitions)
         )

@@ -56,6 +56,8 @@ _DEAD_ENDS = frozenset("builtins.frame builtins.module argparse.ArgumentParser".
 @dataclass
 class Survey:
     is_plain: bool = True
+    has_model: bool = False  # Or an optimizer, among what it holds.
+    has_closure: bool = False
     has_graph: bool = False  # Whether a tensor would arrive without the graph that it has here.
     is_complete: bool = True  # Walking stops where its own cost passes LIMIT.
     size: int = 0
@@ -65,11 +67,11 @@ class Survey:
 
 
 def survey(root: object, *, is_in_model: bool = False) -> Survey:
-    found, cost, has_closure = Survey(), 0, False
+    found, cost = Survey(has_model=is_in_model), 0
     pending: list[Any] = [root]
     seen: dict[int, object] = {}
     looked_up: list[Any] = []  # By its functions. These wait until all that it holds is seen.
-    is_held, is_function = True, type(root) is types.FunctionType
+    is_held = True
     while (pending or looked_up) and cost <= LIMIT:
         is_held &= bool(pending)
         value = (pending or looked_up).pop()
@@ -86,13 +88,7 @@ def survey(root: object, *, is_in_model: bool = False) -> Survey:
             found.mutable.add(id(value))
             if is_held:
                 found.held.add(id(value))
-        if issubclass(kind, torch.nn.Module | torch.optim.Optimizer):
-            is_in_model |= is_held and not is_function
-        elif kind is types.FunctionType and value.__closure__:
-            has_closure |= _by_value.home_of(value) != _SCHEDULERS
-        elif kind in _TENSORS and value.device.type == "cpu":
-            found.history += (1 + _torch_private.writes_to(value)) * (is_held and not is_function)
-            found.has_graph |= _loses_graph(value)
+        _note(found, value, is_own=is_held and type(root) is not types.FunctionType)
         parts = _parts(value)
         if parts is None:
             found.is_plain, parts = False, _held_by(value)
@@ -101,14 +97,31 @@ def survey(root: object, *, is_in_model: bool = False) -> Survey:
         found.size += _bytes_of(value)
         cost += _REFERENCE * len(parts) + (_STORAGE if kind is torch.UntypedStorage else _OBJECT)
         pending += parts
-    # A model's closures are its hooks. Another may remember a set-up that a worker has yet to do.
-    found.is_plain &= is_in_model or not has_closure
-    # By themselves these are worth less than the import's: a cache that the worker can fill with a
-    # graph of its own, and an error with its traceback.
-    is_part = is_in_model or _program.is_own(type(root).__module__)
-    found.is_plain &= is_part or not (found.has_graph or issubclass(type(root), Exception))
+    found.is_plain &= not _is_better_imported(root, found)
     found.size, found.is_complete = found.size + cost, not (pending or looked_up)
     return found
+
+
+def _note(found: Survey, part: Any, *, is_own: bool) -> None:
+    """What a function caches or looks up is not its own."""
+    kind = type(part)
+    if issubclass(kind, torch.nn.Module | torch.optim.Optimizer):
+        found.has_model |= is_own
+    elif kind is types.FunctionType and part.__closure__:
+        found.has_closure |= _by_value.home_of(part) != _SCHEDULERS
+    elif kind in _TENSORS and part.device.type == "cpu":
+        found.history += 1 + _torch_private.writes_to(part) if is_own else 0
+        found.has_graph |= _loses_graph(part)
+
+
+def _is_better_imported(root: object, found: Survey) -> bool:
+    """Some parts are carried only so that the model or object around them is not lost."""
+    if found.has_model:
+        return False
+    # A closure may remember a set-up that the worker has yet to do. A cache with a graph can be
+    # filled again, and the import's error has its traceback.
+    is_lossy = found.has_graph or issubclass(type(root), Exception)
+    return found.has_closure or (is_lossy and not _program.is_own(type(root).__module__))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -150,9 +150,7 @@ def _note_missing_names(m: Machine, node: ir.ImportFrom, module: Scope) -> None:
     is_beside_script = (
         not (m.here.importing or m.here.frame.function) and unit.path.parent == m.entry.path.parent
     )
-    is_top_level = is_beside_script and module.folder is None and node.module == unit.path.stem
-    imports = (each for each in unit.module.body.statements if isinstance(each, ir.ImportFrom))
-    if is_top_level and not node.level and any(each.level for each in imports):
+    if is_beside_script and _lacks_its_package(node, module):
         m.emit(Crash(f"{unit.path.name} has a relative import, and no package"), m.site.at(node))
     for name in [each.name for each in node.aliases if each.name not in module.attrs]:
         if (
@@ -164,6 +162,13 @@ def _note_missing_names(m: Machine, node: ir.ImportFrom, module: Scope) -> None:
             and not _may_be_given_names(m, module)
         ):
             m.emit(Crash(f"{unit.path.name} has no `{name}`"), m.site.at(node))
+
+
+def _lacks_its_package(node: ir.ImportFrom, module: Scope) -> bool:
+    """Whether it is imported by its bare name, and itself imports relatively."""
+    is_bare = module.folder is None and not node.level and node.module == module.unit.path.stem
+    statements = module.unit.module.body.statements if is_bare else []
+    return any(isinstance(each, ir.ImportFrom) and each.level for each in statements)
 
 
 def _may_be_given_names(m: Machine, module: Scope) -> bool:
