@@ -80,14 +80,15 @@ class LaunchSites:
 
     def _search(self, outline: Outline, imported: dict[str, str]) -> Iterator[LaunchSite]:
         text, methods = outline.text, self._methods(imported)
-        has_count = any(each in text for each in unmodelled.WORKER_KEYWORDS)
+        keywords = {each for each in unmodelled.KEYWORDS if each in text}
+        has_count = not keywords.isdisjoint(unmodelled.WORKER_KEYWORDS)
         for written in sorted(dotted_calls_in(text) - {".__init__"}):
             called = written.removesuffix(".__init__")
             name = _spelt_out(called, imported)
             method = called.partition(".")[2].rpartition(".")[2]
             row = self._rows.get(name) if name else methods.get(method)
             name = name or (method if method in unmodelled.METHODS else "")
-            if row or (name and _may_be_unmodelled(name, text)):
+            if row or (name and _may_be_unmodelled(name, keywords)):
                 is_method = not name and row is not None and row.form in _CONTEXT_FORMS
                 for start, opened, end in _calls_of(written, text):
                     if _is_launch(outline, row, name, opened, end):
@@ -147,10 +148,10 @@ def _is_launch(outline: Outline, row: Launcher | None, name: str, start: int, en
     return _asks_for_workers(row, arguments) if row else _is_unmodelled(name, arguments)
 
 
-def _may_be_unmodelled(name: str, text: str) -> bool:
+def _may_be_unmodelled(name: str, keywords: set[str]) -> bool:
     is_standard = name.partition(".")[0] in sys.stdlib_module_names
     is_known = name.startswith("subprocess.") or unmodelled.starts_processes(name)
-    return is_known or (not is_standard and any(e in text for e in unmodelled.keywords_of(name)))
+    return is_known or (not is_standard and not keywords.isdisjoint(unmodelled.keywords_of(name)))
 
 
 def _spelt_out(dotted: str, imported: dict[str, str]) -> str:

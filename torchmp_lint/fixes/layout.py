@@ -125,7 +125,8 @@ def wrap(plan: Plan, unit: Unit, statements: Sequence[ir.Stmt], header: str) -> 
 def _with_inner_comments(unit: Unit, statement: ir.Stmt, current: str) -> int:
     """Its end, or that of the comments which close its last block."""
     code, end = unit.source.code, statement.end
-    while comment := re.compile(rf"{current}[ \t]+#.*").match(code, line_end(code, end)):
+    deeper = re.compile(rf"{current}[ \t]+#.*")
+    while comment := deeper.match(code, line_end(code, end)):
         if unit.source.cell_start(comment.start()) != unit.source.cell_start(end):
             break
         end = comment.end()

@@ -114,7 +114,7 @@ class Composer:
         for each in defaults:
             if each and each.is_override:
                 self.choices.setdefault((each.group, ".".join(each.package)), each.options)
-        defaults = [each and self._interpolated(each, defaults) for each in defaults]
+        defaults = self._interpolated(defaults)
         parts: list[tuple[Package, Value]] = []
         # Backwards, as Hydra goes, since a later file may override the choice of an earlier entry.
         for entry, default in reversed(list(zip(written, defaults, strict=True))):
@@ -124,7 +124,7 @@ class Composer:
                 parts[:0] = self._chosen(default)
         return parts
 
-    def _interpolated(self, default: _Default, listed: list[_Default | None]) -> _Default:
+    def _interpolated(self, listed: list[_Default | None]) -> list[_Default | None]:
         """An option may be put together from those of other groups, as `${data}_${model}` is."""
         chosen = {
             each.group: options[0]
@@ -136,7 +136,7 @@ class Composer:
             is_text = isinstance(option, str)
             return _GROUP.sub(lambda e: str(chosen.get(e[1])), str(option)) if is_text else option
 
-        return replace(default, options=list(map(filled, default.options)))
+        return [each and replace(each, options=list(map(filled, each.options))) for each in listed]
 
     def _options(self, default: _Default) -> list[object]:
         key = (default.group, ".".join(default.package))

@@ -58,6 +58,7 @@ WORKER_KEYWORDS = ("num_workers", "num_proc", "nprocs")
 """A library that is given one of these is taken to start processes."""
 _SEARCHES = "sklearn.model_selection."
 """Its `n_jobs` are joblib's processes, which get the program's estimator. Others may be threads."""
+KEYWORDS = (*WORKER_KEYWORDS, "n_jobs")
 METHODS = ("start_multi_process_pool",)
 """These start processes, whatever they are called on."""
 COUNT_THREADS = ("monai.data.CacheDataset", "monai.data.dataset.CacheDataset")
@@ -65,9 +66,8 @@ COUNT_THREADS = ("monai.data.CacheDataset", "monai.data.dataset.CacheDataset")
 
 _SIGNS = (
     *(each.rpartition(".")[2] for each in _OTHERS if not each.endswith((".fork", ".run"))),
-    *WORKER_KEYWORDS,
+    *KEYWORDS,
     *METHODS,
-    "n_jobs",
     "serve.run",
     "sys.executable",
 )
